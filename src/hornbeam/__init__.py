@@ -1,0 +1,1 @@
+"""Gradient boosting in Python, with XGBoost's interface and model files."""

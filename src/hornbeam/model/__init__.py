@@ -1,0 +1,1 @@
+"""A trained model as plain arrays, and its files."""

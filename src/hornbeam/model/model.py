@@ -1,0 +1,48 @@
+"""Everything that a model file holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.model.schema import Schema
+from hornbeam.model.tree import Tree
+
+
+@dataclass(eq=False)
+class Forest:
+    """Trees in the order they were grown: by round, then by output, then by parallel index."""
+
+    trees: list[Tree] = field(default_factory=list)
+    outputs: list[int] = field(default_factory=list)  # the first output that each tree adds to
+    round_starts: list[int] = field(default_factory=lambda: [0])  # each round's first tree, then the total
+    scales: list[float] | None = None  # dropout's float32 multiplier for each tree
+    num_parallel_tree: int = 1
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.round_starts) - 1
+
+
+@dataclass(eq=False)
+class Linear:
+    coefficients: NDArray[np.float32]  # (features, outputs)
+    bias: NDArray[np.float32]  # (outputs,)
+    n_rounds: int = 0
+
+
+@dataclass(eq=False)
+class Model:
+    schema: Schema
+    learner: Forest | Linear
+    base_score: NDArray[np.float64]  # (outputs,): the intercept, on the scale that XGBoost stores it
+    # The parameters that were set, by canonical name. Always holds "objective", and "num_class" if it applies.
+    params: dict[str, Any]
+    float64_output: bool = False  # float32 is too coarse for the labels' spread around their offset
+    attributes: dict[str, str] = field(default_factory=dict)  # what `Booster.attr` shows
+    extras: dict[str, Any] = field(default_factory=dict)  # JSON values that a front saves, such as classes
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.base_score)

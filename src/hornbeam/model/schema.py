@@ -1,0 +1,35 @@
+"""What a model remembers about its input columns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# How training met zero in a column, so that sparse and dense forms of the same rows score alike.
+ZERO_AS_GIVEN = 0  # a zero is a value and an absent sparse entry is missing, as in XGBoost
+ZERO_IS_MISSING = 1  # training had absent entries and no stored zero
+ABSENT_IS_ZERO = 2  # training had nothing missing
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A categorical column's distinct values. Trees refer to a level by its position here."""
+
+    values: NDArray[Any]  # int64, float64, bool, or object holding str
+    # The column came as bare codes (feature type "c"). `values` then holds the codes, and a model file
+    # stores them in its splits; otherwise a file's splits store positions, and it lists the values.
+    coded: bool = False
+    # XGBoost's files do not list the codes that training saw, and it sends any code outside a split's
+    # set left. Such a code is read as position `len(values)`, rather than as missing.
+    open_ended: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    n_features: int
+    names: tuple[str, ...] | None = None
+    types: tuple[str, ...] | None = None  # XGBoost's spellings: "float", "int", "i", "q", "c"
+    levels: dict[int, Levels] = field(default_factory=dict)  # by column, for categorical columns only
+    missing: float = np.nan  # stands for a missing value, besides NaN, unless the caller names another
+    zero_rules: NDArray[np.uint8] | None = None  # (n_features,); None means ZERO_AS_GIVEN throughout

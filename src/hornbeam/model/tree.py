@@ -1,0 +1,62 @@
+"""One decision tree, as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+LEAF = -1
+
+NODE = np.dtype(
+    [
+        ("threshold", np.float64),  # a value goes left when it is below this
+        ("left", np.int32),  # LEAF at a leaf, as is `right`
+        ("right", np.int32),
+        ("feature", np.int32),
+        ("set_start", np.int32),  # a categorical split's first word in `Tree.sets`
+        ("set_words", np.int32),
+        ("gain", np.float32),
+        ("cover", np.float32),  # the sum of the hessians that reached the node
+        ("default_left", np.uint8),  # where a missing value goes
+        ("categorical", np.uint8),
+    ],
+    align=True,
+)
+
+# A threshold of +-BEYOND sends every present value one way, as values are clipped to +-LARGEST when read.
+BEYOND = float(np.finfo(np.float32).max)
+LARGEST = float(np.nextafter(np.float32(BEYOND), np.float32(0)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tree:
+    """Node 0 is the root and every node is reachable from it. Trees are shared, so never written to.
+
+    A categorical split sends right the levels whose bit is set: level `i` (a position in the schema's
+    `Levels`) is bit `i % 32` of word `set_start + i // 32`. Levels past the last word go left.
+    """
+
+    nodes: NDArray[np.void]  # (nodes,) of NODE
+    values: NDArray[np.float32]  # (nodes, width): what a leaf adds to the margin; 0 at splits
+    weights: NDArray[np.float32]  # (nodes, width): each node's Newton step, before the learning rate
+    sets: NDArray[np.uint32]
+
+    def right_levels(self, node: int) -> NDArray[np.intp]:
+        """The levels that a categorical split sends right, ascending."""
+        start, words = self.nodes["set_start"][node], self.nodes["set_words"][node]
+        packed = self.sets[start : start + words].astype("<u4").view(np.uint8)
+        return np.flatnonzero(np.unpackbits(packed, bitorder="little"))
+
+
+def float32_boundary(thresholds: ArrayLike) -> NDArray[np.float64]:
+    """The least float64 that rounds to each float32 threshold.
+
+    XGBoost rounds a value to float32 and then compares it. Comparing the unrounded value with this
+    boundary gives the same answer, so one float64 comparison serves both ordinary thresholds and
+    those that need more digits. Rounding a boundary to float32 gives the threshold back.
+    """
+    rounded = np.asarray(thresholds, np.float32)
+    with np.errstate(over="ignore"):
+        middle = (np.nextafter(rounded, np.float32(-np.inf)).astype(np.float64) + rounded) / 2
+        boundary = np.where(middle.astype(np.float32) == rounded, middle, np.nextafter(middle, np.inf))
+    return np.where(np.abs(rounded) < BEYOND, boundary, rounded)
