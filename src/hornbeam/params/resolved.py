@@ -1,0 +1,73 @@
+"""A value for every parameter, with the defaults that depend on others filled in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hornbeam.config import get_config
+from hornbeam.errors import XGBoostError
+from hornbeam.params.kinds import LINEAR_UPDATERS
+from hornbeam.params.table import PARAMETERS, Declared
+
+_DEFAULTS = {name: parameter.default for name, parameter in PARAMETERS.items()}
+_UPDATER_OF = {"hist": "grow_quantile_histmaker", "approx": "grow_histmaker", "exact": "grow_colmaker,prune"}
+_METHOD_OF = {updater.split(",")[0]: method for method, updater in _UPDATER_OF.items()}
+_REQUIRED_BY = {
+    "multi:softmax": "num_class",
+    "multi:softprob": "num_class",
+    "reg:quantileerror": "quantile_alpha",
+    "reg:expectileerror": "expectile_alpha",
+}
+
+
+class Params(Declared):
+    """Read-only. Takes the result of `explicit`, which stays at hand as `given`.
+
+    `tree_method` is never "auto" here, and follows `updater` where that names a grower.
+    """
+
+    given: dict[str, Any]
+
+    def __init__(self, given: Mapping[str, Any] | None = None) -> None:
+        given = dict(given or {})
+        values = _DEFAULTS | _defaults_in_context(given) | given
+        growers = [_METHOD_OF[step] for step in values["updater"].split(",") if step in _METHOD_OF]
+        values["tree_method"] = growers[0] if growers else values["tree_method"].replace("auto", "hist")
+        values["updater"] = values["updater"] or _UPDATER_OF[values["tree_method"]]
+        values["boost_from_average"] &= values["base_score"] is None
+        vars(self).update(values, given=given)
+        _check_together(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"Params is read-only; make a new one to change `{name}`")
+
+    def __repr__(self) -> str:
+        return f"Params({self.given})"
+
+
+def _defaults_in_context(given: dict[str, Any]) -> dict[str, Any]:
+    config = get_config()
+    defaults = {"verbosity": config["verbosity"], "nthread": config["nthread"], "eval_metric": []}
+    if given.get("booster") == "gblinear":
+        defaults |= {"eta": 0.5, "reg_lambda": 0.0, "updater": "shotgun"}
+    if given.get("num_class", 0) > 1:
+        defaults["objective"] = "multi:softmax"
+    if given.get("objective") == "count:poisson":
+        defaults["max_delta_step"] = 0.7
+    if given.get("lambdarank_pair_method") == "mean":
+        defaults["lambdarank_num_pair_per_sample"] = 1
+    return defaults
+
+
+def _check_together(params: Params) -> None:
+    required = _REQUIRED_BY.get(params.objective)
+    if required and not getattr(params, required):
+        raise XGBoostError(f"The objective {params.objective} needs `{required}`.")
+    if params.num_class > 1 and params.num_target > 1:
+        raise XGBoostError("`num_class` and `num_target` cannot both be above 1.")
+    linear = params.booster == "gblinear"
+    if linear != (params.updater in LINEAR_UPDATERS):
+        raise XGBoostError(f"`updater`={params.updater} does not work with `booster`={params.booster}.")
+    if params.updater == "shotgun" and params.feature_selector not in ("cyclic", "shuffle"):
+        raise XGBoostError(f"`feature_selector`={params.feature_selector} needs `updater`=coord_descent.")
+    if not linear and params.process_type == "update" and "grow" in params.updater:
+        raise XGBoostError("`process_type`=update grows no trees: set `updater` to refresh, prune or both.")
