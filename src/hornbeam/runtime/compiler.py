@@ -1,0 +1,157 @@
+"""From a kernel's Python source to an object file.
+
+Numba types each function and lowers it to LLVM IR. Left to itself it would also optimise every helper
+and emit machine code for it, and then again inside each caller. Here the IR is linked first and optimised
+once a kernel, which is most of why the first run is short.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import compiler, typed_passes, types, untyped_passes
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import lower_builtin
+
+from hornbeam.runtime import lowering
+from hornbeam.runtime.kernel import FAILED
+from hornbeam.runtime.sources import reachable
+from hornbeam.runtime.struct import Struct
+
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    typed_passes.NopythonTypeInference,
+    typed_passes.IRLegalization,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+
+
+class _Pipeline(compiler.CompilerBase):
+    """Kernels hold no objects, closures or array expressions, so most of Numba's passes have nothing to do."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("kernel")
+        for step in _PASSES:
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
+
+class _Fragment(JITCodeLibrary):
+    """One function's IR, and the libraries that it calls into, left unoptimised and unlinked."""
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        self._final_module.link_in(llvm.parse_assembly(str(module)))
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+def compile_kernel(
+    function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
+) -> bytes:
+    """An object file that defines `int64 symbol(void *job, int64 task, int64 thread)`."""
+    return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
+
+
+@global_compiler_lock
+def optimised_module(
+    function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
+) -> Any:
+    lowering.Settings.bounds_checked = checked
+    for callee in reachable(function):
+        _register(callee)
+    cpu_target.target_context.refresh()
+    result = _lower(function, (lowering.struct_type(job_type), types.int64, types.int64))
+
+    module = llvm.parse_assembly(str(_entry_point(result, symbol)))
+    libraries = [result.library]
+    for library in libraries:
+        if isinstance(library, _Fragment):
+            module.link_in(library._final_module, preserve=True)
+            libraries += dict.fromkeys(
+                other
+                for other in library._linking_libraries
+                if other not in libraries and other.name != "nrt"
+            )
+        else:
+            module.link_in(library._get_module_for_linking(), preserve=True)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != symbol:
+            value.linkage = "internal"
+
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization, tuning.slp_vectorization = True, False
+    builder = llvm.create_pass_builder(machine, tuning)
+    builder.getModulePassManager().run(module, builder)
+    # Anything else would have to come from Numba, which a later process does not import.
+    foreign = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
+    if foreign:
+        raise TypeError(f"kernel {function.__qualname__} calls {foreign}, which kernels may not use")
+    return module
+
+
+@cache
+def _lower(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.nrt, flags.error_model = False, "numpy"
+    context = cpu_target.target_context
+    library = _Fragment(context.codegen(), function.__name__)
+    return compiler.compile_extra(
+        cpu_target.typing_context, context, function, argument_types, None, flags, {}, library, _Pipeline
+    )
+
+
+@cache
+def _register(function: Any) -> None:
+    """Teach Numba to call an `inline` function or an `intrinsic`."""
+    emits_ir = "returns" in function.__dict__
+    if not emits_ir and "inline" not in function.__dict__:
+        return
+
+    class Call(AbstractTemplate):
+        key = staticmethod(function)
+        prefer_literal = emits_ir
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            if emits_ir:
+                return signature(lowering.value_type(function.returns), *arguments)
+            arguments = tuple(map(types.unliteral, arguments))
+            return signature(types.unliteral(_lower(function, arguments).signature.return_type), *arguments)
+
+    infer_global(function, types.Function(Call))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: ir.IRBuilder, called: Any, values: list[Any]) -> Any:
+        if emits_ir:
+            operands = map(lowering.operand, [builder] * len(values), called.args, values)
+            value = function(builder, *operands)
+            return context.get_dummy_value() if function.returns is None else value
+        result = _lower(function, called.args)
+        context.active_code_library.add_linking_library(result.library)
+        return context.call_internal(builder, result.fndesc, result.signature, values)
+
+
+def _entry_point(result: Any, symbol: str) -> ir.Module:
+    """Wraps Numba's calling convention in C's."""
+    context, word = cpu_target.target_context, ir.IntType(64)
+    module = context.create_module(symbol)
+    entry = ir.Function(module, ir.FunctionType(word, [ir.IntType(8).as_pointer(), word, word]), symbol)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    status, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, entry.args)
+    if result.signature.return_type == types.none:
+        value = word(0)
+    else:
+        value = context.cast(builder, value, result.signature.return_type, types.int64)
+    builder.ret(builder.select(status.is_error, word(FAILED), value))
+    return module

@@ -1,0 +1,68 @@
+"""The decorators that mark compiled code. Nothing is compiled, or even loaded, before its first call."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from hornbeam.runtime.struct import Struct
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FAILED = -(2**63)  # what a kernel returns when Numba's bounds checking stops it
+_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+
+
+class Kernel:
+    """A compiled `function(job: SomeStruct, task: int, thread: int) -> int | None`, run without the GIL.
+
+    Call it to run one task on this thread, or give it to `Team.run` to spread many tasks over threads.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.job_type: type[Struct] = next(iter(function.__annotations__.values()))
+        self.__doc__ = function.__doc__
+
+    @cached_property
+    def address(self) -> int:
+        from hornbeam.runtime.loader import load
+
+        return load(self.function, self.job_type)
+
+    @cached_property
+    def native(self) -> Callable[[int, int, int], int]:
+        return _PROTOTYPE(self.address)
+
+    def __call__(self, job: Struct, task: int = 0, thread: int = 0) -> int:
+        result = self.native(job.address, task, thread)
+        if result == FAILED:
+            raise self.failure()
+        return result
+
+    def failure(self) -> Exception:
+        return IndexError(f"an index is out of bounds in kernel {self.function.__qualname__}")
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """An entry point from Python into compiled code."""
+    return Kernel(function)
+
+
+def inline(function: Function) -> Function:
+    """A function that kernels may call. It is compiled into each of them, and stays callable from Python."""
+    function.__dict__["inline"] = True
+    return function
+
+
+def intrinsic(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An operation for kernels, written as `function(builder, *llvm_values)` that emits its LLVM IR.
+
+    `returns` is None, `int`, `float`, `bool`, `PAIR` or an `Of`.
+    """
+
+    def mark(function: Callable[..., Any]) -> Callable[..., Any]:
+        function.__dict__["returns"] = returns
+        return function
+
+    return mark

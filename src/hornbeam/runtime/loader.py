@@ -1,0 +1,94 @@
+"""Puts a kernel's machine code into this process, from the cache or from the compiler.
+
+Loading needs only LLVM's linker. Numba is imported when something has to be compiled, which keeps half
+a second and 60 MB out of every later start.
+"""
+
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from hornbeam.runtime import cache as disk
+from hornbeam.runtime.sources import fingerprint
+from hornbeam.runtime.struct import Struct
+
+_lock = threading.RLock()
+_addresses: dict[str, int] = {}
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit a half-finished compilation
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+    )  # type: ignore[attr-defined]
+
+
+def load(function: Callable[..., Any], job_type: type[Struct]) -> int:
+    """The address of the kernel's entry point."""
+    with _lock:
+        symbol = f"{function.__name__}_{fingerprint(function, job_type, _environment())}"
+        if symbol not in _addresses:
+            code = disk.read(symbol)
+            if code is None:
+                _explain_wait()
+                from hornbeam.runtime.compiler import compile_kernel
+
+                code = compile_kernel(function, job_type, symbol, target_machine(), bounds_checked())
+                disk.write(symbol, code)
+            engine = _engine()
+            engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            engine.finalize_object()
+            _addresses[symbol] = engine.get_function_address(symbol)
+        return _addresses[symbol]
+
+
+def bounds_checked() -> bool:
+    return os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
+
+
+def target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    name, features = _processor()
+    reloc = "static" if target.name.startswith("x86") else "default"
+    return target.create_target_machine(name, features, opt=3, reloc=reloc, codemodel="jitdefault", jit=True)
+
+
+@cache
+def _processor() -> tuple[str, str]:
+    """This machine's, unless Numba's variables name another."""
+    if name := os.environ.get("NUMBA_CPU_NAME"):
+        return name, os.environ.get("NUMBA_CPU_FEATURES", "")
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system; the name implies them
+        features = ""
+    return llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", features)
+
+
+@cache
+def _environment() -> str:
+    """What machine code depends on besides the kernel's own source. Numba's releases go with llvmlite's."""
+    toolchain = hashlib.sha256()
+    for name in ("compiler.py", "lowering.py", "loader.py", "intrinsics.py"):
+        toolchain.update(resources.files("hornbeam.runtime").joinpath(name).read_bytes())
+    machine = llvm.get_process_triple(), _processor(), bounds_checked()
+    return repr((machine, sys.version_info[:2], llvmlite.__version__, toolchain.hexdigest()))
+
+
+@cache
+def _engine() -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+
+
+@cache
+def _explain_wait() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("Hornbeam is compiling its kernels for this machine; later runs reuse them.", file=sys.stderr)
