@@ -1,0 +1,149 @@
+"""One column of input, whichever container it came from: numbers, or categories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.table import READABLE
+from hornbeam.errors import XGBoostError
+
+# Up to this many rows, a Python loop over a column costs less than setting up a library's kernels.
+FEW_ROWS = 32
+
+TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float", "m": "float", "M": "float"}
+_READABLE = frozenset(READABLE)
+_TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10**15, "as": 10**18}
+
+
+@dataclass(slots=True, eq=False)
+class CategoryColumn:
+    """Row `i` holds `values[codes[i]]`, or nothing where its code is -1."""
+
+    codes: NDArray[Any]
+    values: NDArray[Any]  # int64, float64, bool, or object holding str; may have repeats and unused entries
+    # The container's own codes, if it has any. Only models from files that list no categories read them.
+    declared: NDArray[Any] | None = None
+
+    @property
+    def is_text(self) -> bool:
+        return self.values.dtype.kind == "O"
+
+    def present(self, rows: NDArray[np.bool_] | None = None) -> NDArray[Any]:
+        """The entries of `values` that the rows hold."""
+        used = np.zeros(len(self.values) + 1, bool)
+        used.put(self.codes if rows is None else self.codes[rows], True)
+        return self.values[used[:-1]]
+
+    def take(self, rows: NDArray[np.intp]) -> "CategoryColumn":
+        declared = None if self.declared is None else self.declared[rows]
+        if len(self.values) <= len(rows):
+            return CategoryColumn(self.codes[rows], self.values, declared)
+        codes, used = without_unused(self.codes[rows])
+        return CategoryColumn(codes, self.values[used], declared)
+
+
+Column = NDArray[Any] | CategoryColumn
+Typed = tuple[Column, str]  # a column and its feature type
+
+
+class ColumnError(Exception):
+    """What is wrong with a column. The caller knows the column's name and puts it in front."""
+
+    def naming(self, column: int, names: Sequence[str] | None) -> XGBoostError:
+        return XGBoostError(f"Column {column if names is None else repr(names[column])} {self}")
+
+
+def unsupported(dtype: object) -> ColumnError:
+    return ColumnError(
+        f"has type {dtype}, which is not supported. Convert it to numbers or text, or drop it."
+    )
+
+
+def readable(array: NDArray[Any]) -> NDArray[Any]:
+    """The same values in a form that kernels read: the array itself, where it already has one."""
+    dtype = array.dtype
+    if dtype in _READABLE:
+        return array if array.flags.aligned else array.copy()
+    if dtype.kind == "b" or (dtype == np.int8 and array.min(initial=0) >= 0):
+        return array.view(np.uint8)
+    if dtype.kind in "mM":
+        return seconds(array)
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    if dtype.kind in "iu":
+        if np.can_cast(dtype, np.int32):
+            return array.astype(np.int32)
+        return array.astype(np.int64 if int(array.max(initial=0)) < 2**63 else np.float64)
+    if dtype.kind == "c":
+        raise ColumnError("holds complex numbers. Complex data not supported: split it into real columns.")
+    raise unsupported(dtype)
+
+
+def seconds(times: NDArray[Any]) -> NDArray[np.float64]:
+    """Dates as seconds since 1970, and durations as seconds, with the same bits from any unit."""
+    unit = np.datetime_data(times.dtype)[0]
+    ticks = times.astype(f"{times.dtype.kind}8[{unit if unit in _TICKS_A_SECOND else 's'}]", copy=False)
+    per_second = _TICKS_A_SECOND.get(unit, 1)
+    whole, rest = np.divmod(ticks.view(np.int64), per_second)
+    result = whole + rest / per_second
+    result[np.isnat(ticks)] = np.nan
+    return result
+
+
+def with_nulls(array: NDArray[Any], null: NDArray[np.bool_]) -> NDArray[Any]:
+    """Readable values with NaN where `null` is set."""
+    if not null.any():
+        return readable(array)
+    exact_in_float32 = np.can_cast(array.dtype, np.float32)
+    result = readable(array).astype(np.float32 if exact_in_float32 else np.float64)
+    result[null] = np.nan
+    return result
+
+
+def without_unused(codes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """Renumbered codes and the old codes in use, at a cost that follows the rows and not the vocabulary."""
+    if len(codes) == 1:
+        return (np.zeros(1, np.intp), codes) if codes[0] >= 0 else (np.full(1, -1), codes[:0])
+    used, renumbered = np.unique(codes, return_inverse=True)
+    if len(used) and used[0] < 0:
+        return renumbered - 1, used[1:]
+    return renumbered, used
+
+
+def categorical(codes: NDArray[Any], dictionary: Typed, declared: NDArray[Any] | None) -> Typed:
+    """A column from codes into a dictionary, which was itself read as a column."""
+    values, feature_type = dictionary
+    if isinstance(values, CategoryColumn):
+        if values.codes.tolist() != list(range(len(values.codes))):
+            codes = np.append(values.codes, -1).take(codes)
+        return CategoryColumn(codes, values.values, declared), "c"
+    if values.dtype.kind != "f":
+        return CategoryColumn(codes, values.astype(bool if feature_type == "i" else np.int64), declared), "c"
+    if feature_type == "int" and (np.abs(values) > 2**53).any():
+        raise ColumnError("has integer categories too large to tell apart. Convert them to text.")
+    return CategoryColumn(codes, values.astype(np.float64), declared), "c"
+
+
+def as_numbers(column: Column) -> NDArray[Any]:
+    """Numeric categories as their values. A column with no values at all counts as numeric."""
+    if not isinstance(column, CategoryColumn):
+        return column
+    if not column.is_text:
+        return np.append(column.values, np.nan).take(column.codes)
+    if len(text := column.present()):
+        raise ColumnError(f"holds text ({text[0]!r}) where numbers are expected. Convert it to numbers.")
+    return np.full(len(column.codes), np.nan, np.float32)
+
+
+def is_missing(values: NDArray[Any], missing: float) -> NDArray[np.bool_]:
+    """Where numbers stand for a missing value, by the rule that the readers of a table follow."""
+    found = values != values
+    if missing == missing:
+        with np.errstate(over="ignore"):
+            for marker in {missing, float(np.float32(missing))}:
+                found |= values == np.float64(marker)
+    return found

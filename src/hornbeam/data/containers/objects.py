@@ -1,0 +1,147 @@
+"""Columns of Python objects: text, numbers, dates and every spelling of null."""
+
+import datetime as dt
+import enum
+import math
+import numbers
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.columns import CategoryColumn, ColumnError, Typed, seconds
+from hornbeam.errors import XGBoostError
+
+_EPOCH = dt.datetime(1970, 1, 1)
+# Recognised by name, so that pandas need not be imported.
+_KIND_BY_NAME = {
+    "NoneType": "null",
+    "NAType": "null",
+    "NaTType": "null",
+    "MaskedConstant": "null",
+    "Period": "time",
+    "Interval": "text",
+}
+
+
+def read_objects(items: list[Any]) -> Typed:
+    classes = set(map(type, items))
+    kinds = set(map(_kind, classes))
+    if "other" in kinds:
+        row = next(row for row, item in enumerate(items) if _kind(type(item)) == "other")
+        raise UnreadableValue(
+            f"holds a {type(items[row]).__name__} in row {row}, but each argument must be a string, "
+            "a number or a date. Convert the column, or drop it."
+        )
+    if "text" in kinds or all(map(_is_null, items)):
+        return _read_text(items), "c"
+    if "time" in kinds:
+        _refuse_mixture(items, "time", "dates")
+        return np.array([math.nan if _is_null(item) else _seconds(item) for item in items]), "float"
+    feature_type = "float" if "float" in kinds else "int" if "int" in kinds else "i"
+    if "null" in kinds:
+        items = [math.nan if _kind(type(item)) == "null" else item for item in items]
+    try:
+        return np.array(items, np.float64 if kinds & {"float", "null"} else np.int64), feature_type
+    except (OverflowError, ValueError):
+        return np.array(list(map(_to_float, items))), feature_type
+
+
+def read_strings(items: list[str | None]) -> Typed:
+    """A few rows that are known to be text."""
+    if len(items) == 1 and items[0] is not None:
+        return CategoryColumn(np.zeros(1, np.intp), np.array(items, object)), "c"
+    return _read_text(items), "c"
+
+
+class UnreadableValue(ColumnError):
+    """A cell of a type that has no meaning as a feature."""
+
+    def naming(self, column: int, names: Any) -> "_CellTypeError":
+        return _CellTypeError(*super().naming(column, names).args)
+
+
+class _CellTypeError(XGBoostError, TypeError):
+    """Also a TypeError, which is what scikit-learn's callers expect of such a cell."""
+
+
+@lru_cache(maxsize=256)
+def _kind(cls: type) -> str:
+    if issubclass(cls, str | bytes | enum.Enum) and not issubclass(cls, int):
+        return "text"
+    if cls.__name__ in _KIND_BY_NAME:
+        return _KIND_BY_NAME[cls.__name__]
+    if issubclass(cls, dt.date | dt.time | dt.timedelta | np.datetime64 | np.timedelta64):
+        return "time"
+    if issubclass(cls, bool | np.bool_):
+        return "bool"
+    if issubclass(cls, numbers.Integral):
+        return "int"
+    return "float" if issubclass(cls, numbers.Real | Decimal) else "other"
+
+
+def _is_null(item: Any) -> bool:
+    if isinstance(item, Decimal):
+        return item.is_nan()
+    return _kind(type(item)) == "null" or bool(item != item)
+
+
+def _refuse_mixture(items: list[Any], kind: str, described: str) -> None:
+    """Name the rarer of the two sorts of value, as that is the likelier mistake."""
+    fitting, strays = [], []
+    for row, item in enumerate(items):
+        if not _is_null(item):
+            (fitting if _kind(type(item)) == kind else strays).append(row)
+    if fitting and strays:
+        rare, common = sorted((fitting, strays), key=len)
+        raise ColumnError(
+            f"mixes {described} with other values: row {rare[0]} holds {items[rare[0]]!r} and row "
+            f"{common[0]} holds {items[common[0]]!r}. Convert the whole column to one type."
+        )
+
+
+def _read_text(items: list[Any]) -> CategoryColumn:
+    code_of = dict.fromkeys(items, -1)
+    values: list[str] = []
+    for item in code_of:
+        if _kind(type(item)) == "text":
+            code_of[item] = len(values)
+            values.append(item if type(item) is str else _text(item))
+        elif not _is_null(item):
+            _refuse_mixture(items, "text", "text")
+    codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+    return CategoryColumn(codes, np.array(values, object))
+
+
+def _text(item: Any) -> str:
+    if isinstance(item, bytes):
+        return item.decode(errors="surrogateescape")
+    if isinstance(item, str):
+        return str.__str__(item)
+    if isinstance(item, enum.Enum):
+        return item.name
+    # An interval. Its ends are spelled alike whether a null has turned them into floats or not.
+    left, right = (int(e) if isinstance(e, float) and e.is_integer() else e for e in (item.left, item.right))
+    return f"{'[' if item.closed_left else '('}{left}, {right}{']' if item.closed_right else ')'}"
+
+
+def _to_float(number: Any) -> float:
+    try:
+        return math.nan if _is_null(number) else float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def _seconds(item: Any) -> float:
+    if isinstance(item, np.generic):
+        return float(seconds(np.array([item]))[0])
+    item = getattr(item, "start_time", item)  # a period
+    if isinstance(item, dt.time):
+        item = dt.datetime.combine(_EPOCH, item)
+    if isinstance(item, dt.datetime):
+        item = item - (_EPOCH if item.utcoffset() is None else _EPOCH.replace(tzinfo=dt.UTC))
+    elif isinstance(item, dt.date):
+        item = item - _EPOCH.date()
+    nanoseconds = item.microseconds * 1000 + getattr(item, "nanoseconds", 0)
+    return item.days * 86400 + item.seconds + nanoseconds / 10**9

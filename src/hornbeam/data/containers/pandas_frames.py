@@ -1,0 +1,78 @@
+"""pandas frames, read from their blocks: building a Series a column costs more than predicting a row."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hornbeam.data.columns import (
+    TYPE_OF_KIND,
+    ColumnError,
+    Typed,
+    categorical,
+    readable,
+    with_nulls,
+    without_unused,
+)
+from hornbeam.data.containers import Contents
+from hornbeam.data.containers.arrays import read_numpy_column
+from hornbeam.data.containers.objects import read_objects
+
+_MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
+
+
+def read_pandas(frame: Any) -> Contents:
+    if not isinstance(frame, pd.DataFrame):
+        frame = (frame if isinstance(frame, pd.Series) else pd.Series(frame)).to_frame()
+    names = _names(frame.columns)
+    shape = (len(frame), len(names))
+    columns: list[Any] = [None] * len(names)
+    types = [""] * len(names)
+    for block in frame._mgr.blocks:
+        values, places = block.values, block.mgr_locs
+        if type(values) is np.ndarray and (feature_type := TYPE_OF_KIND.get(values.dtype.kind)):
+            values = readable(values)
+            if len(values) == len(names) and places.is_slice_like and places.as_slice.step == 1:
+                return Contents(values.T, shape, names, (feature_type,) * len(names))
+            for at, place in enumerate(places.as_array.tolist()):
+                columns[place], types[place] = values[at], feature_type
+            continue
+        for at, place in enumerate(places.as_array.tolist()):
+            try:
+                columns[place], types[place] = _read_column(values[at] if values.ndim == 2 else values)
+            except ColumnError as error:
+                raise error.naming(place, names) from None
+    return Contents(columns, shape, names, tuple(types))
+
+
+def _names(labels: pd.Index) -> tuple[str, ...]:
+    if isinstance(labels, pd.MultiIndex):
+        return tuple(" ".join(map(str, parts)) for parts in labels)
+    array = labels.array
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return tuple(map(str, array.__arrow_array__().to_pylist()))
+    return tuple(map(str, labels.tolist()))
+
+
+def _read_column(array: Any) -> Typed:
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        from hornbeam.data.containers.arrow_frames import read_arrow_column
+
+        return read_arrow_column(array.__arrow_array__())
+    if isinstance(array, pd.Categorical):
+        codes, dictionary = array.codes, array.categories.array
+        if len(dictionary) > max(len(codes), 32):
+            codes, used = without_unused(codes)
+            dictionary = dictionary.take(used)
+        return categorical(codes, _read_column(dictionary), array.codes)
+    if isinstance(array, _MASKED):
+        values = array.to_numpy(array.dtype.numpy_dtype, na_value=0)
+        return with_nulls(values, array.isna()), TYPE_OF_KIND[values.dtype.kind]
+    if isinstance(array, pd.arrays.PeriodArray):
+        array = array.to_timestamp()
+    if isinstance(array, pd.arrays.DatetimeArray):
+        return read_numpy_column(np.asarray(array, f"datetime64[{array.unit}]"))  # in UTC
+    if isinstance(array, pd.arrays.IntervalArray):
+        codes, distinct = array.factorize()
+        return categorical(codes, read_objects(list(distinct)), None)
+    return read_numpy_column(np.asarray(array))

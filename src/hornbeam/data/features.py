@@ -1,0 +1,224 @@
+"""The canonical form of input: what any container holds, before a model gives it a meaning."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+
+from hornbeam.data.categories import Categories
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers
+from hornbeam.data.containers import Contents, Values
+from hornbeam.data.containers.arrays import read_array
+from hornbeam.data.containers.sparse import read_sparse, to_scipy
+from hornbeam.data.table import READABLE, SparseTable
+from hornbeam.errors import XGBoostError
+
+FEATURE_TYPES = ("float", "int", "i", "q", "c")
+_READABLE = frozenset(READABLE)
+_FRAME_CLASSES = {
+    "pandas": lambda pd: (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray),
+    "polars": lambda pl: (pl.DataFrame, pl.Series),
+    "pyarrow": lambda pa: (pa.Table, pa.RecordBatch, pa.Array, pa.ChunkedArray),
+}
+
+
+@dataclass(slots=True, eq=False)
+class Features:
+    """It may share memory with the caller's container, so neither it nor its arrays are ever written to."""
+
+    values: Values  # a (rows, features) matrix, a list of columns, or compressed rows
+    n_rows: int
+    n_features: int
+    names: tuple[str, ...] | None = None
+    types: tuple[str, ...] | None = None  # "c" on a column of numbers declares them to be codes
+    missing: float | None = None  # None when the caller named none
+    from_frame: bool = False  # a frame's numbers are values; a bare array's may be values or codes
+
+    def column(self, index: int) -> Column:
+        """One column of dense data."""
+        assert not isinstance(self.values, SparseTable)
+        return self.values[index] if isinstance(self.values, list) else self.values[:, index]
+
+    def take(self, rows: ArrayLike | slice) -> "Features":
+        """A copy of some rows, given as indices, a mask or a slice."""
+        rows = row_indices(rows, self.n_rows)
+        values = self.values
+        if isinstance(values, SparseTable):
+            values = read_sparse(to_scipy(values, self.n_features)[rows]).values
+        elif isinstance(values, list):
+            values = [c.take(rows) if isinstance(c, CategoryColumn) else c[rows] for c in values]
+        else:
+            values = values[rows]
+        return replace(self, values=values, n_rows=len(rows))
+
+    def copy(self) -> "Features":
+        return self.map_arrays(lambda array: array.copy(order="K"))
+
+    def map_arrays(self, convert: Callable[[NDArray[Any]], Any]) -> "Features":
+        """The same features with `convert` applied to each array that grows with the rows."""
+
+        def convert_column(column: Column) -> Column:
+            if not isinstance(column, CategoryColumn):
+                return convert(column)
+            codes = declared = convert(column.codes)
+            if column.declared is not column.codes:
+                declared = None if column.declared is None else convert(column.declared)
+            return CategoryColumn(codes, column.values, declared)
+
+        values = self.values
+        if isinstance(values, SparseTable):
+            starts, columns, stored = map(convert, (values.row_starts, values.columns, values.values))
+            return replace(self, values=SparseTable(starts, columns, stored, self.n_rows))
+        if isinstance(values, list):
+            return replace(self, values=list(map(convert_column, values)))
+        return replace(self, values=convert(values))
+
+    def with_names(self, names: Iterable[str] | None) -> "Features":
+        if names is None:
+            return replace(self, names=None)
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            raise XGBoostError(f"feature_names must be a list of strings, not {names!r}.")
+        return replace(self, names=_distinct(self._one_a_column("feature_names", names)))
+
+    def with_types(self, types: Iterable[str] | str | Categories | None) -> "Features":
+        if types is None:
+            return replace(self, types=None)
+        if isinstance(types, Categories):
+            if self.from_frame:
+                return self  # its categories are matched by value in any case
+            types = ["q" if values is None else "c" for values in types.values]
+        checked = self._one_a_column(
+            "feature_types", [types] * self.n_features if isinstance(types, str) else types
+        )
+        if unknown := set(checked).difference(FEATURE_TYPES):
+            raise XGBoostError(f"feature_types holds {min(unknown)!r}; use one of {FEATURE_TYPES}.")
+        values = self.values
+        if isinstance(values, list):
+            values = list(values)
+            for index, feature_type in enumerate(checked):
+                try:
+                    values[index] = values[index] if feature_type == "c" else as_numbers(values[index])
+                except ColumnError as error:
+                    raise XGBoostError(
+                        f"{error.naming(index, self.names)} Or give it type 'c' in feature_types."
+                    ) from None
+        return replace(self, values=values, types=checked)
+
+    def _one_a_column(self, argument: str, items: Iterable[Any]) -> tuple[str, ...]:
+        strings = tuple(map(str, items))
+        if len(strings) != self.n_features:
+            raise XGBoostError(
+                f"{argument} has {len(strings)} entries, but the data has {self.n_features} columns."
+            )
+        return strings
+
+
+def read_features(
+    data: Any,
+    *,
+    missing: float | None = None,
+    feature_names: Iterable[str] | None = None,
+    feature_types: Iterable[str] | str | Categories | None = None,
+    enable_categorical: bool = True,
+) -> Features:
+    """Read any supported container, without a copy where its dtype allows."""
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype in _READABLE and data.flags.aligned:
+        features = Features(data, *data.shape)
+    elif isinstance(data, Features):
+        features = data
+    else:
+        (values, shape, names, types), from_frame = read_container(data)
+        features = Features(values, shape[0], shape[1], names, types, None, from_frame)
+        if names is not None and feature_names is None:
+            _distinct(names)
+    if missing is not None and missing == missing:
+        features = replace(features, missing=_missing_value(missing))
+    if feature_names is not None:
+        features = features.with_names(feature_names)
+    if feature_types is not None:
+        features = features.with_types(feature_types)
+    if not enable_categorical and isinstance(features.values, list):
+        features = _without_categories(features, features.values)
+    return features
+
+
+def read_container(data: Any) -> tuple[Contents, bool]:
+    """A container's contents, and whether it is a frame."""
+    if reader := frame_reader(type(data)):
+        return reader(data), True
+    if sp.issparse(data):
+        return read_sparse(data), False
+    if not isinstance(data, np.ndarray | list | tuple) and (frame := _collect(data)) is not None:
+        return read_container(frame)
+    return read_array(data), False
+
+
+@cache
+def frame_reader(cls: type) -> Callable[[Any], Contents] | None:
+    for library, classes in _FRAME_CLASSES.items():
+        if (module := sys.modules.get(library)) and issubclass(cls, classes(module)):
+            family = library.removeprefix("py")
+            return getattr(import_module(f"hornbeam.data.containers.{family}_frames"), f"read_{family}")
+    return None
+
+
+def row_indices(rows: ArrayLike | slice, n_rows: int) -> NDArray[np.intp]:
+    if isinstance(rows, slice):
+        return np.arange(*rows.indices(n_rows))
+    indices = np.asarray(rows)
+    if indices.dtype == bool and indices.shape == (n_rows,):
+        return np.flatnonzero(indices)
+    if indices.ndim != 1 or (len(indices) and indices.dtype.kind not in "iu"):
+        raise XGBoostError(f"Rows must be chosen by a list of integers, or by a mask of {n_rows} booleans.")
+    if (outside := (indices < 0) | (indices >= n_rows)).any():
+        raise XGBoostError(f"Row index {indices[outside][0]} is out of range for {n_rows} rows.")
+    return indices.astype(np.intp, copy=False)
+
+
+def _collect(data: Any) -> Any:
+    """A lazy frame, or one of another library, as a frame that has a reader; None for anything else."""
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.Series):
+        frame = frame.to_frame()
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    native = frame.to_native()
+    return native if frame_reader(type(native)) else frame.to_pandas()
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise XGBoostError(f"feature_names must be unique. Rename the duplicates: {repeated[:10]}.")
+    return names
+
+
+def _missing_value(missing: Any) -> float | None:
+    try:
+        value = float(missing)
+    except (TypeError, ValueError):
+        raise XGBoostError(f"missing must be a number, not {missing!r}.") from None
+    return value if value == value else None
+
+
+def _without_categories(features: Features, columns: list[Column]) -> Features:
+    types = features.types and list(features.types)
+    for index, column in enumerate(columns):
+        if isinstance(column, CategoryColumn):
+            if len(column.present()):
+                error = ColumnError("holds categories or text. Set enable_categorical=True, or encode it.")
+                raise error.naming(index, features.names)
+            if types:
+                types[index] = "float"
+    return replace(features, values=list(map(as_numbers, columns)), types=tuple(types) if types else None)

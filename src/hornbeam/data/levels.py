@@ -1,0 +1,185 @@
+"""Learning a categorical column's levels, and finding each row's position among them."""
+
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, is_missing
+from hornbeam.model.schema import Levels
+
+# Positions travel as float32, and XGBoost's files hold codes only in this range.
+CATEGORY_LIMIT = 2**24
+_BLOCK = 2**15  # rows at a time, so that temporaries stay in cache
+
+
+def distinct_values(column: Column, rows: NDArray[np.bool_] | None, missing: float) -> NDArray[Any]:
+    """The sorted values that the rows hold, in the one dtype that any container of them leads to."""
+    if isinstance(column, CategoryColumn):
+        values = column.present(rows)
+        if column.is_text:
+            return np.array(sorted(set(values.tolist())), object)
+    else:
+        values = column if rows is None else column[rows]
+    values = np.unique(values)
+    values = values[~is_missing(values, missing)]
+    if not len(values):
+        return np.empty(0, object)
+    if values.dtype == bool:
+        return values
+    whole = values.dtype.kind != "f" or ((values == np.trunc(values)) & (np.abs(values) <= 2**53)).all()
+    return values.astype(np.int64 if whole else np.float64)
+
+
+def checked_levels(values: NDArray[Any], coded: bool, open_ended: bool = False) -> Levels:
+    if len(values) >= CATEGORY_LIMIT:
+        raise ColumnError(f"has {len(values)} categories; the limit is {CATEGORY_LIMIT - 1}.")
+    if coded:
+        codes = values.astype(np.float64)
+        if (bad := (codes < 0) | (codes >= CATEGORY_LIMIT) | (codes != np.trunc(codes))).any():
+            raise ColumnError(
+                f"has type 'c' but holds {values[bad][0]}. Category codes must be whole numbers from 0 to "
+                f"{CATEGORY_LIMIT - 1}; use NaN for a missing one."
+            )
+        values = values.astype(np.int64)
+    return Levels(values, coded, open_ended)
+
+
+def extended_levels(levels: Levels, values: NDArray[Any]) -> Levels:
+    """`levels` itself if it has all the values, and otherwise with the new ones at the end."""
+    if not len(values) or not len(new := values[np.isnan(lookup(levels).find(values))]):
+        return levels
+    joined = np.concatenate([levels.values, new]) if len(levels.values) else new
+    return checked_levels(joined, levels.coded, levels.open_ended)
+
+
+class Lookup:
+    """From values to positions. Each index is built on first use, so a call never walks the vocabulary."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values = values
+        self.is_text = values.dtype.kind == "O"
+
+    @cached_property
+    def equal_their_codes(self) -> bool:
+        return not self.is_text and np.array_equal(self.values, np.arange(len(self.values)))
+
+    def find_few(self, values: list[Any]) -> list[float]:
+        position = self._position_of.get
+        return [position(value, np.nan) for value in values]
+
+    def find(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        """Each value's position, or NaN."""
+        if self.is_text or len(values) <= 64 or not len(self.values):
+            return np.array(self.find_few(values.tolist()), np.float32)
+        found = np.empty(len(values), np.float32)
+        for start in range(0, len(values), _BLOCK):
+            found[start : start + _BLOCK] = self._find_numbers(values[start : start + _BLOCK])
+        return found
+
+    def _find_numbers(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        ascending, positions = self._sorted
+        with np.errstate(invalid="ignore"):
+            keys = values.astype(ascending.dtype)
+        if self._rank_of is None:
+            ranks = np.searchsorted(ascending[:-1], keys)
+        else:
+            ranks = self._rank_of.take(keys, mode="clip")
+        return np.where(ascending.take(ranks) == values, positions.take(ranks), np.float32(np.nan))
+
+    @cached_property
+    def _position_of(self) -> dict[Any, int]:
+        return {value: position for position, value in enumerate(self.values.tolist())}
+
+    @cached_property
+    def _sorted(self) -> tuple[NDArray[Any], NDArray[np.float32]]:
+        order = np.argsort(self.values)
+        dtype = np.float64 if self.values.dtype.kind == "f" else np.int64
+        return self.values[order].astype(dtype), order.astype(np.float32)
+
+    @cached_property
+    def _rank_of(self) -> NDArray[np.intp] | None:
+        """A direct table, for small whole numbers only: its size must follow the levels present."""
+        ascending = self._sorted[0]
+        if ascending.dtype.kind == "f" or ascending[0] < 0 or ascending[-1] > 1024 + 8 * len(ascending):
+            return None
+        return np.searchsorted(ascending, np.arange(ascending[-1] + 1))
+
+
+_LOOKUPS: WeakKeyDictionary[Levels, Lookup] = WeakKeyDictionary()
+
+
+def lookup(levels: Levels) -> Lookup:
+    found = _LOOKUPS.get(levels)
+    if found is None:
+        found = _LOOKUPS[levels] = Lookup(levels.values)
+    return found
+
+
+def comparable(column: Column, levels: Levels, missing: float, declared: bool, from_frame: bool) -> Column:
+    """The column in terms that can be matched with the levels by value; refused if there are none.
+
+    `declared` says that the caller gave the column type "c", so that any bare numbers are codes.
+    """
+    index = lookup(levels)
+    if isinstance(column, CategoryColumn):
+        if levels.open_ended and column.declared is not None:
+            return np.where(column.declared < 0, np.nan, column.declared)
+        if column.is_text == index.is_text or not (len(levels.values) or levels.coded):
+            return column
+    elif levels.coded or not len(levels.values):
+        return column
+    elif declared:
+        return _decoded(column, levels, missing)
+    elif index.equal_their_codes or (from_frame and not index.is_text):
+        return column
+    if len(found := distinct_values(column, None, missing)):
+        raise _mismatch(found[:1].tolist()[0], levels, isinstance(column, CategoryColumn))
+    return np.full(len(column.codes if isinstance(column, CategoryColumn) else column), np.nan, np.float32)
+
+
+def positions(column: Column, levels: Levels, missing: float, refuse_unseen: bool) -> NDArray[np.float32]:
+    """Each row's position in the levels, or NaN, for a column that `comparable` returned."""
+    index = lookup(levels)
+    if isinstance(column, CategoryColumn):
+        if column.is_text:
+            by_code = np.array([*index.find_few(column.values.tolist()), np.nan], np.float32)
+        else:
+            by_code = np.append(positions(column.values, levels, missing, False), np.float32(np.nan))
+        found = by_code.take(column.codes)
+    else:
+        found = index.find(np.trunc(column) if levels.open_ended else column)
+        if levels.open_ended:
+            found[np.isnan(found)] = len(levels.values)
+        if levels.open_ended or missing == missing:
+            found[is_missing(column, missing)] = np.nan
+    if refuse_unseen and len(unseen := distinct_values(column, np.isnan(found), missing)):
+        raise ColumnError(
+            f"holds the category {unseen[:1].tolist()[0]!r}, which training never saw. "
+            "Remove it, or let unseen categories be scored as missing."
+        )
+    return found
+
+
+def _decoded(codes: NDArray[Any], levels: Levels, missing: float) -> CategoryColumn:
+    present = ~is_missing(codes, missing)
+    known = present & (codes >= 0) & (codes < len(levels.values)) & (codes == np.trunc(codes))
+    if (strays := present & ~known & (codes != -1)).any():  # -1 is how pandas codes a null
+        raise ColumnError(
+            f"has type 'c' and holds {codes[strays][0]}, which is not a code of the model's "
+            f"{len(levels.values)} categories. Pass a frame with the categories themselves."
+        )
+    column = CategoryColumn(np.where(known, codes, np.int64(-1)).astype(np.int32), levels.values)
+    return column.take(np.arange(len(codes))) if len(codes) < len(levels.values) else column
+
+
+def _mismatch(example: object, levels: Levels, is_category: bool) -> ColumnError:
+    known = f"{'codes' if levels.coded else 'categories'} such as {levels.values[:3].tolist()}"
+    if is_category:
+        return ColumnError(f"holds {example!r}, but the model was trained on {known}. Convert it to match.")
+    return ColumnError(
+        f"holds bare numbers ({example!r}), but the model was trained on {known}. Pass a frame with the "
+        "categories themselves, or declare the numbers to be the model's codes with feature_types 'c'."
+    )

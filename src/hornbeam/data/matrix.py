@@ -1,0 +1,347 @@
+"""`DMatrix` and `QuantileDMatrix`: features together with their labels, weights and groups."""
+
+import os
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike, NDArray
+
+from hornbeam.data.align import align, categorical_columns, learn_schema
+from hornbeam.data.categories import Categories
+from hornbeam.data.columns import is_missing
+from hornbeam.data.features import Features, read_features, row_indices
+from hornbeam.data.info import RowInfo
+from hornbeam.data.matrix_files import load_matrix, save_matrix
+from hornbeam.data.snapshot import spilled_copy
+from hornbeam.data.table import SparseTable
+from hornbeam.errors import XGBoostError
+
+FeatureTypes = Iterable[str] | str | Categories
+_FLOAT_FIELDS = (
+    "label",
+    "weight",
+    "base_margin",
+    "label_lower_bound",
+    "label_upper_bound",
+    "feature_weights",
+)
+
+
+class DMatrix:
+    """Data for training or prediction. It keeps a copy, so later changes to `data` do not reach it.
+
+    `data` is an array, a sparse matrix, a frame, or a path: a file from `save_binary`, or text whose path
+    ends in `?format=libsvm` or `?format=csv`.
+    """
+
+    features: Features
+    info: RowInfo  # replaced by the setters, never changed in place
+    nthread: int | None
+    cache: dict[Any, Any]  # what training derives from the features and weights, such as binned pages
+    _borrows = False
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Iterable[str] | None = None,
+        feature_types: FeatureTypes | None = None,
+        nthread: int | None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
+        enable_categorical: bool = True,
+        data_split_mode: int = 0,
+    ) -> None:
+        if data_split_mode != 0:
+            raise XGBoostError("data_split_mode must be 0: data is only ever split by rows.")
+        if isinstance(data, Iterator) or (hasattr(type(data), "next") and hasattr(type(data), "reset")):
+            raise NotImplementedError("Iterator input (DataIter) is not supported. Pass the data whole.")
+        if nthread is not None and not isinstance(nthread, Integral):
+            raise XGBoostError(f"nthread must be an integer, not {nthread!r}.")
+        is_path = isinstance(data, str | os.PathLike)
+        data, from_file = load_matrix(data) if is_path else (data, {})
+        self.features = read_features(
+            data,
+            missing=missing,
+            feature_names=feature_names,
+            feature_types=feature_types,
+            enable_categorical=enable_categorical,
+        )
+        self.info, self.nthread, self.cache = RowInfo(), nthread, {}
+        self._update(**from_file)
+        self._update(
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+        )
+        if not self._borrows:
+            self._take_snapshot()
+
+    @classmethod
+    def borrowing(cls, data: Any, label: Any = None, **keywords: Any) -> Self:
+        """A matrix that reads `data` in place, for a caller that leaves it unchanged while the matrix lives."""
+        matrix = cls.__new__(cls)
+        matrix._borrows = True
+        cls.__init__(matrix, data, label, **keywords)
+        return matrix
+
+    def _take_snapshot(self) -> None:
+        self.features = self.features.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.num_row()} rows, {self.num_col()} columns>"
+
+    def num_row(self) -> int:
+        return self.features.n_rows
+
+    def num_col(self) -> int:
+        return self.features.n_features
+
+    def num_nonmissing(self) -> int:
+        table = align(self.features, learn_schema(self.features))
+        categorical = self._categorical()
+        if isinstance(table, SparseTable) or categorical.any():
+            return int(self.get_data().nnz)
+        parts = table.values if isinstance(table.values, list) else [table.values]
+        return sum(part.size - int(np.count_nonzero(is_missing(part, table.missing))) for part in parts)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return None if self.features.names is None else list(self.features.names)
+
+    @feature_names.setter
+    def feature_names(self, names: Iterable[str] | None) -> None:
+        self._update(self.features.with_names(names))
+
+    @property
+    def feature_types(self) -> list[str] | None:
+        return None if self.features.types is None else list(self.features.types)
+
+    @feature_types.setter
+    def feature_types(self, types: FeatureTypes | None) -> None:
+        self._update(self.features.with_types(types))
+
+    def set_info(
+        self,
+        *,
+        label: Any = None,
+        weight: Any = None,
+        base_margin: Any = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_names: Iterable[str] | None = None,
+        feature_types: FeatureTypes | None = None,
+        feature_weights: Any = None,
+    ) -> None:
+        """Set several fields at once: all of them or, on an error, none."""
+        self._update(
+            read_features(self.features, feature_names=feature_names, feature_types=feature_types),
+            label=label,
+            weight=weight,
+            base_margin=base_margin,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+        )
+
+    def _update(self, features: Features | None = None, **fields: Any) -> None:
+        features, old = features or self.features, self.info
+        info = old.updated(features.n_rows, features.n_features, **fields)
+        if (
+            features is not self.features
+            or info.weight is not old.weight
+            or info.group_starts is not old.group_starts
+        ):
+            self.cache = {}
+        self.features, self.info = features, info
+
+    def set_label(self, label: Any) -> None:
+        self._update(label=label)
+
+    def set_weight(self, weight: Any) -> None:
+        """One weight a row or, once the groups are set, one a group."""
+        self._update(weight=weight)
+
+    def set_base_margin(self, margin: Any) -> None:
+        self._update(base_margin=margin)
+
+    def set_group(self, group: Any) -> None:
+        """The number of rows in each query group."""
+        self._update(group=group)
+
+    def set_float_info(self, field: str, data: Any) -> None:
+        self._update(**{_known(field, _FLOAT_FIELDS): data})
+
+    def set_float_info_npy2d(self, field: str, data: Any) -> None:
+        self.set_float_info(field, data)
+
+    def set_uint_info(self, field: str, data: Any) -> None:
+        self._update(**{_known(field, ("group", "qid", "group_ptr")).replace("_ptr", "_starts"): data})
+
+    def get_label(self) -> NDArray[np.floating[Any]]:
+        return self._exported("label")
+
+    def get_weight(self) -> NDArray[np.floating[Any]]:
+        return self._exported("weight")
+
+    def get_base_margin(self) -> NDArray[np.floating[Any]]:
+        return self._exported("base_margin")
+
+    def get_group(self) -> NDArray[np.uint32]:
+        return np.diff(self.get_uint_info("group_ptr"))
+
+    def get_float_info(self, field: str) -> NDArray[np.floating[Any]]:
+        return self._exported(_known(field, _FLOAT_FIELDS)).reshape(-1)
+
+    def get_uint_info(self, field: str) -> NDArray[np.uint32]:
+        _known(field, ("group_ptr",))
+        return np.array([] if self.info.group_starts is None else self.info.group_starts, np.uint32)
+
+    def _exported(self, field: str) -> NDArray[np.floating[Any]]:
+        """A float32 copy, or float64 where float32 would lose the values' spread around their offset."""
+        values = getattr(self.info, field)
+        if values is None or not values.size:
+            return np.empty(0, np.float32)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        with np.errstate(over="ignore"):
+            single = values.astype(np.float32)
+        least, most = float(values.min()), float(values.max())
+        too_coarse = 0 < most - least < max(-least, most) / 1024 and not np.array_equal(single, values)
+        return values.copy() if too_coarse else single
+
+    def get_data(self) -> sp.csr_matrix:
+        """The values that are not missing, as float32. A category appears as its code."""
+        schema = learn_schema(self.features)
+        table = align(self.features, schema)
+        if isinstance(table, SparseTable):
+            rows = np.repeat(np.arange(table.n_rows), np.diff(table.row_starts))
+            columns, values = table.columns, table.values
+        else:
+            dense = np.column_stack(table.values) if isinstance(table.values, list) else table.values
+            rows, columns = np.divmod(np.arange(dense.size), max(self.num_col(), 1))  # type: ignore[assignment]
+            values = dense.reshape(-1)
+        kept = np.where(self._categorical()[columns], values == values, ~is_missing(values, table.missing))
+        with np.errstate(over="ignore"):
+            rows, columns, values = rows[kept], columns[kept], values[kept].astype(np.float32)
+        for index, levels in schema.levels.items():
+            if levels.coded:
+                entries = columns == index
+                values[entries] = levels.values[values[entries].astype(np.intp)]
+        starts = np.searchsorted(rows, np.arange(self.num_row() + 1))
+        return sp.csr_matrix((values, columns, starts), shape=(self.num_row(), self.num_col()))
+
+    def _categorical(self) -> NDArray[np.bool_]:
+        flags = np.zeros(self.num_col(), bool)
+        flags[categorical_columns(self.features)] = True
+        return flags
+
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        """The categories that training would learn. `to_arrow()` works whatever `export_to_arrow` says."""
+        return Categories.of(learn_schema(self.features, self.info.row_weight()))
+
+    def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
+        """Each feature's offset into the cut values, and those values."""
+        from hornbeam.data.binning import quantile_cut
+
+        return quantile_cut(self)
+
+    def slice(self, rindex: ArrayLike, allow_groups: bool = False) -> "DMatrix":
+        """A new matrix of some rows. Groups are kept if the rows of each stay together."""
+        if self.info.group_starts is not None and not allow_groups:
+            raise XGBoostError("Slicing may cut this matrix's groups apart. Pass allow_groups=True to do so.")
+        rows = row_indices(rindex, self.num_row())
+        part = DMatrix.borrowing(self.features.take(rows), nthread=self.nthread)
+        part.info = self.info.take(rows)
+        return part
+
+    def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
+        """Write a file that `DMatrix(fname)` reads back. XGBoost cannot read it."""
+        save_matrix(fname, self.features, self.info)
+
+
+class QuantileDMatrix(DMatrix):
+    """A matrix that is binned at once, with the cuts of `ref` if that is given.
+
+    Its copy of large data lies in a temporary file, so it saves memory and yet any model scores it exactly.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        weight: Any = None,
+        base_margin: Any = None,
+        missing: float | None = None,
+        silent: bool = False,
+        feature_names: Iterable[str] | None = None,
+        feature_types: FeatureTypes | None = None,
+        nthread: int | None = None,
+        max_bin: int | None = None,
+        ref: DMatrix | None = None,
+        group: Any = None,
+        qid: Any = None,
+        label_lower_bound: Any = None,
+        label_upper_bound: Any = None,
+        feature_weights: Any = None,
+        enable_categorical: bool = True,
+        max_quantile_batches: int | None = None,
+        data_split_mode: int = 0,
+    ) -> None:
+        if max_bin is not None and (not isinstance(max_bin, Integral) or max_bin < 2):
+            raise XGBoostError(f"max_bin must be an integer of at least 2, not {max_bin!r}.")
+        if ref is not None and not isinstance(ref, DMatrix):
+            raise TypeError(f"ref must be the training DMatrix, not a {type(ref).__name__}.")
+        self.max_bin, self.ref = max_bin, ref
+        super().__init__(
+            data,
+            label,
+            weight=weight,
+            base_margin=base_margin,
+            missing=missing,
+            silent=silent,
+            feature_names=feature_names,
+            feature_types=feature_types,
+            nthread=nthread,
+            group=group,
+            qid=qid,
+            label_lower_bound=label_lower_bound,
+            label_upper_bound=label_upper_bound,
+            feature_weights=feature_weights,
+            enable_categorical=enable_categorical,
+            data_split_mode=data_split_mode,
+        )
+
+    def _take_snapshot(self) -> None:
+        from hornbeam.data.binning import bin_ahead
+
+        bin_ahead(self)  # while the caller's data is at hand, so that the file need never be read
+        self.features = spilled_copy(self.features)
+
+
+def _known(field: str, fields: tuple[str, ...]) -> str:
+    if field not in fields:
+        raise XGBoostError(f"Unknown field {field!r}; use one of {fields}.")
+    return field
