@@ -24,7 +24,7 @@ def learn_schema(features: Features, weight: NDArray[Any] | None = None) -> Sche
     """The schema of a model trained on these features. Rows of zero weight leave no trace in it."""
     rows = _counted_rows(features, weight)
     missing = np.nan if features.missing is None else features.missing
-    categorical = categorical_columns(features)
+    categorical = _categorical_columns(features)
     levels: dict[int, Levels] = {}
     for index, column, counted in _columns(features, categorical, rows):
         try:
@@ -88,7 +88,7 @@ def align(features: Features, schema: Schema, *, validate: bool = True, unseen: 
         except ColumnError as error:
             raise error.naming(index, features.names or schema.names) from None
 
-    affected = sorted({*schema.levels, *categorical_columns(features)})
+    affected = sorted({*schema.levels, *_categorical_columns(features)})
     if isinstance(values, SparseTable):
         if not affected:
             return SparseTable(values.row_starts, values.columns, values.values, values.n_rows, missing)
@@ -160,7 +160,7 @@ def _counted_rows(features: Features, weight: NDArray[Any] | None) -> Rows:
     return None if weight is None or weight.all() else weight != 0
 
 
-def categorical_columns(features: Features) -> list[int]:
+def _categorical_columns(features: Features) -> list[int]:
     if features.types is not None:
         return (
             [index for index, kind in enumerate(features.types) if kind == "c"]

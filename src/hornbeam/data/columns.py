@@ -147,3 +147,9 @@ def is_missing(values: NDArray[Any], missing: float) -> NDArray[np.bool_]:
             for marker in {missing, float(np.float32(missing))}:
                 found |= values == np.float64(marker)
     return found
+
+
+def count_present(column: Column, missing: float) -> int:
+    if isinstance(column, CategoryColumn):
+        return int(np.append(~is_missing(column.values, missing), False)[column.codes].sum())
+    return column.size - int(np.count_nonzero(is_missing(column, missing)))

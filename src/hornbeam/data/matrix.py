@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from hornbeam.data.align import align, categorical_columns, learn_schema
+from hornbeam.data.align import align, learn_schema
 from hornbeam.data.categories import Categories
-from hornbeam.data.columns import is_missing
+from hornbeam.data.columns import count_present, is_missing
 from hornbeam.data.features import Features, read_features, row_indices
 from hornbeam.data.info import RowInfo
 from hornbeam.data.matrix_files import load_matrix, save_matrix
@@ -94,7 +94,7 @@ class DMatrix:
 
     @classmethod
     def borrowing(cls, data: Any, label: Any = None, **keywords: Any) -> Self:
-        """A matrix that reads `data` in place, for a caller that leaves it unchanged while the matrix lives."""
+        """A matrix that reads `data` in place, which must stay unchanged while the matrix lives."""
         matrix = cls.__new__(cls)
         matrix._borrows = True
         cls.__init__(matrix, data, label, **keywords)
@@ -116,12 +116,11 @@ class DMatrix:
         return self.features.n_features
 
     def num_nonmissing(self) -> int:
-        table = align(self.features, learn_schema(self.features))
-        categorical = self._categorical()
-        if isinstance(table, SparseTable) or categorical.any():
-            return int(self.get_data().nnz)
-        parts = table.values if isinstance(table.values, list) else [table.values]
-        return sum(part.size - int(np.count_nonzero(is_missing(part, table.missing))) for part in parts)
+        values, missing = self.features.values, self.features.missing
+        if isinstance(values, SparseTable):
+            values = values.values
+        parts = values if isinstance(values, list) else [values]
+        return sum(count_present(part, np.nan if missing is None else missing) for part in parts)
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -213,7 +212,7 @@ class DMatrix:
         return np.diff(self.get_uint_info("group_ptr"))
 
     def get_float_info(self, field: str) -> NDArray[np.floating[Any]]:
-        return self._exported(_known(field, _FLOAT_FIELDS)).reshape(-1)
+        return self._exported(_known(field, _FLOAT_FIELDS))
 
     def get_uint_info(self, field: str) -> NDArray[np.uint32]:
         _known(field, ("group_ptr",))
@@ -243,7 +242,9 @@ class DMatrix:
             dense = np.column_stack(table.values) if isinstance(table.values, list) else table.values
             rows, columns = np.divmod(np.arange(dense.size), max(self.num_col(), 1))  # type: ignore[assignment]
             values = dense.reshape(-1)
-        kept = np.where(self._categorical()[columns], values == values, ~is_missing(values, table.missing))
+        kept = np.where(
+            np.isin(columns, list(schema.levels)), values == values, ~is_missing(values, table.missing)
+        )
         with np.errstate(over="ignore"):
             rows, columns, values = rows[kept], columns[kept], values[kept].astype(np.float32)
         for index, levels in schema.levels.items():
@@ -253,14 +254,9 @@ class DMatrix:
         starts = np.searchsorted(rows, np.arange(self.num_row() + 1))
         return sp.csr_matrix((values, columns, starts), shape=(self.num_row(), self.num_col()))
 
-    def _categorical(self) -> NDArray[np.bool_]:
-        flags = np.zeros(self.num_col(), bool)
-        flags[categorical_columns(self.features)] = True
-        return flags
-
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
-        """The categories that training would learn. `to_arrow()` works whatever `export_to_arrow` says."""
-        return Categories.of(learn_schema(self.features, self.info.row_weight()))
+        """The categories that the rows hold, sorted. `to_arrow()` works whatever `export_to_arrow` says."""
+        return Categories.of(learn_schema(self.features))
 
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
         """Each feature's offset into the cut values, and those values."""

@@ -4,7 +4,6 @@ import json
 import os
 import uuid
 import zipfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from urllib.parse import parse_qsl
 import numpy as np
 import scipy.sparse as sp
 
-from hornbeam.data.columns import CategoryColumn, Column, ColumnError, readable
+from hornbeam.data.columns import CategoryColumn, Column, readable
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import RowInfo
 from hornbeam.data.table import SparseTable
@@ -46,10 +45,9 @@ def load_matrix(location: str | os.PathLike[str]) -> Loaded:
         )
     if unknown := options.keys() - _OPTIONS.get(kind or "", set()):
         raise XGBoostError(f"Unknown option {min(unknown)!r} for the file {path!r}.")
-    damage = (ValueError, LookupError, TypeError, OverflowError, EOFError, zipfile.BadZipFile, zlib.error)
     try:
         return read(path, **options)
-    except (*damage, ColumnError) as error:
+    except Exception as error:  # the readers of text, zip and arrays share no error type
         raise XGBoostError(f"Cannot read {path!r} as {kind or 'a saved DMatrix'}: {error}") from None
 
 
@@ -76,6 +74,7 @@ def save_matrix(path: str | os.PathLike[str], features: Features, info: RowInfo)
                 arrays[f"values_{index}"] = column.values
     header = {name: getattr(features, name) for name in ("names", "types", "missing", "from_frame")}
     header |= {"version": _VERSION, "shape": (features.n_rows, features.n_features), "text": text}
+    header["arrays"] = list(arrays)
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     target = Path(path).expanduser().resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
@@ -88,11 +87,13 @@ def save_matrix(path: str | os.PathLike[str], features: Features, info: RowInfo)
 
 
 def _read_archive(path: str) -> Loaded:
-    with np.load(path, allow_pickle=False) as archive:
+    with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
         arrays = dict(archive)
     header = json.loads(arrays["header"].tobytes())
     if header["version"] != _VERSION:
         raise ValueError(f"it has version {header['version']}, and needs a later Hornbeam")
+    if lost := set(header["arrays"]) - arrays.keys():
+        raise ValueError(f"it has lost its array {min(lost)!r}")
     n_rows, n_features = map(int, header["shape"])
     if "stored" in arrays:
         parts = arrays["stored"], arrays["columns"], arrays["row_starts"]

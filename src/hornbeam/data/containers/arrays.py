@@ -1,6 +1,6 @@
 """NumPy arrays, nested lists and whatever else NumPy can convert."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.data.columns import (
     TYPE_OF_KIND,
     CategoryColumn,
+    Column,
     ColumnError,
     Typed,
     as_numbers,
@@ -50,9 +51,10 @@ def read_array(data: Any) -> Contents:
         except ColumnError as error:
             raise XGBoostError(f"The data {error}") from None
     contents = read_columns(array.T, read_numpy_column, len(array), None)
-    if any(isinstance(column, CategoryColumn) and len(column.values) for column in contents.values):  # type: ignore[union-attr]
+    columns = cast(list[Column], contents.values)
+    if any(isinstance(column, CategoryColumn) and len(column.values) for column in columns):
         return contents
-    return Contents([as_numbers(column) for column in contents.values], array.shape)  # type: ignore[union-attr]
+    return Contents([as_numbers(column) for column in columns], array.shape)
 
 
 def read_numpy_column(array: NDArray[Any]) -> Typed:

@@ -35,7 +35,7 @@ def read_arrow_column(array: Any) -> Typed:
     kind = array.type
     if kind.id in _TEXT:
         if len(array) <= FEW_ROWS:
-            return read_strings(array.to_pylist())
+            return read_strings(array.to_pylist()), "c"
         encoded = _one_chunk(array.dictionary_encode())
         return CategoryColumn(_codes(encoded), encoded.dictionary.to_numpy(zero_copy_only=False)), "c"
     array = _one_chunk(array)

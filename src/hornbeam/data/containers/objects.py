@@ -4,6 +4,7 @@ import datetime as dt
 import enum
 import math
 import numbers
+from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -48,11 +49,11 @@ def read_objects(items: list[Any]) -> Typed:
         return np.array(list(map(_to_float, items))), feature_type
 
 
-def read_strings(items: list[str | None]) -> Typed:
+def read_strings(items: list[str | None]) -> CategoryColumn:
     """A few rows that are known to be text."""
     if len(items) == 1 and items[0] is not None:
-        return CategoryColumn(np.zeros(1, np.intp), np.array(items, object)), "c"
-    return _read_text(items), "c"
+        return CategoryColumn(np.zeros(1, np.intp), np.array(items, object))
+    return _read_text(items)
 
 
 class UnreadableValue(ColumnError):
@@ -66,8 +67,7 @@ class _CellTypeError(XGBoostError, TypeError):
     """Also a TypeError, which is what scikit-learn's callers expect of such a cell."""
 
 
-@lru_cache(maxsize=256)
-def _kind(cls: type) -> str:
+def _classify(cls: type) -> str:
     if issubclass(cls, str | bytes | enum.Enum) and not issubclass(cls, int):
         return "text"
     if cls.__name__ in _KIND_BY_NAME:
@@ -81,6 +81,9 @@ def _kind(cls: type) -> str:
     return "float" if issubclass(cls, numbers.Real | Decimal) else "other"
 
 
+_kind: Callable[[type], str] = lru_cache(maxsize=256)(_classify)
+
+
 def _is_null(item: Any) -> bool:
     if isinstance(item, Decimal):
         return item.is_nan()
@@ -89,7 +92,8 @@ def _is_null(item: Any) -> bool:
 
 def _refuse_mixture(items: list[Any], kind: str, described: str) -> None:
     """Name the rarer of the two sorts of value, as that is the likelier mistake."""
-    fitting, strays = [], []
+    fitting: list[int] = []
+    strays: list[int] = []
     for row, item in enumerate(items):
         if not _is_null(item):
             (fitting if _kind(type(item)) == kind else strays).append(row)

@@ -1,11 +1,15 @@
 """pandas frames, read from their blocks: building a Series a column costs more than predicting a row."""
 
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hornbeam.data.columns import (
+    FEW_ROWS,
     TYPE_OF_KIND,
     ColumnError,
     Typed,
@@ -18,6 +22,7 @@ from hornbeam.data.containers import Contents
 from hornbeam.data.containers.arrays import read_numpy_column
 from hornbeam.data.containers.objects import read_objects
 
+_PLAIN_TYPES = {dtype: TYPE_OF_KIND[dtype.kind] for dtype in map(np.dtype, "?bhiqBHIQefd")}
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
@@ -26,9 +31,12 @@ def read_pandas(frame: Any) -> Contents:
         frame = (frame if isinstance(frame, pd.Series) else pd.Series(frame)).to_frame()
     names = _names(frame.columns)
     shape = (len(frame), len(names))
+    blocks = frame._mgr.blocks
+    if shape[0] <= FEW_ROWS and len(blocks) > 1 and (stacked := _stack_numbers(frame._mgr)):
+        return Contents(stacked[0], shape, names, stacked[1])
     columns: list[Any] = [None] * len(names)
     types = [""] * len(names)
-    for block in frame._mgr.blocks:
+    for block in blocks:
         values, places = block.values, block.mgr_locs
         if type(values) is np.ndarray and (feature_type := TYPE_OF_KIND.get(values.dtype.kind)):
             values = readable(values)
@@ -43,6 +51,22 @@ def read_pandas(frame: Any) -> Contents:
             except ColumnError as error:
                 raise error.naming(place, names) from None
     return Contents(columns, shape, names, tuple(types))
+
+
+def _stack_numbers(manager: Any) -> tuple[NDArray[np.float64], tuple[str, ...]] | None:
+    """A few rows of plain numbers as one matrix, with its types. A file's frame has a block a column."""
+    arrays = [block.values for block in manager.blocks]
+    if set(map(type, arrays)) != {np.ndarray}:
+        return None
+    types = [_PLAIN_TYPES.get(array.dtype) for array in arrays]
+    if None in types:
+        return None
+    block_of = manager.blknos
+    first_rows = np.fromiter(accumulate(map(len, arrays), initial=0), np.intp)
+    matrix = np.concatenate(arrays, dtype=np.float64).take(first_rows[block_of] + manager.blklocs, axis=0)
+    if "int" in types and (np.abs(matrix) >= 2**53).any():
+        return None  # such an integer may be an id that is matched with categories, so must not be rounded
+    return matrix.T, itemgetter(*block_of.tolist())(types)
 
 
 def _names(labels: pd.Index) -> tuple[str, ...]:

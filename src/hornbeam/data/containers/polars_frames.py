@@ -47,7 +47,7 @@ def _read_column(series: pl.Series) -> Typed:
 
 def _read_text(series: pl.Series) -> CategoryColumn:
     if len(series) <= FEW_ROWS:
-        return read_strings(series.to_list())[0]  # type: ignore[return-value]
+        return read_strings(series.to_list())
     distinct = series.unique().drop_nulls().cast(pl.String)
     return CategoryColumn(_codes(series.cast(pl.Enum(distinct))), np.array(distinct.to_list(), object))
 
