@@ -1,0 +1,211 @@
+"""What XGBoost's layout has no place for, kept as one JSON string among the model's attributes.
+
+XGBoost carries attributes along while it trains on, slices or renames a model. So each fact here is
+applied only where the file proper still agrees with it.
+"""
+
+import base64
+import json
+import re
+import zlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import XGBoostError
+from hornbeam.model.files import fields
+from hornbeam.model.files.cats import can_list, checked_levels
+from hornbeam.model.files.settings import same_in_float32
+from hornbeam.model.model import Forest, Linear, Model
+from hornbeam.model.schema import ABSENT_IS_ZERO, Levels
+from hornbeam.model.tree import BEYOND, LEAF, Tree
+from hornbeam.params import explicit
+
+ATTRIBUTE = "hornbeam"
+VERSION = 1
+
+_ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")
+_REFUSED_IN_NAMES = re.compile("[][<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
+_LEVEL_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "O": str}
+
+
+def stand_in_names(names: tuple[str, ...]) -> list[str]:
+    """The names, with any that XGBoost would refuse or garble replaced by a distinct look-alike."""
+    if not _REFUSED_IN_NAMES.search("".join(names)):
+        return list(names)
+    taken, stand_ins = set(names), []
+    for column, name in enumerate(names):
+        stand_in = _REFUSED_IN_NAMES.sub("_", name)
+        while stand_in != name and stand_in in taken:
+            stand_in += f"_{column}"
+        taken.add(stand_in)
+        stand_ins.append(stand_in)
+    return stand_ins
+
+
+def write_private(model: Model, file_names: list[str], finer_nodes: dict[int, NDArray[np.int64]]) -> str:
+    schema, learner = model.schema, model.learner
+    record: dict[str, Any] = {
+        "version": VERSION,
+        "shape": [int(schema.n_features), model.n_outputs],
+        "params": {name: value for name, value in model.params.items() if name not in _ABOUT_THE_MACHINE},
+        "base_score": model.base_score.tolist(),
+        "float64_output": bool(model.float64_output),
+        "missing": float(schema.missing),
+        "extras": model.extras,
+        "names": {
+            stand_in: name
+            for name, stand_in in zip(schema.names or (), file_names, strict=True)
+            if name != stand_in
+        },
+        "levels": [
+            {
+                "column": int(column),
+                "type": levels.values.dtype.kind,
+                "values": levels.values.tolist(),
+                "coded": bool(levels.coded),
+                "open_ended": bool(levels.open_ended),
+            }
+            for column, levels in sorted(schema.levels.items())
+            if isinstance(learner, Linear) or not can_list(levels)
+        ],
+    }
+    if schema.zero_rules is not None:
+        record["zero_rules"] = _pack_rules(schema.zero_rules)
+    if isinstance(learner, Forest):
+        record["thresholds"] = [
+            {
+                "tree": tree,
+                "check": _fingerprint(learner.trees[tree]),
+                "nodes": nodes.tolist(),
+                "values": learner.trees[tree].nodes["threshold"][nodes].tolist(),
+            }
+            for tree, nodes in finer_nodes.items()
+        ]
+    else:
+        record["bias"] = learner.bias.tolist()
+    text = json.dumps(record, separators=(",", ":"), sort_keys=True)
+    # XGBoost garbles a backslash before "u" when it saves JSON, so the text must hold no backslash.
+    return text.replace("%", "%25").replace("\\", "%5C")
+
+
+class Private:
+    """The record in a file, or an empty one if there is none or it describes a model of another shape."""
+
+    def __init__(self, text: str | None, n_features: int, n_outputs: int) -> None:
+        self.n_features = n_features
+        self.record: dict[str, Any] = {}
+        if text is None:
+            return
+        try:
+            record = json.loads(text.replace("%5C", "\\").replace("%25", "%"))
+        except (ValueError, RecursionError):
+            raise XGBoostError(f"the attribute `{ATTRIBUTE}` is damaged") from None
+        if fields.field(record, "version", int) > VERSION:
+            raise XGBoostError("a newer release of Hornbeam wrote it; upgrade to read it")
+        if record.get("shape") == [n_features, n_outputs]:
+            self.record = record
+
+    def params(self) -> dict[str, Any]:
+        return explicit(fields.field(self.record, "params", dict, {}))
+
+    def extras(self) -> dict[str, Any]:
+        return fields.field(self.record, "extras", dict, {})
+
+    def missing(self) -> float:
+        return fields.field(self.record, "missing", float, np.nan)
+
+    def bias(self) -> NDArray[np.float32] | None:
+        return fields.floats(self.record, "bias") if "bias" in self.record else None
+
+    def intercept(self, stated: NDArray[np.float64]) -> tuple[NDArray[np.float64], bool]:
+        """The base score in full, and whether predictions need float64."""
+        exact = fields.doubles(self.record, "base_score") if self.record else stated
+        if np.isfinite(exact).all() and same_in_float32(exact.tolist(), stated.tolist()):
+            return exact, fields.field(self.record, "float64_output", bool, False)
+        return stated, False
+
+    def names(self, stated: list[str]) -> list[str]:
+        originals = fields.field(self.record, "names", dict, {})
+        return [fields.field(originals, name, str, name) for name in stated] if originals else stated
+
+    def levels(self) -> dict[int, Levels]:
+        found = {}
+        for entry in fields.field(self.record, "levels", list, []):
+            column, items = fields.field(entry, "column", int), fields.field(entry, "values", list)
+            kind = _LEVEL_TYPES.get(fields.field(entry, "type", str))
+            if (
+                not 0 <= column < self.n_features
+                or kind is None
+                or any(type(item) is not kind for item in items)
+            ):
+                raise XGBoostError(f"the attribute `{ATTRIBUTE}` has damaged categories for feature {column}")
+            values = (
+                fields.integers(entry, "values")
+                if kind is int
+                else np.array(items, object if kind is str else kind)
+            )
+            flags = (fields.field(entry, flag, bool) for flag in ("coded", "open_ended"))
+            found[column] = checked_levels(values, column, *flags)
+        return found
+
+    def zero_rules(self) -> NDArray[np.uint8] | None:
+        if "zero_rules" not in self.record:
+            return None
+        rules = _unpack_rules(self.record["zero_rules"], self.n_features)
+        if rules is None or (rules > ABSENT_IS_ZERO).any():
+            raise XGBoostError(f"the attribute `{ATTRIBUTE}` has damaged `zero_rules`")
+        return rules
+
+    def with_exact_thresholds(self, trees: list[Tree]) -> list[Tree]:
+        """A tree is known by its fingerprint, since slicing moves it and refreshing makes it another."""
+        entries = fields.field(self.record, "thresholds", list, [])
+        if not entries:
+            return trees
+        checks = dict(enumerate(map(_fingerprint, trees)))
+        by_place = {fields.field(entry, "tree", int): entry for entry in entries}
+        by_check = {fields.field(entry, "check", int): entry for entry in entries}
+        if any(checks.get(tree) != entry["check"] for tree, entry in by_place.items()):
+            by_place = {tree: by_check[check] for tree, check in checks.items() if check in by_check}
+        return [_refined(tree, by_place[at], at) if at in by_place else tree for at, tree in enumerate(trees)]
+
+
+def _rounded(thresholds: NDArray[np.float64]) -> NDArray[np.float32]:
+    return thresholds.clip(-BEYOND, BEYOND).astype("<f4") + np.float32(0)  # -0 becomes 0
+
+
+def _fingerprint(tree: Tree) -> int:
+    splits = tree.nodes[(tree.nodes["left"] != LEAF) & (tree.nodes["categorical"] == 0)]
+    parts = splits["feature"].astype("<i4"), _rounded(splits["threshold"]), tree.values.astype("<f4")
+    return zlib.crc32(b"".join(part.tobytes() for part in parts))
+
+
+def _refined(tree: Tree, entry: dict[str, Any], place: int) -> Tree:
+    ids, exact, nodes = fields.integers(entry, "nodes"), fields.doubles(entry, "values"), tree.nodes.copy()
+    in_range = ((ids >= 0) & (ids < len(nodes))).all()
+    if not in_range or not np.array_equal(_rounded(exact), _rounded(nodes["threshold"][ids])):
+        raise XGBoostError(f"the attribute `{ATTRIBUTE}` has damaged thresholds for tree {place}")
+    nodes["threshold"][ids] = exact
+    return replace(tree, nodes=nodes)
+
+
+def _pack_rules(rules: NDArray[np.uint8]) -> int | str:
+    """The one rule that all features share, or else two bits a feature in base64.
+
+    Not compressed, as zlib's builds give different bytes and a model's file must not depend on the machine.
+    """
+    if len(rules) and (rules == rules[0]).all():
+        return int(rules[0])
+    return base64.b64encode(np.packbits(np.stack((rules >> 1, rules & 1), axis=1)).tobytes()).decode()
+
+
+def _unpack_rules(packed: Any, n_features: int) -> NDArray[np.uint8] | None:
+    if isinstance(packed, int):
+        return np.full(n_features, packed, np.uint8) if 0 <= packed <= ABSENT_IS_ZERO else None
+    try:
+        bits = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8))[: 2 * n_features]
+    except (TypeError, ValueError):
+        return None
+    return (bits[::2] << 1 | bits[1::2]).astype(np.uint8) if len(bits) == 2 * n_features else None
