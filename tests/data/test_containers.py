@@ -245,6 +245,7 @@ def test_damaged_sparse_indices_are_refused(kind, part, value):
         (pd.DataFrame({"price": [1.0, 2.0, "n/a"]}), "'price' mixes text.*row 2 holds 'n/a'"),
         (pd.DataFrame({"when": [dt.date(2020, 1, 1), 3]}), "'when' mixes dates"),
         (pd.DataFrame({"tags": [[1], [2]]}), "'tags' holds a list"),
+        (pd.DataFrame({"tags": ["a", [2]]}), "'tags' holds a list in row 1"),
         (pl.DataFrame({"tags": [[1], [2]]}), "'tags' has type List"),
         (pa.table({"tags": [[1], [2]]}), "'tags' has type list"),
         (pd.DataFrame({"z": [1j]}), "'z' holds complex"),

@@ -4,9 +4,11 @@ import datetime as dt
 import enum
 import math
 import numbers
+from collections import defaultdict
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import numpy as np
 from hornbeam.data.columns import CategoryColumn, ColumnError, Typed, seconds
 from hornbeam.errors import XGBoostError
 
+_GLANCE = 16
 _EPOCH = dt.datetime(1970, 1, 1)
 # Recognised by name, so that pandas need not be imported.
 _KIND_BY_NAME = {
@@ -27,14 +30,11 @@ _KIND_BY_NAME = {
 
 
 def read_objects(items: list[Any]) -> Typed:
-    classes = set(map(type, items))
-    kinds = set(map(_kind, classes))
+    if str in map(type, items[:_GLANCE]):
+        return _read_text(items), "c"  # saves a pass over the commonest kind of column
+    kinds = set(map(_kind, set(map(type, items))))
     if "other" in kinds:
-        row = next(row for row, item in enumerate(items) if _kind(type(item)) == "other")
-        raise UnreadableValue(
-            f"holds a {type(items[row]).__name__} in row {row}, but each argument must be a string, "
-            "a number or a date. Convert the column, or drop it."
-        )
+        _refuse_unreadable(items)
     if "text" in kinds or all(map(_is_null, items)):
         return _read_text(items), "c"
     if "time" in kinds:
@@ -105,16 +105,35 @@ def _refuse_mixture(items: list[Any], kind: str, described: str) -> None:
         )
 
 
+def _refuse_unreadable(items: list[Any]) -> None:
+    for row, item in enumerate(items):
+        if _kind(type(item)) == "other":
+            raise UnreadableValue(
+                f"holds a {type(item).__name__} in row {row}, but each argument must be a string, "
+                "a number or a date. Convert the column, or drop it."
+            )
+
+
 def _read_text(items: list[Any]) -> CategoryColumn:
-    code_of = dict.fromkeys(items, -1)
+    first_seen: dict[Any, int] = defaultdict(count().__next__)
+    try:
+        codes = np.fromiter(map(first_seen.__getitem__, items), np.int32, len(items))
+    except TypeError:  # something unhashable
+        _refuse_unreadable(items)
+        _refuse_mixture(items, "text", "text")
+        raise
     values: list[str] = []
-    for item in code_of:
-        if _kind(type(item)) == "text":
-            code_of[item] = len(values)
+    renumbered = []
+    for item in first_seen:
+        kind = _kind(type(item))
+        renumbered.append(len(values) if kind == "text" else -1)
+        if kind == "text":
             values.append(item if type(item) is str else _text(item))
-        elif not _is_null(item):
+        elif kind == "other" or not _is_null(item):
+            _refuse_unreadable(items)
             _refuse_mixture(items, "text", "text")
-    codes = np.fromiter(map(code_of.__getitem__, items), np.int32, len(items))
+    if len(values) < len(first_seen):
+        codes = np.array(renumbered, np.int32).take(codes)
     return CategoryColumn(codes, np.array(values, object))
 
 
