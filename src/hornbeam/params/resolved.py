@@ -34,6 +34,8 @@ class Params(Declared):
         values["tree_method"] = growers[0] if growers else values["tree_method"].replace("auto", "hist")
         values["updater"] = values["updater"] or _UPDATER_OF[values["tree_method"]]
         values["boost_from_average"] &= values["base_score"] is None
+        for name in ("monotone_constraints", "interaction_constraints"):
+            values[name] = values[name] or None
         vars(self).update(values, given=given)
         _check_together(self)
 

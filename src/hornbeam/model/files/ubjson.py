@@ -4,14 +4,16 @@ Typed arrays are NumPy arrays. No length in a file is believed until that many b
 """
 
 import struct
-from itertools import chain, pairwise, repeat
+from collections.abc import Iterable
+from io import BytesIO
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from hornbeam.errors import XGBoostError
 from hornbeam.model.files.limits import MAX_NESTING
-from hornbeam.model.files.records import Ragged, Records, offsets
+from hornbeam.model.files.records import Ragged, Records
 
 _FORMATS = {b"i": ">b", b"U": ">B", b"I": ">h", b"l": ">i", b"L": ">q", b"d": ">f", b"D": ">d"}
 _NUMBERS = {marker: struct.Struct(code) for marker, code in _FORMATS.items()}
@@ -21,8 +23,10 @@ _CONSTANTS = {b"T": True, b"F": False, b"Z": None}
 _SMALL_OBJECT_BYTES = 256
 
 
-def encode(document: dict[str, Any]) -> bytes:
-    return b"".join(_pieces(document))
+def encode(value: Any) -> bytes:
+    pieces: list[bytes] = []
+    _write(value, pieces)
+    return b"".join(pieces)
 
 
 def _length(count: int) -> bytes:
@@ -34,35 +38,46 @@ def _text(text: str) -> bytes:
     return _length(len(raw)) + raw
 
 
-def _pieces(value: Any) -> list[Any]:
-    """The value's bytes, unjoined so that large arrays are copied only once."""
-    if isinstance(value, str):
-        return [b"S" + _text(value)]
-    if isinstance(value, int):
-        size = value.bit_length()
-        marker = b"i" if size < 8 else b"I" if size < 16 else b"l" if size < 32 else b"L"
-        return [marker + _NUMBERS[marker].pack(value)]
+def _number(value: int | float) -> bytes:
     if isinstance(value, float):
-        return [b"d" + _NUMBERS[b"d"].pack(value)]
-    if isinstance(value, np.ndarray):
+        return b"d" + _NUMBERS[b"d"].pack(value)
+    size = value.bit_length()
+    marker = b"i" if size < 8 else b"I" if size < 16 else b"l" if size < 32 else b"L"
+    return marker + _NUMBERS[marker].pack(value)
+
+
+def _write(value: Any, pieces: list[bytes]) -> None:
+    if isinstance(value, str):
+        pieces.append(b"S" + _text(value))
+    elif isinstance(value, int | float):
+        pieces.append(_number(value))
+    elif isinstance(value, np.ndarray):
         big = value.astype(value.dtype.newbyteorder(">"))
-        return [b"[$" + _MARKERS[big.dtype] + b"#" + _length(len(big)), big.tobytes()]
-    if isinstance(value, list):
-        return [b"[#" + _length(len(value)), *_each(value)]
-    if isinstance(value, Records):
-        return [b"[#" + _length(value.count), *_record_pieces(value)]
-    return [b"{", *chain.from_iterable((_text(key), *_pieces(item)) for key, item in value.items()), b"}"]
+        pieces += [b"[$" + _MARKERS[big.dtype] + b"#" + _length(len(big)), big.tobytes()]
+    elif isinstance(value, list):
+        pieces += [b"[#" + _length(len(value)), *_each(value)]
+    elif isinstance(value, Records):
+        pieces.append(b"[#" + _length(value.count))
+        pieces += _record_pieces(value)
+    else:
+        pieces.append(b"{")
+        for key, item in value.items():
+            pieces.append(_text(key))
+            _write(item, pieces)
+        pieces.append(b"}")
 
 
 def _each(items: list[Any]) -> list[bytes]:
     """One piece an item. An object that recurs, as `tree_param` does, is encoded once."""
+    if all(isinstance(item, int | float) for item in items):
+        return list(map(_number, items))
     distinct = {id(item): item for item in items}
-    encoded = {key: b"".join(_pieces(item)) for key, item in distinct.items()}
+    encoded = {key: encode(item) for key, item in distinct.items()}
     return [encoded[id(item)] for item in items]
 
 
-def _record_pieces(records: Records) -> list[Any]:
-    slots: list[Any] = [repeat(b"{")]
+def _record_pieces(records: Records) -> Iterable[bytes]:
+    slots: list[Iterable[bytes]] = [repeat(b"{")]
     for key, column in records.columns.items():
         if isinstance(column, Ragged):
             big = column.values.astype(column.values.dtype.newbyteorder(">"))
@@ -71,11 +86,11 @@ def _record_pieces(records: Records) -> list[Any]:
             heads = {length: head + _length(length) for length in set(lengths)}
             slots.append(map(heads.__getitem__, lengths))
             if len(big):
-                raw, bounds = big.tobytes(), (offsets(column.lengths) * big.itemsize).tolist()
-                slots.append([raw[start:stop] for start, stop in pairwise(bounds)])
+                slots.append(map(BytesIO(big.data).read, (column.lengths * big.itemsize).tolist()))
         else:
             slots += [repeat(_text(key)), _each(column)]
-    return list(chain.from_iterable(zip(*slots, repeat(b"}", records.count), strict=False)))
+    # Joined an object at a time, so that the small pieces are made and freed while they are in cache.
+    return map(b"".join, zip(*slots, repeat(b"}", records.count), strict=False))
 
 
 def decode(raw: bytes) -> Any:

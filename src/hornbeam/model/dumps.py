@@ -1,0 +1,110 @@
+"""A model as text, JSON or dot, in XGBoost's forms. Dumps are for reading; they cannot be loaded."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+
+from hornbeam.errors import XGBoostError
+from hornbeam.model.dot import Style, digraph
+from hornbeam.model.feature_map import FeatureMap, FilePath
+from hornbeam.model.model import Linear, Model
+from hornbeam.model.outline import Leaf, Split, outline
+
+Nodes = list[Leaf | Split]
+
+
+def dump(model: Model, fmap: FilePath = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
+    """One string a tree. `dot` may be followed by a colon and XGBoost's JSON object of Graphviz options."""
+    kind, _, options = dump_format.partition(":")
+    if kind not in ("text", "json", "dot"):
+        raise XGBoostError(f"`dump_format` must be text, json or dot; got {dump_format!r}.")
+    if isinstance(model.learner, Linear):
+        return [_linear(model.learner, kind)]
+    write: Callable[[Nodes], str]
+    if kind == "dot":
+        write = partial(digraph, label=partial(_dot_label, with_stats=with_stats), style=_style(options))
+    else:
+        write = partial(_text if kind == "text" else _json, with_stats=with_stats)
+    features = FeatureMap(model.schema, fmap)
+    return [write(outline(tree, features)) for tree in model.learner.trees]
+
+
+def _question(node: Leaf | Split) -> str:
+    if isinstance(node, Leaf):
+        numbers = [f"{value:.9g}" for value in node.values]
+        shown = numbers if len(numbers) <= 3 else [*numbers[:2], "...", numbers[-1]]
+        return f"leaf={shown[0]}" if len(shown) == 1 else f"leaf=[{', '.join(shown)}]"
+    name = node.name.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
+    if node.codes is not None:
+        return f"{name}:{{{','.join(map(str, node.codes))}}}"
+    return name if node.is_indicator else f"{name}<{node.threshold_text}"
+
+
+def _stats(node: Leaf | Split, template: str) -> str:
+    gain = template.format("gain", f"{node.gain:.9g}") if isinstance(node, Split) else ""
+    return gain + template.format("cover", f"{node.cover:.9g}")
+
+
+def _text(nodes: Nodes, with_stats: bool) -> str:
+    lines = []
+    for node in nodes:
+        line = _question(node)
+        if isinstance(node, Split):
+            line = f"[{line}] yes={node.yes},no={node.no}" + f",missing={node.missing}" * (
+                not node.is_indicator
+            )
+        lines.append("\t" * node.depth + f"{node.id}:{line}{_stats(node, ',{}={}') if with_stats else ''}\n")
+    return "".join(lines)
+
+
+def _json(nodes: Nodes, with_stats: bool) -> str:
+    pieces = []
+    for node, next_depth in zip(nodes, [node.depth for node in nodes[1:]] + [0], strict=True):
+        stats = " " + _stats(node, ', "{}": {}') if with_stats else ""
+        pieces.append("  " * (node.depth + 1) + f'{{ "nodeid": {node.id}, ')
+        if isinstance(node, Split):
+            pieces.append(_json_split(node) + (stats or " ") + ', "children": [\n')
+            continue
+        numbers = ", ".join(f"{value:.9g}" for value in node.values)
+        pieces.append('"leaf": ' + (numbers if len(node.values) == 1 else f"[{numbers}]") + stats + " }")
+        pieces += ["\n" + "  " * depth + "]}" for depth in range(node.depth, next_depth, -1)]
+        pieces.append(", \n" if next_depth else "")
+    return "".join(pieces)
+
+
+def _json_split(split: Split) -> str:
+    head = f'"depth": {split.depth}, "split": {json.dumps(split.name, ensure_ascii=False)}'
+    ways = f'"yes": {split.yes}, "no": {split.no}'
+    if split.is_indicator:
+        return f"{head}, {ways}"
+    condition = split.threshold_text if split.codes is None else split.codes
+    return f'{head}, "split_condition": {condition}, {ways}, "missing": {split.missing}'
+
+
+def _dot_label(node: Leaf | Split, with_stats: bool) -> str:
+    return _question(node) + (_stats(node, "\n{}={}") if with_stats else "")
+
+
+def _style(options: str) -> Style:
+    try:
+        given = json.loads(options) if options else {}
+        looks = (
+            dict(given.get(key, {})) for key in ("graph_attrs", "condition_node_params", "leaf_node_params")
+        )
+        return Style(next(looks), next(looks), next(looks), **given.get("edge", {}))
+    except (ValueError, TypeError, AttributeError):
+        raise XGBoostError(f"`dump_format` has bad Graphviz options: {options!r}.") from None
+
+
+def _linear(linear: Linear, kind: str) -> str:
+    bias, weights = (
+        [f"{value:g}" for value in each.ravel().tolist()] for each in (linear.bias, linear.coefficients)
+    )
+    if kind == "text":
+        return "\n".join(["bias:", *bias, "weight:", *weights, ""])
+    if kind == "dot":
+        raise XGBoostError("A gblinear model has no trees to draw; dump it as text or json.")
+    listed = ",\n      ".join
+    return (
+        f'  {{ "bias": [\n      {listed(bias)}\n    ],\n    "weight": [\n      {listed(weights)}\n    ]\n  }}'
+    )

@@ -1,0 +1,108 @@
+"""A tree's nodes as people read them: the one description behind dumps, tables and pictures."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.errors import XGBoostError
+from hornbeam.model.feature_map import FeatureMap
+from hornbeam.model.model import Forest, Model
+from hornbeam.model.tree import LEAF, Tree, float32_boundary
+
+
+@dataclass(slots=True)
+class Leaf:
+    id: int
+    depth: int
+    cover: float
+    values: list[float]
+
+
+@dataclass(slots=True)
+class Split:
+    """Asks whether the value is below `threshold`, is among `codes`, or else (an indicator) is set."""
+
+    id: int
+    depth: int
+    cover: float
+    gain: float
+    name: str
+    left: int
+    right: int
+    yes: int
+    missing: int
+    threshold: float | None = None
+    threshold_text: str = ""
+    codes: list[int] | None = None  # as a model file stores them
+    categories: list[Any] | None = None  # the values that the codes stand for
+
+    @property
+    def no(self) -> int:
+        return self.right if self.yes == self.left else self.left
+
+    @property
+    def is_indicator(self) -> bool:
+        return self.threshold is None and self.codes is None
+
+
+def forest_of(model: Model, purpose: str) -> Forest:
+    if not isinstance(model.learner, Forest):
+        raise XGBoostError(f"{purpose} needs a model made of trees, and this one's booster is gblinear.")
+    return model.learner
+
+
+def outline(tree: Tree, features: FeatureMap) -> list[Leaf | Split]:
+    """Depth first, left before right. Nodes that were pruned away are left out."""
+    nodes, values = tree.nodes, tree.values.tolist()
+    rounded = nodes["threshold"].astype(np.float32)
+    is_fine = float32_boundary(rounded) != nodes["threshold"]
+    thresholds = np.where(is_fine, nodes["threshold"], rounded + np.float32(0)).tolist()
+    gains, covers = (np.nan_to_num(nodes[key]).tolist() for key in ("gain", "cover"))
+    links = nodes[["left", "right", "feature", "default_left", "categorical"]].tolist()
+    described: list[Leaf | Split] = []
+    waiting = [(0, 0)]
+    while waiting:
+        at, depth = waiting.pop()
+        left, right, feature, default_left, categorical = links[at]
+        if left == LEAF:
+            described.append(Leaf(at, depth, covers[at], values[at]))
+            continue
+        missing = left if default_left else right
+        split = Split(at, depth, covers[at], gains[at], features.name(feature), left, right, left, missing)
+        if categorical:
+            _ask_about_categories(split, tree, feature, features)
+        else:
+            _ask_about_number(split, thresholds[at], bool(is_fine[at]), feature, features)
+        described.append(split)
+        waiting += [(right, depth + 1), (left, depth + 1)]
+    return described
+
+
+def _ask_about_categories(split: Split, tree: Tree, feature: int, features: FeatureMap) -> None:
+    levels, positions = features.schema.levels[feature], tree.right_levels(split.id)
+    split.yes = split.right
+    if levels.open_ended and len(levels.values) in positions:  # codes without a name go right: list the left
+        split.yes, positions = split.left, np.setdiff1d(np.arange(len(levels.values)), positions)
+    positions = positions[positions < len(levels.values)]
+    split.categories = levels.values[positions].tolist()
+    split.codes = split.categories if levels.coded else positions.tolist()
+
+
+def _ask_about_number(
+    split: Split, threshold: float, is_fine: bool, feature: int, features: FeatureMap
+) -> None:
+    kind = features.kind(feature)
+    if kind == "i":
+        # An indicator shows two ways, "set" and "not set or missing", so it serves only where that is true.
+        # In a feature map, "not set" means absent rather than zero.
+        if_zero, if_one = (split.left if value < threshold else split.right for value in (0, 1))
+        if if_one != split.missing and (if_zero == split.missing or feature in features.mapped):
+            split.yes = if_one
+            return
+    split.threshold = threshold
+    if kind in ("i", "int") and abs(threshold) < 2**63:
+        split.threshold_text = str(math.ceil(threshold))
+    else:
+        split.threshold_text = repr(threshold) if is_fine else f"{threshold:.9g}"

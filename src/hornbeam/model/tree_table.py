@@ -1,0 +1,85 @@
+"""A forest's nodes as tables."""
+
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hornbeam.errors import XGBoostError
+from hornbeam.model.feature_map import FeatureMap, FilePath
+from hornbeam.model.model import Model
+from hornbeam.model.outline import Leaf, Split, forest_of, outline
+from hornbeam.model.tree import BEYOND
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COLUMNS = {
+    **dict.fromkeys(("Tree", "Target", "Node"), "Int64"),
+    **dict.fromkeys(("ID", "Feature"), "string"),
+    "Split": "Float64",
+    **dict.fromkeys(("Yes", "No", "Missing"), "string"),
+    **dict.fromkeys(("Gain", "Cover"), "Float64"),
+    **dict.fromkeys(("Category", "CategoryName"), "object"),
+}
+
+
+def trees_to_dataframe(model: Model, fmap: FilePath = "") -> "pd.DataFrame":
+    """A row a node, or a row an output for a vector leaf. A leaf's value is in `Gain`.
+
+    `Category` lists the codes that take the `Yes` branch, and `CategoryName` what they stand for.
+    """
+    import pandas as pd
+
+    forest, features = forest_of(model, "trees_to_dataframe"), FeatureMap(model.schema, fmap)
+    rows: list[tuple[Any, ...]] = []
+    for at, (tree, output) in enumerate(zip(forest.trees, forest.outputs, strict=True)):
+        target = output if tree.values.shape[1] == 1 else None
+        for node in sorted(outline(tree, features), key=attrgetter("id")):
+            place = (node.id, f"{at}-{node.id}")
+            if isinstance(node, Leaf):
+                rows += [
+                    (at, own, *place, "Leaf", None, None, None, None, value, node.cover, None, None)
+                    for own, value in enumerate(node.values, start=output)
+                ]
+            else:
+                ways = (f"{at}-{child}" for child in (node.yes, node.no, node.missing))
+                facts = (node.gain, node.cover, node.codes, node.categories)
+                rows.append((at, target, *place, node.name, node.threshold, *ways, *facts))
+    return pd.DataFrame(
+        {
+            name: pd.Series([row[at] for row in rows], dtype=dtype)
+            for at, (name, dtype) in enumerate(_COLUMNS.items())
+        }
+    )
+
+
+def split_value_histogram(
+    model: Model, feature: str, fmap: FilePath = "", bins: int | None = None, as_pandas: bool = True
+) -> Any:
+    """How often a feature is split where: each occupied bin's upper edge (`SplitValue`) and `Count`.
+
+    Splits that only tell present values from missing ones have no place on that scale and are left out.
+    """
+    forest, features = forest_of(model, "get_split_value_histogram"), FeatureMap(model.schema, fmap)
+    column = next((at for at in range(model.schema.n_features) if features.name(at) == feature), None)
+    if column is None:
+        raise XGBoostError(f"The model has no feature named {feature!r}.")
+    if column in model.schema.levels:
+        raise XGBoostError(f"{feature!r} is categorical, so its splits have no values to count.")
+    thresholds = [
+        float(node.threshold_text)
+        for tree in forest.trees
+        if (tree.nodes["feature"] == column).any()
+        for node in outline(tree, features)
+        if isinstance(node, Split) and node.name == feature and node.threshold is not None
+        if abs(node.threshold) < BEYOND
+    ]
+    distinct = len(set(thresholds))
+    counts, edges = np.histogram(thresholds, max(1, distinct if bins is None else min(bins, distinct)))
+    table = np.column_stack((edges[1:], counts))[counts > 0]
+    if not as_pandas:
+        return table
+    import pandas as pd
+
+    return pd.DataFrame(table, columns=["SplitValue", "Count"])
