@@ -1,0 +1,50 @@
+"""Saving the model as it trains."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+from hornbeam.callback.base import EvalsLog, TrainingCallback, count
+
+
+class TrainingCheckPoint(TrainingCallback):
+    """Write `{name}_{round}.ubj` (or `.pkl`) after rounds `interval`, `2 * interval`, ..., counted from 0."""
+
+    default_format = "ubj"
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        name: str = "model",
+        as_pickle: bool = False,
+        interval: int = 100,
+    ) -> None:
+        self.directory = Path(directory)
+        self.name = name
+        self.as_pickle = as_pickle
+        self.interval = count("interval", interval, 1)
+        self._earlier_rounds = 0
+
+    def before_training(self, model: Any) -> Any:
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self._earlier_rounds = model.num_boosted_rounds()
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+        if epoch and epoch % self.interval == 0:
+            stem = f"{self.name}_{self._earlier_rounds + epoch}"
+            if self.as_pickle:
+                write_atomically(self.directory / f"{stem}.pkl", pickle.dumps(model))
+            else:
+                model.save_model(self.directory / f"{stem}.{self.default_format}")
+        return False
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,164 @@
+"""Callbacks that end training."""
+
+import math
+import time
+from numbers import Real
+from typing import Any
+
+from hornbeam.callback.base import EvalsLog, TrainingCallback, count
+from hornbeam.callback.direction import larger_is_better
+from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Linear
+
+NO_EVALUATION_DATA = (
+    "Must have at least 1 validation dataset for early stopping: pass `evals` to `train`, or give an "
+    "estimator `eval_set` or `validation_fraction`."
+)
+
+
+def latest_score(evals_log: EvalsLog, data: str | None, metric: str | None) -> tuple[str, str, float]:
+    """The watched data set, metric and score. Unless named, they are the last of each."""
+    if not evals_log:
+        raise XGBoostError(NO_EVALUATION_DATA)
+    data = data or next(reversed(evals_log))
+    if data not in evals_log:
+        raise XGBoostError(f"No dataset named: {data}. Set `data_name` to one of {list(evals_log)}.")
+    metrics = evals_log[data]
+    metric = metric or next(reversed(metrics))
+    if metric not in metrics:
+        raise XGBoostError(f"No metric named: {metric}. Set `metric_name` to one of {list(metrics)}.")
+    score = metrics[metric][-1]
+    if isinstance(score, tuple):
+        score = score[0]
+    if math.isnan(score):
+        raise _undefined(data, metric, score)
+    return data, metric, float(score)
+
+
+def _undefined(data: str, metric: str, score: float) -> XGBoostError:
+    return XGBoostError(
+        f"Cannot stop on `{metric}`, which is undefined ({score}) on `{data}`. AUC, for one, needs every "
+        "class to be present. Use another metric or other evaluation data."
+    )
+
+
+class EarlyStopping(TrainingCallback):
+    """Stop after `rounds` rounds that fail to beat the best score by more than `min_delta`.
+
+    Sets the model's `best_iteration` and `best_score`. The later rounds stay in the model unless `save_best`.
+    """
+
+    def __init__(
+        self,
+        rounds: int,
+        metric_name: str | None = None,
+        data_name: str | None = None,
+        maximize: bool | None = None,
+        save_best: bool = False,
+        min_delta: float = 0.0,
+    ) -> None:
+        if not min_delta >= 0:
+            raise XGBoostError(f"`min_delta` must be greater or equal to 0, not {min_delta!r}.")
+        self.rounds = count("rounds", rounds, 0)
+        self.metric_name = metric_name
+        self.data = data_name
+        self.maximize = maximize
+        self.save_best = save_best
+        self.min_delta = min_delta
+        self._forget()
+
+    def _forget(self) -> None:
+        self.stopping_history: EvalsLog = {}
+        self.best_scores: EvalsLog = {}
+        self.current_rounds = 0  # since the last improvement
+        self._sign = 1.0  # turns a score into a loss
+        self._best: tuple[int, float] | None = None
+        self._best_linear_model: Any = None
+
+    def before_training(self, model: Any) -> Any:
+        if self.save_best and hasattr(model, "cvfolds"):
+            raise XGBoostError("`save_best` does not apply to `cv`; ask it to `return_models` instead.")
+        self._forget()
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+        data, metric, score = latest_score(evals_log, self.data, self.metric_name)
+        if self._best is None:
+            maximize = larger_is_better(metric) if self.maximize is None else self.maximize
+            self._sign = -1.0 if maximize else 1.0
+            self.stopping_history, self.best_scores = {data: {metric: []}}, {data: {metric: []}}
+        logged = evals_log[data][metric][-1]
+        self.stopping_history[data][metric].append(logged)
+        if self._best is not None and not self._sign * (self._best[1] - score) > self.min_delta:
+            self.current_rounds += 1
+            return self.current_rounds >= self.rounds
+        self.best_scores[data][metric].append(logged)
+        self.current_rounds = 0
+        self._best = (model.num_boosted_rounds() - 1, score)
+        self.mark_best(model)
+        # A linear model overwrites its weights, so it cannot be cut back afterwards.
+        if self.save_best and isinstance(model.model.learner, Linear):
+            self._best_linear_model = model.copy()
+        return False
+
+    def mark_best(self, model: Any) -> None:
+        """Write the best round so far on the model, which forgets it whenever it gains a round."""
+        if self._best is not None:
+            model.set_attr(best_iteration=str(self._best[0]), best_score=str(self._best[1]))
+
+    def after_training(self, model: Any) -> Any:
+        if self._best is None:
+            return model
+        best_round, best_score = self._best
+        if self._sign * best_score == math.inf:
+            raise _undefined(*latest_score(self.best_scores, None, None))
+        if self._best_linear_model is not None:
+            model, self._best_linear_model = self._best_linear_model, None
+        elif self.save_best:
+            model = model[: best_round + 1]
+        self.mark_best(model)
+        return model
+
+
+class LossThreshold(TrainingCallback):
+    """Stop once the loss falls below `threshold`, or a score such as AUC rises above it.
+
+    It watches the last metric of the last evaluation set, unless others are named.
+    """
+
+    def __init__(
+        self,
+        threshold: float,
+        *,
+        metric_name: str | None = None,
+        data_name: str | None = None,
+        maximize: bool | None = None,
+    ) -> None:
+        if not isinstance(threshold, Real) or math.isnan(threshold):
+            raise XGBoostError(f"`threshold` must be a number, not {threshold!r}.")
+        self.threshold = float(threshold)
+        self.metric_name = metric_name
+        self.data_name = data_name
+        self.maximize = maximize
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+        _, metric, score = latest_score(evals_log, self.data_name, self.metric_name)
+        maximize = larger_is_better(metric) if self.maximize is None else self.maximize
+        return score > self.threshold if maximize else score < self.threshold
+
+
+class TimeBudget(TrainingCallback):
+    """Stop after the first round that ends `seconds` or more after training began."""
+
+    def __init__(self, seconds: float) -> None:
+        if not isinstance(seconds, Real) or not float(seconds) > 0:
+            raise XGBoostError(f"`time_budget` must be a positive number of seconds, not {seconds!r}.")
+        self.seconds = float(seconds)
+        self._deadline = math.inf
+
+    def before_training(self, model: Any) -> Any:
+        self._deadline = time.monotonic() + self.seconds
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+        return time.monotonic() >= self._deadline

@@ -1,0 +1,20 @@
+"""Estimators with scikit-learn's interface."""
+
+from hornbeam.sklearn.classifier import XGBClassifier
+from hornbeam.sklearn.model import XGBModel
+from hornbeam.sklearn.parameters import DEFAULT_N_ESTIMATORS
+from hornbeam.sklearn.random_forest import XGBRFClassifier, XGBRFRegressor
+from hornbeam.sklearn.ranker import XGBRanker
+from hornbeam.sklearn.regressor import XGBRegressor
+from hornbeam.training import train  # `fit` looks it up here, where MLflow's autolog replaces it
+
+__all__ = [
+    "DEFAULT_N_ESTIMATORS",
+    "XGBClassifier",
+    "XGBModel",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
+    "XGBRegressor",
+    "train",
+]

@@ -1,0 +1,87 @@
+"""Objectives and metrics written as `f(y_true, y_pred)`, put in the form that `train` takes."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.core import DMatrix
+from hornbeam.errors import XGBoostError
+
+Function = Callable[..., Any]
+
+
+def split_metrics(eval_metric: Any) -> tuple[list[Any] | None, list[Function]]:
+    """The built-in metrics' names, and the functions."""
+    given = list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric]
+    names = [metric for metric in given if metric is not None and not callable(metric)]
+    return names or None, [metric for metric in given if callable(metric)]
+
+
+def name_of(function: Function) -> str:
+    while isinstance(function, partial) and not hasattr(function, "__name__"):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def on_rows(function: Function) -> Callable[[NDArray[Any], DMatrix], Any]:
+    """Call `function` with a matrix's labels, the predictions, and its weights if it has any."""
+    weighs = _takes_weights(function)
+
+    def call(predictions: NDArray[Any], matrix: DMatrix) -> Any:
+        weights = matrix.get_weight()
+        if not len(weights):
+            return function(_labels(matrix), predictions)
+        if not weighs:
+            raise XGBoostError(
+                f"The rows are weighted, so `{name_of(function)}` must take a `sample_weight` argument."
+            )
+        return function(_labels(matrix), predictions, sample_weight=weights)
+
+    return call
+
+
+def on_queries(function: Function) -> Callable[[NDArray[Any], DMatrix], float]:
+    """Average `function` over the queries, by size and weight. As in XGBoost, a one-row query scores 1."""
+    # These two want one row of scores for each query.
+    shape = (1, -1) if name_of(function) in ("dcg_score", "ndcg_score") else (-1,)
+
+    def call(predictions: NDArray[Any], matrix: DMatrix) -> float:
+        labels, weights = _labels(matrix), matrix.get_weight()
+        starts = matrix.get_uint_info("group_ptr")
+        scores = [
+            function(labels[start:end].reshape(shape), predictions[start:end].reshape(shape))
+            if end - start > 1
+            else 1.0
+            for start, end in pairwise(starts)
+        ]
+        return float(np.average(scores, weights=np.diff(starts) * (weights if len(weights) else 1.0)))
+
+    return call
+
+
+def as_custom_metric(functions: list[Function], adapt: Callable[[Function], Function]) -> Function | None:
+    named = [(name_of(function), adapt(function)) for function in functions]
+
+    def custom_metric(predictions: NDArray[Any], matrix: DMatrix) -> list[tuple[str, float]]:
+        return [(name, float(score(predictions, matrix))) for name, score in named]
+
+    return custom_metric if functions else None
+
+
+def _labels(matrix: DMatrix) -> NDArray[np.float64]:
+    """At full precision, and a copy, in case the function writes to it."""
+    labels = np.array(matrix.info.label)
+    return labels[:, 0] if labels.shape[1] == 1 else labels
+
+
+def _takes_weights(function: Function) -> bool:
+    try:
+        arguments = inspect.signature(function).parameters
+    except ValueError:  # compiled functions may not tell
+        return True
+    return "sample_weight" in arguments or any(each.kind is each.VAR_KEYWORD for each in arguments.values())

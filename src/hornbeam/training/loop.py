@@ -1,0 +1,101 @@
+"""The boosting loop that `train` and `cv` share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from hornbeam.callback import (
+    CallbackContainer,
+    EarlyStopping,
+    EvalsLog,
+    EvaluationMonitor,
+    TimeBudget,
+    TrainingCallback,
+)
+from hornbeam.callback.base import count
+from hornbeam.config import get_config
+from hornbeam.params import explicit
+from hornbeam.training.progress import Progress
+
+Parameters = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
+
+
+class _Default(int):
+    """Tells the default number of rounds from the same number given by the caller."""
+
+
+DEFAULT_ROUNDS = _Default(10)
+
+
+def read_parameters(params: Parameters, num_boost_round: int) -> tuple[dict[str, Any], int]:
+    """The booster's parameters by canonical name, and the number of rounds, which `n_estimators` may give."""
+    pairs = list(params.items() if isinstance(params, Mapping) else params or ())
+    n_rounds = count("num_boost_round", num_boost_round, 0)
+    n_estimators = dict(pairs).get("n_estimators")
+    if n_estimators is not None and isinstance(num_boost_round, _Default):
+        n_rounds = count("n_estimators", n_estimators, 0)
+    return explicit([pair for pair in pairs if pair[0] != "n_estimators"]), n_rounds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    model: Any
+    history: EvalsLog
+    stopped: bool  # by a callback
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loop:
+    """The arguments of `train` and `cv` that steer the rounds."""
+
+    n_rounds: int
+    obj: Callable[..., Any] | None
+    custom_metric: Callable[..., Any] | None
+    callbacks: Sequence[TrainingCallback] | None
+    early_stopping_rounds: int | None
+    maximize: bool | None
+    time_budget: float | None
+    verbose_eval: bool | int | None
+    verbosity: int | None
+    is_cv: bool = False
+    show_stdv: bool = False
+
+    def run(self, model: Any, dtrain: Any = None, evals: Sequence[tuple[Any, str]] = ()) -> Outcome:
+        container = CallbackContainer(self._callbacks(), self.custom_metric, self.obj is not None, self.is_cv)
+        progress = Progress(self.n_rounds, self._wants_bar(container, scored=bool(evals) or self.is_cv))
+        stopped = False
+        try:
+            model = container.before_training(model)
+            with model.working(), closing(progress):
+                for epoch in range(self.n_rounds):
+                    if stopped := container.before_iteration(model, epoch, dtrain, evals):
+                        break
+                    model.update(dtrain, epoch, self.obj)
+                    if stopped := container.after_iteration(model, epoch, dtrain, evals):
+                        break
+                    progress.advance(epoch + 1, container.history)
+            model = container.after_training(model)
+        except KeyboardInterrupt as interrupt:
+            interrupt.booster = model.reset()  # type: ignore[attr-defined]
+            raise
+        return Outcome(model=model, history=container.history, stopped=stopped)
+
+    def _callbacks(self) -> list[TrainingCallback]:
+        if isinstance(self.callbacks, TrainingCallback):
+            raise TypeError("`callbacks` must be a list; put the callback in brackets.")
+        callbacks = list(self.callbacks or ())
+        if self.verbose_eval:
+            callbacks.append(EvaluationMonitor(period=int(self.verbose_eval), show_stdv=self.show_stdv))
+        if self.early_stopping_rounds:
+            rounds = count("early_stopping_rounds", self.early_stopping_rounds, 0)
+            callbacks.append(EarlyStopping(rounds, maximize=self.maximize))
+        if self.time_budget is not None:
+            callbacks.append(TimeBudget(self.time_budget))
+        return callbacks
+
+    def _wants_bar(self, container: CallbackContainer, scored: bool) -> bool:
+        verbosity = get_config()["verbosity"] if self.verbosity is None else self.verbosity
+        silenced = verbosity == 0 or self.verbose_eval == 0
+        prints = scored and any(isinstance(each, EvaluationMonitor) for each in container.callbacks)
+        return not (silenced or prints)
