@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from hornbeam.errors import XGBoostError
 from hornbeam.model.constraints import interaction_groups, monotone_signs
 from hornbeam.model.files import fields, settings
@@ -63,12 +65,15 @@ def save_config(model: Model | None, params: Params) -> str:
         booster["gbtree_train_param"]["updater_seq"] = params.updater
         trees = model.learner.trees if model and isinstance(model.learner, Forest) else []
         booster["gbtree_model_param"]["num_trees"] = str(len(trees))
-    learner = sections("generic_param", "learner_train_param") | {
+    learner: dict[str, Any] = sections("generic_param", "learner_train_param") | {
         "gradient_booster": booster,
         "learner_model_param": settings.write_model_param(model, params),
         "metrics": [{"name": name} for name in params.eval_metric],
         "objective": settings.write_objective(params, model.extras if model else {}),
     }
+    # Our draws have no state, but XGBoost loads no configuration without its generator's: a fresh one.
+    state: Any = np.random.RandomState(params.seed % 2**32).get_state()
+    learner["generic_param"]["rng_state"] = " ".join(map(str, [*state[1].tolist(), state[2]]))
     document = {"learner": learner, "version": settings.VERSION, _OURS: params.given}
     return json.dumps(document, sort_keys=True, separators=(",", ":"), default=lambda array: array.tolist())
 
@@ -80,6 +85,7 @@ def _texts(model: Model | None, params: Params) -> dict[str, str]:
         signs = monotone_signs(params, model.schema).tolist() if isinstance(signs, dict) else signs
         groups = list(map(list, interaction_groups(params, model.schema)))
     values |= {
+        "sparse_threshold": repr(params.sparse_threshold),  # the one real that XGBoost holds as float64
         "tree_method": params.given.get("tree_method", "auto"),
         "monotone_constraints": signs if isinstance(signs, dict) else f"({','.join(map(str, signs))})",
         "interaction_constraints": str(groups or ""),

@@ -1,0 +1,73 @@
+"""Feature importance as bars."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hornbeam.model.feature_map import FilePath
+from hornbeam.model.importance import importance
+from hornbeam.plotting.canvas import LITERAL, model_of, new_axes, number, row_labels, set_grid, width_beside
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_BARS = 300
+
+
+def plot_importance(
+    booster: Any,
+    ax: "Axes | None" = None,
+    height: float = 0.2,
+    xlim: tuple[float, float] | None = None,
+    ylim: tuple[float, float] | None = None,
+    title: str | None = "Feature importance",
+    xlabel: str | None = "Importance score",
+    ylabel: str | None = "Features",
+    fmap: FilePath = "",
+    importance_type: str = "weight",
+    max_num_features: int | None = None,
+    grid: bool = True,
+    show_values: bool = True,
+    values_format: str = "{v}",
+    **kwargs: Any,
+) -> "Axes":
+    """Bars for an estimator, a Booster or a dict of scores, with the largest on top.
+
+    The figure grows with the bars, of which there are at most 300 unless `max_num_features` allows more.
+    A linear model with several outputs shows the sum of each feature's absolute coefficients.
+    Other keywords go to `Axes.barh`.
+    """
+    scores = booster if isinstance(booster, Mapping) else importance(model_of(booster), importance_type, fmap)
+    if not scores:
+        raise ValueError("There is no importance to plot: the model has no splits.")
+    for name, limits in (("xlim", xlim), ("ylim", ylim)):
+        if limits is not None and np.shape(limits) != (2,):
+            raise ValueError(f"`{name}` must be a pair of numbers; got {limits!r}.")
+    if max_num_features is not None and max_num_features < 1:
+        raise ValueError(f"`max_num_features` must be 1 or more; got {max_num_features}.")
+    sizes = {
+        str(name): float(np.abs(score).sum()) if np.ndim(score) else score for name, score in scores.items()
+    }
+    shown = sorted(sizes, key=lambda name: abs(sizes[name]))[-(max_num_features or _MOST_BARS) :]
+    labels, values = row_labels(shown), [sizes[name] for name in shown]
+    if ylabel and max_num_features is None and len(shown) < len(sizes):
+        ylabel = f"{ylabel} (top {len(shown)} of {len(sizes):,})"
+
+    ax = ax or new_axes(width_beside(labels), max(3, 1.2 + 0.2 * len(shown)))
+    bars = ax.barh(range(len(shown)), values, **{"align": "center", "height": height, **kwargs})
+    if show_values:
+        texts = [
+            number(value) if values_format == "{v}" else values_format.format(v=value) for value in values
+        ]
+        ax.bar_label(bars, texts, padding=3, **LITERAL)
+    ax.set_yticks(range(len(shown)), labels, **LITERAL)
+    low, high = min(0, *values), max(0, *values)
+    room = 0.16 * (high - low) or 1
+    ax.set_xlim(xlim or (low - room * (low < 0), high + room))
+    ax.set_ylim(ylim or (-1, len(shown)))
+    for text, place in ((title, ax.set_title), (xlabel, ax.set_xlabel), (ylabel, ax.set_ylabel)):
+        if text is not None:
+            place(text, **LITERAL)
+    set_grid(ax, grid)
+    return ax

@@ -1,0 +1,107 @@
+"""One tree as a graph."""
+
+import textwrap
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+from hornbeam.errors import XGBoostError
+from hornbeam.model.dot import Style, digraph
+from hornbeam.model.feature_map import FeatureMap, FilePath
+from hornbeam.model.outline import Leaf, Split, forest_of, outline
+from hornbeam.model.tree import BEYOND
+from hornbeam.plotting.canvas import model_of, new_axes, number, require, shortened
+
+if TYPE_CHECKING:
+    import graphviz
+    from matplotlib.axes import Axes
+
+_MOST_ITEMS = 12
+_LINE_LENGTH = 28
+_LONGEST_SIDE = 60  # inches; a bigger tree is scaled down to this
+_GRAPHVIZ_DPI = 96
+
+
+def to_graphviz(
+    booster: Any,
+    fmap: FilePath = "",
+    num_trees: int | None = None,
+    rankdir: str | None = None,
+    yes_color: str | None = None,
+    no_color: str | None = None,
+    condition_node_params: dict[str, Any] | None = None,
+    leaf_node_params: dict[str, Any] | None = None,
+    with_stats: bool = False,
+    tree_idx: int = 0,
+    **kwargs: Any,
+) -> "graphviz.Source":
+    """Tree `tree_idx` (once called `num_trees`) of an estimator or a Booster, with categories by name.
+
+    As in XGBoost, `yes_color` marks the branch that missing values take. Other keywords are Graphviz's
+    graph attributes, such as `size="8,8"`.
+    """
+    model = model_of(booster)
+    trees = forest_of(model, "Drawing a tree").trees
+    if num_trees is not None and tree_idx not in (0, num_trees):
+        raise XGBoostError(
+            "`num_trees` and `tree_idx` both choose the tree, and disagree. Give only `tree_idx`."
+        )
+    index = tree_idx if num_trees is None else num_trees
+    if not -len(trees) <= index < len(trees):
+        raise IndexError(f"`tree_idx` is {index}, but the model has {len(trees)} trees.")
+    style = Style(
+        kwargs | ({"rankdir": rankdir} if rankdir else {}),
+        condition_node_params or {"shape": "box", "style": "rounded"},
+        leaf_node_params or {"shape": "box", "style": "filled", "fillcolor": "#EEEEEE"},
+        yes_color or Style.yes_color,
+        no_color or Style.no_color,
+    )
+    nodes = outline(trees[index], FeatureMap(model.schema, fmap))
+    return require("graphviz").Source(digraph(nodes, lambda node: _label(node, with_stats), style))
+
+
+def plot_tree(
+    booster: Any,
+    fmap: FilePath = "",
+    num_trees: int | None = None,
+    rankdir: str | None = None,
+    ax: "Axes | None" = None,
+    with_stats: bool = False,
+    tree_idx: int = 0,
+    **kwargs: Any,
+) -> "Axes":
+    """`to_graphviz`'s graph as an image, in a figure as large as its text needs. Runs Graphviz's `dot`."""
+    kwargs.setdefault("size", f"{_LONGEST_SIDE},{_LONGEST_SIDE}")
+    graph = to_graphviz(booster, fmap, num_trees, rankdir, with_stats=with_stats, tree_idx=tree_idx, **kwargs)
+    image = require("matplotlib.image").imread(BytesIO(graph.pipe(format="png")))
+    ax = ax or new_axes(max(2, image.shape[1] / _GRAPHVIZ_DPI), max(1, image.shape[0] / _GRAPHVIZ_DPI))
+    ax.imshow(image)
+    ax.set_axis_off()
+    return ax
+
+
+def _label(node: Leaf | Split, with_stats: bool) -> str:
+    lines = textwrap.wrap(_question(node), _LINE_LENGTH, break_on_hyphens=False)
+    if with_stats:
+        lines += [f"gain={number(node.gain)}"] if isinstance(node, Split) else []
+        lines += [f"cover={number(node.cover)}"]
+    return "\n".join(lines)
+
+
+def _question(node: Leaf | Split) -> str:
+    if isinstance(node, Leaf):
+        values = _listed([number(value) for value in node.values])
+        return f"leaf={values}" if len(node.values) == 1 else f"leaf=[{values}]"
+    if node.categories is not None:
+        if not node.categories and node.missing == node.yes:
+            return f"{node.name} is missing"
+        return f"{node.name} in {{{_listed([shortened(str(category)) for category in node.categories])}}}"
+    if node.threshold is None:
+        return node.name
+    if abs(node.threshold) >= BEYOND:
+        return f"{node.name} is {'present' if node.threshold > 0 else 'missing'}"
+    return f"{node.name} < {node.threshold_text}"
+
+
+def _listed(items: list[str]) -> str:
+    rest = [f"… {len(items) - _MOST_ITEMS} more"] if len(items) > _MOST_ITEMS else []
+    return ", ".join(items[:_MOST_ITEMS] + rest)
