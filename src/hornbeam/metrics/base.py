@@ -1,0 +1,79 @@
+"""A `Metric` is a way to score an objective's output. Bound to rows, it scores their margins."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.errors import XGBoostError
+from hornbeam.objectives import Objective, labels
+from hornbeam.objectives.links import Link, Outputs
+from hornbeam.objectives.rows import TILE, count_tasks, rows_of
+from hornbeam.params import Params
+from hornbeam.runtime.arrays import Array, F64x2
+from hornbeam.runtime.intrinsics import call_kernel, copy, imin
+from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.threads import Team
+
+Scorer = Callable[[Array], float]  # of (outputs, rows) margins, which it leaves as they are
+
+
+class Metric:
+    maximised = False
+    suffix = ""  # a pattern for what may follow the name
+    usage = ""  # the same in words
+
+    def __init__(self, name: str, params: Params, objective: Objective) -> None:
+        self.name, self.params, self.objective = name, params, objective
+        self.user = f"The metric {name}"
+        self.link = objective.metric_link
+        number = name.removesuffix("-").partition("@")[2]
+        self.argument = float(number) if number else None
+
+    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+        raise NotImplementedError
+
+    def single_labels(self, info: RowInfo, n_rows: int, domain: labels.Domain, peers: Peers) -> Array:
+        """The (rows, 1) labels of a metric that scores one output."""
+        label = labels.checked_labels(info, n_rows, self.user, domain, peers, single=True)
+        self.require_outputs(self.objective.n_outputs(1), 1)
+        return label
+
+    def require_outputs(self, n_outputs: int, wanted: int) -> None:
+        if n_outputs != wanted:
+            advice = " Use mlogloss, merror or auc." if self.params.num_class > 1 else ""
+            raise XGBoostError(
+                f"{self.user} scores {wanted} output(s) a row here, but the objective "
+                f"{self.objective.name} gives {n_outputs}.{advice}"
+            )
+
+
+class _AllOutputs(Outputs):
+    link: int
+    out: F64x2
+
+
+@kernel
+def _all_outputs(job: _AllOutputs, task: int, thread: int) -> None:
+    first, end = rows_of(job, task)
+    for start in range(first, end, TILE):
+        call_kernel(job.link, job, start, thread)
+        count = imin(TILE, end - start)
+        for output in range(len(job.out)):
+            copy(job.out[output][start:], job.tiles[thread][output][:count])
+
+
+def outputs_of(link: Link, margins: Array, team: Team) -> Array:
+    """For metrics that need all the scores at once."""
+    if link.fill is None:
+        return margins
+    job = _AllOutputs(link=link.fill.address, out=np.empty_like(margins), margins=margins)
+    job.n_tasks, job.tiles = count_tasks(margins.size, team), np.empty((team.size, len(margins), TILE))
+    team.run(_all_outputs, job, job.n_tasks)
+    return job.out
+
+
+def ranking_scores(link: Link, margins: Array, team: Team) -> Array:
+    """Scores that order the rows as the outputs do. Margins stay apart where probabilities round together."""
+    return margins if link.keeps_order else outputs_of(link, margins, team)

@@ -1,0 +1,32 @@
+"""The losses that training minimises."""
+
+from hornbeam.errors import XGBoostError
+from hornbeam.objectives import classification, regression
+from hornbeam.objectives.base import Loss, Objective
+from hornbeam.params import Params
+
+__all__ = ["OBJECTIVES", "Loss", "Objective", "make_objective"]
+
+_KINDS: tuple[type[Objective], ...] = (
+    regression.SquaredError,
+    regression.Poisson,
+    regression.Gamma,
+    regression.Tweedie,
+    classification.LogisticRegression,
+    classification.BinaryLogistic,
+    classification.LogitRaw,
+    classification.Hinge,
+    classification.SoftProb,
+    classification.SoftMax,
+)
+OBJECTIVES = {kind.name: kind for kind in _KINDS}
+
+
+def make_objective(params: Params) -> Objective:
+    if params.objective not in OBJECTIVES:
+        import difflib
+
+        nearest = difflib.get_close_matches(params.objective.lower(), OBJECTIVES, n=1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(OBJECTIVES)}."
+        raise XGBoostError(f"Unknown `objective` {params.objective!r}. {advice}")
+    return OBJECTIVES[params.objective](params)

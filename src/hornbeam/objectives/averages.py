@@ -1,0 +1,85 @@
+"""The row loop for weighted means of the outputs, which metrics and robust losses take every round."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hornbeam.objectives import statistics
+from hornbeam.objectives.links import Link, Outputs
+from hornbeam.objectives.rows import TILE, labels_of, rows_of, weighted, weights_of
+from hornbeam.runtime.arrays import Array, F64x2, I64x3
+from hornbeam.runtime.intrinsics import call_kernel, imin, local_f64
+from hornbeam.runtime.kernel import Kernel, inline, kernel
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.sums import TALLY, add_terms, total
+from hornbeam.runtime.threads import Team
+
+
+class Terms(Outputs):
+    link: int  # the address of the link's kernel, or 0 for the identity
+    n_columns: int  # terms a row
+    tallies: I64x3  # (threads, 1 or n_columns, TALLY)
+
+
+Term = Callable[[Terms, F64x2, int, int, int, float], float]
+
+
+def average_kernel(term: Term) -> Kernel:
+    """Wraps `term(job, outputs, column, at, row, label)`, whose prediction is `outputs[column][at]`."""
+    inline(term)
+
+    @kernel
+    def average(job: Terms, task: int, thread: int) -> None:
+        first, end = rows_of(job, task)
+        scratch, terms, tallies = local_f64(TILE), local_f64(TILE), job.tallies[thread]
+        for start in range(first, end, TILE):
+            count, weights = imin(TILE, end - start), weights_of(job, start)
+            outputs, offset = job.margins, start
+            if job.link:
+                call_kernel(job.link, job, start, thread)
+                outputs, offset = job.tiles[thread], 0
+            for column in range(job.n_columns):
+                labels = labels_of(job, column, start, count, scratch)
+                for i in range(count):
+                    terms[i] = weighted(
+                        term(job, outputs, column, offset + i, start + i, labels[i]), weights[i]
+                    )
+                add_terms(tallies[imin(column, len(tallies) - 1)], terms[:count])
+
+    return average
+
+
+class Average:
+    """The weighted mean of a term over the rows of all workers: one for all columns, or one for each."""
+
+    def __init__(
+        self,
+        terms: Kernel,
+        link: Link,
+        label: Array,
+        weight: Array | None,
+        shape: tuple[int, int, int],
+        team: Team,
+        peers: Peers,
+    ) -> None:
+        """`shape` counts the outputs, the terms of a row, and the means."""
+        n_outputs, n_columns, n_means = shape
+        self.terms, self.team, self.peers = terms, team, peers
+        self.job = job = Terms(n_columns=n_columns)
+        job.hold(label, weight, n_outputs, team)
+        n_threads = team.size if job.n_tasks > 1 else 1
+        job.tallies = np.zeros((n_threads, n_means, TALLY), np.int64)
+        if link.fill:
+            job.link, job.tiles = link.fill.address, np.empty((n_threads, n_outputs, TILE))
+        self.mass = (
+            float(statistics.total_weight(len(label), weight, peers)) * (n_columns // n_means) or np.nan
+        )
+
+    def __call__(self, margins: Array) -> list[float]:
+        job = self.job
+        job.point_at(margins)
+        tallies = job.tallies
+        tallies.fill(0)
+        self.team.run(self.terms, job, job.n_tasks)
+        merged = self.peers.add(tallies[0] if len(tallies) == 1 else np.add.reduce(tallies))
+        return [float(total(tally)) / self.mass for tally in merged]

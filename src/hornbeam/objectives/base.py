@@ -1,0 +1,133 @@
+"""An `Objective` is what a model knows of its loss. Bound to training rows, it is a `Loss`."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.errors import XGBoostError
+from hornbeam.objectives import labels, links, statistics
+from hornbeam.objectives.rows import Gradients
+from hornbeam.params import Params
+from hornbeam.runtime.arrays import Array
+from hornbeam.runtime.kernel import Kernel
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.threads import Team
+
+
+class Loss:
+    """By default a loss is a sum over rows, with one `derivatives` kernel, and starts from the mean label."""
+
+    derivatives: Kernel
+    domain = labels.FINITE
+    scales_positives = False  # whether `scale_pos_weight` applies
+    job_type = Gradients
+
+    def __init__(self, objective: "Objective", info: RowInfo, n_rows: int, team: Team, peers: Peers) -> None:
+        self.objective, self.params, self.team, self.peers = objective, objective.params, team, peers
+        self.user = f"The objective {objective.name}"
+        self.label, self.weight = self.read_labels(info, n_rows), self.read_weights(info, n_rows)
+        self.n_outputs = objective.n_outputs(self.label.shape[1])
+        self.job: Any = self.job_type(
+            positive_weight=self.params.scale_pos_weight if self.scales_positives else 1.0
+        )
+        self.job.hold(self.label, self.weight, self.n_outputs, team)
+        self.state: dict[str, Any] = {}  # JSON values that a resumed fit needs back
+        self.prepare(info)
+
+    def read_labels(self, info: RowInfo, n_rows: int) -> Array:
+        return labels.checked_labels(info, n_rows, self.user, self.domain, self.peers)
+
+    def read_weights(self, info: RowInfo, n_rows: int) -> Array | None:
+        return labels.row_weights(info, n_rows)
+
+    def prepare(self, info: RowInfo) -> None:
+        """Sets the fields of `job` that are this loss's own."""
+
+    def resume(self, state: dict[str, Any]) -> None:
+        """Takes up the `state` of an earlier fit."""
+
+    def gradients(self, margins: Array, out: Array, round_index: int) -> None:
+        """From float64 (outputs, rows) to float32 (outputs, 2 * rows), gradient and hessian in turn."""
+        job = self.job
+        job.point_at(margins)
+        job.write_to(out)
+        self.compute(round_index)
+
+    def compute(self, round_index: int) -> None:
+        self.team.run(self.derivatives, self.job, self.job.n_tasks)
+
+    def intercept(self) -> Array:
+        """The `base_score` to start from, one an output."""
+        return self.newton_intercept() if self.job.positive_weight != 1 else self.mean_labels()
+
+    def mean_labels(self) -> Array:
+        return np.array([statistics.mean(column, self.weight, self.peers) for column in self.label.T])
+
+    def newton_intercept(self) -> Array:
+        """The outputs after one unpenalised Newton step from a margin of zero."""
+        margins = np.zeros(self.job.expected)
+        out = np.empty((self.n_outputs, 2 * len(self.label)), np.float32)
+        self.gradients(margins, out, 0)
+        sums = [[float(statistics.exact_sum(row[part::2], self.peers)) for part in (0, 1)] for row in out]
+        steps = np.array([-grad / hess if hess > 0 else 0.0 for grad, hess in sums])
+        return self.objective.link.to_score(steps)
+
+
+class Objective:
+    name: str
+    default_metric: str
+    loss: type[Loss]
+    link: links.Link = links.IDENTITY
+    constant_hessian = False
+    multi_target = True  # whether each column of labels gets an output
+    predicts_label = False  # whether outputs are in the labels' units
+
+    def __init__(self, params: Params) -> None:
+        self.params = params
+
+    @cached_property
+    def metric_link(self) -> links.Link:
+        """What metrics see of the margins."""
+        return self.link
+
+    def n_outputs(self, n_label_columns: int) -> int:
+        if self.params.num_class > 1:
+            raise XGBoostError(
+                f"`num_class`={self.params.num_class} does not work with the objective {self.name}. "
+                "Remove it, or use multi:softprob."
+            )
+        if not self.multi_target:
+            labels.require_single(n_label_columns, f"The objective {self.name}")
+        return n_label_columns
+
+    def to_margin(self, base_score: Array) -> Array:
+        return self.link.to_margin(np.array(base_score, np.float64))
+
+    def transform(self, margins: Array) -> Array:
+        """Predictions from (rows, outputs) margins, which it may overwrite."""
+        return self.link.outputs(margins)
+
+    def needs_float64_output(self, info: RowInfo, peers: Peers) -> bool:
+        """Whether float32 is too coarse, or too narrow, for the differences between these labels."""
+        if not self.predicts_label:
+            return False
+        n_rows = 0 if info.label is None else len(info.label)
+        label = labels.checked_labels(info, n_rows, f"The objective {self.name}", labels.FINITE, peers)
+        weight = labels.row_weights(info, n_rows)
+        for column in label.T:
+            least, low, high, most = statistics.quantiles(column, weight, (0, 0.25, 0.75, 1), peers).tolist()
+            spread, size = (high - low) or (most - least), max(abs(least), abs(most))
+            # Float32 has 24 bits, and at least 12 should be left for the signal.
+            if 0 < spread < max(abs(low), abs(high)) * 2.0**-12 or size > 1e38 or 0 < size < 1e-30:
+                return True
+        return False
+
+    def bind(
+        self, info: RowInfo, n_rows: int, team: Team, peers: Peers, state: dict[str, Any] | None = None
+    ) -> Loss:
+        loss = self.loss(self, info, n_rows, team, peers)
+        if state:
+            loss.resume(state)
+        return loss

@@ -1,0 +1,85 @@
+"""Checks of labels. Every worker raises the same error, so that none is left waiting for the others."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.errors import XGBoostError
+from hornbeam.runtime.arrays import Array
+from hornbeam.runtime.peers import Peers
+
+
+class Domain(NamedTuple):
+    words: str  # completes "needs labels that are ..."
+    holds: Callable[[Array], Array]
+
+
+FINITE = Domain("finite", np.isfinite)
+PROBABILITY = Domain("from 0 to 1", lambda y: (y >= 0) & (y <= 1))
+ZERO_OR_ONE = Domain("0 or 1", lambda y: (y == 0) | (y == 1))
+NON_NEGATIVE = Domain("0 or more", lambda y: (y >= 0) & (y < np.inf))
+POSITIVE = Domain("above 0", lambda y: (y > 0) & (y < np.inf))
+ABOVE_MINUS_ONE = Domain("above -1", lambda y: (y > -1) & (y < np.inf))
+
+
+def whole_below(limit: int, reason: str) -> Domain:
+    return Domain(
+        f"whole numbers from 0 to {limit - 1} ({reason})", lambda y: (y >= 0) & (y < limit) & (y == y.round())
+    )
+
+
+def classes(count: int) -> Domain:
+    return whole_below(count, f"`num_class` is {count}")
+
+
+def agree(fault: str | None, peers: Peers) -> None:
+    """Raises the first worker's fault, if any has one."""
+    for message in peers.gather(fault):
+        if message:
+            raise XGBoostError(message)
+
+
+def require(good: Array, values: Array, demand: str, peers: Peers) -> None:
+    """Names the first row, of the whole data, that is not good."""
+    first_row, fault = peers.before(len(good)), None
+    if not good.all():
+        cell = np.unravel_index(good.argmin(), good.shape)
+        fault = f"{demand}, but row {first_row + cell[0]} has {values[cell].tolist()}."
+    agree(fault, peers)
+
+
+def checked_labels(
+    info: RowInfo, n_rows: int, user: str, domain: Domain, peers: Peers, single: bool = False
+) -> Array:
+    """The (rows, columns) labels. A worker with no rows need not have any."""
+    label, fault = info.label, None
+    if n_rows and label is None:
+        fault = f"{user} needs labels. Give the data a `label`."
+    elif n_rows and label is not None and len(label) != n_rows:
+        fault = f"There are {len(label)} labels for {n_rows} rows."
+    agree(fault, peers)
+    widths = set(peers.gather(label.shape[1] if n_rows and label is not None else 0)) - {0} or {1}
+    if len(widths) > 1:
+        raise XGBoostError(
+            f"The parts of the data differ in their number of label columns: {sorted(widths)}."
+        )
+    width = widths.pop()
+    if single:
+        require_single(width, user)
+    label = np.ascontiguousarray(label if n_rows else np.empty((0, width)), np.float64)
+    require(domain.holds(label), label, f"{user} needs labels that are {domain.words}", peers)
+    return label
+
+
+def require_single(width: int, user: str) -> None:
+    if width > 1:
+        raise XGBoostError(f"{user} takes one column of labels, not {width}.")
+
+
+def row_weights(info: RowInfo, n_rows: int) -> Array | None:
+    weight = info.row_weight() if n_rows else None
+    if weight is not None and weight.shape != (n_rows,):
+        raise XGBoostError(f"There are {len(weight)} weights for {n_rows} rows.")
+    return None if weight is None else np.ascontiguousarray(weight, np.float64)

@@ -1,0 +1,205 @@
+"""Links: from a model's margins to what it predicts, and from `base_score` back to a margin."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hornbeam.errors import XGBoostError
+from hornbeam.objectives.rows import TILE, Rows
+from hornbeam.runtime.arrays import Array, F64x2, F64x3
+from hornbeam.runtime.intrinsics import copy, fmax, fmin, imin, local_f64
+from hornbeam.runtime.kernel import Kernel, inline, kernel
+from hornbeam.runtime.maths import exp, exp_of, log, log_of, sigmoid
+
+EPS = float(np.float32(1e-6))  # XGBoost's, which is part of what its model files mean
+
+
+class Outputs(Rows):
+    """A link's kernel, `fill(job, start, thread)`, writes the outputs of a tile of rows to `tiles[thread]`."""
+
+    tiles: F64x3  # (threads, outputs, TILE)
+
+
+@inline
+def tile_length(job: Outputs, start: int) -> int:
+    return imin(TILE, len(job.margins[0]) - start)
+
+
+def _each(function: Callable[[float], float]) -> Kernel:
+    @kernel
+    def fill(job: Outputs, start: int, thread: int) -> None:
+        for output in range(len(job.margins)):
+            margins, tile = job.margins[output][start:], job.tiles[thread][output]
+            for i in range(tile_length(job, start)):
+                tile[i] = function(margins[i])
+
+    return fill
+
+
+class Link:
+    """The identity, and what other links override."""
+
+    fill: Kernel | None = None  # for metrics, whose bits must not depend on the platform
+    keeps_order = True  # outputs rank rows just as margins do
+
+    def outputs(self, margins: Array) -> Array:
+        """For prediction. Takes (rows, outputs), which it may overwrite."""
+        return margins
+
+    def to_margin(self, base_score: Array) -> Array:
+        return base_score
+
+    def to_score(self, margins: Array) -> Array:
+        """The `base_score` for one margin an output."""
+        return margins
+
+
+class Logit(Link):
+    fill = _each(sigmoid)
+
+    def outputs(self, margins: Array) -> Array:
+        if margins.size == 1:
+            margins[0, 0] = 1.0 / (1.0 + np.exp(min(-margins.item(), 708.0)))
+            return margins
+        np.negative(margins, margins)
+        np.exp(np.minimum(margins, 708.0, out=margins), margins)
+        margins += 1.0
+        return np.reciprocal(margins, margins)
+
+    def to_margin(self, base_score: Array) -> Array:
+        if not ((base_score >= 0) & (base_score <= 1)).all():
+            raise XGBoostError(f"`base_score` is a probability here, from 0 to 1; got {base_score.tolist()}.")
+        probability = np.clip(base_score, EPS, 1 - EPS)
+        return log_of(probability / (1 - probability))
+
+    def to_score(self, margins: Array) -> Array:
+        return 1.0 / (1.0 + exp_of(-margins))
+
+
+class Log(Link):
+    fill = _each(exp)
+
+    def outputs(self, margins: Array) -> Array:
+        return np.exp(np.minimum(margins, 708.0, out=margins), margins)
+
+    def to_margin(self, base_score: Array) -> Array:
+        if not (base_score > 0).all():
+            raise XGBoostError(f"`base_score` must be above 0 with a log link; got {base_score.tolist()}.")
+        return log_of(base_score)
+
+    def to_score(self, margins: Array) -> Array:
+        return exp_of(margins)
+
+
+@inline
+def _step(margin: float) -> float:
+    return 1.0 if margin > 0.0 else 0.0
+
+
+class Step(Link):
+    fill = _each(_step)
+    keeps_order = False
+
+    def outputs(self, margins: Array) -> Array:
+        return np.greater(margins, 0.0, out=margins)
+
+    def to_score(self, margins: Array) -> Array:
+        return self.outputs(margins)
+
+
+@inline
+def softmax(margins: F64x2, start: int, count: int, tile: F64x2) -> None:
+    """Class by class, so that the loops run along rows and vectorise."""
+    top, total = local_f64(TILE), local_f64(TILE)
+    for i in range(count):
+        top[i], total[i] = margins[0][start + i], 0.0
+    for output in range(1, len(margins)):
+        for i in range(count):
+            top[i] = fmax(top[i], margins[output][start + i])
+    for output in range(len(margins)):
+        for i in range(count):
+            power = exp(margins[output][start + i] - top[i])
+            tile[output][i] = power
+            total[i] += power
+    for i in range(count):
+        total[i] = 1.0 / total[i]
+    for output in range(len(margins)):
+        for i in range(count):
+            tile[output][i] *= total[i]
+
+
+@kernel
+def _fill_softmax(job: Outputs, start: int, thread: int) -> None:
+    softmax(job.margins, start, tile_length(job, start), job.tiles[thread])
+
+
+class Softmax(Link):
+    fill = _fill_softmax
+    keeps_order = False
+
+    def outputs(self, margins: Array) -> Array:
+        # NumPy reduces slowly along a short axis, so blocks that fit the cache are turned over first.
+        step = 2**15 // margins.shape[1] + 1
+        for start in range(0, len(margins), step):
+            block = margins[start : start + step].T.copy()
+            block -= np.maximum.reduce(block)
+            np.exp(block, block)
+            block /= np.add.accumulate(block)[-1] if block.shape[1] == 1 else np.add.reduce(block)
+            margins[start : start + step] = block.T
+        return margins
+
+
+@kernel
+def _fill_sorted(job: Outputs, start: int, thread: int) -> None:
+    tile, count = job.tiles[thread], tile_length(job, start)
+    for output in range(len(tile)):
+        copy(tile[output], job.margins[output][start : start + count])
+        for lower in range(output):
+            low, high = tile[lower], tile[output]
+            for i in range(count):
+                low[i], high[i] = fmin(low[i], high[i]), fmax(low[i], high[i])
+
+
+class Sorted(Link):
+    """Quantiles that cannot cross."""
+
+    fill = _fill_sorted
+    keeps_order = False
+
+    def outputs(self, margins: Array) -> Array:
+        margins.sort(axis=1)
+        return margins
+
+
+@inline
+def rise(margin: float) -> float:
+    """The gap from one expectile to the next: a softplus, and a little more."""
+    return EPS + fmax(margin, 0.0) + log(1.0 + exp(-abs(margin)))
+
+
+@kernel
+def _fill_rising(job: Outputs, start: int, thread: int) -> None:
+    tile, count = job.tiles[thread], tile_length(job, start)
+    copy(tile[0], job.margins[0][start : start + count])
+    for output in range(1, len(tile)):
+        for i in range(count):
+            tile[output][i] = tile[output - 1][i] + rise(job.margins[output][start + i])
+
+
+class Rising(Link):
+    """Expectiles that cannot cross: each margin but the first sets a gap."""
+
+    fill = _fill_rising
+    keeps_order = False
+
+    def outputs(self, margins: Array) -> Array:
+        margins[:, 1:] = EPS + np.logaddexp(0.0, margins[:, 1:])
+        return np.cumsum(margins, axis=1, out=margins)
+
+    def to_margin(self, base_score: Array) -> Array:
+        gaps = np.maximum(np.diff(base_score) - EPS, EPS)
+        return np.concatenate([base_score[:1], gaps + log_of(1.0 - exp_of(-gaps))])
+
+
+IDENTITY, LOGIT, LOG, STEP = Link(), Logit(), Log(), Step()
+SOFTMAX, SORTED, RISING = Softmax(), Sorted(), Rising()

@@ -1,0 +1,104 @@
+"""Squared error, and the Poisson, gamma and Tweedie likelihoods."""
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.objectives import labels, links, statistics
+from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.rows import Gradients, gradient_kernel
+from hornbeam.params import Params
+from hornbeam.runtime.arrays import Array
+from hornbeam.runtime.maths import exp, exp_of
+
+
+@gradient_kernel
+def _squared(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    return margin - label, 1.0
+
+
+class SquaredLoss(Loss):
+    derivatives = _squared
+    scales_positives = True
+
+    def intercept(self) -> Array:
+        if self.job.positive_weight == 1:
+            return self.mean_labels()
+        weight = 1.0 if self.weight is None else self.weight
+        return np.array(
+            [
+                statistics.mean(y, weight * np.where(y == 1, self.job.positive_weight, 1.0), self.peers)
+                for y in self.label.T
+            ]
+        )
+
+
+class SquaredError(Objective):
+    name, default_metric, loss = "reg:squarederror", "rmse", SquaredLoss
+    constant_hessian = predicts_label = True
+
+
+class _CountLoss(Loss):
+    domain = labels.NON_NEGATIVE
+
+    def intercept(self) -> Array:
+        """Labels that are all zero have no logarithm, so they start from next to nothing."""
+        means = self.mean_labels()
+        return np.where(means > 0, means, 1e-16)
+
+
+@gradient_kernel
+def _poisson(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    """The hessian is its greatest value within one step, `max_delta_step`, of the margin."""
+    mean = exp(margin)
+    return mean - label, mean * job.shape
+
+
+class PoissonLoss(_CountLoss):
+    derivatives = _poisson
+
+    def prepare(self, info: RowInfo) -> None:
+        self.job.shape = float(exp_of(self.params.max_delta_step))
+
+
+class Poisson(Objective):
+    name, default_metric, loss, link = "count:poisson", "poisson-nloglik", PoissonLoss, links.LOG
+    predicts_label = True
+
+
+@gradient_kernel
+def _gamma(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    ratio = label * exp(-margin)
+    return 1.0 - ratio, ratio
+
+
+class GammaLoss(Loss):
+    derivatives, domain = _gamma, labels.POSITIVE
+    scales_positives = True
+
+
+class Gamma(Objective):
+    name, default_metric, loss, link = "reg:gamma", "gamma-deviance", GammaLoss, links.LOG
+    predicts_label = True
+
+
+@gradient_kernel
+def _tweedie(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    power = job.shape
+    observed, expected = label * exp((1.0 - power) * margin), exp((2.0 - power) * margin)
+    return expected - observed, (power - 1.0) * observed + (2.0 - power) * expected
+
+
+class TweedieLoss(_CountLoss):
+    derivatives = _tweedie
+
+    def prepare(self, info: RowInfo) -> None:
+        self.job.shape = self.params.tweedie_variance_power
+
+
+class Tweedie(Objective):
+    name, loss, link = "reg:tweedie", TweedieLoss, links.LOG
+    predicts_label = True
+
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        self.default_metric = f"tweedie-nloglik@{params.tweedie_variance_power:.15g}"

@@ -1,0 +1,112 @@
+"""The row loop that every row-wise loss is stamped into."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hornbeam.runtime.arrays import F64, Array, F32x2, F64x2
+from hornbeam.runtime.intrinsics import imin, local_f64
+from hornbeam.runtime.kernel import Kernel, inline, kernel
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.threads import Team
+
+TILE = 256
+LEAST_TASK = 4096  # cells; fewer are not worth another thread
+_ONES = np.ones(TILE)
+
+
+class Rows(Struct):
+    """A worker's rows, as losses and metrics read them."""
+
+    margins: F64x2  # (outputs, rows)
+    label: F64  # (rows, label_width), flattened
+    label_width: int
+    weight: F64  # empty if all are 1
+    ones: F64
+    n_tasks: int
+    upper: F64  # where the label is an interval, its other end
+    levels: F64  # one quantile or expectile level an output
+    shape: float  # the loss's own parameter, such as Tweedie's power
+
+    def hold(self, label: Array, weight: Array | None, n_outputs: int, team: Team) -> None:
+        self.label, self.label_width = np.ascontiguousarray(label).reshape(-1), label.shape[1]
+        self.ones, self.n_tasks = _ONES, count_tasks(len(label) * n_outputs, team)
+        if weight is not None:
+            self.weight = weight
+        self.expected = (n_outputs, len(label))
+
+    def point_at(self, margins: Array) -> None:
+        if margins is not self.__dict__.get("margins"):
+            if margins.shape != self.expected:
+                raise ValueError(f"margins have shape {margins.shape}, not {self.expected}")
+            self.margins = margins
+
+
+class Gradients(Rows):
+    out: F32x2  # (outputs, 2 * rows): gradient and hessian in turn
+    positive_weight: float  # multiplies the weight where the label is 1
+    scales: F64  # one an output, for losses that follow the size of the residuals
+
+    def write_to(self, out: Array) -> None:
+        if out is not self.__dict__.get("out"):
+            if out.shape != (self.expected[0], 2 * self.expected[1]):
+                raise ValueError(f"gradients of shape {out.shape} do not fit margins of {self.expected}")
+            self.out = out
+
+
+def count_tasks(cells: int, team: Team) -> int:
+    """A few for each thread, so that a late one's share can be taken over."""
+    most = min(cells // LEAST_TASK, 4 * team.size) if team.size > 1 else 1
+    return most - most % team.size if most > team.size else max(most, 1)
+
+
+@inline
+def rows_of(job: Rows, task: int) -> tuple[int, int]:
+    n_rows = len(job.margins[0])
+    return n_rows * task // job.n_tasks, n_rows * (task + 1) // job.n_tasks
+
+
+@inline
+def labels_of(job: Rows, output: int, start: int, count: int, scratch: F64) -> F64:
+    """A single column of labels serves every output."""
+    if job.label_width == 1:
+        return job.label[start : start + count]
+    for i in range(count):
+        scratch[i] = job.label[(start + i) * job.label_width + output]
+    return scratch
+
+
+@inline
+def weights_of(job: Rows, start: int) -> F64:
+    return job.weight[start:] if len(job.weight) else job.ones
+
+
+@inline
+def weighted(value: float, weight: float) -> float:
+    """A row of weight zero is absent, even if its value is infinite."""
+    return value * weight if weight > 0.0 else 0.0
+
+
+Derivatives = Callable[[Gradients, int, int, float, float], tuple[float, float]]
+
+
+def gradient_kernel(derivatives: Derivatives) -> Kernel:
+    """Wraps `derivatives(job, output, row, margin, label) -> (gradient, hessian)` in the row loop."""
+    inline(derivatives)
+
+    @kernel
+    def gradients(job: Gradients, task: int, _: int) -> None:
+        first, end = rows_of(job, task)
+        scratch = local_f64(TILE)
+        for start in range(first, end, TILE):
+            count = imin(TILE, end - start)
+            weights = weights_of(job, start)
+            for output in range(len(job.margins)):
+                labels = labels_of(job, output, start, count, scratch)
+                margins, out = job.margins[output][start:], job.out[output][2 * start :]
+                for i in range(count):
+                    grad, hess = derivatives(job, output, start + i, margins[i], labels[i])
+                    weight = weights[i] * (job.positive_weight if labels[i] == 1.0 else 1.0)
+                    out[2 * i], out[2 * i + 1] = weighted(grad, weight), weighted(hess, weight)
+
+    return gradients

@@ -1,0 +1,81 @@
+"""Weighted means and quantiles of the whole data, with the same bits however its rows are divided."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from hornbeam.errors import XGBoostError
+from hornbeam.runtime.arrays import Array
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.sums import TALLY, tally_of, total
+
+_CHUNK = 2**15  # rows; temporaries this small stay in the cache
+_LOW_63 = 2**63 - 1
+
+
+def exact_sum(
+    values: Array, peers: Peers, weight: Array | None = None, offset: float = 0.0
+) -> Fraction | float:
+    """The sum of `weight * (values - offset)`."""
+    tally = np.zeros(TALLY, np.int64)
+    for start in range(0, len(values), _CHUNK):
+        terms = np.subtract(values[start : start + _CHUNK], offset, dtype=np.float64)
+        tally += tally_of(terms if weight is None else terms * weight[start : start + _CHUNK])
+    return total(peers.add(tally))
+
+
+def total_weight(n_rows: int, weight: Array | None, peers: Peers) -> Fraction | float:
+    return exact_sum(np.array([n_rows]) if weight is None else weight, peers)
+
+
+def mean(values: Array, weight: Array | None, peers: Peers) -> float:
+    mass = total_weight(len(values), weight, peers)
+    if not mass:
+        raise XGBoostError("No row has a weight above 0, so there is nothing to fit.")
+    rough = float(exact_sum(values, peers, weight) / mass)
+    if not any(peers.gather(weight is not None)):
+        return rough
+    # Products with weights are rounded. This takes the error back out, so a constant's mean is that constant.
+    return rough + float(exact_sum(values, peers, weight, rough) / mass)
+
+
+def whole_weights(weight: Array, mass: Fraction | float, bits: int = 61) -> Array:
+    """Weights as integers that sum to about 2**bits when `mass` is their sum, and so add in any order."""
+    return np.rint(np.ldexp(weight, bits - math.frexp(mass)[1])).astype(np.int64)
+
+
+def quantiles(values: Array, weight: Array | None, levels: Sequence[float], peers: Peers) -> Array:
+    """For each level, the least value whose cumulative weight reaches that share. NaN if there is no weight."""
+    mass = total_weight(len(values), weight, peers)
+    if not mass:
+        return np.full(len(levels), np.nan)
+    if weight is None and peers.size == 1:
+        return np.sort(values)[_reach(levels, len(values)) - 1] + 0.0
+    order = np.argsort(values)
+    whole = whole_weights(np.ones(len(values)) if weight is None else weight[order], mass)
+    cumulative = np.concatenate([[0], np.cumsum(whole)])
+    targets = _reach(levels, sum(peers.gather(int(cumulative[-1]))))
+    ordered = values[order] + 0.0
+    if peers.size == 1:
+        return ordered[np.searchsorted(cumulative, targets) - 1]
+
+    # Workers settle the answer's bits a byte at a time, by adding up the weight at or below each candidate.
+    keys = _ordered_bits(ordered.view(np.int64))
+    found = np.full(len(levels), -(2**63))
+    for shift in range(56, -1, -8):
+        starts = found[:, None] + (np.arange(256) << shift)
+        reached = peers.add(cumulative[np.searchsorted(keys, starts + (2**shift - 1), side="right")])
+        found = starts[np.arange(len(levels)), (reached < targets[:, None]).sum(axis=1)]
+    return _ordered_bits(found).view(np.float64)
+
+
+def _reach(levels: Sequence[float], mass: int) -> Array:
+    """A level is read as the decimal that was typed: 0.1 of ten rows is one row, and no more."""
+    return np.array([max(math.ceil(Fraction(str(level)) * mass), 1) for level in levels], np.int64)
+
+
+def _ordered_bits(bits: Array) -> Array:
+    """Makes the bits of floats order as the floats do; it is its own inverse."""
+    return bits ^ ((bits >> 63) & _LOW_63)
