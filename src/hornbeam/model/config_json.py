@@ -79,7 +79,7 @@ def save_config(model: Model | None, params: Params) -> str:
 
 
 def _texts(model: Model | None, params: Params) -> dict[str, str]:
-    values = {name: getattr(params, name) for name in PARAMETERS}
+    values = {name: getattr(params, name) for names in _SECTIONS.values() for name in names.split()}
     signs, groups = params.monotone_constraints or [], params.interaction_constraints
     if model and isinstance(model.learner, Forest):  # XGBoost's layout takes positions, not names
         signs = monotone_signs(params, model.schema).tolist() if isinstance(signs, dict) else signs

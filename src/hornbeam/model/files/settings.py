@@ -59,10 +59,14 @@ def _exponent_form(number: float) -> str:
 
 def same_in_float32(ours: Any, theirs: Any) -> bool:
     """Whether a file's value is ours, rounded as XGBoost rounds it."""
-    if isinstance(theirs, float | list) and isinstance(ours, float | list):
+    if _holds_reals(ours) and _holds_reals(theirs):
         rounded = [fields.to_float32(np.clip(each, -BEYOND, BEYOND)) for each in (ours, theirs)]
         return np.array_equal(rounded[0], rounded[1])
     return bool(ours == theirs)
+
+
+def _holds_reals(value: Any) -> bool:
+    return all(isinstance(item, float) for item in (value if isinstance(value, list) else [value]))
 
 
 def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:

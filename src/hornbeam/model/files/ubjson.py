@@ -4,10 +4,10 @@ Typed arrays are NumPy arrays. No length in a file is believed until that many b
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from io import BytesIO
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,9 @@ _SMALL_OBJECT_BYTES = 256
 
 
 def encode(value: Any) -> bytes:
-    pieces: list[bytes] = []
-    _write(value, pieces)
-    return b"".join(pieces)
+    out = BytesIO()
+    _write(value, out)
+    return out.getvalue()
 
 
 def _length(count: int) -> bytes:
@@ -46,30 +46,30 @@ def _number(value: int | float) -> bytes:
     return marker + _NUMBERS[marker].pack(value)
 
 
-def _write(value: Any, pieces: list[bytes]) -> None:
+def _write(value: Any, out: BytesIO) -> None:
     if isinstance(value, str):
-        pieces.append(b"S" + _text(value))
+        out.write(b"S" + _text(value))
     elif isinstance(value, int | float):
-        pieces.append(_number(value))
+        out.write(_number(value))
     elif isinstance(value, np.ndarray):
         big = value.astype(value.dtype.newbyteorder(">"))
-        pieces += [b"[$" + _MARKERS[big.dtype] + b"#" + _length(len(big)), big.tobytes()]
+        out.writelines([b"[$" + _MARKERS[big.dtype] + b"#" + _length(len(big)), big.tobytes()])
     elif isinstance(value, list):
-        pieces += [b"[#" + _length(len(value)), *_each(value)]
+        out.writelines([b"[#" + _length(len(value)), *_each(value)])
     elif isinstance(value, Records):
-        pieces.append(b"[#" + _length(value.count))
-        pieces += _record_pieces(value)
+        out.write(b"[#" + _length(value.count))
+        out.writelines(_record_pieces(value))
     else:
-        pieces.append(b"{")
+        out.write(b"{")
         for key, item in value.items():
-            pieces.append(_text(key))
-            _write(item, pieces)
-        pieces.append(b"}")
+            out.write(_text(key))
+            _write(item, out)
+        out.write(b"}")
 
 
 def _each(items: list[Any]) -> list[bytes]:
     """One piece an item. An object that recurs, as `tree_param` does, is encoded once."""
-    if all(isinstance(item, int | float) for item in items):
+    if set(map(type, items)) <= {int, float}:
         return list(map(_number, items))
     distinct = {id(item): item for item in items}
     encoded = {key: encode(item) for key, item in distinct.items()}
@@ -198,24 +198,21 @@ class _Decoder:
         first = self.value(depth) if count else None
         if not isinstance(first, dict) or not first:
             return None
-        members: list[tuple[bytes, int, int, list[Any]]] = []
-        for key, item in first.items():
-            typed = isinstance(item, np.ndarray)
-            head = (
-                b"{" * (not members) + _text(key) + (b"[$" + _MARKERS[item.dtype] + b"#L" if typed else b"")
-            )
-            members.append((head, len(head), item.itemsize if typed else 0, []))
-        raw, at, read_count = self.raw, start, struct.Struct(">Q").unpack_from
+        members = [
+            _Member.like(key, item, opens=not place) for place, (key, item) in enumerate(first.items())
+        ]
+        steps: list[Any] = [tuple(member) for member in members]  # plain tuples unpack faster
+        raw, at = self.raw, start
         try:
             for _ in range(count):
-                for head, head_size, item_size, found in members:
-                    if not raw.startswith(head, at):
+                for head, read_head, head_size, item_size, found, joined in steps:
+                    found_head, length = read_head(raw, at)
+                    if found_head != head:
                         return None
                     at += head_size
                     if item_size:
-                        start = at + 8
-                        at = start + read_count(raw, at)[0] * item_size
-                        found.append(raw[start:at])
+                        found.append(length)
+                        joined += raw[at : (at := at + length * item_size)]
                     else:
                         self.at = at
                         found.append(self.value(depth))
@@ -223,14 +220,31 @@ class _Decoder:
                 if not raw.startswith(b"}", at):
                     return None
                 at += 1
-        except struct.error:
+        except (struct.error, OverflowError):
             return None
         self.at = at
-        columns: dict[str, Ragged | list[Any]] = {}
-        for (key, item), (_, _, item_size, found) in zip(first.items(), members, strict=True):
-            if item_size:
-                sizes = np.fromiter(map(len, found), np.int64, count)
-                columns[key] = Ragged(np.frombuffer(b"".join(found), item.dtype), sizes // item_size)
-            else:
-                columns[key] = found
+        columns: dict[str, Ragged | list[Any]] = {
+            key: Ragged(np.frombuffer(member.joined, item.dtype), np.array(member.found, np.int64))
+            if member.item_size
+            else member.found
+            for (key, item), member in zip(first.items(), members, strict=True)
+        }
         return Records(count, columns)
+
+
+class _Member(NamedTuple):
+    """One key of a run of like objects, and what has been read for it."""
+
+    head: bytes  # all that precedes the value, or a typed array's count
+    read_head: Callable[[bytes, int], tuple[Any, ...]]  # gives the head and that count
+    head_size: int
+    item_size: int  # 0 unless it is a typed array
+    found: list[Any]  # each object's value, or its array's length
+    joined: bytearray
+
+    @classmethod
+    def like(cls, key: str, item: Any, opens: bool) -> "_Member":
+        typed = isinstance(item, np.ndarray)
+        head = b"{" * opens + _text(key) + (b"[$" + _MARKERS[item.dtype] + b"#L" if typed else b"")
+        layout = struct.Struct(f">{len(head)}s{'Q' if typed else '0s'}")
+        return cls(head, layout.unpack_from, layout.size, item.itemsize if typed else 0, [], bytearray())
