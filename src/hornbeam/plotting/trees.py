@@ -9,14 +9,14 @@ from hornbeam.model.dot import Style, digraph
 from hornbeam.model.feature_map import FeatureMap, FilePath
 from hornbeam.model.outline import Leaf, Split, forest_of, outline
 from hornbeam.model.tree import BEYOND
-from hornbeam.plotting.canvas import model_of, new_axes, number, require, shortened
+from hornbeam.plotting.canvas import LONGEST_LABEL, model_of, new_axes, number, require, shortened
 
 if TYPE_CHECKING:
     import graphviz
     from matplotlib.axes import Axes
 
 _MOST_ITEMS = 12
-_LINE_LENGTH = 28
+_LINE_LENGTH = 36
 _LONGEST_SIDE = 60  # inches; a bigger tree is scaled down to this
 _GRAPHVIZ_DPI = 96
 
@@ -80,7 +80,13 @@ def plot_tree(
 
 
 def _label(node: Leaf | Split, with_stats: bool) -> str:
-    lines = textwrap.wrap(_question(node), _LINE_LENGTH, break_on_hyphens=False)
+    # Only a word too long for any label is broken.
+    words = [
+        piece
+        for word in _question(node).split()
+        for piece in textwrap.wrap(word, LONGEST_LABEL + 2, break_on_hyphens=False)
+    ]
+    lines = textwrap.wrap(" ".join(words), _LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
     if with_stats:
         lines += [f"gain={number(node.gain)}"] if isinstance(node, Split) else []
         lines += [f"cover={number(node.cover)}"]
