@@ -247,6 +247,12 @@ def test_no_rounds(booster, raw_format):
     assert (in_xgboost(model, raw_format).predict(data) == 3).all()
 
 
+def test_a_fitted_intercept_alone_keeps_its_link():
+    model = replace(model_of([]), base_score=np.array([0.2]), params={"objective": "binary:logistic"})
+    assert in_xgboost(model).inplace_predict(np.zeros((1, 1))) == pytest.approx([0.2])
+    assert load(to_bytes(model)).params == model.params
+
+
 def test_format_follows_the_name_on_saving_and_the_content_on_loading(tmp_path):
     model = model_of([stump()])
     save(model, tmp_path / "model.JSON")

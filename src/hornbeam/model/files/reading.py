@@ -55,7 +55,7 @@ def read_model(document: Any) -> Model:
         if fitted.trees and fitted.trees[-1].values.shape[1] > 1:
             stated["multi_strategy"] = "multi_output_tree"
     params = _params(stated, private.params(), n_outputs)
-    if not fitted.n_rounds and header.get("boost_from_average") == "0" and Params(params).boost_from_average:
+    if not fitted.n_rounds and header.get("boost_from_average") == "0" and not private.record:
         params["base_score"] = base_score.tolist()  # the first round must not estimate another
 
     schema = Schema(

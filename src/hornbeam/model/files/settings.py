@@ -11,7 +11,7 @@ from hornbeam.model.tree import BEYOND
 from hornbeam.params import Params, explicit
 
 VERSION = [3, 4, 1]  # the XGBoost release whose layout is written
-POSITION_BIAS = "position_bias"  # in `Model.extras`: unbiased ranking's {"ti+": [...], "tj-": [...]}
+LOSS_STATE = "loss"  # in `Model.extras`; for unbiased ranking it is {"ti+": [...], "tj-": [...]}
 
 _UNSET = "4294967295"
 _LOSS = ("reg_loss_param", ("scale_pos_weight",))
@@ -80,7 +80,7 @@ def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
         if params.lambdarank_unbiased:
             tracked = params.lambdarank_num_pair_per_sample if params.lambdarank_pair_method == "topk" else 32
             for side in ("ti+", "tj-"):
-                objective[side] = np.array(extras.get(POSITION_BIAS, {}).get(side, [1] * tracked), np.float32)
+                objective[side] = np.array(extras.get(LOSS_STATE, {}).get(side, [1] * tracked), np.float32)
     return dict(sorted(objective.items()))
 
 
@@ -100,10 +100,12 @@ def read_position_bias(objective: dict[str, Any], extras: dict[str, Any]) -> dic
     stated = {side: fields.floats(objective, side).tolist() for side in ("ti+", "tj-")}
     if len(stated["ti+"]) != len(stated["tj-"]) or not np.isfinite(list(stated.values())).all():
         raise XGBoostError("`ti+` and `tj-` should be finite and of one length")
-    ours = fields.field(extras, POSITION_BIAS, dict, {})
-    if ours and all(same_in_float32(fields.doubles(ours, side).tolist(), stated[side]) for side in stated):
+    ours = fields.field(extras, LOSS_STATE, dict, {})
+    if ours.keys() == stated.keys() and all(
+        same_in_float32(fields.doubles(ours, side).tolist(), stated[side]) for side in stated
+    ):
         return extras
-    return extras | {POSITION_BIAS: stated}
+    return extras | {LOSS_STATE: stated}
 
 
 def write_model_param(model: Model | None, params: Params) -> dict[str, str]:

@@ -1,4 +1,7 @@
-"""Models to and from paths and bytes. A file's format is told from its content, never its name."""
+"""Models to and from paths and bytes. A file's format is told from its content, never its name.
+
+The readers and writers are imported on first use, to keep `import hornbeam` quick.
+"""
 
 import codecs
 import os
@@ -6,10 +9,7 @@ import re
 from pathlib import Path
 
 from hornbeam.errors import XGBoostError
-from hornbeam.model.files import json_text, ubjson
 from hornbeam.model.files.atomic import atomic_writer
-from hornbeam.model.files.reading import read_model
-from hornbeam.model.files.writing import write_model
 from hornbeam.model.model import Model
 
 _HEAD_BYTES = 4096
@@ -30,6 +30,9 @@ _OTHER_FILES = {
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Model:
     """Read a model and check all of it, so that kernels can trust it."""
+    from hornbeam.model.files import json_text, ubjson
+    from hornbeam.model.files.reading import read_model
+
     in_memory = isinstance(source, bytes | bytearray | memoryview)
     if not in_memory and not isinstance(source, str | os.PathLike):
         raise TypeError(f"A model is loaded from a path or from bytes, not from {type(source).__name__}.")
@@ -46,6 +49,9 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Mod
 
 
 def to_bytes(model: Model, raw_format: str = "ubj") -> bytes:
+    from hornbeam.model.files import json_text, ubjson
+    from hornbeam.model.files.writing import write_model
+
     if raw_format not in ("json", "ubj"):
         raise XGBoostError(f"The model format must be 'json' or 'ubj'; got {raw_format!r}.")
     return (json_text if raw_format == "json" else ubjson).encode(write_model(model))

@@ -40,6 +40,11 @@ def _learner(model: Model) -> dict[str, Any]:
             "model": write_linear(model.learner, params.objective, model.base_score),
             "name": "gblinear",
         }
+    header = settings.write_model_param(model, params)
+    if not model.learner.n_rounds:
+        header["boost_from_average"] = (
+            "0"  # or XGBoost would take the intercept for unfitted and skip its link
+        )
     names = private.stand_in_names(schema.names or ())
     attributes = model.attributes | {private.ATTRIBUTE: private.write_private(model, names, finer_nodes)}
     return {
@@ -47,7 +52,7 @@ def _learner(model: Model) -> dict[str, Any]:
         "feature_names": names,
         "feature_types": list(schema.types or ()),
         "gradient_booster": booster,
-        "learner_model_param": settings.write_model_param(model, params),
+        "learner_model_param": header,
         "objective": settings.write_objective(params, model.extras),
     }
 
