@@ -1,1 +1,38 @@
 """Gradient boosting in Python, with XGBoost's interface and model files."""
+
+from hornbeam import callback, core, objective, plotting, sklearn, training
+from hornbeam.config import config_context, get_config, set_config
+from hornbeam.core import Booster, DMatrix, QuantileDMatrix
+from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
+from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
+from hornbeam.training import cv, train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Booster",
+    "DMatrix",
+    "QuantileDMatrix",
+    "XGBClassifier",
+    "XGBModel",
+    "XGBRFClassifier",
+    "XGBRFRegressor",
+    "XGBRanker",
+    "XGBRegressor",
+    "callback",
+    "config_context",
+    "core",
+    "cv",
+    "get_config",
+    "objective",
+    "plot_importance",
+    "plot_learning_curve",
+    "plot_shap_summary",
+    "plot_tree",
+    "plotting",
+    "set_config",
+    "sklearn",
+    "to_graphviz",
+    "train",
+    "training",
+]

@@ -88,12 +88,13 @@ class RowInfo:
                     weight = weight[runs[:-1]]
         return RowInfo(weight=weight, group_starts=starts, feature_weights=self.feature_weights, **taken)
 
-    def check_trainable(self, n_rows: int) -> None:
+    def check_trainable(self, n_rows: int, needs_labels: bool = True) -> None:
         if n_rows == 0:
             raise XGBoostError(
                 "The training data has no rows: found 0 sample(s), and at least 1 is required."
             )
-        if self.label is None and (self.label_lower_bound is None or self.label_upper_bound is None):
+        bounded = self.label_lower_bound is not None and self.label_upper_bound is not None
+        if needs_labels and self.label is None and not bounded:
             raise XGBoostError("The training data has no labels. Pass label= (or both label bounds).")
         if self.weight is not None and not self.weight.any():
             raise XGBoostError("Every weight is zero. At least one row needs a non-zero weight.")

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 # Fixed-point sums of gradients and hessians. In a kernel, adding two pairs is one vector instruction.
 PAIR = np.dtype([("grad", np.int64), ("hess", np.int64)])
 Pair = Any
+Record = Any  # an item of a structured array
 
 
 class Of(NamedTuple):

@@ -14,7 +14,8 @@ from llvmlite import ir
 from numba.core import compiler, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.compiler_machinery import PassManager
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
+from numba.core.ir import Assign, Const, FreeVar, Global
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
@@ -24,9 +25,29 @@ from hornbeam.runtime.kernel import FAILED
 from hornbeam.runtime.sources import reachable
 from hornbeam.runtime.struct import Struct
 
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _FoldGlobals(FunctionPass):
+    """Writes global numbers into the code. A variable set to one can then change without being renamed (SSA)."""
+
+    _name = "hornbeam_fold_globals"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(Assign):
+                value = statement.value
+                if isinstance(value, Global | FreeVar) and isinstance(value.value, int | float):
+                    statement.value = Const(value.value, value.loc)
+        return True
+
+
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
+    _FoldGlobals,
     untyped_passes.IRProcessing,
     typed_passes.NopythonTypeInference,
     typed_passes.IRLegalization,
@@ -90,7 +111,8 @@ def optimised_module(
             value.linkage = "internal"
 
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization, tuning.slp_vectorization = True, False
+    # Many hot loops are short, and would never enter a body that is several vectors long.
+    tuning.loop_vectorization, tuning.loop_interleaving, tuning.slp_vectorization = True, False, False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     # Anything else would have to come from Numba, which a later process does not import.
@@ -103,7 +125,8 @@ def optimised_module(
 @cache
 def _lower(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
     flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.forceinline = function.__dict__.get("inline", True)
     flags.nrt, flags.error_model = False, "numpy"
     context = cpu_target.target_context
     library = _Fragment(context.codegen(), function.__name__)

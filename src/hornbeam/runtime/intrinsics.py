@@ -11,6 +11,7 @@ from hornbeam.runtime.kernel import intrinsic
 BYTE, INT32, INT, REAL = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 PAIR_VECTOR = ir.VectorType(INT, 2)
 Builder = ir.IRBuilder
+UNBOUNDED = 2**62
 
 
 class Span(NamedTuple):
@@ -112,11 +113,49 @@ def mix(b: Builder, key: Any, counter: Any) -> Any:
 
 
 @intrinsic(int)
-def count_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
-    """How many of the 16 float64 `values` from `start` are at most `limit`."""
+def leading_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
+    """Of the 16 float64 `values` from `start`, how many come before the first that is above `limit`."""
     block = b.load(values.at(b, start, ir.VectorType(REAL, 16)), align=8)
-    mask = b.bitcast(b.fcmp_ordered("<=", block, _repeat(b, limit, 16)), ir.IntType(16))
-    return b.zext(b.ctpop(mask), INT)
+    above = b.bitcast(b.fcmp_ordered(">", block, _repeat(b, limit, 16)), ir.IntType(16))
+    return b.zext(b.cttz(above, ir.IntType(1)(0)), INT)
+
+
+@intrinsic(int)
+def count_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
+    """How many of the 16 `values` from `start` are at most `limit`. All are int64, or all float64."""
+    block = b.load(values.at(b, start, ir.VectorType(limit.type, 16)), align=8)
+    compare = b.icmp_signed if limit.type == INT else b.fcmp_ordered
+    return b.zext(b.ctpop(b.bitcast(compare("<=", block, _repeat(b, limit, 16)), ir.IntType(16))), INT)
+
+
+@intrinsic(int)
+def bit_length(b: Builder, value: Any) -> Any:
+    return b.sub(INT(64), b.ctlz(value, ir.IntType(1)(0)))
+
+
+@intrinsic(float)
+def to_float(b: Builder, value: Any) -> Any:
+    """`float(value)`. Before AVX-512, x86 has no vector instruction for it, so it goes by halves there."""
+    from hornbeam.runtime.loader import processor
+
+    if not b.module.triple.startswith("x86") or "+avx512dq" in processor()[1]:
+        return b.sitofp(value, REAL)
+    low = b.bitcast(b.or_(b.and_(value, INT(2**32 - 1)), INT(0x433 << 52)), REAL)
+    high = b.bitcast(b.xor(b.lshr(value, INT(32)), INT(0x453 << 52 | 1 << 31)), REAL)
+    return b.fadd(b.fsub(high, REAL(2.0**84 + 2.0**63 + 2.0**52)), low)
+
+
+@intrinsic(None)
+def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any) -> None:
+    """For 64 bytes from `start`, given `node, left, low, span`:
+
+    where `nodes` holds `node`, it gets `left`, plus 1 if `low <= codes < low + span`.
+    """
+    node, left, low, span = (_repeat(b, b.trunc(value, BYTE), 64) for value in constants)
+    target = nodes.at(b, start, node.type)
+    before, code = b.load(target, align=1), b.load(codes.at(b, start, node.type), align=1)
+    child = b.sub(left, b.sext(b.icmp_unsigned("<", b.sub(code, low), span), node.type))
+    b.store(b.select(b.icmp_unsigned("==", before, node), child, before), target, align=1)
 
 
 # Memory
@@ -173,11 +212,11 @@ def _local(dtype: Any) -> Any:
 
 
 def _foreign(dtype: Any) -> Any:
-    """The array of a given length at an address that Python keeps alive."""
+    """Memory that Python keeps alive, as an array with no bounds: a negative index counts backwards."""
 
     @intrinsic(Of(np.dtype(dtype)))
-    def foreign(b: Builder, address: Any, length: Any) -> Any:
-        return span_value(b, b.inttoptr(address, BYTE.as_pointer()), length)
+    def foreign(b: Builder, address: Any) -> Any:
+        return span_value(b, b.inttoptr(address, BYTE.as_pointer()), INT(UNBOUNDED))
 
     return foreign
 
@@ -222,10 +261,16 @@ def relax(b: Builder) -> None:
 
 @intrinsic(int)
 def call_kernel(b: Builder, address: Any, job: Any, task: Any, thread: Any) -> Any:
-    """Runs the kernel at `address`, so that a kernel can use another without compiling it again."""
     kind = ir.FunctionType(INT, [BYTE.as_pointer(), INT, INT])
     job = b.inttoptr(job, BYTE.as_pointer()) if job.type == INT else job
     return b.call(b.inttoptr(address, kind.as_pointer()), [job, task, thread])
+
+
+@intrinsic(None)
+def fail(b: Builder) -> None:
+    """Stops the kernel, as a failed bounds check does: Numba's functions return a positive status then."""
+    with b.if_then(ir.IntType(1)(1)):
+        b.ret(INT32(1))
 
 
 @intrinsic(None)

@@ -55,6 +55,12 @@ def inline(function: Function) -> Function:
     return function
 
 
+def subroutine(function: Function) -> Function:
+    """Like `inline`, but a kernel holds one copy however often it calls it: for long functions."""
+    function.__dict__["inline"] = False
+    return function
+
+
 def intrinsic(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """An operation for kernels, written as `function(builder, *llvm_values)` that emits its LLVM IR.
 

@@ -56,13 +56,13 @@ def target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    name, features = _processor()
+    name, features = processor()
     reloc = "static" if target.name.startswith("x86") else "default"
     return target.create_target_machine(name, features, opt=3, reloc=reloc, codemodel="jitdefault", jit=True)
 
 
 @cache
-def _processor() -> tuple[str, str]:
+def processor() -> tuple[str, str]:
     """This machine's, unless Numba's variables name another."""
     if name := os.environ.get("NUMBA_CPU_NAME"):
         return name, os.environ.get("NUMBA_CPU_FEATURES", "")
@@ -79,7 +79,7 @@ def _environment() -> str:
     toolchain = hashlib.sha256()
     for name in ("compiler.py", "lowering.py", "loader.py", "intrinsics.py"):
         toolchain.update(resources.files("hornbeam.runtime").joinpath(name).read_bytes())
-    machine = llvm.get_process_triple(), _processor(), bounds_checked()
+    machine = llvm.get_process_triple(), processor(), bounds_checked()
     return repr((machine, sys.version_info[:2], llvmlite.__version__, toolchain.hexdigest()))
 
 

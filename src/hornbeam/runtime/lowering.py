@@ -14,7 +14,7 @@ from numba.core.typing.templates import signature as typed
 from numba.extending import lower_builtin, lower_getattr_generic, register_model
 
 from hornbeam.runtime.arrays import PAIR, Of
-from hornbeam.runtime.intrinsics import BYTE, INT, INT32, PAIR_VECTOR, Span, span_value
+from hornbeam.runtime.intrinsics import BYTE, INT, INT32, PAIR_VECTOR, UNBOUNDED, Span, span_value
 from hornbeam.runtime.struct import Counter, Struct
 
 
@@ -138,7 +138,8 @@ def _locate(
     """The address of item `index`, and the lengths of the dimensions below."""
     address, length, *inner = (builder.extract_value(span, k) for k in range(kind.ndim + 1))
     if Settings.bounds_checked:
-        cgutils.do_boundscheck(context, builder, index, builder.add(length, INT(slack)))
+        with builder.if_then(builder.icmp_signed("!=", length, INT(UNBOUNDED))):
+            cgutils.do_boundscheck(context, builder, index, builder.add(length, INT(slack)))
     for size in inner:
         index = builder.mul(index, size, flags=["nsw"])
     items = builder.bitcast(address, ir.ArrayType(BYTE, kind.element.itemsize).as_pointer())

@@ -63,7 +63,7 @@ class Struct:
     """
 
     fields: ClassVar[dict[str, Field]] = {}
-    n_words: ClassVar[int] = 0
+    _size: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
         cls.fields = dict(cls.fields)
@@ -71,17 +71,20 @@ class Struct:
             if get_origin(kind) is Annotated and kind != Counter:
                 of = get_args(kind)[1]
                 kind = Of(np.dtype(of.dtype), of.ndim)
-            field = cls.fields[name] = Field(cls.n_words, kind)
-            cls.n_words += 1 + (kind.ndim if type(kind) is Of else 0)
+            field = cls.fields[name] = Field(cls._size, kind)
+            cls._size += 1 + (kind.ndim if type(kind) is Of else 0)
             if type(kind) is not Of and kind in (int, bool, float, Counter):
                 setattr(cls, name, _Number(field.word, "_floats" if kind is float else "_ints"))
             else:
                 setattr(cls, name, _Reference(name, field))
 
     def __init__(self, **values: Any) -> None:
-        memory = memoryview(bytearray(8 * self.n_words))
+        memory = memoryview(bytearray(8 * self._size))
         self._ints, self._floats = memory.cast("q"), memory.cast("d")
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        self.update(**values)
+
+    def update(self, **values: Any) -> None:
         for name, value in values.items():
             if name not in self.fields:
                 raise TypeError(f"{type(self).__name__} has no field {name!r}")

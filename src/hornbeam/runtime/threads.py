@@ -23,6 +23,7 @@ from hornbeam.runtime.intrinsics import (
     call_kernel,
     call_procedure,
     compare_and_swap,
+    fail,
     relax,
 )
 from hornbeam.runtime.kernel import FAILED, Kernel, inline, kernel
@@ -41,6 +42,13 @@ class Board(Struct):
     shares: I64x2  # (threads, two cache lines)
     state: I64
     offer_core: int  # the address of the system's `sched_yield`
+
+
+@inline
+def run_kernel(address: int, job: Struct, task: int, thread: int) -> None:
+    """Calls one kernel from another, which then need not compile it again, nor at all if it is never used."""
+    if call_kernel(address, job, task, thread) == FAILED:
+        fail()
 
 
 @inline

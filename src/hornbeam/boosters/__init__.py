@@ -1,0 +1,1 @@
+"""The boosters: how a round turns gradients into an addition to the model."""

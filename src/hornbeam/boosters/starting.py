@@ -1,0 +1,77 @@
+"""Makes a new model for some data, or readies a trained one to learn from other data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.data.align import extend_schema
+from hornbeam.data.binning import schema_of
+from hornbeam.data.matrix import DMatrix
+from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Forest, Linear, Model
+from hornbeam.model.schema import Schema
+from hornbeam.model.tree import Tree
+from hornbeam.objectives import Objective
+from hornbeam.params import Params
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.threads import Team
+
+UNFITTED_BASE_SCORE = 0.5
+
+
+def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
+    """A model with no rounds, whose intercept is not fitted."""
+    schema, n_outputs = schema_of(matrix), outputs_for(matrix, params, objective)
+    base_score = np.array(params.base_score or [UNFITTED_BASE_SCORE], np.float64)
+    if len(base_score) not in (1, n_outputs):
+        raise XGBoostError(
+            f"`base_score` has {len(base_score)} values, but the model has {n_outputs} outputs."
+        )
+    learner: Forest | Linear = Forest(num_parallel_tree=params.num_parallel_tree)
+    if params.booster == "gblinear":
+        learner = Linear(
+            np.zeros((schema.n_features, n_outputs), np.float32), np.zeros(n_outputs, np.float32)
+        )
+    return Model(
+        schema, learner, np.resize(base_score, n_outputs), {**params.given, "objective": objective.name}
+    )
+
+
+def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:
+    label = matrix.info.label
+    n_columns = 1 if label is None else label.shape[1]
+    if params.num_target > 1 and n_columns not in (1, params.num_target):
+        raise XGBoostError(f"`num_target` is {params.num_target}, but the labels have {n_columns} columns.")
+    return objective.n_outputs(max(n_columns, params.num_target if objective.multi_target else 1))
+
+
+def fit_intercept(
+    model: Model, matrix: DMatrix, params: Params, objective: Objective, team: Team, peers: Peers
+) -> None:
+    if params.boost_from_average:
+        model.base_score = objective.bind(matrix.info, matrix.num_row(), team, peers).intercept()
+    model.float64_output = objective.needs_float64_output(matrix.info, peers)
+
+
+def adapt_model(model: Model, matrix: DMatrix) -> Model:
+    """The model with the matrix's new categories. Its old trees go on treating those as they did."""
+    schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
+    if schema is model.schema or not isinstance(model.learner, Forest):
+        return replace(model, schema=schema)
+    trees = [_with_new_levels(tree, model.schema, schema) for tree in model.learner.trees]
+    return replace(model, schema=schema, learner=replace(model.learner, trees=trees))
+
+
+def _with_new_levels(tree: Tree, old: Schema, new: Schema) -> Tree:
+    """Unseen levels were missing values, so they join the set wherever those go right."""
+    nodes, sets, n_words = tree.nodes.copy(), [tree.sets], len(tree.sets)
+    for index in np.flatnonzero((nodes["categorical"] != 0) & (nodes["default_left"] == 0)).tolist():
+        feature = int(nodes["feature"][index])
+        n_old, n_new = len(old.levels[feature].values), len(new.levels[feature].values)
+        if n_new > n_old and not old.levels[feature].open_ended:
+            bits = np.zeros(-(-n_new // 32) * 32, bool)
+            bits[tree.right_levels(index)] = bits[n_old:n_new] = True
+            sets.append(np.packbits(bits, bitorder="little").view("<u4").astype(np.uint32))
+            nodes["set_start"][index], nodes["set_words"][index] = n_words, len(sets[-1])
+            n_words += len(sets[-1])
+    return tree if len(sets) == 1 else replace(tree, nodes=nodes, sets=np.concatenate(sets))

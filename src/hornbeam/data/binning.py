@@ -1,0 +1,111 @@
+"""From a DMatrix to its page of bin codes, made once and kept with the matrix."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.align import align, learn_schema, same_layout
+from hornbeam.data.bins import Bins, make_bins
+from hornbeam.data.cuts import find_cuts
+from hornbeam.data.pages.dense import dense_page
+from hornbeam.data.pages.page import Page
+from hornbeam.data.pages.sparse import sparse_page
+from hornbeam.data.reader import DenseReader, SparseReader, column_traits
+from hornbeam.data.table import DenseTable, Table
+from hornbeam.data.transpose import Transposed, transpose
+from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import Schema
+from hornbeam.params import PARAMETERS
+from hornbeam.runtime.threads import Team, resolve_threads
+
+if TYPE_CHECKING:
+    from hornbeam.data.matrix import DMatrix
+
+MOST_ROWS = 2**31 - 1  # in one page
+
+
+def schema_of(matrix: "DMatrix") -> Schema:
+    """The schema of a new model trained on the matrix."""
+    if "schema" not in matrix.cache:
+        matrix.cache["schema"] = learn_schema(matrix.features, matrix.info.row_weight())
+    return matrix.cache["schema"]
+
+
+def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
+    own = getattr(matrix, "max_bin", None)
+    if own and given and own != given:
+        raise XGBoostError(
+            f"Inconsistent `max_bin`: {own} in the QuantileDMatrix and {given} in the parameters."
+        )
+    return given or own or PARAMETERS["max_bin"].default
+
+
+def columns_of(table: Table, schema: Schema) -> DenseReader | Transposed:
+    if table.n_rows > MOST_ROWS:
+        raise XGBoostError(
+            f"The data has {table.n_rows} rows; at most {MOST_ROWS} can be held in memory at once."
+        )
+    if isinstance(table, DenseTable):
+        return DenseReader(traits=column_traits(schema)).point_at(table)
+    return transpose(SparseReader(traits=column_traits(schema)).point_at(table))
+
+
+def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Page:
+    known_schema, known_max_bin, page = matrix.cache.get("page", (None, 0, None))
+    if known_max_bin == max_bin and same_layout(known_schema, schema):
+        return page
+    source = columns_of(align(matrix.features, schema, validate=False), schema)
+    bins, has_missing = find_cuts(source, schema, matrix.info.row_weight(), max_bin, team.size)
+    if (reference := getattr(matrix, "ref", None)) is not None:
+        bins = _with_edges_of(reference, schema, max_bin, team)
+    page = _page(source, bins, bins.counts + has_missing, team, trained=True)
+    matrix.cache["page"] = schema, max_bin, page
+    return page
+
+
+def scored_page(table: Table, schema: Schema, bins: Bins, team: Team) -> Page:
+    """A page that can follow trees grown on `bins`."""
+    return _page(columns_of(table, schema), bins, bins.counts + 1, team, trained=False)
+
+
+def _page(
+    source: DenseReader | Transposed, bins: Bins, n_codes: NDArray[np.int32], team: Team, trained: bool
+) -> Page:
+    if isinstance(source, DenseReader):
+        return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained)
+    return sparse_page(source, bins, team, trained)
+
+
+def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Bins:
+    theirs = schema_of(reference)
+    if (theirs.n_features, theirs.levels.keys()) != (schema.n_features, schema.levels.keys()):
+        raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
+    bins = training_page(reference, theirs, max_bin_of(reference, max_bin), team).bins
+    return make_bins(bins.edges, np.diff(bins.edge_starts), schema)
+
+
+def _own_page(matrix: "DMatrix") -> Page:
+    with Team(resolve_threads(matrix.nthread)) as team:
+        return training_page(matrix, schema_of(matrix), max_bin_of(matrix), team)
+
+
+def bin_ahead(matrix: "DMatrix") -> None:
+    """Bins a matrix that will presumably be trained on."""
+    weight = matrix.info.weight
+    if getattr(matrix, "ref", None) is None and matrix.num_row() and (weight is None or weight.any()):
+        _own_page(matrix)
+
+
+def quantile_cut(matrix: "DMatrix") -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
+    """A numeric feature's edges between -inf and +inf, or a categorical one's codes, with their offsets."""
+    if "page" not in matrix.cache and not hasattr(matrix, "ref"):
+        raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
+    bins = matrix.cache["page"][2].bins if "page" in matrix.cache else _own_page(matrix).bins
+    cuts = [
+        np.arange(count) if categorical else np.concatenate([[-np.inf], edges, [np.inf]])
+        for edges, count, categorical in zip(
+            np.split(bins.edges, bins.edge_starts[1:-1]), bins.counts, bins.categorical, strict=True
+        )
+    ]
+    return np.cumsum([0, *map(len, cuts)]).astype(np.uint64), np.concatenate(cuts).astype(np.float32)

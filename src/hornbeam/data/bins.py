@@ -1,0 +1,90 @@
+"""Bins: the ranges between a feature's edges, and the search that puts a value in one."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.model.schema import Schema
+from hornbeam.runtime.arrays import F64, I32, I64, U8
+from hornbeam.runtime.intrinsics import bit_length, choose, imax, imin, leading_not_above, local_f64
+from hornbeam.runtime.kernel import inline, subroutine
+from hornbeam.runtime.struct import Struct
+
+BLOCK = 16  # edges compared in one step
+
+
+class Bins(Struct):
+    """A numeric value's bin is the number of its feature's edges that are not above it.
+
+    A categorical value is its own bin. A value's *code* is its bin, or the number of bins if it is missing.
+    """
+
+    edges: F64  # every feature's in turn, ascending
+    edge_starts: I64  # (features + 1,)
+    counts: I32  # bins by feature
+    categorical: U8
+
+
+def make_bins(
+    edges: NDArray[np.float64], n_edges: NDArray[np.integer], schema: Schema, spare: int = 0
+) -> Bins:
+    """A categorical feature gets a bin for each level, and `spare` more."""
+    padded = np.zeros(len(edges) + BLOCK)  # a search reads a whole block
+    padded[: len(edges)] = edges
+    counts, categorical = (n_edges + 1).astype(np.int32), np.zeros(len(n_edges), np.uint8)
+    counts[list(schema.levels)] = [len(levels.values) + spare for levels in schema.levels.values()]
+    categorical[list(schema.levels)] = 1
+    starts = np.concatenate([[0], np.cumsum(n_edges)]).astype(np.int64)
+    return Bins(edges=padded[: len(edges)], edge_starts=starts, counts=counts, categorical=categorical)
+
+
+@inline
+def edges_of(bins: Bins, feature: int) -> F64:
+    return bins.edges[bins.edge_starts[feature] : bins.edge_starts[feature + 1]]
+
+
+@inline
+def _search(edges: F64, start: int, width: int, value: float) -> int:
+    """The bin, given that it is at least `start` and at most `start + width`, a power of two."""
+    while width > BLOCK:
+        width >>= 1
+        probe = imin(start + width, len(edges))
+        start = choose(edges[probe - 1] <= value, probe, start)
+    return imin(start + leading_not_above(edges, start, value), len(edges))
+
+
+@inline
+def code_of(bins: Bins, feature: int, value: float) -> int:
+    if value != value:
+        return bins.counts[feature]
+    if bins.categorical[feature]:
+        return imin(int(value), bins.counts[feature])
+    edges = edges_of(bins, feature)
+    return _search(edges, 0, 1 << bit_length(len(edges)), value)
+
+
+@subroutine
+def code_column(bins: Bins, feature: int, values: F64, codes: I32) -> None:
+    """`code_of` for many values, in two vector comparisons each for up to 256 bins."""
+    edges, missing = edges_of(bins, feature), bins.counts[feature]
+    if len(values) < 8:
+        for i in range(len(values)):
+            codes[i] = code_of(bins, feature, values[i])
+    elif bins.categorical[feature]:
+        for i in range(len(values)):
+            codes[i] = int(values[i] if values[i] < missing else missing)
+    elif len(edges) <= 6:
+        for i in range(len(values)):
+            codes[i] = missing if values[i] != values[i] else 0
+        for k in range(len(edges)):
+            edge = edges[k]
+            for i in range(len(values)):
+                codes[i] += values[i] >= edge
+    else:
+        shift = imax(bit_length(len(edges)) - 4, 4)
+        pivots = local_f64(BLOCK)
+        for k in range(BLOCK):
+            pivots[k] = edges[imin((k + 1) << shift, len(edges)) - 1]
+        for i in range(len(values)):
+            value = values[i]
+            start = imin(leading_not_above(pivots, 0, value) << shift, len(edges))
+            codes[i] = choose(value != value, missing, _search(edges, start, 1 << shift, value))

@@ -1,0 +1,236 @@
+"""Finds every feature's bin edges: columns are copied out a block at a time, sorted, and cut."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.bins import Bins, make_bins
+from hornbeam.data.quantiles import choose_cuts, float32_would_merge, merge_equal
+from hornbeam.data.reader import DenseReader, absent_value, read_column, stored_value
+from hornbeam.data.transpose import Transposed
+from hornbeam.model.schema import ABSENT_IS_ZERO, Schema
+from hornbeam.model.tree import float32_boundary
+from hornbeam.runtime.arrays import F64, I64, U8, F64x2, I64x2
+from hornbeam.runtime.intrinsics import to_float32
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.maths import INF
+from hornbeam.runtime.struct import Struct
+
+BLOCK_VALUES = 1 << 17  # a block of columns fits the second-level cache, unless one column is longer
+SORTING_BYTES = (
+    1 << 26
+)  # threads beyond two join in only while their blocks fit in this, or in the pages' size
+TILE = 512
+
+
+class Cuts(NamedTuple):
+    bins: Bins
+    has_missing: NDArray[np.uint8]  # by feature, in any row, whatever its weight
+
+
+class _Block(Struct):
+    features: I64
+    values: F64x2  # a row for each feature; INF stands for no value
+    weights: I64x2  # a row for each feature, or none if all are 1
+    row_weights: I64  # empty if all are 1
+    total_weight: int
+    max_bin: int
+    scratch: I64x2
+    # Results, by feature:
+    has_missing: U8
+    n_edges: I64
+    precise: U8
+
+
+class _DenseBlock(_Block):
+    reader: DenseReader
+
+
+class _SparseBlock(_Block):
+    columns: Transposed
+
+
+@kernel
+def _copy_dense(block: _DenseBlock, _: int, __: int) -> None:
+    for start in range(0, block.reader.n_rows, TILE):
+        for k in range(len(block.features)):
+            values, gaps = block.values[k][start : start + TILE], 0
+            read_column(block.reader, block.features[k], start, values)
+            for i in range(len(values)):
+                gaps += values[i] != values[i]
+                values[i] = INF if values[i] != values[i] else values[i]
+            if gaps:
+                block.has_missing[block.features[k]] = 1
+
+
+@kernel
+def _copy_sparse(block: _SparseBlock, _: int, __: int) -> None:
+    columns = block.columns
+    for k in range(len(block.features)):
+        feature, values = block.features[k], block.values[k]
+        start, absent_weight = columns.starts[feature], block.total_weight
+        count = columns.starts[feature + 1] - start
+        for i in range(count):
+            value = stored_value(columns.reader, columns.entries[start + i])
+            values[i] = INF if value != value else value
+            if len(block.weights):
+                block.weights[k][i] = (
+                    block.row_weights[columns.rows[start + i]] if len(block.row_weights) else 1
+                )
+                absent_weight -= block.weights[k][i]
+        if len(block.weights) and absent_value(columns.reader, feature) == 0.0:
+            values[count], block.weights[k][count] = 0.0, absent_weight
+
+
+@kernel
+def _cut_sorted(block: _Block, _: int, __: int) -> None:
+    """Leaves each feature's edges at the front of its row of values."""
+    weights, cuts = block.scratch[0], block.scratch[1]
+    for k in range(len(block.features)):
+        feature, values = block.features[k], block.values[k]
+        count, present_weight = _keep_weighted(block, k, values, weights)
+        count = merge_equal(values[:count], weights, False)
+        # With 256 bins, one goes to the missing values, so that a code still fits a byte.
+        crowded = block.max_bin == 256 and count > 256 and present_weight < block.total_weight
+        n_cuts = choose_cuts(weights[:count], block.max_bin - crowded, cuts)
+        block.precise[feature] = n_cuts > 0 and float32_would_merge(values, cuts[:n_cuts])
+        if not block.precise[feature] and _rounding_merges(values[:count]):
+            count = merge_equal(values[:count], weights, True)
+            n_cuts = choose_cuts(weights[:count], block.max_bin - (crowded and count > 256), cuts)
+        for i in range(n_cuts):
+            values[i] = values[cuts[i]]
+        block.n_edges[feature] = n_cuts
+
+
+@inline
+def _keep_weighted(block: _Block, k: int, values: F64, weights: I64) -> tuple[int, int]:
+    """Drops missing values and those of no weight. Returns how many remain, and their weight."""
+    count, total = 0, 0
+    if len(block.weights):
+        for i in range(len(values)):
+            weight = block.weights[k][i] if values[i] < INF else 0
+            values[count], weights[count] = values[i], weight
+            count += weight > 0
+            total += weight
+        return count, total
+    for i in range(len(values)):
+        weights[i] = 1
+        count += values[i] < INF
+    return count, count
+
+
+@inline
+def _rounding_merges(values: F64) -> bool:
+    merges = 0
+    for i in range(1, len(values)):
+        merges += to_float32(values[i]) == to_float32(values[i - 1])
+    return merges > 0
+
+
+def integer_weights(weights: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Scaled by a power of two, so that whole weights cut just as repeated rows do. None rounds to zero."""
+    exponent = 61 - len(weights).bit_length() - int(np.frexp(weights.max())[1])
+    return np.ceil(np.ldexp(weights, exponent)).astype(np.int64)
+
+
+def find_cuts(
+    source: DenseReader | Transposed,
+    schema: Schema,
+    weights: NDArray[np.float64] | None,
+    max_bin: int,
+    n_threads: int,
+) -> Cuts:
+    dense = isinstance(source, DenseReader)
+    n_rows = source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows
+    row_weights = np.empty(0, np.int64) if weights is None else integer_weights(weights)
+    has_missing = np.full(schema.n_features, not dense, np.uint8)
+    n_edges, precise = np.zeros(schema.n_features, np.int64), np.zeros(schema.n_features, np.uint8)
+    numeric = np.ones(schema.n_features, bool)
+    numeric[list(schema.levels)] = False
+    shared = {
+        "row_weights": row_weights,
+        "total_weight": n_rows if weights is None else int(row_weights.sum()),
+        "max_bin": max_bin,
+        "has_missing": has_missing,
+        "n_edges": n_edges,
+        "precise": precise,
+    }
+
+    def cut(features: NDArray[np.int64], length: int) -> NDArray[np.float64]:
+        block = _filled_block(source, features, length, shared)
+        if not numeric[features[0]]:
+            return np.empty(0)
+        _sort(block)
+        block.scratch = np.empty((2, length), np.int64)
+        _cut_sorted(block)
+        front = block.values[:, : n_edges[features].max()]
+        return front[np.arange(front.shape[1]) < n_edges[features, None]]
+
+    blocks = list(_blocks(source, numeric))
+    longest = max((length for _, length in blocks), default=1)
+    room = max(SORTING_BYTES, 2 * n_rows * schema.n_features * dense) // (16 * max(longest, BLOCK_VALUES))
+    found = _map(cut, blocks, min(n_threads, max(2, room)))
+
+    owners = np.concatenate(
+        [np.repeat(features, n_edges[features]) for features, _ in blocks] + [n_edges[:0]]
+    )
+    edges = np.concatenate([*found, np.empty(0)])[np.argsort(owners, kind="stable")]
+    edges = np.where(np.repeat(precise, n_edges), edges, float32_boundary(edges))
+    return Cuts(make_bins(edges, n_edges, schema), has_missing)
+
+
+def _blocks(
+    source: DenseReader | Transposed, numeric: NDArray[np.bool_]
+) -> Iterator[tuple[NDArray[np.int64], int]]:
+    """Sets of features to sort together, each with the length that its columns are padded to."""
+    if isinstance(source, DenseReader):
+        kinds = [(np.flatnonzero(chosen), source.n_rows) for chosen in (numeric, ~numeric)]
+    else:
+        sizes = np.where(
+            numeric, np.frexp(np.diff(source.starts))[1], 0
+        )  # leaves room for the absent entries
+        kinds = [(np.flatnonzero(sizes == size), 1 << int(size)) for size in np.unique(sizes) if size]
+    for features, length in kinds:
+        step = max(1, BLOCK_VALUES // length)
+        for start in range(0, len(features), step):
+            yield features[start : start + step], length
+
+
+def _filled_block(
+    source: DenseReader | Transposed, features: NDArray[np.int64], length: int, shared: dict[str, object]
+) -> _Block:
+    shape = len(features), length
+    if isinstance(source, DenseReader):
+        dense = _DenseBlock(reader=source, features=features, values=np.empty(shape), **shared)
+        dense.weights = np.tile(dense.row_weights, (len(features) if len(dense.row_weights) else 0, 1))
+        _copy_dense(dense)
+        return dense
+    sparse = _SparseBlock(columns=source, features=features, values=np.full(shape, INF), **shared)
+    weighted = len(sparse.row_weights) or (source.reader.traits[features] == ABSENT_IS_ZERO).any()
+    sparse.weights = np.zeros(shape if weighted else (0, 0), np.int64)
+    _copy_sparse(sparse)
+    return sparse
+
+
+def _sort(block: _Block) -> None:
+    if len(block.weights):
+        order = np.argsort(block.values, axis=1)
+        block.values = np.take_along_axis(block.values, order, axis=1)
+        block.weights = np.take_along_axis(block.weights, order, axis=1)
+    else:
+        block.values.sort(axis=1)
+
+
+def _map(
+    function: Callable[[NDArray[np.int64], int], NDArray[np.float64]],
+    blocks: list[tuple[NDArray[np.int64], int]],
+    n_threads: int,
+) -> list[NDArray[np.float64]]:
+    """Python's own threads do here, as NumPy's vectorised sort releases the GIL."""
+    if n_threads == 1 or sum(len(features) * length for features, length in blocks) <= BLOCK_VALUES:
+        return [function(*block) for block in blocks]
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, *zip(*blocks, strict=True)))

@@ -1,0 +1,108 @@
+"""A sparse page: only the entries whose code is not the one that an absent entry has."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.bins import Bins, code_of
+from hornbeam.data.pages.page import FEATURE, GROUP, NO_CELL, Page, name_cells
+from hornbeam.data.reader import absent_value, stored_value
+from hornbeam.data.transpose import Transposed
+from hornbeam.runtime.arrays import I32, I64, I64x2
+from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.threads import Team
+
+GROUP_CELLS = 1 << 14  # what the second-level cache holds with ease
+LEAST_ROW_COST = 8  # a group visits every row of a node, so it should find this many entries in each
+
+
+class SparsePage(Page):
+    # By column. Codes that equal the absent one may be among them.
+    column_starts: I64
+    rows: I32
+    codes: I32
+    # By row, as cells of a group's histogram; empty in a page that is only scored.
+    row_starts: I64x2  # (groups, rows + 1)
+    cells: I32
+    counts_absent: bool  # some feature's absent entries are zeros, so they belong in a bin
+
+
+class _Filling(Struct):
+    page: SparsePage
+    columns: Transposed
+    first_features: I64  # of each task, then the total
+
+
+def sparse_page(columns: Transposed, bins: Bins, team: Team, trained: bool) -> SparsePage:
+    page = SparsePage(
+        bins=bins,
+        n_rows=columns.reader.n_rows,
+        features=np.zeros(len(bins.counts), FEATURE),
+        groups=np.empty(0, GROUP),
+        column_starts=columns.starts,
+        rows=columns.rows,
+        codes=np.empty(len(columns.rows), np.int32),
+        most_codes=int(bins.counts.max(initial=0)) + 1,
+    )
+    job = _Filling(page=page, columns=columns, first_features=_even_ranges(columns.starts, 4 * team.size))
+    team.run(_fill_columns, job, len(job.first_features) - 1)
+    if trained:
+        job.first_features = _lay_out_groups(page)
+        page.row_starts = np.zeros((len(page.groups), page.n_rows + 1), np.int64)
+        page.cells = np.empty(len(page.rows), np.int32)
+        team.run(_fill_rows, job, len(page.groups))
+    return page
+
+
+def _even_ranges(starts: NDArray[np.int64], n_ranges: int) -> NDArray[np.int64]:
+    """Divides the features into ranges with about equal shares of the cumulative counts `starts`."""
+    inner = np.searchsorted(starts, np.linspace(0, starts[-1], n_ranges + 1)[1:-1])
+    return np.unique(np.concatenate([[0], inner, [len(starts) - 1]]))
+
+
+def _lay_out_groups(page: SparsePage) -> NDArray[np.int64]:
+    features, n_entries = page.features, len(page.rows)
+    counted = features["absent_code"] != page.bins.counts
+    page.counts_absent = counted.any()
+    features["n_codes"] = np.where(np.diff(page.column_starts) > 0, page.bins.counts + counted, 0)
+    cell_starts = np.concatenate([[0], np.cumsum(features["n_codes"], dtype=np.int64)])
+    n_groups = min(cell_starts[-1] // GROUP_CELLS + 2, n_entries // (LEAST_ROW_COST * max(page.n_rows, 1)))
+    # Threads take a group each, so the work of both building and searching should be even.
+    firsts = _even_ranges(page.column_starts + 4 * cell_starts, max(1, n_groups))
+    features["group"] = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
+    features["first_cell"] = NO_CELL + 1 + cell_starts[:-1] - cell_starts[firsts[features["group"]]]
+    page.groups = np.zeros(len(firsts) - 1, GROUP)
+    page.groups["n_cells"] = NO_CELL + 1 + np.diff(cell_starts[firsts])
+    page.groups["row_cost"] = 4 + 2 * np.diff(page.column_starts[firsts]) / max(page.n_rows, 1)
+    name_cells(page)
+    return firsts
+
+
+@kernel
+def _fill_columns(job: _Filling, task: int, _: int) -> None:
+    page, reader = job.page, job.columns.reader
+    for feature in range(job.first_features[task], job.first_features[task + 1]):
+        page.features[feature].absent_code = code_of(page.bins, feature, absent_value(reader, feature))
+        for k in range(page.column_starts[feature], page.column_starts[feature + 1]):
+            page.codes[k] = code_of(page.bins, feature, stored_value(reader, job.columns.entries[k]))
+
+
+@kernel
+def _fill_rows(job: _Filling, group: int, _: int) -> None:
+    """A counting sort of the group's entries by row: once to count, and once to place."""
+    page, starts = job.page, job.page.row_starts[group]
+    first, last = job.first_features[group], job.first_features[group + 1]
+    for placing in range(2):
+        for index in range(first, last):
+            feature = page.features[index]
+            for k in range(page.column_starts[index], page.column_starts[index + 1]):
+                if page.codes[k] != feature.absent_code:
+                    if placing:
+                        page.cells[starts[page.rows[k] + 1]] = feature.first_cell + page.codes[k]
+                    starts[page.rows[k] + 1] += 1
+        if not placing:
+            passed = starts[0] = page.column_starts[first]
+            for row in range(1, len(starts)):
+                count = starts[row]
+                starts[row] = passed
+                passed += count

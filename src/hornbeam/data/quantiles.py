@@ -1,0 +1,79 @@
+"""Where a feature is cut into bins. It depends only on each distinct value's total weight, an integer."""
+
+from hornbeam.runtime.arrays import F64, I64
+from hornbeam.runtime.intrinsics import fmax, imax, to_float32
+from hornbeam.runtime.kernel import inline, subroutine
+from hornbeam.runtime.maths import NAN
+
+# Values this close, and less than a half apart, differ by the error of a few float64 operations.
+ROUNDING_NOISE = 2.0**-49
+
+
+@subroutine
+def choose_cuts(weights: I64, max_bins: int, cuts: I64) -> int:
+    """Writes the positions of the values that open a bin, the first value aside, and returns their number.
+
+    With few values, each has a bin. Otherwise a value that would fill a bin alone gets one, and the other
+    bins take equal shares of the remaining weight, so a column of mostly zeros loses no resolution.
+    """
+    if len(weights) <= max_bins:
+        for i in range(1, len(weights)):
+            cuts[i - 1] = i
+        return imax(len(weights) - 1, 0)
+
+    light, heaviest = 0, 0
+    for i in range(len(weights)):
+        light += weights[i]
+        heaviest = imax(heaviest, weights[i])
+    n_heavy, share = 0, light / max_bins
+    while heaviest > share:  # each pass sets some values aside, which lowers the share of the rest
+        limit, heaviest, light, n_heavy = share, 0, 0, 0
+        for i in range(len(weights)):
+            weight = 0 if weights[i] > limit else weights[i]
+            light += weight
+            heaviest = imax(heaviest, weight)
+            n_heavy += weights[i] > limit
+        share = light / imax(max_bins - n_heavy, 1)
+    limit = float(heaviest)
+
+    # A bin ends after each heavy value and, if bins can be spared, before it too.
+    apart = 4 * n_heavy <= max_bins
+    n_shares = imax(max_bins - n_heavy * (1 + apart), 1)
+    count, passed, shares_passed = 0, 0, 1
+    for i in range(len(weights) - 1):
+        heavy = weights[i] > limit
+        passed += 0 if heavy else weights[i]
+        full = False
+        while shares_passed < n_shares and float(passed) * n_shares >= float(light) * shares_passed:
+            shares_passed += 1
+            full = True
+        if (full or heavy or (apart and weights[i + 1] > limit)) and count < max_bins - 1:
+            cuts[count] = i + 1
+            count += 1
+    return count
+
+
+@inline
+def float32_would_merge(values: F64, cuts: I64) -> bool:
+    """Whether rounding to float32 would make two of the bins start at the same value."""
+    below = values[0]
+    for k in range(len(cuts)):
+        above = values[cuts[k]]
+        noise = above - below < 0.5 and above - below <= ROUNDING_NOISE * fmax(abs(above), abs(below))
+        if to_float32(above) == to_float32(below) and not noise:
+            return True
+        below = above
+    return False
+
+
+@subroutine
+def merge_equal(values: F64, weights: I64, rounded: bool) -> int:
+    """Joins equal neighbours in place, adding their weights. Returns how many values remain."""
+    last, previous, total = -1, NAN, 0
+    for i in range(len(values)):
+        value = to_float32(values[i]) if rounded else values[i]
+        fresh = value != previous
+        total = (0 if fresh else total) + weights[i]
+        last += fresh
+        values[last], weights[last], previous = value + 0.0, total, value  # adding 0.0 turns -0.0 into 0.0
+    return last + 1

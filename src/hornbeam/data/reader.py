@@ -1,0 +1,124 @@
+"""How kernels read a Table: in place, a stretch of one column at a time, as clean float64."""
+
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.table import READABLE, DenseTable, SparseTable
+from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_IS_MISSING, Schema
+from hornbeam.model.tree import LARGEST
+from hornbeam.runtime.arrays import F32, F64, I32, I64, U8, Array, Of
+from hornbeam.runtime.intrinsics import f32_at, f64_at, fmax, fmin, i32_at, i64_at, to_float32, u8_at
+from hornbeam.runtime.kernel import inline, subroutine
+from hornbeam.runtime.maths import NAN
+from hornbeam.runtime.struct import Struct, address_of
+
+CATEGORICAL = 4  # a column's traits are its zero rule, plus this
+FLOAT32, FLOAT64, INT32, INT64, UINT8 = range(5)
+_KINDS = {dtype: kind for kind, dtype in enumerate(READABLE)}
+STRIDED = np.dtype([("address", np.int64), ("step", np.int64), ("kind", np.int64)])  # `step` counts items
+
+
+def column_traits(schema: Schema) -> NDArray[np.uint8]:
+    traits = np.zeros(schema.n_features, np.uint8) if schema.zero_rules is None else schema.zero_rules.copy()
+    traits[list(schema.levels)] = CATEGORICAL
+    return traits
+
+
+class Reader(Struct):
+    traits: U8
+    missing: float
+    n_rows: int
+
+
+class DenseReader(Reader):
+    columns: Annotated[Array, Of(STRIDED)]  # empty for a matrix, which the next four describe
+    address_of_matrix: int
+    row_step: int  # in items
+    column_step: int  # in bytes
+    kind: int
+
+    def point_at(self, table: DenseTable) -> "DenseReader":
+        values = table.values
+        self.table, self.missing, self.n_rows = table, table.missing, table.n_rows
+        if isinstance(values, list):
+            places = [
+                (address_of(part), part.strides[0] // part.itemsize, _KINDS[part.dtype]) for part in values
+            ]
+            self.columns = np.array(places, STRIDED)
+        else:
+            if len(self.__dict__.get("columns", ())):
+                self.columns = np.empty(0, STRIDED)
+            self.address_of_matrix, self.kind = address_of(values), _KINDS[values.dtype]
+            self.row_step, self.column_step = values.strides[0] // values.itemsize, values.strides[1]
+        return self
+
+
+class SparseReader(Reader):
+    row_starts: I64
+    columns: I32
+    singles: F32  # the values are in one of these two
+    doubles: F64
+
+    def point_at(self, table: SparseTable) -> "SparseReader":
+        self.missing, self.n_rows = table.missing, table.n_rows
+        self.row_starts, self.columns = table.row_starts, table.columns
+        single = table.values.dtype == np.float32
+        self.singles = table.values if single else np.empty(0, np.float32)
+        self.doubles = np.empty(0) if single else table.values
+        return self
+
+
+@inline
+def clean(value: float, traits: int, missing: float) -> float:
+    """NaN for whatever counts as missing; infinities and overflows become the extreme values."""
+    named = NAN if traits == CATEGORICAL else missing
+    blank = (value == named) | (value == to_float32(named)) | ((value == 0.0) & (traits == ZERO_IS_MISSING))
+    return NAN if blank else fmin(fmax(value, -LARGEST), LARGEST)
+
+
+@inline
+def absent_value(reader: Reader, feature: int) -> float:
+    """What a sparse table holds where it stores nothing."""
+    traits = reader.traits[feature]
+    return clean(0.0, traits, reader.missing) if traits == ABSENT_IS_ZERO else NAN
+
+
+@inline
+def stored_value(reader: SparseReader, entry: int) -> float:
+    value = reader.singles[entry] if len(reader.singles) else reader.doubles[entry]
+    return clean(value, reader.traits[reader.columns[entry]], reader.missing)
+
+
+@inline
+def _widen(source: Array, start: int, step: int, out: F64) -> None:
+    for i in range(len(out)):
+        out[i] = source[(start + i) * step]
+
+
+@subroutine
+def read_column(reader: DenseReader, feature: int, start: int, out: F64) -> None:
+    """Fills `out` with the feature's values from row `start` on."""
+    if len(reader.columns):
+        column = reader.columns[feature]
+        address, step, kind = column.address, column.step, column.kind
+    else:
+        address, step, kind = (
+            reader.address_of_matrix + feature * reader.column_step,
+            reader.row_step,
+            reader.kind,
+        )
+    if kind == FLOAT32:
+        _widen(f32_at(address), start, step, out)
+    elif kind == FLOAT64:
+        _widen(f64_at(address), start, step, out)
+    elif kind == INT32:
+        _widen(i32_at(address), start, step, out)
+    elif kind == INT64:
+        _widen(i64_at(address), start, step, out)
+    else:
+        _widen(u8_at(address), start, step, out)
+    traits = reader.traits[feature]
+    for i in range(len(out)):
+        out[i] = clean(out[i], traits, reader.missing)

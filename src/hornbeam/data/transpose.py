@@ -1,0 +1,45 @@
+"""A sparse table's entries, listed by column."""
+
+import numpy as np
+
+from hornbeam.data.reader import SparseReader
+from hornbeam.runtime.arrays import I32, I64
+from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.struct import Struct
+
+
+class Transposed(Struct):
+    reader: SparseReader
+    starts: I64  # (features + 1,)
+    rows: I32  # ascending within a column
+    entries: I64  # where the reader keeps each value
+
+
+@kernel
+def _transpose(columns: Transposed, _: int, __: int) -> None:
+    """A counting sort. `starts` is filled one place late, and is right once every entry is placed."""
+    reader, starts = columns.reader, columns.starts
+    for entry in range(reader.row_starts[0], reader.row_starts[reader.n_rows]):
+        starts[reader.columns[entry] + 1] += 1
+    passed = 0
+    for feature in range(1, len(starts)):
+        count = starts[feature]
+        starts[feature] = passed
+        passed += count
+    for row in range(reader.n_rows):
+        for entry in range(reader.row_starts[row], reader.row_starts[row + 1]):
+            place = starts[reader.columns[entry] + 1]
+            starts[reader.columns[entry] + 1] = place + 1
+            columns.rows[place], columns.entries[place] = row, entry
+
+
+def transpose(reader: SparseReader) -> Transposed:
+    size = int(reader.row_starts[-1] - reader.row_starts[0])
+    columns = Transposed(
+        reader=reader,
+        starts=np.zeros(len(reader.traits) + 1, np.int64),
+        rows=np.empty(size, np.int32),
+        entries=np.empty(size, np.int64),
+    )
+    _transpose(columns)
+    return columns

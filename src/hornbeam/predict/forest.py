@@ -1,0 +1,117 @@
+"""Scores tables with a forest. One predictor may serve several threads at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.reader import DenseReader, SparseReader, column_traits
+from hornbeam.data.table import DenseTable, Table
+from hornbeam.model.schema import Schema
+from hornbeam.model.tree import Tree
+from hornbeam.predict.packed import pack
+from hornbeam.predict.traversal import (
+    FEW_ROWS,
+    LARGEST_TILE,
+    SWEEP_ROWS,
+    DenseTraversal,
+    SparseTraversal,
+    descend,
+    traverse_dense,
+    traverse_sparse,
+)
+from hornbeam.runtime.arrays import aligned_empty
+from hornbeam.runtime.threads import Team, resolve_threads
+
+TILE_BYTES = 1 << 19  # of codes
+# Work is counted in rows times trees, each a nanosecond or a few.
+WORK_A_THREAD = 1 << 18  # less than this does not pay for starting one
+WORK_A_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
+
+
+class ForestPredictor:
+    def __init__(self, trees: Sequence[Tree], outputs: Sequence[int], schema: Schema) -> None:
+        self.forest = pack(trees, outputs, schema)
+        self.all_trees = np.arange(len(trees), dtype=np.int64)
+        self.scales = np.empty(0)
+        self._traits = column_traits(schema)
+        self._n_slots = len(self.forest.features)
+        self._idle: list[DenseTraversal] = []  # set up for a few dense rows, where setting up would dominate
+
+    def add_margins(
+        self,
+        table: Table,
+        margins: NDArray[np.float64],
+        threads: Team | int,
+        trees: NDArray[np.int64] | None = None,
+    ) -> None:
+        """Adds the chosen trees' values, in order, to `margins` (outputs, rows)."""
+        trees = self.all_trees if trees is None else trees
+        if table.n_rows < FEW_ROWS and type(table) is DenseTable:
+            try:
+                job = self._idle.pop()
+            except IndexError:
+                job = self._traversal(table, FEW_ROWS, 1)  # type: ignore[assignment]
+            job.reader.point_at(table)
+            job.n_rows, job.margins = table.n_rows, margins
+            if job.__dict__.get("trees") is not trees:
+                job.trees = trees
+            traverse_dense(job)
+            job.reader.table = None
+            self._idle.append(job)
+        else:
+            self._run(table, threads, trees=trees, margins=margins)
+
+    def leaves(
+        self, table: Table, threads: Team | int, trees: NDArray[np.int64] | None = None
+    ) -> NDArray[np.int32]:
+        """(rows, trees): the node that each row ends in."""
+        trees = self.all_trees if trees is None else trees
+        leaves = np.empty((table.n_rows, len(trees)), np.int32)
+        self._run(table, threads, trees=trees, leaves=leaves)
+        return leaves
+
+    def _traversal(self, table: Table, tile_rows: int, n_threads: int) -> DenseTraversal | SparseTraversal:
+        job: DenseTraversal | SparseTraversal
+        if isinstance(table, DenseTable):
+            job = DenseTraversal(reader=DenseReader(traits=self._traits).point_at(table))
+        else:
+            job = SparseTraversal(reader=SparseReader(traits=self._traits).point_at(table))
+        job.update(
+            forest=self.forest,
+            scales=self.scales,
+            n_rows=table.n_rows,
+            tile_rows=tile_rows,
+            tiles_a_task=1,
+            codes=aligned_empty((n_threads, self._n_slots * tile_rows), np.int32),
+            planes=aligned_empty((n_threads, self.forest.first_planes[-1] * tile_rows), np.uint8),
+            descend_kernel=descend.address,
+        )
+        return job
+
+    def _run(self, table: Table, threads: Team | int, **fields: NDArray[np.generic]) -> None:
+        n_rows, row_work = (
+            table.n_rows,
+            len(fields["trees"]) + self._n_slots * isinstance(table, DenseTable) + 1,
+        )
+        if not n_rows or not len(fields["trees"]):
+            return
+        if not isinstance(threads, Team):
+            wanted = n_rows * row_work // WORK_A_THREAD
+            threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
+        tile_rows = min(LARGEST_TILE, TILE_BYTES // (4 * self._n_slots + 1), -(-n_rows // threads.size))
+        tile_rows = n_rows if n_rows < FEW_ROWS else max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS
+        job = self._traversal(table, tile_rows, threads.size)
+        job.update(**fields)
+        n_tiles = -(-n_rows // tile_rows)
+        tiles_a_call = min(n_tiles, threads.size * max(1, WORK_A_CALL // (row_work * tile_rows)))
+        job.tiles_a_task = -(-tiles_a_call // (8 * threads.size)) if threads.size > 1 else tiles_a_call
+        task_rows, n_tasks = job.tiles_a_task * tile_rows, -(-tiles_a_call // job.tiles_a_task)
+        with threads:
+            for job.first_row in range(0, n_rows, n_tasks * task_rows):
+                left = -(-(n_rows - job.first_row) // task_rows)
+                threads.run(
+                    traverse_dense if isinstance(table, DenseTable) else traverse_sparse,
+                    job,
+                    min(n_tasks, left),
+                )

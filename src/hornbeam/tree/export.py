@@ -1,0 +1,84 @@
+"""From a finished growth to a `Tree`."""
+
+from typing import Annotated
+
+import numpy as np
+
+from hornbeam.model.tree import BEYOND, LEAF, NODE, Tree
+from hornbeam.runtime.arrays import I32, U32, Array, F32x2, Of
+from hornbeam.runtime.intrinsics import fmin
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.struct import Struct
+from hornbeam.tree.gain import leaf_weight
+from hornbeam.tree.growth import MEMBERS_LEFT, NONE, NUMERIC, Growth, cover_of, real_sums
+
+_NO_SETS = np.empty(0, np.uint32)
+
+
+class Export(Struct):
+    growth: Growth
+    n_levels: I32  # by feature
+    nodes: Annotated[Array, Of(NODE)]
+    values: F32x2
+    weights: F32x2
+    sets: U32
+
+    def reserve(self, n_nodes: int) -> None:
+        self.nodes = np.zeros(n_nodes, NODE)
+        self.values, self.weights = np.zeros((2, n_nodes, self.growth.n_outputs), np.float32)
+        self._raw_nodes = self.nodes.view(np.uint8)
+
+    def tree(self) -> Tree:
+        while (n_words := _export(self)) > len(self.sets):
+            self.sets = np.empty(2 * n_words, np.uint32)
+        n_nodes = self.growth.n_nodes
+        nodes = self._raw_nodes[: n_nodes * NODE.itemsize].copy().view(NODE)  # NumPy copies records slowly
+        sets = self.sets[:n_words].copy() if n_words else _NO_SETS
+        return Tree(nodes, self.values[:n_nodes].copy(), self.weights[:n_nodes].copy(), sets)
+
+
+@kernel
+def _export(job: Export, _: int, __: int) -> int:
+    """Returns how many words the category sets need. They are written only if there is room."""
+    growth, n_words = job.growth, 0
+    for index in range(growth.n_nodes):
+        node, split, left = job.nodes[index], growth.chosen.records[index], growth.nodes[index].left
+        for output in range(growth.n_outputs):
+            grad, hess = real_sums(growth, output, growth.totals[index][output])
+            weight = leaf_weight(
+                growth.rules, grad, hess, growth.lower[index][output], growth.upper[index][output]
+            )
+            job.weights[index][output] = weight
+            job.values[index][output] = weight * growth.rules.shrinkage if left == NONE else 0.0
+        node.cover = fmin(cover_of(growth, index), BEYOND)
+        node.left = node.right = LEAF
+        node.feature = node.default_left = node.categorical = node.set_start = node.set_words = 0
+        node.threshold = node.gain = 0.0
+        if left == NONE:
+            continue
+        node.left, node.right, node.feature, node.default_left = (
+            left,
+            left + 1,
+            split.feature,
+            split.default_left,
+        )
+        node.gain = fmin(split.gain, BEYOND)
+        if split.kind == NUMERIC:
+            node.threshold = split.threshold
+            continue
+        n_levels = job.n_levels[split.feature]
+        node.categorical, node.set_start, node.set_words = 1, n_words, (n_levels + 31) >> 5
+        n_words += node.set_words
+        if n_words <= len(job.sets):
+            members = growth.chosen.members[index][: split.n_members]
+            _write_set(job.sets[node.set_start : n_words], n_levels, members, split.kind == MEMBERS_LEFT)
+    return n_words
+
+
+@inline
+def _write_set(words: U32, n_levels: int, members: I32, all_but: bool) -> None:
+    for k in range(len(words)):
+        words[k] = -1 if all_but else 0
+    words[len(words) - 1] >>= -n_levels & 31
+    for k in range(len(members)):
+        words[members[k] >> 5] ^= 1 << (members[k] & 31)

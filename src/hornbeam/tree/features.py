@@ -1,0 +1,131 @@
+"""Which features a tree, and each of its nodes, may split on: column sampling and interaction constraints."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.params import Params
+from hornbeam.runtime.arrays import F64, I64, U8, I64x2, U8x2
+from hornbeam.runtime.intrinsics import clear, fmax, mix
+from hornbeam.runtime.kernel import inline, kernel, subroutine
+from hornbeam.runtime.maths import log
+from hornbeam.runtime.random import uniform
+from hornbeam.runtime.sorting import select_lowest, sort_key
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.threads import Team
+from hornbeam.tree.growth import NONE, Growth
+
+TREE, LEVEL, NODE = range(3)  # each draws from its own stream
+
+
+class FeatureChoice(Struct):
+    growth: Growth
+    key: int
+    weights: F64  # by feature; empty if all are equally likely
+    n_for_level: int
+    n_for_node: int
+    of_tree: I64  # the tree's features
+    in_tree: U8  # by feature
+    groups: U8x2  # (group, feature): the features that may share a path
+    scratch: I64x2  # (thread, feature)
+
+    def __init__(
+        self, growth: Growth, params: Params, weights: NDArray[np.float64] | None, groups: list[list[int]]
+    ):
+        n_features = len(growth.rules.signs)
+        n_for_tree = _share(params.colsample_bytree, n_features)
+        n_for_level = _share(params.colsample_bylevel, n_for_tree)
+        super().__init__(
+            growth=growth,
+            weights=np.empty(0) if weights is None else weights,
+            n_for_level=n_for_level,
+            n_for_node=_share(params.colsample_bynode, n_for_level),
+            of_tree=np.arange(n_for_tree, dtype=np.int64),
+            in_tree=np.ones(n_features, np.uint8),
+            groups=np.zeros((len(groups), n_features), np.uint8),
+        )
+        for row, features in zip(self.groups, groups, strict=True):
+            row[features] = 1
+        self.varies_by_tree = n_for_tree < n_features
+        self.varies_by_node = self.n_for_node < n_for_tree or bool(groups)
+        self.random = self.n_for_node < n_features
+        if self.varies_by_tree or self.varies_by_node:
+            self.scratch = np.empty((growth.n_threads, n_features), np.int64)
+        if self.varies_by_node:
+            growth.allowed = np.empty((2 * len(growth.batch), n_features), np.uint8)
+
+    def start_tree(self, key: int) -> None:
+        self.key = key
+        if self.varies_by_tree:
+            _choose_for_tree(self)
+
+    def choose_for_new_nodes(self, team: Team) -> None:
+        if self.varies_by_node:
+            team.run(_choose_for_node, self, self.growth.n_nodes - self.growth.first_new)
+
+
+def _share(rate: float, count: int) -> int:
+    """Rounded as XGBoost rounds it."""
+    return count if rate == 1 else min(count, max(1, int(np.float32(rate) * np.float32(count))))
+
+
+@subroutine
+def _draw(choice: FeatureChoice, features: I64, count: int, stream: int, counter: int) -> None:
+    """Moves a random `count` of the features to the front: those whose exponential clocks ring first."""
+    if count == len(features):
+        return
+    key = mix(mix(choice.key, stream), counter)
+    for i in range(len(features)):
+        feature = features[i]
+        time = uniform(key, feature)
+        if len(choice.weights):
+            time = -log(1.0 - time) / fmax(choice.weights[feature], 1e-200)
+        features[i] = (sort_key(time) & -(2**31)) | feature
+    select_lowest(features, count)
+    for i in range(count):
+        features[i] &= 2**31 - 1
+
+
+@kernel
+def _choose_for_tree(choice: FeatureChoice, _: int, __: int) -> None:
+    features = choice.scratch[0]
+    for feature in range(len(features)):
+        features[feature] = feature
+    _draw(choice, features, len(choice.of_tree), TREE, 0)
+    clear(choice.in_tree)
+    for i in range(len(choice.of_tree)):
+        choice.of_tree[i] = features[i]
+        choice.in_tree[features[i]] = 1
+
+
+@kernel
+def _choose_for_node(choice: FeatureChoice, new: int, thread: int) -> None:
+    growth, features = choice.growth, choice.scratch[thread][: len(choice.of_tree)]
+    node, allowed = growth.first_new + new, growth.allowed[new]
+    if not growth.nodes[node].searched:
+        return
+    for i in range(len(features)):
+        features[i] = choice.of_tree[i]
+    _draw(choice, features, choice.n_for_level, LEVEL, growth.nodes[node].depth)
+    _draw(choice, features[: choice.n_for_level], choice.n_for_node, NODE, node)
+    constrained = len(choice.groups) > 0 and node > 0
+    clear(allowed)
+    if constrained:
+        _mark_compatible(choice, node, allowed)
+    for i in range(choice.n_for_node):
+        allowed[features[i]] += 1 if constrained else 2
+    for feature in range(len(allowed)):
+        allowed[feature] >>= 1
+
+
+@inline
+def _mark_compatible(choice: FeatureChoice, node: int, marks: U8) -> None:
+    """Marks the features on the node's path, and those of every group that holds all of them."""
+    nodes, splits = choice.growth.nodes, choice.growth.chosen.records
+    for index in range(len(choice.groups)):
+        group, holds_path, above = choice.groups[index], 1, nodes[node].parent
+        while above != NONE:
+            marks[splits[above].feature] = 1
+            holds_path &= group[splits[above].feature]
+            above = nodes[above].parent
+        for feature in range(len(marks) * holds_path):
+            marks[feature] |= group[feature]

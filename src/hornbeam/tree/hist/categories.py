@@ -1,0 +1,118 @@
+"""Splits of a categorical feature: one level against the rest, or a cut through the levels sorted by weight."""
+
+from hornbeam.runtime.arrays import I64
+from hornbeam.runtime.intrinsics import imax, imin, pair, to_float, to_float32
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.sorting import sort_ends, sort_key
+from hornbeam.tree.gain import leaf_weight
+from hornbeam.tree.growth import MEMBERS_LEFT, MEMBERS_RIGHT, NONE, offer_index, real_sums
+from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms
+from hornbeam.tree.scan import try_cuts
+
+LEVEL_BITS = 2**25 - 1  # a key ends with its level, which orders equal weights and finds the level again
+
+
+@kernel
+def search_categories(histograms: Histograms, node: int, thread: int) -> None:
+    """`try_cuts` is given the members as its left side, whichever way they will go."""
+    run, rules = histograms.runs[thread], histograms.growth.rules
+    start, count, feature, any_missing = run[RUN_START], run[RUN_LENGTH], run[RUN_FEATURE], run[RUN_MISSING]
+    cells, first_cell = histograms.cells[start : start + count], histograms.page.features[feature].first_cell
+    keys, n_levels = histograms.keys[thread], histograms.page.bins.counts[feature]
+    for k in range(count):
+        histograms.places[thread][cells[k] - first_cell] = k
+        keys[k] = cells[k] - first_cell
+
+    if n_levels < rules.max_onehot:
+        _list_sides(histograms, thread, keys, 0, 1, count, False)
+        for with_missing in range(1 + any_missing):
+            chosen = try_cuts(histograms.scan, thread, node, feature, 0, count, with_missing != 0)
+            if chosen >= 0:
+                _record(histograms, thread, node, keys[chosen : chosen + 1], MEMBERS_RIGHT)
+        return
+
+    n_members = imin(n_levels, rules.max_members) - 1
+    keys = keys[: _rank_levels(histograms, thread, node, n_members)]
+    # The cuts from the top mirror those from the bottom, unless missing values or the limit tell them apart.
+    n_ends = 2 if any_missing or n_members < n_levels - 1 else 1
+    sort_ends(keys, n_members, n_members * (n_ends - 1))
+    for end in range(n_ends):
+        _list_sides(histograms, thread, keys, end * (len(keys) - 1), 1 - 2 * end, n_members, True)
+        chosen = try_cuts(histograms.scan, thread, node, feature, 0, n_members, False)
+        if chosen >= 0:
+            members = keys[len(keys) - chosen - 1 :] if end else keys[: chosen + 1]
+            _record(histograms, thread, node, members, MEMBERS_LEFT if end else MEMBERS_RIGHT)
+
+
+@inline
+def _rank_levels(histograms: Histograms, thread: int, node: int, n_members: int) -> int:
+    """Puts the levels' weights in their keys, and adds the empty levels that could be members. Returns how many."""
+    growth, rules, run = histograms.growth, histograms.growth.rules, histograms.runs[thread]
+    count, keys, ranks = run[RUN_LENGTH], histograms.keys[thread], histograms.scan.gains[thread]
+    for output in range(growth.n_outputs):
+        # With several outputs, a level ranks by how far its weights go in the direction of the node's.
+        grad, hess = real_sums(growth, output, growth.totals[node][output])
+        direction = (
+            leaf_weight(rules, grad, hess, -rules.max_step, rules.max_step) if growth.n_outputs > 1 else 1.0
+        )
+        grads, hessians = (
+            histograms.scan.below[thread][2 * output],
+            histograms.scan.below[thread][2 * output + 1],
+        )
+        grad_unit, hess_unit = growth.units[output][0], growth.units[output][1]
+        for k in range(count):
+            grad, hess = (
+                to_float(grads[k + 1] - grads[k]) * grad_unit,
+                to_float(hessians[k + 1] - hessians[k]) * hess_unit,
+            )
+            weight = leaf_weight(rules, grad, hess, -rules.max_step, rules.max_step)
+            ranks[k] = (ranks[k] if output else 0.0) + direction * weight
+    n_negative = n_positive = 0
+    for k in range(count):
+        keys[k] += sort_key(to_float32(ranks[k]))
+        n_negative += ranks[k] < 0.0
+        n_positive += ranks[k] > 0.0
+    if imin(n_negative, n_positive) >= n_members:
+        return count
+
+    # An empty level weighs 0. Only the first and the last few of them can be within reach of an end.
+    n_levels, reach = histograms.page.bins.counts[run[RUN_FEATURE]], n_members + count
+    places, n_keys, level = histograms.places[thread], count, 0
+    while level < n_levels:
+        place = imin(places[level] & LEVEL_BITS, count - 1)
+        empty = keys[place] & LEVEL_BITS != level  # `places` is stale there
+        keys[n_keys], places[level] = level, NONE if empty else place
+        n_keys += empty
+        level += 1
+        if level == reach and n_levels - reach > level:
+            level = n_levels - reach
+    return n_keys
+
+
+@inline
+def _list_sides(
+    histograms: Histograms, thread: int, keys: I64, first: int, step: int, count: int, running: bool
+) -> None:
+    """Candidate k gets the sums of the level with key `first + k * step` and, if `running`, of those before."""
+    below, places = histograms.scan.below[thread], histograms.places[thread]
+    for channel in range(len(histograms.sums)):
+        sums, side = histograms.sums[channel][histograms.runs[thread][RUN_START] :], pair(0, 0)
+        for k in range(count):
+            place = places[keys[first + k * step] & LEVEL_BITS]
+            own = sums[imax(place, 0)]
+            side = (side if running else pair(0, 0)) + (pair(0, 0) if place == NONE else own)
+            below[2 * channel][k], below[2 * channel + 1][k] = side.grad, side.hess
+
+
+@inline
+def _record(histograms: Histograms, thread: int, node: int, members: I64, kind: int) -> None:
+    growth = histograms.growth
+    index = offer_index(growth, node, thread)
+    offer, left_sums = growth.offers.records[index], growth.offers.left_sums[index]
+    offer.kind, offer.n_members = kind, len(members)
+    for k in range(len(members)):
+        growth.offers.members[index][k] = members[k] & LEVEL_BITS
+    if kind == MEMBERS_RIGHT:  # the side that was scored as the left one
+        offer.default_left = 1 - offer.default_left
+        for channel in range(len(left_sums)):
+            left_sums[channel] = growth.totals[node][channel] - left_sums[channel]

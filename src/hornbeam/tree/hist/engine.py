@@ -1,0 +1,160 @@
+"""The histogram engine's steps, and the memory that they work in."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.pages.dense import GROUP_BYTES, DensePage
+from hornbeam.data.pages.page import Page
+from hornbeam.data.pages.sparse import SparsePage
+from hornbeam.runtime.arrays import PAIR, aligned_empty, enlarged
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.threads import Team
+from hornbeam.tree.fixed_point import make_fixed_point, start_tree
+from hornbeam.tree.growth import Growth
+from hornbeam.tree.hist.accumulate import (
+    AHEAD,
+    TILE,
+    DenseHistograms,
+    SparseHistograms,
+    accumulate_dense,
+    accumulate_sparse,
+)
+from hornbeam.tree.hist.categories import search_categories
+from hornbeam.tree.hist.partition import Partitioner
+from hornbeam.tree.hist.plan import list_tree_cells, plan
+from hornbeam.tree.hist.search import count_absent, merge_parts, search_shared, search_unit
+from hornbeam.tree.hist.state import TASK, UNIT, Histograms
+from hornbeam.tree.rows import Rows, make_rows, reserve_leaves, start_passive
+from hornbeam.tree.scan import make_scan
+
+# Lists are kept for subtraction while they fit in this many bytes, or in four whole histograms if that is
+# more. The children of a node whose list was not kept are both built from their rows.
+KEPT_BYTES = 1 << 28
+PARTS_BYTES = 1 << 24  # for the threads that share a unit; never less than two whole histograms
+MOST_UNITS = 4096  # in one plan, unless a single pair of nodes has more
+
+
+class HistEngine:
+    def __init__(self, growth: Growth, page: Page, team: Team, peers: Peers) -> None:
+        self._growth, self._team, self._peers = growth, team, peers
+        self.rows = make_rows(growth, page.n_rows)
+        self._partitioners = [Partitioner(page, self.rows, team)]
+        self._histograms = _allocate(page, self.rows, peers)
+        self._accumulate = accumulate_dense if isinstance(page, DensePage) else accumulate_sparse
+        self._fixed_point = self._histograms.fixed_point
+        self._n_nodes = 0
+        list_tree_cells(self._histograms)
+
+    def follow(self, page: Page) -> Rows:
+        """Takes the rows of another page down each tree as it grows, which is how eval sets are scored."""
+        rows = make_rows(self._growth, page.n_rows)
+        reserve_leaves(rows, self._n_nodes // 2 + 1)
+        self._partitioners.append(Partitioner(page, rows, self._team))
+        return rows
+
+    def unfollow(self, rows: Rows) -> None:
+        self._partitioners = [each for each in self._partitioners if each.rows is not rows]
+
+    def reserve(self, n_nodes: int) -> None:
+        self._n_nodes, histograms = n_nodes, self._histograms
+        histograms.list_starts = enlarged(histograms.list_starts, n_nodes)
+        histograms.list_lengths = enlarged(histograms.list_lengths, n_nodes)
+        for partitioner in self._partitioners:
+            reserve_leaves(partitioner.rows, n_nodes // 2 + 1)
+
+    def start(self, gradients: NDArray[np.float32], in_tree: NDArray[np.uint8] | None) -> None:
+        histograms = self._histograms
+        if in_tree is not None:
+            histograms.in_tree = in_tree
+            list_tree_cells(histograms)
+        histograms.kept_end[0], histograms.next_pair = histograms.kept_start, 0
+        self._fixed_point.gradients = gradients
+        start_tree(self._fixed_point, self._team, self._peers)
+        for follower in self._partitioners[1:]:
+            self._team.run(start_passive, follower.rows, len(follower.rows.order))
+
+    def search(self) -> None:
+        histograms, team = self._histograms, self._team
+        while len(histograms.page.groups):
+            team.run(self._accumulate, histograms, plan(histograms))
+            if n_shared := histograms.n_shared:
+                team.run(merge_parts, histograms, n_shared * team.size)
+                if self._peers.size > 1:
+                    self._add_other_workers()
+                team.run(search_shared, histograms, n_shared)
+            if not histograms.next_pair:
+                break
+
+    def partition(self) -> None:
+        for partitioner in self._partitioners:
+            partitioner.partition()
+
+    def _add_other_workers(self) -> None:
+        histograms = self._histograms
+        units = histograms.units[histograms.shared[: histograms.n_shared]]
+        sums = histograms.sums.view(np.int64)
+        pieces = [
+            sums[:, 2 * start : 2 * (start + length)] for start, length in units[["sums", "length"]].tolist()
+        ]
+        totals = self._peers.add(np.concatenate(pieces, axis=1))
+        for piece, total in zip(
+            pieces, np.split(totals, 2 * np.cumsum(units["length"])[:-1], axis=1), strict=True
+        ):
+            piece[:] = total
+
+
+def _allocate(page: Page, rows: Rows, peers: Peers) -> Histograms:
+    """Only the memory that a tree touches becomes resident, so the limits can be generous."""
+    growth, n_groups = rows.growth, len(page.groups)
+    n_threads, n_channels = growth.n_threads, len(growth.units)
+    entry_bytes = 4 + PAIR.itemsize * n_channels
+    whole, longest = int(page.groups["n_cells"].sum()) + 1, int(page.groups["n_cells"].max(initial=0)) + 8
+    working_start = whole
+    parts_start = working_start + n_threads * longest
+    most_parts = min(PARTS_BYTES // entry_bytes, 2 * len(growth.batch) * n_threads * whole)
+    spare_start = parts_start + max(2 * whole, most_parts)
+    kept_start = spare_start + 2 * whole * (peers.size > 1)
+    most_kept = whole * min(2 ** min(growth.rules.max_depth - 1, 30), growth.rules.max_leaves)
+    n_entries = kept_start + min(most_kept, max(4 * whole, KEPT_BYTES // entry_bytes))
+    n_units = 2 * n_groups * max(1, min(len(growth.batch), MOST_UNITS // (2 * n_groups or 1)))
+
+    bins = page.bins
+    most_levels = int(bins.counts[bins.categorical != 0].max(initial=0))
+    tile_sums = aligned_empty((n_threads, 2 * TILE), np.int64)
+    histograms = DenseHistograms(dense=page) if isinstance(page, DensePage) else SparseHistograms(sparse=page)
+    histograms.update(
+        growth=growth,
+        page=page,
+        rows=rows,
+        fixed_point=make_fixed_point(rows, peers),
+        scan=make_scan(growth, int(bins.counts.max(initial=0)) + 1),
+        cells=np.empty(n_entries, np.int32),
+        sums=aligned_empty((n_channels, n_entries), PAIR),
+        full_starts=np.zeros(n_groups + 1, np.int64),
+        working_start=working_start,
+        longest_list=longest,
+        parts_start=parts_start,
+        spare_start=spare_start,
+        kept_start=kept_start,
+        kept_end=aligned_empty(1, np.int64),
+        list_starts=np.empty((0, n_groups), np.int64),
+        list_lengths=np.empty((0, n_groups), np.int64),
+        units=np.empty(n_units, UNIT),
+        tasks=np.empty(n_units * n_threads, TASK),
+        shared=np.empty(n_units, np.int32),
+        deferred=peers.size > 1,
+        scratch=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
+        tile_rows=aligned_empty((n_threads, TILE + AHEAD), np.int32),
+        tile_codes=aligned_empty((n_threads, (TILE + 2) * GROUP_BYTES), np.uint8),
+        tile_gradients=aligned_empty((n_threads, 2 * TILE), np.float32),
+        tile_sums=tile_sums,
+        tile_pairs=tile_sums.view(PAIR),
+        keys=np.empty((n_threads, most_levels + 16), np.int64),
+        places=np.zeros((n_threads, most_levels + 32), np.int32),
+        runs=aligned_empty((n_threads, 16), np.int64),
+        in_tree=np.ones(len(page.features), np.uint8),
+        search_kernel=search_unit.address,
+        absent_kernel=count_absent.address if isinstance(page, SparsePage) and page.counts_absent else 0,
+        categories_kernel=search_categories.address if most_levels else 0,
+    )
+    return histograms

@@ -1,0 +1,194 @@
+"""From a unit's sums to offers of splits, for its node and the sibling."""
+
+from hornbeam.data.bins import edges_of
+from hornbeam.data.pages.page import NO_CELL
+from hornbeam.model.tree import BEYOND
+from hornbeam.runtime.arrays import F64, I32
+from hornbeam.runtime.intrinsics import atomic_add, copy, pair
+from hornbeam.runtime.kernel import inline, kernel, subroutine
+from hornbeam.runtime.threads import run_kernel
+from hornbeam.tree.growth import NONE, NUMERIC, may_use, offer_index
+from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms, sums_start
+from hornbeam.tree.scan import try_cuts
+
+
+@kernel
+def merge_parts(histograms: Histograms, task: int, _: int) -> None:
+    """Adds a share of a unit's later parts to its first."""
+    n_shares = histograms.growth.n_threads
+    unit, share = histograms.units[histograms.shared[task // n_shares]], task % n_shares
+    start, stop = unit.length * share // n_shares, unit.length * (share + 1) // n_shares
+    for channel in range(len(histograms.sums)):
+        sums = histograms.sums[channel][unit.sums :]
+        for part in range(1, unit.n_parts):
+            added = sums[part * unit.length :]
+            for k in range(start, stop):
+                sums[k] += added[k]
+
+
+@kernel
+def search_shared(histograms: Histograms, task: int, thread: int) -> None:
+    run_kernel(histograms.search_kernel, histograms, histograms.shared[task], thread)
+
+
+@kernel
+def search_unit(histograms: Histograms, index: int, thread: int) -> None:
+    unit, nodes = histograms.units[index], histograms.growth.nodes
+    start = sums_start(histograms, index, 0, thread)
+    if histograms.absent_kernel:
+        run_kernel(histograms.absent_kernel, histograms, index, thread)
+    length = sibling_length = 0
+    for channel in range(len(histograms.sums) - 1, -1, -1):  # channel 0 says what is empty, so it moves last
+        length, sibling_length = _drop_empty(histograms, index, start, channel)
+
+    if unit.sibling != NONE:
+        _search_list(histograms, thread, unit.sibling, unit.group, unit.along, sibling_length)
+        histograms.list_starts[unit.sibling][unit.group] = unit.along
+        histograms.list_lengths[unit.sibling][unit.group] = sibling_length
+    if nodes[unit.node].searched:
+        _search_list(histograms, thread, unit.node, unit.group, start, length)
+    if unit.keep:
+        kept = atomic_add(histograms.kept_end, 0, length)
+        copy(histograms.cells[kept:], histograms.cells[start : start + length])
+        for channel in range(len(histograms.sums)):
+            copy(histograms.sums[channel][kept:], histograms.sums[channel][start : start + length])
+        histograms.list_starts[unit.node][unit.group] = kept
+        histograms.list_lengths[unit.node][unit.group] = length
+
+
+@inline
+def _drop_empty(histograms: Histograms, index: int, start: int, channel: int) -> tuple[int, int]:
+    """Closes up the node's list, and turns the parent's into the sibling's. Returns both lengths."""
+    unit, keep_all = histograms.units[index], histograms.fixed_point.may_cancel
+    along, cells = histograms.cells[unit.along : unit.along + unit.length], histograms.cells[start:]
+    parent, built = histograms.sums[channel][unit.along :], histograms.sums[channel][start:]
+    parent_first, built_first = histograms.sums[0][unit.along :], histograms.sums[0][start:]
+    length = sibling_length = 0
+    if unit.sibling == NONE or channel:
+        for k in range(len(along)):
+            sums, hess = built[k], built_first[k].hess
+            if unit.sibling != NONE:
+                parent[sibling_length] = parent[k] - sums
+                sibling_length += (parent_first[k].hess != hess) | keep_all
+            cells[length], built[length] = along[k], sums
+            length += (hess != 0) | keep_all
+    else:
+        for k in range(len(along)):
+            cell, sums = along[k], built[k]
+            rest = parent[k] - sums
+            cells[length], built[length] = cell, sums
+            along[sibling_length], parent[sibling_length] = cell, rest
+            length += (sums.hess != 0) | keep_all
+            sibling_length += (rest.hess != 0) | keep_all
+    return length, sibling_length
+
+
+@subroutine
+def _search_list(histograms: Histograms, thread: int, node: int, group: int, start: int, length: int) -> None:
+    growth, page, scan = histograms.growth, histograms.page, histograms.scan
+    owners = page.feature_of_cell[page.groups[group].cell_start :]
+    cells, totals = histograms.cells, growth.totals[node]
+    below, missing = scan.below[thread], scan.missing[thread]
+    may_strike = growth.n_outputs == 1 and not histograms.fixed_point.may_cancel
+    least_hess = growth.rules.min_cover / growth.units[0][1]
+    stop = start + length
+    while start < stop:
+        feature = owners[cells[start]]
+        first_cell = page.features[feature].first_cell
+        missing_cell = first_cell + page.bins.counts[feature]
+
+        # Candidate k has the first k occupied bins on its left.
+        count = _running_sums(histograms, thread, start, stop, missing_cell)
+        any_missing = False
+        for channel in range(len(totals)):
+            missing[channel] = totals[channel] - pair(
+                below[2 * channel][count], below[2 * channel + 1][count]
+            )
+            any_missing |= (missing[channel].hess != 0) | (missing[channel].grad != 0)
+        end = start + count
+        end += end < stop and owners[cells[end]] == feature
+
+        if count + any_missing < 2 or (may_strike and below[1][count] < least_hess):
+            # No split here, nor in any node below.
+            for k in range(start, end if may_strike else start):
+                cells[k], histograms.sums[0][k] = NO_CELL, pair(0, 0)
+        elif may_use(growth, node, feature):
+            if page.bins.categorical[feature]:
+                run = histograms.runs[thread]
+                run[RUN_START], run[RUN_LENGTH], run[RUN_FEATURE], run[RUN_MISSING] = (
+                    start,
+                    count,
+                    feature,
+                    any_missing,
+                )
+                run_kernel(histograms.categories_kernel, histograms, node, thread)
+            else:
+                for missing_left in range(1 + any_missing):
+                    chosen = try_cuts(
+                        scan,
+                        thread,
+                        node,
+                        feature,
+                        1 - missing_left,
+                        count + any_missing - missing_left,
+                        missing_left != 0,
+                    )
+                    if chosen >= 0:
+                        offer = growth.offers.records[offer_index(growth, node, thread)]
+                        offer.kind = NUMERIC
+                        offer.threshold = _threshold(
+                            edges_of(page.bins, feature),
+                            cells[start : start + count],
+                            first_cell,
+                            chosen,
+                            missing_left,
+                        )
+        start = end
+
+
+@inline
+def _running_sums(histograms: Histograms, thread: int, start: int, stop: int, missing_cell: int) -> int:
+    """Fills `below` from the entries at `start` that come before `missing_cell`, and returns their number."""
+    cells, below, count = histograms.cells[start:stop], histograms.scan.below[thread], 0
+    for channel in range(len(histograms.sums)):
+        sums, grads, hessians = histograms.sums[channel][start:], below[2 * channel], below[2 * channel + 1]
+        running, count = pair(0, 0), 0
+        grads[0] = hessians[0] = 0
+        while count < len(cells) and cells[count] < missing_cell:
+            running += sums[count]
+            count += 1
+            grads[count], hessians[count] = running.grad, running.hess
+    return count
+
+
+@inline
+def _threshold(edges: F64, cells: I32, first_cell: int, chosen: int, missing_left: int) -> float:
+    """Bins that are empty in the node go the way of the missing values, as in XGBoost.
+
+    But a split of present from missing sends every present value one way, seen or not.
+    """
+    if missing_left:
+        return edges[cells[chosen] - first_cell - 1] if chosen else -BEYOND
+    return edges[cells[chosen - 1] - first_cell] if chosen < len(cells) else BEYOND
+
+
+@kernel
+def count_absent(histograms: Histograms, index: int, thread: int) -> None:
+    """Where a sparse feature's absent entries are zeros, gives their bin whatever the stored entries leave."""
+    unit, page = histograms.units[index], histograms.page
+    owners = page.feature_of_cell[page.groups[unit.group].cell_start :]
+    cells = histograms.cells[unit.along : unit.along + unit.length]
+    for channel in range(len(histograms.sums)):
+        sums, k = histograms.sums[channel][sums_start(histograms, index, 0, thread) :], 0
+        while k < len(cells):
+            owner, rest, absent = owners[cells[k]], histograms.growth.totals[unit.node][channel], NONE
+            while k < len(cells) and owners[cells[k]] == owner:
+                rest -= sums[k]
+                if (
+                    owner >= 0
+                    and cells[k] == page.features[owner].first_cell + page.features[owner].absent_code
+                ):
+                    absent = k
+                k += 1
+            if absent != NONE:
+                sums[absent] += rest

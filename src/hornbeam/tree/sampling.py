@@ -1,0 +1,107 @@
+"""Row sampling. A row that is left out gets zero gradients, and the engines then spend nothing on it."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.params import Params
+from hornbeam.runtime.arrays import F64, F32x2, I64x2
+from hornbeam.runtime.intrinsics import copy, fmin, imin, local_f32, local_f64, sqrt
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.random import uniform
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.sums import TALLY, add_terms, total
+from hornbeam.runtime.threads import Team
+
+TILE, TASK_ROWS = 512, 4096
+SCALED_TILE = 2 * TILE
+HESSIAN_SHARE = 0.1  # of a row's size under gradient-based sampling, as in XGBoost
+N_CERTAIN, N_LIVE = TALLY, TALLY + 1  # counts kept after a thread's tally
+
+
+class RowSampler(Struct):
+    """Keeps each row with probability `rate` or, if `limit` is set, its size over that."""
+
+    source: F32x2
+    target: F32x2  # may be the same array
+    key: int
+    first_row: int  # in the whole data
+    rate: float
+    limit: float
+    tallies: I64x2  # (thread, TALLY + counts)
+
+    def __init__(self, params: Params, n_rows: int, team: Team, peers: Peers) -> None:
+        tallies = np.zeros((team.size, TALLY + 8), np.int64)
+        super().__init__(first_row=peers.before(n_rows), rate=params.subsample, tallies=tallies)
+        self._by_gradient = params.sampling_method == "gradient_based"
+        self._team, self._peers, self._n_tasks = team, peers, -(-n_rows // TASK_ROWS)
+
+    def sample(self, source: NDArray[np.float32], target: NDArray[np.float32], key: int) -> None:
+        self.source, self.target, self.key = source, target, key
+        if self._by_gradient:
+            self._find_limit()
+        self._team.run(_sample, self, self._n_tasks)
+
+    def _find_limit(self) -> None:
+        """The limit at which the probabilities add up to the wanted number of rows.
+
+        Rows above the limit are certain, and the others share what is left. That lowers the limit, so repeat.
+        """
+        self.limit, n_certain = np.inf, -1
+        while True:
+            self.tallies[:] = 0
+            self._team.run(_add_sizes, self, self._n_tasks)
+            tally = self._peers.add(self.tallies.sum(axis=0))
+            wanted, rest = max(1, int(tally[N_LIVE] * self.rate)), float(total(tally[:TALLY]))
+            if tally[N_CERTAIN] <= n_certain or tally[N_CERTAIN] >= wanted or not 0 < rest < np.inf:
+                self.limit = self.limit if self.limit < np.inf else 0.0
+                return
+            n_certain = int(tally[N_CERTAIN])
+            self.limit = rest / (wanted - n_certain)
+
+
+@inline
+def _sizes(source: F32x2, start: int, sizes: F64) -> None:
+    for output in range(len(source)):
+        values = source[output][2 * start :]
+        for i in range(len(sizes)):
+            grad, hess = values[2 * i], values[2 * i + 1]
+            sizes[i] = (sizes[i] if output else 0.0) + grad * grad + HESSIAN_SHARE * hess * hess
+    for i in range(len(sizes)):
+        sizes[i] = sqrt(sizes[i])
+
+
+@kernel
+def _add_sizes(job: RowSampler, task: int, thread: int) -> None:
+    stop, tally = imin((task + 1) * TASK_ROWS, len(job.source[0]) >> 1), job.tallies[thread]
+    for start in range(task * TASK_ROWS, stop, TILE):
+        sizes, n_certain, n_live = local_f64(TILE)[: stop - start], 0, 0
+        _sizes(job.source, start, sizes)
+        for i in range(len(sizes)):
+            n_certain += sizes[i] >= job.limit
+            n_live += sizes[i] > 0.0
+            sizes[i] = 0.0 if sizes[i] >= job.limit else sizes[i]
+        add_terms(tally, sizes)
+        tally[N_CERTAIN] += n_certain
+        tally[N_LIVE] += n_live
+
+
+@kernel
+def _sample(job: RowSampler, task: int, _: int) -> None:
+    stop = imin((task + 1) * TASK_ROWS, len(job.source[0]) >> 1)
+    for start in range(task * TASK_ROWS, stop, TILE):
+        factors, first = local_f64(TILE)[: stop - start], job.first_row + start
+        if job.limit > 0.0:
+            _sizes(job.source, start, factors)
+            for i in range(len(factors)):
+                chance = fmin(factors[i] / job.limit, 1.0)
+                factors[i] = 1.0 / chance if uniform(job.key, first + i) < chance else 0.0
+        else:
+            for i in range(len(factors)):
+                factors[i] = 1.0 if uniform(job.key, first + i) < job.rate else 0.0
+        for output in range(len(job.source)):
+            source, target = job.source[output][2 * start :], job.target[output][2 * start :]
+            scaled = local_f32(SCALED_TILE)[: 2 * len(factors)]
+            for i in range(len(factors)):
+                scaled[2 * i], scaled[2 * i + 1] = source[2 * i] * factors[i], source[2 * i + 1] * factors[i]
+            copy(target, scaled)
