@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import naive_predict, oracle
-from support.xgboost_models import CASES, CODES, FRAME, TARGETS, Y, matrix, trained
+from support.xgboost_models import CASES, CODE_TYPES, CODES, FRAME, TARGETS, Y, matrix, trained
 
+import hornbeam
 from hornbeam.errors import XGBoostError
 from hornbeam.model.files import load, save, to_bytes, ubjson
 from hornbeam.model.files.atomic import atomic_writer
@@ -285,3 +286,16 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     assert link.is_symlink()
     assert target.stat().st_mode & 0o777 == 0o600
     assert len(load(target).learner.trees) == 1
+
+
+@formats
+@pytest.mark.parametrize("name", ["frame", "codes", "dropout", "targets", "vector", "logistic", "ndcg"])
+def test_our_own_models_predict_the_same_in_xgboost(name, raw_format):
+    params, features, labels = CASES[name]
+    data = hornbeam.DMatrix(features, labels, feature_types=CODE_TYPES if name == "codes" else None)
+    booster = hornbeam.train({"max_depth": 3, **params}, data, 3)
+    expected = booster.predict(data, output_margin=True)
+    actual = in_xgboost(booster.model, raw_format).predict(matrix(name), output_margin=True)
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+    loaded = hornbeam.Booster(model_file=to_bytes(booster.model, raw_format))
+    np.testing.assert_array_equal(loaded.predict(data, output_margin=True), expected)

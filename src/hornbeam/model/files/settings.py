@@ -14,6 +14,7 @@ VERSION = [3, 4, 1]  # the XGBoost release whose layout is written
 LOSS_STATE = "loss"  # in `Model.extras`; for unbiased ranking it is {"ti+": [...], "tj-": [...]}
 
 _UNSET = "4294967295"
+_MOST_PADDED = 2**16
 _LOSS = ("reg_loss_param", ("scale_pos_weight",))
 _SOFTMAX = ("softmax_multiclass_param", ("num_class",))
 _RANKING = (
@@ -80,7 +81,10 @@ def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
         if params.lambdarank_unbiased:
             tracked = params.lambdarank_num_pair_per_sample if params.lambdarank_pair_method == "topk" else 32
             for side in ("ti+", "tj-"):
-                objective[side] = np.array(extras.get(LOSS_STATE, {}).get(side, [1] * tracked), np.float32)
+                # We track no position past the longest group; XGBoost expects them all.
+                biases = list(extras.get(LOSS_STATE, {}).get(side, []))
+                padding = [1] * (min(tracked, _MOST_PADDED) - len(biases))
+                objective[side] = np.array(biases + padding, np.float32)
     return dict(sorted(objective.items()))
 
 
@@ -101,9 +105,8 @@ def read_position_bias(objective: dict[str, Any], extras: dict[str, Any]) -> dic
     if len(stated["ti+"]) != len(stated["tj-"]) or not np.isfinite(list(stated.values())).all():
         raise XGBoostError("`ti+` and `tj-` should be finite and of one length")
     ours = fields.field(extras, LOSS_STATE, dict, {})
-    if ours.keys() == stated.keys() and all(
-        same_in_float32(fields.doubles(ours, side).tolist(), stated[side]) for side in stated
-    ):
+    exact = {side: fields.doubles(ours, side).tolist() for side in stated if side in ours}
+    if len(exact) == 2 and all(same_in_float32(own, stated[side][: len(own)]) for side, own in exact.items()):
         return extras
     return extras | {LOSS_STATE: stated}
 
