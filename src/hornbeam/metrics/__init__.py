@@ -3,7 +3,7 @@
 import re
 
 from hornbeam.errors import XGBoostError
-from hornbeam.metrics import rowwise
+from hornbeam.metrics import curves, ranking, rowwise, survival
 from hornbeam.metrics.base import Metric, Scorer
 from hornbeam.objectives import Objective
 from hornbeam.params import Params
@@ -26,6 +26,15 @@ METRICS: dict[str, type[Metric]] = {
     "error": rowwise.Error,
     "mlogloss": rowwise.MultiLogLoss,
     "merror": rowwise.MultiError,
+    "auc": curves.Auc,
+    "aucpr": curves.AucPr,
+    "ams": curves.Ams,
+    "ndcg": ranking.Ndcg,
+    "map": ranking.Map,
+    "pre": ranking.Precision,
+    "cox-nloglik": survival.CoxNloglik,
+    "aft-nloglik": survival.AftNloglik,
+    "interval-regression-accuracy": survival.IntervalAccuracy,
 }
 
 

@@ -1,7 +1,7 @@
 """The losses that training minimises."""
 
 from hornbeam.errors import XGBoostError
-from hornbeam.objectives import classification, regression
+from hornbeam.objectives import aft, classification, cox, expectile, ranking, regression, robust
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.params import Params
 
@@ -18,6 +18,16 @@ _KINDS: tuple[type[Objective], ...] = (
     classification.Hinge,
     classification.SoftProb,
     classification.SoftMax,
+    robust.AbsoluteError,
+    robust.QuantileError,
+    robust.PseudoHuberError,
+    robust.SquaredLogError,
+    expectile.ExpectileError,
+    cox.Cox,
+    aft.Aft,
+    ranking.RankPairwise,
+    ranking.RankNdcg,
+    ranking.RankMap,
 )
 OBJECTIVES = {kind.name: kind for kind in _KINDS}
 

@@ -6,8 +6,16 @@ from hornbeam.data.info import RowInfo
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.links import EPS, softmax
-from hornbeam.objectives.rows import TILE, Gradients, gradient_kernel, rows_of, weighted, weights_of
-from hornbeam.runtime.arrays import Array, F64x3
+from hornbeam.objectives.rows import (
+    TILE,
+    Gradients,
+    TiledGradients,
+    gradient_kernel,
+    rows_of,
+    weighted,
+    weights_of,
+)
+from hornbeam.runtime.arrays import Array
 from hornbeam.runtime.intrinsics import fmax, imin
 from hornbeam.runtime.kernel import kernel
 from hornbeam.runtime.maths import exp, log_of
@@ -59,10 +67,6 @@ class HingeLoss(Loss):
 
 class Hinge(Objective):
     name, default_metric, loss, link = "binary:hinge", "error", HingeLoss, links.STEP
-
-
-class TiledGradients(Gradients):
-    tiles: F64x3  # (threads, outputs, TILE) of scratch
 
 
 @kernel

@@ -15,7 +15,7 @@ EPS = float(np.float32(1e-6))  # XGBoost's, which is part of what its model file
 
 
 class Outputs(Rows):
-    """A link's kernel, `fill(job, start, thread)`, writes the outputs of a tile of rows to `tiles[thread]`."""
+    """A link's kernel, `fill(job, start, thread)`, writes a tile of rows' outputs to `tiles[thread]`."""
 
     tiles: F64x3  # (threads, outputs, TILE)
 
@@ -172,18 +172,22 @@ class Sorted(Link):
 
 
 @inline
-def rise(margin: float) -> float:
+def _gap(margin: float) -> float:
     """The gap from one expectile to the next: a softplus, and a little more."""
     return EPS + fmax(margin, 0.0) + log(1.0 + exp(-abs(margin)))
 
 
+@inline
+def rising(margins: F64x2, start: int, count: int, tile: F64x2) -> None:
+    copy(tile[0], margins[0][start : start + count])
+    for output in range(1, len(margins)):
+        for i in range(count):
+            tile[output][i] = tile[output - 1][i] + _gap(margins[output][start + i])
+
+
 @kernel
 def _fill_rising(job: Outputs, start: int, thread: int) -> None:
-    tile, count = job.tiles[thread], tile_length(job, start)
-    copy(tile[0], job.margins[0][start : start + count])
-    for output in range(1, len(tile)):
-        for i in range(count):
-            tile[output][i] = tile[output - 1][i] + rise(job.margins[output][start + i])
+    rising(job.margins, start, tile_length(job, start), job.tiles[thread])
 
 
 class Rising(Link):

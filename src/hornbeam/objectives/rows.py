@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hornbeam.runtime.arrays import F64, Array, F32x2, F64x2
+from hornbeam.runtime.arrays import F64, Array, F32x2, F64x2, F64x3
 from hornbeam.runtime.intrinsics import imin, local_f64
 from hornbeam.runtime.kernel import Kernel, inline, kernel
 from hornbeam.runtime.struct import Struct
@@ -52,6 +52,10 @@ class Gradients(Rows):
             if out.shape != (self.expected[0], 2 * self.expected[1]):
                 raise ValueError(f"gradients of shape {out.shape} do not fit margins of {self.expected}")
             self.out = out
+
+
+class TiledGradients(Gradients):
+    tiles: F64x3  # (threads, outputs, TILE) of scratch, for losses that tie the outputs together
 
 
 def count_tasks(cells: int, team: Team) -> int:

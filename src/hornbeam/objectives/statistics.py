@@ -1,7 +1,7 @@
 """Weighted means and quantiles of the whole data, with the same bits however its rows are divided."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -15,15 +15,19 @@ _CHUNK = 2**15  # rows; temporaries this small stay in the cache
 _LOW_63 = 2**63 - 1
 
 
-def exact_sum(
-    values: Array, peers: Peers, weight: Array | None = None, offset: float = 0.0
-) -> Fraction | float:
-    """The sum of `weight * (values - offset)`."""
-    tally = np.zeros(TALLY, np.int64)
+def exact_sums(
+    terms_of: Callable[[Array], list[Array]], values: Array, weight: Array | None, peers: Peers
+) -> list[Fraction | float]:
+    """The weighted sum of each kind of term that `terms_of` makes from the values, a chunk at a time."""
+    tallies = np.zeros((len(terms_of(values[:0])), TALLY), np.int64)
     for start in range(0, len(values), _CHUNK):
-        terms = np.subtract(values[start : start + _CHUNK], offset, dtype=np.float64)
-        tally += tally_of(terms if weight is None else terms * weight[start : start + _CHUNK])
-    return total(peers.add(tally))
+        for tally, terms in zip(tallies, terms_of(values[start : start + _CHUNK]), strict=True):
+            tally += tally_of(terms if weight is None else terms * weight[start : start + _CHUNK])
+    return [total(tally) for tally in peers.add(tallies)]
+
+
+def exact_sum(values: Array, peers: Peers, weight: Array | None = None) -> Fraction | float:
+    return exact_sums(lambda chunk: [chunk], values, weight, peers)[0]
 
 
 def total_weight(n_rows: int, weight: Array | None, peers: Peers) -> Fraction | float:
@@ -38,7 +42,7 @@ def mean(values: Array, weight: Array | None, peers: Peers) -> float:
     if not any(peers.gather(weight is not None)):
         return rough
     # Products with weights are rounded. This takes the error back out, so a constant's mean is that constant.
-    return rough + float(exact_sum(values, peers, weight, rough) / mass)
+    return rough + float(exact_sums(lambda chunk: [chunk - rough], values, weight, peers)[0] / mass)
 
 
 def whole_weights(weight: Array, mass: Fraction | float, bits: int = 61) -> Array:
@@ -47,7 +51,7 @@ def whole_weights(weight: Array, mass: Fraction | float, bits: int = 61) -> Arra
 
 
 def quantiles(values: Array, weight: Array | None, levels: Sequence[float], peers: Peers) -> Array:
-    """For each level, the least value whose cumulative weight reaches that share. NaN if there is no weight."""
+    """For each level, the least value whose cumulative weight reaches that share; NaN without weight."""
     mass = total_weight(len(values), weight, peers)
     if not mass:
         return np.full(len(levels), np.nan)

@@ -1,0 +1,123 @@
+"""Metrics that score each query group, and take the groups' weighted mean."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.metrics.base import Metric, Scorer, ranking_scores
+from hornbeam.objectives import labels
+from hornbeam.objectives.groups import GRADES, Groups, falling_order, gain_of
+from hornbeam.objectives.statistics import exact_sum
+from hornbeam.runtime.arrays import F64, I64, Array, I64x2
+from hornbeam.runtime.intrinsics import imin, local_f64
+from hornbeam.runtime.kernel import Kernel, inline, kernel
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.sums import TALLY, add_terms, total
+from hornbeam.runtime.threads import Team
+
+DEFAULT_DEPTH = 32
+_BATCH = 64  # groups added to a tally at once
+
+
+class GroupScores(Groups):
+    unjudged: float  # the score of a group with no relevant row
+    tallies: I64x2  # (threads, TALLY)
+
+
+def group_kernel(score: Callable[[GroupScores, int, F64, F64, I64, I64], float]) -> Kernel:
+    """Wraps `score(job, group, scores, labels, order, scratch)`, where `order` is by falling score."""
+    inline(score)
+
+    @kernel
+    def groups(job: GroupScores, task: int, thread: int) -> None:
+        terms, last, orders = local_f64(_BATCH), job.first_groups[task + 1], job.orders[thread]
+        for first in range(job.first_groups[task], last, _BATCH):
+            count = imin(_BATCH, last - first)
+            for group in range(first, first + count):
+                start, end, weight = job.starts[group], job.starts[group + 1], job.group_weight[group]
+                terms[group - first] = 0.0
+                if weight > 0.0:
+                    scores = job.margins[0][start:end]
+                    order = falling_order(scores, orders)
+                    terms[group - first] = weight * score(
+                        job, group, scores, job.label[start:end], order, orders[2]
+                    )
+            add_terms(job.tallies[thread], terms[:count])
+
+    return groups
+
+
+def mean_over_groups(metric: Metric, scores: Kernel, job: GroupScores, team: Team, peers: Peers) -> Scorer:
+    job.tallies = np.zeros((job.n_threads, TALLY), np.int64)
+    mass = float(exact_sum(job.group_weight, peers)) or np.nan
+
+    def score(margins: Array) -> float:
+        job.point_at(ranking_scores(metric.link, margins, team))
+        job.tallies.fill(0)
+        team.run(scores, job, job.n_tasks)
+        return float(total(peers.add(np.add.reduce(job.tallies)))) / mass
+
+    return score
+
+
+class _AtDepth(Metric):
+    maximised, suffix = True, r"(@0*[1-9]\d{0,11})?-?"
+    scores: Kernel
+    domain = labels.ZERO_OR_ONE
+
+    def arranged(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> GroupScores:
+        job = GroupScores(
+            depth=int(self.argument or DEFAULT_DEPTH), unjudged=0.0 if self.name[-1] == "-" else 1.0
+        )
+        job.arrange(info, self.single_labels(info, n_rows, self.domain, peers), self.user, team, peers)
+        return job
+
+    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+        return mean_over_groups(self, self.scores, self.arranged(info, n_rows, team, peers), team, peers)
+
+
+@group_kernel
+def _ndcg(job: GroupScores, group: int, scores: F64, grades: F64, order: I64, _: I64) -> float:
+    gain = 0.0
+    for place in range(imin(job.depth, len(order))):
+        gain += gain_of(job, grades[order[place]]) * job.discounts[place]
+    return gain / job.ideal[group] if job.ideal[group] > 0.0 else job.unjudged
+
+
+class Ndcg(_AtDepth):
+    scores, usage = _ndcg, "ndcg, ndcg@10 or ndcg@10-"
+
+    def arranged(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> GroupScores:
+        self.domain = GRADES if self.params.ndcg_exp_gain else labels.NON_NEGATIVE
+        job = super().arranged(info, n_rows, team, peers)
+        job.exponential_gain = self.params.ndcg_exp_gain
+        job.sort_labels(team, keep_order=False)
+        return job
+
+
+@group_kernel
+def _average_precision(job: GroupScores, group: int, scores: F64, grades: F64, order: I64, _: I64) -> float:
+    relevant, hits, precisions = 0, 0.0, 0.0
+    for row in range(len(grades)):
+        relevant += grades[row] > 0.0
+    for place in range(imin(job.depth, len(order))):
+        hits += grades[order[place]]
+        precisions += grades[order[place]] * hits / (place + 1)
+    return precisions / imin(relevant, job.depth) if relevant else job.unjudged
+
+
+class Map(_AtDepth):
+    scores, usage = _average_precision, "map, map@10 or map@10-"
+
+
+@group_kernel
+def _precision(job: GroupScores, group: int, scores: F64, grades: F64, order: I64, _: I64) -> float:
+    depth, hits = imin(job.depth, len(order)), 0.0
+    for place in range(depth):
+        hits += grades[order[place]]
+    return hits / depth
+
+
+class Precision(_AtDepth):
+    scores, usage = _precision, "pre or pre@10"

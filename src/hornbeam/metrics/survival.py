@@ -1,0 +1,97 @@
+"""Metrics for censored times."""
+
+from functools import cache
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.metrics.base import Metric, Scorer, outputs_of
+from hornbeam.objectives import aft, labels, links
+from hornbeam.objectives.averages import Average, Terms, average_kernel
+from hornbeam.objectives.cox import EVENT, RiskSets, weight_at
+from hornbeam.objectives.rows import TILE, weighted
+from hornbeam.objectives.statistics import exact_sum
+from hornbeam.runtime.arrays import I64, Array, F64x2
+from hornbeam.runtime.intrinsics import fmax, imin, local_f64
+from hornbeam.runtime.kernel import Kernel, kernel
+from hornbeam.runtime.maths import exp, log, log_of
+from hornbeam.runtime.peers import ALONE, Peers
+from hornbeam.runtime.sums import TALLY, add_terms, total
+from hornbeam.runtime.threads import Team
+
+
+class _PartialLikelihood(RiskSets):
+    tally: I64
+
+
+@kernel
+def _partial_likelihood(job: _PartialLikelihood, _: int, __: int) -> None:
+    terms = local_f64(TILE)
+    for start in range(0, len(job.order), TILE):
+        count = imin(TILE, len(job.order) - start)
+        for i in range(count):
+            terms[i] = job.top - job.margins[job.order[start + i]]
+        for i in range(count):
+            events = weight_at(job, start + i) * (job.flags[start + i] & EVENT)
+            terms[i] = weighted(terms[i] + log(job.at_risk[start + i]), events)
+        add_terms(job.tally, terms[:count])
+
+
+class CoxNloglik(Metric):
+    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+        job = _PartialLikelihood(tally=np.zeros(TALLY, np.int64))
+        label = self.single_labels(info, n_rows, labels.FINITE, peers)
+        job.arrange(label, labels.row_weights(info, n_rows), team, peers)
+        events = float(exact_sum(job.flags & EVENT, ALONE, job.weight if len(job.weight) else None)) or np.nan
+
+        def score(margins: Array) -> float:
+            logs = margins if self.link is links.LOG else log_of(outputs_of(self.link, margins, team))
+            job.sum_risks(logs.reshape(n_rows))
+            job.tally.fill(0)
+            _partial_likelihood(job)
+            return float(total(job.tally)) / events
+
+        return score
+
+
+class _OfIntervals(Metric):
+    def terms(self) -> Kernel:
+        raise NotImplementedError
+
+    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+        self.require_outputs(self.objective.n_outputs(1), 1)
+        lower, upper = aft.checked_bounds(info, n_rows, self.user, peers)
+        average = Average(
+            self.terms(), self.link, lower, labels.row_weights(info, n_rows), (1, 1, 1), team, peers
+        )
+        average.job.upper, average.job.shape = upper, self.params.aft_loss_distribution_scale
+        return lambda margins: average(margins)[0]
+
+
+@cache
+def _aft_loss_of(noise: str) -> Kernel:
+    interval = aft.interval_of(noise)
+
+    @average_kernel
+    def aft_loss(job: Terms, outputs: F64x2, column: int, at: int, row: int, lower: float) -> float:
+        return -log(fmax(interval(outputs[0][at], lower, job.upper[row], job.shape)[0], 1e-12))
+
+    return aft_loss
+
+
+class AftNloglik(_OfIntervals):
+    def terms(self) -> Kernel:
+        return _aft_loss_of(self.params.aft_loss_distribution)
+
+
+@average_kernel
+def _inside(job: Terms, outputs: F64x2, column: int, at: int, row: int, lower: float) -> float:
+    time = exp(outputs[0][at])
+    return 1.0 if (lower <= time) & (time <= job.upper[row]) else 0.0
+
+
+class IntervalAccuracy(_OfIntervals):
+    maximised = True
+
+    def terms(self) -> Kernel:
+        return _inside

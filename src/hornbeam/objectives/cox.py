@@ -1,0 +1,131 @@
+"""Cox's proportional hazards. A label is a time, and one of 0 or less means censored at minus that time."""
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.objectives import links
+from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.rows import Gradients, count_tasks, rows_of, weighted
+from hornbeam.runtime.arrays import F64, I64, U8, Array
+from hornbeam.runtime.intrinsics import fmin
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.maths import exp
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.threads import Team
+
+EVENT, TIED = 1, 2  # a row's flags; TIED means that the next one has the same time
+
+
+class RiskSets(Struct):
+    """The rows of all workers by time. Only their labels, weights and margins travel."""
+
+    order: I64  # the row at each place
+    flags: U8  # by place, like the arrays below
+    weight: F64  # empty if all are 1
+    at_risk: F64  # the weighted sum of exp(margin - top) over the rows of this time or later
+    margins: F64  # by row
+    top: float  # the greatest margin
+    n_tasks: int
+
+    def arrange(self, label: Array, weight: Array | None, team: Team, peers: Peers) -> None:
+        self.team, self.peers = team, peers
+        whole = np.concatenate(peers.gather(label[:, 0]))
+        self.order = np.argsort(np.abs(whole), kind="stable")
+        whole = whole[self.order]
+        self.flags = (whole > 0).astype(np.uint8)
+        self.flags[:-1][np.abs(whole[:-1]) == np.abs(whole[1:])] |= TIED
+        self.weight = np.empty(0)
+        if any(peers.gather(weight is not None)):
+            self.weight = np.concatenate(peers.gather(np.ones(len(label)) if weight is None else weight))[
+                self.order
+            ]
+        self.at_risk, self.n_tasks = np.empty(len(whole)), count_tasks(len(whole), team)
+        self.present = self.weight[np.argsort(self.order)] > 0 if not self.weight.all() else True
+
+    def sum_risks(self, margins: Array) -> None:
+        self.margins = margins if self.peers.size == 1 else np.concatenate(self.peers.gather(margins))
+        self.top = np.maximum.reduce(self.margins, initial=-np.inf, where=self.present)
+        self.team.run(_risks, self, self.n_tasks)
+        _accumulate(self)
+
+
+@inline
+def weight_at(sets: RiskSets, place: int) -> float:
+    return sets.weight[place] if len(sets.weight) else 1.0
+
+
+@kernel
+def _risks(sets: RiskSets, task: int, _: int) -> None:
+    first, end = len(sets.order) * task // sets.n_tasks, len(sets.order) * (task + 1) // sets.n_tasks
+    for place in range(first, end):
+        sets.at_risk[place] = sets.margins[sets.order[place]] - sets.top
+    for place in range(first, end):
+        sets.at_risk[place] = exp(sets.at_risk[place]) * weight_at(sets, place)
+
+
+@kernel
+def _accumulate(sets: RiskSets, _: int, __: int) -> None:
+    total = 0.0
+    for place in range(len(sets.order) - 1, -1, -1):
+        total += sets.at_risk[place]
+        sets.at_risk[place] = total
+    source = 0
+    for place in range(len(sets.order)):  # ties share the sum of the first among them
+        sets.at_risk[place] = sets.at_risk[source]
+        source = source if sets.flags[place] & TIED else place + 1
+
+
+class _CoxGradients(Gradients):
+    sets: RiskSets
+    squares: F64
+    places: I64  # of this worker's rows
+
+
+@kernel
+def _hazards(job: _CoxGradients, _: int, __: int) -> None:
+    """Turns `at_risk` into the running sum over events of its inverse; `squares` sums the squares."""
+    sets, hazard, square = job.sets, 0.0, 0.0
+    for place in range(len(sets.order)):
+        events = weight_at(sets, place) * (sets.flags[place] & EVENT)
+        # Copies of a row would each count only those up to itself; `own` is the mean of those counts.
+        own, inverse = fmin(events, 0.5 * (events + 1.0)), 1.0 / (sets.at_risk[place] + 1e-150)
+        sets.at_risk[place], job.squares[place] = hazard + own * inverse, square + own * inverse * inverse
+        hazard += events * inverse
+        square += events * inverse * inverse
+
+
+@kernel
+def _cox(job: _CoxGradients, task: int, _: int) -> None:
+    first, end = rows_of(job, task)
+    margins, out, hazards, squares = job.margins[0], job.out[0], job.sets.at_risk, job.squares
+    for row in range(first, end):
+        risk, place = exp(margins[row] - job.sets.top), job.places[row]
+        expected, weight = risk * hazards[place], job.weight[row] if len(job.weight) else 1.0
+        out[2 * row] = weighted(expected - (1.0 if job.label[row] > 0.0 else 0.0), weight)
+        out[2 * row + 1] = weighted(expected - risk * risk * squares[place], weight)
+
+
+class CoxLoss(Loss):
+    derivatives, job_type = _cox, _CoxGradients
+
+    def prepare(self, info: RowInfo) -> None:
+        sets = self.job.sets = RiskSets()
+        sets.arrange(self.label, self.weight, self.team, self.peers)
+        places = np.empty_like(sets.order)
+        places[sets.order] = np.arange(len(places))
+        self.job.places = places[self.peers.before(len(self.label)) :][: len(self.label)]
+        self.job.squares = np.empty(len(places))
+
+    def compute(self, round_index: int) -> None:
+        self.job.sets.sum_risks(self.job.margins[0])
+        _hazards(self.job)
+        super().compute(round_index)
+
+    def intercept(self) -> Array:
+        return self.newton_intercept()
+
+
+class Cox(Objective):
+    name, default_metric, loss, link = "survival:cox", "cox-nloglik", CoxLoss, links.LOG
+    multi_target = False

@@ -1,0 +1,137 @@
+"""Query groups, as ranking losses and metrics walk and sort them."""
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.errors import XGBoostError
+from hornbeam.objectives import labels
+from hornbeam.objectives.rows import Gradients, count_tasks
+from hornbeam.runtime.arrays import F64, I64, Array, I64x2, I64x3
+from hornbeam.runtime.intrinsics import (
+    bits_of,
+    choose,
+    copy,
+    fmax,
+    from_bits,
+    imin,
+    local_i64,
+)
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.maths import INF, LOG2_E, log_of
+from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.threads import Team
+
+RUN = 128  # rows that are ranked by counting, before any merging
+_PADDED_RUN = RUN + 8
+GRADES = labels.whole_below(32, "or else set `ndcg_exp_gain` to False")
+
+
+class Groups(Gradients):
+    starts: I64  # each group's first row, then the number of rows
+    group_weight: F64
+    first_groups: I64  # each task's first group, then the number of groups
+    orders: I64x3  # (threads, 3, rows of the longest group) of scratch
+    depth: int  # the places from the top that count
+    exponential_gain: bool
+    discounts: F64  # by place
+    ideal: F64  # the best discounted gain that each group can have
+    by_label: I64  # if not empty: each group's rows, counted from its start, by falling label
+
+    def arrange(self, info: RowInfo, label: Array, user: str, team: Team, peers: Peers) -> None:
+        """Rows without groups are one group."""
+        n_rows, fault, weight = len(label), None, None
+        self.hold(label, None, 1, team)
+        starts = info.group_starts if n_rows else np.zeros(1, np.int64)
+        try:
+            weight = info.group_weight() if n_rows else None
+        except XGBoostError as error:
+            fault = str(error)
+        if starts is None:
+            starts = np.array([0, n_rows])
+            if peers.size > 1 or (weight is not None and (weight != weight[0]).any()):
+                fault = f"{user} needs `qid` or `group` when rows have weights or are spread over workers."
+        elif starts[0] != 0 or starts[-1] != n_rows or (np.diff(starts) < 0).any():
+            fault = f"The groups hold {starts[-1]} rows, but the data has {n_rows}."
+        labels.agree(fault, peers)
+        self.starts, sizes = np.ascontiguousarray(starts, np.int64), np.diff(starts)
+        self.group_weight = np.ones(len(sizes)) if weight is None else weight[: len(sizes)] * (sizes > 0)
+        self.group_weight[sizes == 0] = 0
+        self.longest = int(sizes.max(initial=0))
+        self.n_tasks = min(count_tasks(8 * n_rows, team), len(sizes))
+        even = np.arange(self.n_tasks) * n_rows // max(self.n_tasks, 1)
+        self.first_groups = np.append(np.searchsorted(starts, even), len(sizes))
+        self.n_threads = team.size if self.n_tasks > 1 else 1
+        self.orders = np.empty((self.n_threads, 3, self.longest), np.int64)
+
+    def sort_labels(self, team: Team, keep_order: bool) -> None:
+        """Sets `discounts` and `ideal`, for the present `depth` and gain, and perhaps `by_label`."""
+        self.discounts = 1 / (log_of(np.arange(self.longest) + 2.0) * LOG2_E)
+        self.ideal = np.zeros(len(self.group_weight))
+        self.by_label = np.empty(len(self.label) * keep_order, np.int64)
+        team.run(_sort_labels, self, self.n_tasks)
+
+
+@inline
+def gain_of(job: Groups, label: float) -> float:
+    return from_bits((int(label) + 1023) << 52) - 1.0 if job.exponential_gain else label
+
+
+@inline
+def sortable(score: float) -> float:
+    """NaN counts as the least score, and -0 as 0."""
+    return fmax(-INF, score) + 0.0
+
+
+@inline
+def falling_key(score: float) -> int:
+    """An integer that rises as the score falls."""
+    bits = bits_of(sortable(score))
+    return ~(bits ^ ((bits >> 63) & (2**63 - 1)))
+
+
+@inline
+def _rank_run(values: F64, first: int, count: int, order: I64) -> None:
+    """A row's place is the number of greater values, plus that of equal ones before it: no branches."""
+    keys, taken = local_i64(_PADDED_RUN), local_i64(RUN)
+    for i in range(8):
+        keys[count + i] = 2**63 - 1
+    for i in range(count):
+        keys[i], taken[i] = falling_key(values[first + i]), 0
+    for i in range(count):
+        greater = 0
+        for other in range((count + 7) & -8):  # whole vectors
+            greater += keys[other] < keys[i]
+        order[first + greater + taken[greater]] = first + i
+        taken[greater] += 1
+
+
+@inline
+def falling_order(values: F64, scratch: I64x2) -> I64:
+    """The positions of the values from greatest to least, ties in their own order, in scratch row 0 or 1."""
+    count = len(values)
+    order, spare = scratch[0][:count], scratch[1][:count]
+    for first in range(0, count, RUN):
+        _rank_run(values, first, imin(RUN, count - first), order)
+    width = RUN
+    while width < count:
+        for first in range(0, count, 2 * width):
+            middle, end = imin(first + width, count), imin(first + 2 * width, count)
+            left, right, to = first, middle, first
+            while (left < middle) & (right < end):
+                overtakes = values[order[right]] > values[order[left]]
+                spare[to] = choose(overtakes, order[right], order[left])
+                left, right, to = left + 1 - overtakes, right + overtakes, to + 1
+            copy(spare[to:], order[left:middle] if left < middle else order[right:end])
+        order, spare, width = spare, order, 2 * width
+    return order
+
+
+@kernel
+def _sort_labels(job: Groups, task: int, thread: int) -> None:
+    for group in range(job.first_groups[task], job.first_groups[task + 1]):
+        grades = job.label[job.starts[group] : job.starts[group + 1]]
+        order = falling_order(grades, job.orders[thread])
+        for place in range(imin(job.depth, len(order))):
+            job.ideal[group] += gain_of(job, grades[order[place]]) * job.discounts[place]
+        if len(job.by_label):
+            copy(job.by_label[job.starts[group] :], order)

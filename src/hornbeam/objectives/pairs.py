@@ -1,0 +1,212 @@
+"""The ranking gradients: a group's rows are laid out by falling margin, and then met in pairs."""
+
+from functools import cache
+
+from hornbeam.objectives.groups import Groups, falling_order, gain_of
+from hornbeam.runtime.arrays import F64, I64, F64x2, F64x3, I64x3
+from hornbeam.runtime.intrinsics import clear, fmax, imax, imin, local_f64
+from hornbeam.runtime.kernel import Kernel, inline, kernel
+from hornbeam.runtime.maths import LOG2_E, NAN, exp, log
+from hornbeam.runtime.random import uniform
+from hornbeam.runtime.sums import add_terms
+
+PAIRWISE, NDCG, MAP = range(3)
+TINY = 1e-16
+BATCH = 32  # pairs met at once
+PADDING = 16  # places past a group's end, so that batches are whole vectors
+
+# What is held for each place. A swap changes the metric by |GAIN - GAIN| * |AS_UPPER - AS_LOWER|.
+N_COLUMNS = 10
+MARGIN, GAIN, AS_UPPER, AS_LOWER, POWER, INVERSE_POWER, GRAD, HESS, BETTER_COST, WORSE_COST = range(N_COLUMNS)
+
+
+class Pairs(Groups):
+    measure: int  # PAIRWISE, NDCG or MAP
+    n_pairs: int  # top places, or partners for each row
+    normalises: bool
+    divides_by_gap: bool
+    key: int  # of this round's draws
+    first_row: int  # of this worker, in the whole data
+    places: F64x3  # (threads, N_COLUMNS, places) of scratch
+    biases: F64x2  # by position in the input: as a pair's better row, and as its worse one
+    costs: I64x3  # (threads, biases, TALLY)
+
+
+@inline
+def _lay_out(job: Pairs, group: int, order: I64, places: F64x2) -> None:
+    start, count = job.starts[group], len(order)
+    gains, as_upper, as_lower = places[GAIN], places[AS_UPPER], places[AS_LOWER]
+    for place in range(count):
+        places[MARGIN][place] = job.margins[0][start + order[place]]
+        gains[place] = gain_of(job, job.label[start + order[place]])
+    for place in range(count, count + PADDING):
+        gains[place] = NAN
+    if job.measure == MAP:
+        relevant = hits = inverses = 0.0
+        for place in range(count):
+            relevant += gains[place]
+        for place in range(count):
+            inverse = 1.0 / ((place + 1.0) * relevant)
+            as_lower[place] = (hits + gains[place]) * inverse - inverses
+            inverses += gains[place] * inverse
+            as_upper[place] = (hits + 1.0) * inverse - inverses
+            hits += gains[place]
+    elif job.measure == NDCG:
+        scale = 1.0 / job.ideal[group] if job.ideal[group] > 0.0 else 0.0
+        for place in range(count):
+            as_upper[place] = as_lower[place] = job.discounts[place] * scale
+    else:
+        for place in range(count):
+            as_upper[place], as_lower[place] = 1.0, 0.0
+
+
+@inline
+def _pair(job: Pairs, places: F64x2, upper: int, lower: int, odds: float, spread: bool) -> tuple[float, ...]:
+    """The upper row's gradient, the hessian of both, and the pair's weight. `odds` is exp(lower - upper)."""
+    lead = places[GAIN][upper] - places[GAIN][lower]
+    weight = abs(places[AS_UPPER][upper] - places[AS_LOWER][lower]) * (abs(lead) if job.measure else 1.0)
+    weight /= places[MARGIN][upper] - places[MARGIN][lower] + 0.01 if spread else 1.0
+    stays = 1.0 / (1.0 + odds)
+    grad = weight * stays * (-odds if lead > 0.0 else 1.0)
+    hess = 2.0 * weight * fmax(odds * stays * stays, TINY)
+    differ = abs(lead) > 0.0  # not so for padding
+    return grad if differ else 0.0, hess if differ else 0.0, weight if differ else 0.0
+
+
+@inline
+def _debias(
+    job: Pairs, order: I64, places: F64x2, upper: int, lower: int, odds: float, weight: float
+) -> float:
+    """Books a pair's loss to its positions in the input, and gives the factor for its derivatives."""
+    in_order = places[GAIN][upper] > places[GAIN][lower]
+    better, worse = (order[upper], order[lower]) if in_order else (order[lower], order[upper])
+    if imax(better, worse) >= len(job.biases[0]):
+        return 1.0
+    cost = weight * log(1.0 + (1.0 / odds if in_order else odds))
+    as_better, as_worse = job.biases[0][better], job.biases[1][worse]
+    places[BETTER_COST][better] += cost / as_worse if as_worse >= TINY else 0.0
+    places[WORSE_COST][worse] += cost / as_better if as_better >= TINY else 0.0
+    return 1.0 / (as_better * as_worse) if (as_better >= TINY) & (as_worse >= TINY) else 1.0
+
+
+@inline
+def _top_pairs(job: Pairs, order: I64, places: F64x2, spread: bool, unbiased: bool) -> float:
+    """Pairs each top place with all below it, and returns the factor that damps a busy group.
+
+    A batch holds pairs that are equally far apart. No place is then twice on one side of it, so it vectorises
+    without reordering any sum.
+    """
+    count, margins = len(order), places[MARGIN]
+    # One exp a row rather than one a pair, unless the powers would not fit a float.
+    narrow = margins[0] - margins[count - 1] < 700.0
+    for place in range(count):
+        power = exp(margins[place] - margins[0])
+        places[POWER][place], places[INVERSE_POWER][place] = power, 1.0 / power
+    odds, grads, hesses, weights = local_f64(BATCH), local_f64(BATCH), local_f64(BATCH), local_f64(BATCH)
+    top_grads, top_hesses, pulls = local_f64(BATCH), local_f64(BATCH), local_f64(BATCH)
+    pull = 0.0
+    for first in range(0, imin(job.n_pairs, count - 1), BATCH):
+        n_top = imin(BATCH, imin(job.n_pairs, count) - first)
+        clear(top_grads)
+        clear(top_hesses)
+        clear(pulls)
+        for below in range(first + 1, count):
+            size = imin(n_top, (count - below + PADDING - 1) & -PADDING)
+            if narrow:
+                for i in range(size):
+                    odds[i] = places[POWER][below + i] * places[INVERSE_POWER][first + i]
+            else:
+                for i in range(size):
+                    odds[i] = exp(margins[below + i] - margins[first + i])
+            for i in range(size):
+                grads[i], hesses[i], weights[i] = _pair(job, places, first + i, below + i, odds[i], spread)
+            if unbiased:
+                for i in range(size):
+                    if weights[i] > 0.0:
+                        factor = _debias(job, order, places, first + i, below + i, odds[i], weights[i])
+                        grads[i], hesses[i] = grads[i] * factor, hesses[i] * factor
+            for i in range(size):
+                top_grads[i] += grads[i]
+                top_hesses[i] += hesses[i]
+                pulls[i] += abs(grads[i])
+                places[GRAD][below + i] -= grads[i]
+                places[HESS][below + i] += hesses[i]
+        for i in range(n_top):
+            places[GRAD][first + i] += top_grads[i]
+            places[HESS][first + i] += top_hesses[i]
+            pull += 2.0 * pulls[i]
+    return LOG2_E * (log(1.0 + pull) / pull if pull > 1e-9 else 1.0) if pull > 0.0 else 1.0
+
+
+@inline
+def _drawn_pairs(
+    job: Pairs, start: int, order: I64, place_of: I64, places: F64x2, spread: bool, unbiased: bool
+) -> float:
+    """Gives each row partners drawn from those with another label."""
+    count, by_label, grades = len(order), job.by_label[start:], job.label[start:]
+    for place in range(count):
+        place_of[order[place]] = place
+    first = end = 0  # of the rows that share the present label
+    for at in range(count):
+        if at == end:
+            first = at
+            while end < count and grades[by_label[end]] == grades[by_label[first]]:
+                end += 1
+        row = by_label[at]
+        for draw in range(job.n_pairs):
+            other = int(
+                uniform(job.key, (job.first_row + start + row) * job.n_pairs + draw) * (count - end + first)
+            )
+            partner = by_label[other + (end - first) * (other >= first)]
+            upper, lower = imin(place_of[row], place_of[partner]), imax(place_of[row], place_of[partner])
+            odds = exp(places[MARGIN][lower] - places[MARGIN][upper])
+            grad, hess, weight = _pair(job, places, upper, lower, odds, spread)
+            factor = _debias(job, order, places, upper, lower, odds, weight) if unbiased else 1.0
+            places[GRAD][upper] += grad * factor
+            places[GRAD][lower] -= grad * factor
+            places[HESS][upper] += hess * factor
+            places[HESS][lower] += hess * factor
+    return 1.0 / job.n_pairs
+
+
+@inline
+def _all_alike(grades: F64) -> bool:
+    unlike = 0
+    for i in range(len(grades)):
+        unlike += grades[i] != grades[0]
+    return unlike == 0
+
+
+@cache
+def kernel_for(drawn: bool, unbiased: bool) -> Kernel:
+    @kernel
+    def lambdarank(job: Pairs, task: int, thread: int) -> None:
+        places, orders, n_biases = (
+            job.places[thread],
+            job.orders[thread],
+            len(job.biases[0]) if unbiased else 0,
+        )
+        for group in range(job.first_groups[task], job.first_groups[task + 1]):
+            start, end = job.starts[group], job.starts[group + 1]
+            out, count = job.out[0][2 * start : 2 * end], end - start
+            if job.group_weight[group] == 0.0 or _all_alike(job.label[start:end]):
+                clear(out)
+                continue
+            order = falling_order(job.margins[0][start:end], orders)
+            _lay_out(job, group, order, places)
+            for column in range(GRAD, N_COLUMNS if unbiased else BETTER_COST):
+                clear(places[column][:count])
+            spread = job.divides_by_gap and places[MARGIN][0] != places[MARGIN][count - 1]
+            if drawn:
+                damping = _drawn_pairs(job, start, order, orders[2], places, spread, unbiased)
+            else:
+                damping = _top_pairs(job, order, places, spread, unbiased)
+            factor = job.group_weight[group] * (damping if job.normalises else 1.0)
+            for place in range(count):
+                out[2 * order[place]] = places[GRAD][place] * factor
+                out[2 * order[place] + 1] = places[HESS][place] * factor
+            for at in range(imin(n_biases, count)):
+                add_terms(job.costs[thread][at], places[BETTER_COST][at : at + 1])
+                add_terms(job.costs[thread][n_biases + at], places[WORSE_COST][at : at + 1])
+
+    return lambdarank

@@ -1,0 +1,196 @@
+"""Losses whose own second derivative is no guide to a step: it is zero, or next to it, far from the label.
+
+Each takes as its hessian the curvature of a parabola that touches the loss at the margin and has its lowest
+point at the label. A leaf's step is then a weighted mean of residuals, which cannot overshoot them all.
+Gradient and hessian share a factor that brings a typical row's hessian near 1, as squared error's is, so
+that `lambda` and `min_child_weight` mean the same in any units.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.objectives import labels, links, statistics
+from hornbeam.objectives.averages import Average, Terms, average_kernel
+from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.rows import Gradients, gradient_kernel
+from hornbeam.params import Params
+from hornbeam.runtime.arrays import Array, F64x2
+from hornbeam.runtime.intrinsics import fmax, fmin, sqrt
+from hornbeam.runtime.maths import exp, exp_of, log, log_of
+
+FARTHEST = 20.0  # upper quartiles of the labels' deviations; a residual counts for no more in the scale
+CORNER = 0.04  # scales; the width over which the pinball loss's corner is rounded
+LEVEL, FLOOR = 0.9, 0.5
+LEAST_SCALE = 1e-150  # its square is still a float
+
+
+@average_kernel
+def _root_residual(job: Terms, outputs: F64x2, column: int, at: int, row: int, label: float) -> float:
+    return sqrt(fmin(abs(outputs[column][at] - label), job.levels[column]))
+
+
+class _ScaledLoss(Loss):
+    """Each round, measures a typical residual: the squared mean of their roots, with outliers capped."""
+
+    def prepare(self, info: RowInfo) -> None:
+        self.medians = np.concatenate([self._quantile(y, self.weight, 0.5) for y in self.label.T])
+        shape = (self.n_outputs,) * 3
+        self.roots = Average(
+            _root_residual, links.IDENTITY, self.label, self.weight, shape, self.team, self.peers
+        )
+        caps = [self._cap(y, median) for y, median in zip(self.label.T, self.medians, strict=True)]
+        self.roots.job.levels = np.full(self.n_outputs, caps)
+        self.job.scales = np.zeros(self.n_outputs)
+
+    def _quantile(self, values: Array, weight: Array | None, level: float) -> Array:
+        return statistics.quantiles(values, weight, [level], self.peers)
+
+    def _cap(self, label: Array, median: float) -> float:
+        """Labels equal to the median are left out, as they may be nearly all."""
+        apart = label != median
+        weight = None if self.weight is None else self.weight[apart]
+        [quartile] = self._quantile(np.abs(label[apart] - median), weight, 0.75)
+        return FARTHEST * quartile if quartile > 0 else np.inf
+
+    def compute(self, round_index: int) -> None:
+        self.job.scales[:] = [max(root * root, LEAST_SCALE) for root in self.roots(self.job.margins)]
+        super().compute(round_index)
+
+    def intercept(self) -> Array:
+        return self.medians
+
+
+@gradient_kernel
+def _absolute(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    """Of |r| rounded off to hypot(r, scale), which tends to it as the fit improves."""
+    x = (margin - label) * (1.0 / job.scales[output])
+    curvature = 1.0 / sqrt(1.0 + x * x)
+    return (margin - label) * curvature, curvature
+
+
+class AbsoluteLoss(_ScaledLoss):
+    derivatives = _absolute
+
+
+class AbsoluteError(Objective):
+    name, default_metric, loss = "reg:absoluteerror", "mae", AbsoluteLoss
+    predicts_label = True
+
+
+@gradient_kernel
+def _pinball(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    """The sign of the residual is softened to a tanh."""
+    scale = job.scales[output]
+    x = (margin - label) * (1.0 / (CORNER * scale))
+    tanh = 1.0 - 2.0 / (exp(2.0 * x) + 1.0)
+    secant = fmax(tanh / x, 3e-4) if abs(x) > 1e-5 else 1.0
+    return 0.5 * scale * (tanh + 1.0 - 2.0 * job.levels[output]), 0.5 / CORNER * secant
+
+
+class QuantileLoss(_ScaledLoss):
+    derivatives = _pinball
+
+    def prepare(self, info: RowInfo) -> None:
+        super().prepare(info)
+        self.job.levels = np.array(self.params.quantile_alpha)
+
+    def intercept(self) -> Array:
+        return statistics.quantiles(self.label[:, 0], self.weight, self.job.levels.tolist(), self.peers)
+
+
+class QuantileError(Objective):
+    name, default_metric, loss = "reg:quantileerror", "quantile", QuantileLoss
+    multi_target, predicts_label = False, True
+
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        self.n_levels = len(params.quantile_alpha or ())
+        self.link = links.SORTED if self.n_levels > 1 else links.IDENTITY
+
+    def n_outputs(self, n_label_columns: int) -> int:
+        return super().n_outputs(n_label_columns) * self.n_levels
+
+
+@gradient_kernel
+def _pseudo_huber(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    """Where the slope is tiny beside the residuals, the few rows nearest their labels would pin a leaf, so
+    the parabola is never narrower than for a fraction of the scale. The gradient is the loss's own."""
+    residual, slope, scale = margin - label, job.shape, job.scales[output]
+    factor, width = fmax(slope, scale), fmax(slope, 0.25 * scale)
+    square = residual * residual
+    return factor * residual / sqrt(slope * slope + square), factor / sqrt(width * width + square)
+
+
+class PseudoHuberLoss(_ScaledLoss):
+    derivatives = _pseudo_huber
+
+    def prepare(self, info: RowInfo) -> None:
+        super().prepare(info)
+        self.job.shape = max(abs(self.params.huber_slope), LEAST_SCALE)
+
+    def intercept(self) -> Array:
+        return np.array(
+            [self._best_constant(y, start) for y, start in zip(self.label.T, self.medians, strict=True)]
+        )
+
+    def _best_constant(self, label: Array, centre: float) -> float:
+        """Newton's method from the median, kept inside a shrinking bracket."""
+        low, high = statistics.quantiles(label, self.weight, (0, 1), self.peers).tolist()
+        for _ in range(100):
+            sums = statistics.exact_sums(partial(self._slopes, centre), label, self.weight, self.peers)
+            grad, hess, size = map(float, sums)
+            if abs(grad) <= 1e-9 * size:
+                break
+            low, high = (low, centre) if grad > 0 else (centre, high)
+            newton = centre - grad / hess if hess > 0 else low
+            previous, centre = centre, newton if low < newton < high else low / 2 + high / 2
+            if centre == previous or newton == previous:
+                return previous
+        return centre
+
+    def _slopes(self, centre: float, label: Array) -> list[Array]:
+        x = (centre - label) / self.job.shape
+        inverse = 1.0 / np.sqrt(1.0 + x * x)
+        return [x * inverse, inverse * inverse * inverse / self.job.shape, np.abs(x * inverse)]
+
+
+class PseudoHuberError(Objective):
+    name, default_metric, loss = "reg:pseudohubererror", "mphe", PseudoHuberLoss
+    predicts_label = True
+
+
+@gradient_kernel
+def _squared_log(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    """Well below the least label, where the loss soars and then ends, its last parabola carries on."""
+    shifted = fmax(1.0 + margin, job.levels[output])
+    ratio = shifted / (1.0 + label)
+    secant = ratio * log(ratio) / (ratio - 1.0) if ratio != 1.0 else 1.0
+    relative = job.scales[output] / shifted
+    curvature = relative * relative * secant
+    return (margin - label) * curvature, curvature
+
+
+class SquaredLogLoss(Loss):
+    derivatives, domain = _squared_log, labels.ABOVE_MINUS_ONE
+
+    def prepare(self, info: RowInfo) -> None:
+        ends = np.array(
+            [statistics.quantiles(y, self.weight, (0, LEVEL, 0.5), self.peers) for y in self.label.T]
+        )
+        least, high, self.medians = ends.T
+        self.job.levels, self.job.scales = FLOOR * (1 + least), 1 + high
+
+    def intercept(self) -> Array:
+        """The geometric mean of 1 + label, taken about the median so that a constant label is met exactly."""
+        pairs = zip(self.label.T, self.medians, strict=True)
+        logs = [
+            statistics.mean(log_of((1 + y) / (1 + median)), self.weight, self.peers) for y, median in pairs
+        ]
+        return self.medians + (1 + self.medians) * (exp_of(logs) - 1)
+
+
+class SquaredLogError(Objective):
+    name, default_metric, loss = "reg:squaredlogerror", "rmsle", SquaredLogLoss
+    predicts_label = True
