@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hornbeam.core import XGBoostError
@@ -144,3 +145,20 @@ def test_balancing_counts_sample_weights():
 def test_bad_class_weights_are_refused(class_weight):
     with pytest.raises(XGBoostError, match="class_weight"):
         fitted(two, class_weight=class_weight)
+
+
+@pytest.mark.parametrize(
+    ("objective", "shape", "n_classes"),
+    [
+        (None, 200, 2),
+        ("binary:logitraw", 200, 2),
+        (None, 200, 3),
+        ("multi:softmax", 200, 3),
+        (None, (200, 2), 2),
+    ],
+)
+def test_metrics_of_classes_get_classes(objective, shape, n_classes):
+    label = rng.integers(0, n_classes, shape)
+    model = XGBClassifier(objective=objective, n_estimators=2, eval_metric=accuracy_score)
+    model.fit(X, label, eval_set=[(X, label)], verbose=False)
+    assert model.evals_result()["validation_0"]["accuracy_score"][-1] == model.score(X, label)

@@ -56,6 +56,7 @@ def test_wrong_shapes(estimator):
     [
         ({"max_dept": 1}, {}, "max_depth"),
         ({"eta": 0.1, "learning_rate": 0.2}, {}, "eta"),
+        ({"importance_type": "gian"}, {}, "importance_type"),
         ({"n_estimators": -5}, {}, "n_estimators"),
         ({"learning_rate": np.nan}, {}, "learning_rate"),
         ({"learning_rate": 30}, {}, "round"),

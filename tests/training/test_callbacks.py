@@ -109,9 +109,9 @@ def test_auc_on_one_class_is_refused():
         )
 
 
-@pytest.mark.parametrize("booster", ["gbtree", "gblinear"])
-def test_save_best_keeps_the_best_rounds_model(booster):
-    metric, params = scripted("loss", [3, 2, 1, 4, 5]), {"booster": booster}
+@pytest.mark.parametrize("params", [{}, {"booster": "gblinear"}, {"rate_drop": 0.5}])
+def test_save_best_keeps_the_best_rounds_model(params):
+    metric = scripted("loss", [3, 2, 1, 4, 5])
     best, _ = run(5, params, custom_metric=metric, callbacks=[EarlyStopping(rounds=2, save_best=True)])
     assert (best.best_iteration, best.best_score, best.num_boosted_rounds()) == (2, 1, 3)
     np.testing.assert_array_equal(best.predict(DMatrix(X)), run(3, params)[0].predict(DMatrix(X)))

@@ -3,7 +3,11 @@
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from hornbeam.errors import XGBoostError
+
+NUMBER = (int, float, np.integer, np.floating)
 
 # Scores by data set, metric and round. Under `cv` each score is a (mean, standard deviation) pair.
 EvalsLog = dict[str, dict[str, list[Any]]]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hornbeam.callback.base import EvalsLog, TrainingCallback, count
+from hornbeam.model.files.atomic import atomic_writer
 
 
 class TrainingCheckPoint(TrainingCallback):
@@ -35,16 +36,8 @@ class TrainingCheckPoint(TrainingCallback):
         if epoch and epoch % self.interval == 0:
             stem = f"{self.name}_{self._earlier_rounds + epoch}"
             if self.as_pickle:
-                write_atomically(self.directory / f"{stem}.pkl", pickle.dumps(model))
+                with atomic_writer(self.directory / f"{stem}.pkl") as file:
+                    pickle.dump(model, file)
             else:
                 model.save_model(self.directory / f"{stem}.{self.default_format}")
         return False
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -2,17 +2,17 @@
 
 import math
 import time
-from numbers import Real
 from typing import Any
 
-from hornbeam.callback.base import EvalsLog, TrainingCallback, count
+from hornbeam.boosters.dropout import Dropout
+from hornbeam.callback.base import NUMBER, EvalsLog, TrainingCallback, count
 from hornbeam.callback.direction import larger_is_better
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear
 
 NO_EVALUATION_DATA = (
     "Must have at least 1 validation dataset for early stopping: pass `evals` to `train`, or give an "
-    "estimator `eval_set` or `validation_fraction`."
+    "estimator `eval_set` or `validation_fraction`. If the default metric is disabled, set `eval_metric`."
 )
 
 
@@ -33,6 +33,12 @@ def latest_score(evals_log: EvalsLog, data: str | None, metric: str | None) -> t
     if math.isnan(score):
         raise _undefined(data, metric, score)
     return data, metric, float(score)
+
+
+def rewrites_earlier_rounds(booster: Any) -> bool:
+    """Linear and dropout boosters change earlier weights, so a slice is not the model of an earlier round."""
+    learner = booster.model.learner
+    return isinstance(learner, Linear) or Dropout.applies(booster.params, learner)
 
 
 def _undefined(data: str, metric: str, score: float) -> XGBoostError:
@@ -73,7 +79,7 @@ class EarlyStopping(TrainingCallback):
         self.current_rounds = 0  # since the last improvement
         self._sign = 1.0  # turns a score into a loss
         self._best: tuple[int, float] | None = None
-        self._best_linear_model: Any = None
+        self._best_model: Any = None
 
     def before_training(self, model: Any) -> Any:
         if self.save_best and hasattr(model, "cvfolds"):
@@ -96,9 +102,8 @@ class EarlyStopping(TrainingCallback):
         self.current_rounds = 0
         self._best = (model.num_boosted_rounds() - 1, score)
         self.mark_best(model)
-        # A linear model overwrites its weights, so it cannot be cut back afterwards.
-        if self.save_best and isinstance(model.model.learner, Linear):
-            self._best_linear_model = model.copy()
+        if self.save_best and rewrites_earlier_rounds(model):
+            self._best_model = model.copy()
         return False
 
     def mark_best(self, model: Any) -> None:
@@ -112,8 +117,8 @@ class EarlyStopping(TrainingCallback):
         best_round, best_score = self._best
         if self._sign * best_score == math.inf:
             raise _undefined(*latest_score(self.best_scores, None, None))
-        if self._best_linear_model is not None:
-            model, self._best_linear_model = self._best_linear_model, None
+        if self._best_model is not None:
+            model, self._best_model = self._best_model, None
         elif self.save_best:
             model = model[: best_round + 1]
         self.mark_best(model)
@@ -134,7 +139,7 @@ class LossThreshold(TrainingCallback):
         data_name: str | None = None,
         maximize: bool | None = None,
     ) -> None:
-        if not isinstance(threshold, Real) or math.isnan(threshold):
+        if not isinstance(threshold, NUMBER) or math.isnan(threshold):
             raise XGBoostError(f"`threshold` must be a number, not {threshold!r}.")
         self.threshold = float(threshold)
         self.metric_name = metric_name
@@ -151,7 +156,7 @@ class TimeBudget(TrainingCallback):
     """Stop after the first round that ends `seconds` or more after training began."""
 
     def __init__(self, seconds: float) -> None:
-        if not isinstance(seconds, Real) or not float(seconds) > 0:
+        if not isinstance(seconds, NUMBER) or not float(seconds) > 0:
             raise XGBoostError(f"`time_budget` must be a positive number of seconds, not {seconds!r}.")
         self.seconds = float(seconds)
         self._deadline = math.inf

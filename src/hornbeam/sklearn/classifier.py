@@ -10,11 +10,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from hornbeam.callback import EvalsLog
-from hornbeam.core import Booster
+from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Fitted, Rounds
-from hornbeam.sklearn.functions import Function
+from hornbeam.sklearn.functions import Function, judges_classes, on_rows
 from hornbeam.sklearn.model import Plan, XGBModel
 from hornbeam.sklearn.samples import Sample
 
@@ -83,6 +83,18 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         plan.classes = classes
         plan.stratified = not multi_label
 
+    def _adapt_metric(self, function: Function) -> Function:
+        score = on_rows(function)
+        if not judges_classes(function) or self.objective == "multi:softmax":
+            return score
+        cut = 0 if callable(self.objective) or self.objective == "binary:logitraw" else 0.5
+
+        def score_classes(scores: NDArray[Any], matrix: DMatrix) -> Any:
+            one_of_many = scores.size > matrix.get_label().size
+            return score(scores.argmax(1) if one_of_many else (scores > cut).astype(np.intp), matrix)
+
+        return score_classes
+
     def _adopt(self, booster: Booster, history: EvalsLog, classes: NDArray[Any] | None = None) -> None:
         classes = _classes_of(booster) if classes is None else classes
         super()._adopt(booster, history)
@@ -101,6 +113,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         if output_margin:
             return scores
         objective = self._Booster.model.params["objective"]
+        codes: NDArray[Any]
         if objective == "multi:softprob":
             codes = scores.argmax(1)
         elif objective == "multi:softmax":

@@ -14,6 +14,23 @@ from hornbeam.errors import XGBoostError
 
 Function = Callable[..., Any]
 
+# scikit-learn's metrics that take predicted classes, and refuse probabilities.
+_JUDGING_CLASSES = frozenset(
+    {
+        "accuracy_score",
+        "balanced_accuracy_score",
+        "cohen_kappa_score",
+        "f1_score",
+        "fbeta_score",
+        "hamming_loss",
+        "jaccard_score",
+        "matthews_corrcoef",
+        "precision_score",
+        "recall_score",
+        "zero_one_loss",
+    }
+)
+
 
 def split_metrics(eval_metric: Any) -> tuple[list[Any] | None, list[Function]]:
     """The built-in metrics' names, and the functions."""
@@ -23,9 +40,17 @@ def split_metrics(eval_metric: Any) -> tuple[list[Any] | None, list[Function]]:
 
 
 def name_of(function: Function) -> str:
-    while isinstance(function, partial) and not hasattr(function, "__name__"):
-        function = function.func
+    function = function if hasattr(function, "__name__") else _innermost(function)
     return getattr(function, "__name__", type(function).__name__)
+
+
+def judges_classes(function: Function) -> bool:
+    inner = _innermost(function)
+    return name_of(inner) in _JUDGING_CLASSES and inner.__module__.startswith("sklearn.")
+
+
+def _innermost(function: Function) -> Function:
+    return _innermost(function.func) if isinstance(function, partial) else function
 
 
 def on_rows(function: Function) -> Callable[[NDArray[Any], DMatrix], Any]:

@@ -121,7 +121,7 @@ def weigh_classes(
         )
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(codes, weights, len(classes))
-        share = totals.sum() / max(np.count_nonzero(totals), 1)
+        share = totals.sum() / (np.count_nonzero(totals) or 1)
         return weights * np.divide(share, totals, out=np.zeros_like(totals), where=totals > 0)[codes]
     return weights * _listed_weights(class_weight, classes)[codes]
 

@@ -12,7 +12,8 @@ import hornbeam.sklearn
 from hornbeam.callback import EvalsLog
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
-from hornbeam.params import ALIASES, PARAMETERS, explicit
+from hornbeam.model.importance import IMPORTANCE_TYPES
+from hornbeam.params import ALIASES, PARAMETERS, Params, explicit
 from hornbeam.sklearn import saving
 from hornbeam.sklearn.fitted import Fitted, name_by_position
 from hornbeam.sklearn.functions import Function, as_custom_metric, on_rows, split_metrics
@@ -96,7 +97,7 @@ class XGBModel(Fitted):
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A fitted booster takes them too, except those that define its model."""
         if self.__sklearn_is_fitted__():
-            self._Booster.set_param(_adjustable(params))
+            _adjust(self._Booster, params)
         self._assign(params)
         if self._loaded:
             self._loaded -= params.keys()
@@ -168,12 +169,16 @@ class XGBModel(Fitted):
         return self
 
     def _plan(self, xgb_model: Any) -> Plan:
+        if self.importance_type not in (None, *IMPORTANCE_TYPES):
+            raise XGBoostError(
+                f"`importance_type` must be one of {IMPORTANCE_TYPES}; got {self.importance_type!r}."
+            )
         params = self.get_xgb_params()
         params["eval_metric"], metrics = split_metrics(params["eval_metric"])
         obj = on_rows(params.pop("objective")) if callable(params["objective"]) else None
-        if isinstance(xgb_model, XGBModel):
+        if hasattr(xgb_model, "get_booster"):
             xgb_model = xgb_model.get_booster()
-        elif xgb_model is not None and not isinstance(xgb_model, Booster):
+        if xgb_model is not None and not isinstance(xgb_model, Booster):
             xgb_model = Booster(model_file=xgb_model)
         return Plan(
             params=explicit(params),
@@ -181,7 +186,7 @@ class XGBModel(Fitted):
             obj=obj,
             custom_metric=as_custom_metric(metrics, self._adapt_metric),
             previous=xgb_model,
-            extras={"estimator_type": self._kind, "estimator": saving.settings_to_json(vars(self))},
+            extras={"estimator_type": self._kind, "estimator": saving.settings_to_json(self.__dict__)},
         )
 
     def _adapt_metric(self, function: Function) -> Function:
@@ -223,14 +228,14 @@ class XGBModel(Fitted):
     def _adopt(self, booster: Booster, history: EvalsLog, classes: NDArray[Any] | None = None) -> None:
         """Replace all fitted state."""
         self._Booster = booster
-        vars(self).pop("evals_result_", None)
+        self.__dict__.pop("evals_result_", None)
         if history:
             self.evals_result_ = history
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write the model, with its parameters and class labels, as XGBoost's `.json` or `.ubj`."""
         booster = self.get_booster().copy()
-        booster.model.extras["estimator"] = saving.settings_to_json(vars(self))
+        booster.model.extras["estimator"] = saving.settings_to_json(self.__dict__)
         if self._kind is not None:
             booster.set_attr(**{saving.KIND_ATTRIBUTE: json.dumps({"_estimator_type": self._kind})})
         booster.save_model(fname)
@@ -250,7 +255,7 @@ class XGBModel(Fitted):
             if ALIASES.get(name, name) not in taken
             and (name in defaults or name in OWN_NAMES or name in PARAMETERS)
         }
-        booster.set_param(_adjustable(chosen))
+        _adjust(booster, chosen)
         self._adopt(booster, {})
         if self._keywords():
             self.kwargs = {name: value for name, value in self.kwargs.items() if name not in self._loaded}
@@ -270,7 +275,7 @@ class XGBModel(Fitted):
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_hornbeam_pickle": PICKLE_VERSION}
+        return self.__dict__ | {"_hornbeam_pickle": PICKLE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Parameters that were added since the pickle was written take their defaults."""
@@ -278,15 +283,18 @@ class XGBModel(Fitted):
             raise XGBoostError(
                 "This estimator was pickled by a newer Hornbeam. Upgrade, or use `save_model`."
             )
-        vars(self).update(Parameters._defaults() | self._defaults() | state)
-        vars(self).pop("_hornbeam_pickle", None)
+        self.__dict__.update(Parameters._defaults() | self._defaults() | state)
+        self.__dict__.pop("_hornbeam_pickle", None)
 
 
-def _adjustable(params: dict[str, Any]) -> dict[str, Any]:
-    """Those of an estimator's parameters that a trained booster can take."""
-    canonical = {name: ALIASES.get(name, name) for name in params}
-    return {
+def _adjust(booster: Booster, params: dict[str, Any]) -> None:
+    """Give a trained booster those of an estimator's parameters that it can take. None means the default."""
+    adjustable = {
         name: as_seed(value)
         for name, value in params.items()
-        if canonical[name] in PARAMETERS and canonical[name] not in _FIXED_ONCE_TRAINED
+        if ALIASES.get(name, name) in PARAMETERS.keys() - _FIXED_ONCE_TRAINED
     }
+    given = booster.params.given
+    unset = {ALIASES.get(name, name) for name, value in adjustable.items() if value is None} & given.keys()
+    defaults = Params({name: value for name, value in given.items() if name not in unset})
+    booster.set_param({name: getattr(defaults, name) for name in unset} | explicit(adjustable))

@@ -88,8 +88,7 @@ class XGBRanker(XGBModel):
         scores = scorer.evaluate(
             [(self._matrix(features, y, qid=qid), "eval")], as_custom_metric(functions, on_queries)
         )
-        last = [score for _, metric, score in scores if names and not functions and metric == names[-1]]
-        return last[0] if last else scores[-1][2]
+        return scores[-1][2]
 
 
 def _with_queries(sample: Sample, prefix: str) -> Sample:

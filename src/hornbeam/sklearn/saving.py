@@ -10,10 +10,11 @@ from hornbeam.core import Booster
 
 KIND_ATTRIBUTE = "scikit_learn"  # XGBoost's own record of the estimator's kind
 
-# What `Booster` does not keep by itself. `early_stopping_rounds` is saved only beside `validation_fraction`,
+# The estimator's own parameters. `early_stopping_rounds` is saved only beside `validation_fraction`,
 # as it would otherwise make a loaded estimator's `fit` demand an `eval_set`.
 _SAVED = (
     "n_estimators",
+    "missing",
     "importance_type",
     "enable_categorical",
     "feature_types",
@@ -30,6 +31,8 @@ _SPELLINGS = {"eta": "learning_rate", "seed": "random_state"}
 
 def settings_to_json(params: dict[str, Any]) -> dict[str, Any]:
     settings = {name: params[name] for name in _SAVED if params.get(name) is not None}
+    if settings.get("missing") != settings.get("missing"):  # NaN, the default
+        del settings["missing"]
     if "validation_fraction" not in settings:
         settings.pop("early_stopping_rounds", None)
     if hasattr(settings.get("class_weight"), "items"):  # as pairs, since JSON's keys are all text

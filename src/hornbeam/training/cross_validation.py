@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from hornbeam.callback import EvalsLog, TrainingCallback
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
-from hornbeam.model.model import Linear
 from hornbeam.params import explicit
 from hornbeam.training.fold_models import CVPack, FoldModels
 from hornbeam.training.folds import Fold, make_folds, take
@@ -106,14 +105,14 @@ def cv(
         if fpreproc is not None:
             fold = fpreproc(*fold[:2], _as_given(params, settings))
         packs.append(CVPack(*fold, custom_objective=obj is not None))
-    outcome = loop.run(FoldModels(packs))
+    outcome = loop.run(FoldModels(packs, keep_best=return_models or return_predictions))
 
     best = outcome.model.attr("best_iteration") if outcome.stopped else None
     n_kept = None if best is None else int(best) + 1
     history = _table(outcome.history, n_kept, as_pandas)
     if not (return_models or return_predictions):
         return history
-    models = [_cut(pack, n_kept, obj) for pack in packs]
+    models = [pack.bst for pack in packs] if best is None else outcome.model.best_boosters()
     predictions = _out_of_fold(models, packs, splits, matrix.num_row()) if return_predictions else None
     return CVResult(history, [model.reset() for model in models] if return_models else None, predictions)
 
@@ -158,24 +157,6 @@ def _table(history: EvalsLog, n_rounds: int | None, as_pandas: bool) -> Any:
     import pandas as pd
 
     return pd.DataFrame(columns)
-
-
-def _cut(pack: CVPack, n_rounds: int | None, obj: Callable[..., Any] | None) -> Booster:
-    """The fold's booster as it was after `n_rounds` rounds."""
-    booster = pack.bst
-    if n_rounds is None or n_rounds == booster.num_boosted_rounds():
-        return booster
-    learner = booster.model.learner
-    if isinstance(learner, Linear) or learner.scales is not None:
-        # Later rounds have changed the earlier weights, so those rounds are run again.
-        again = CVPack(pack.dtrain, pack.dtest, booster.params.given, custom_objective=obj is not None)
-        for iteration in range(n_rounds):
-            again.update(iteration, obj)
-        cut = again.bst
-    else:
-        cut = booster[:n_rounds]
-    cut.set_attr(**booster.attributes())
-    return cut
 
 
 def _out_of_fold(models: list[Booster], packs: list[CVPack], splits: list[Fold], n_rows: int) -> NDArray[Any]:

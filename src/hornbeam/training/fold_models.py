@@ -1,10 +1,11 @@
 """The folds' boosters, trained in step and shown to callbacks as one model."""
 
 import math
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
+from hornbeam.callback.stopping import rewrites_earlier_rounds
 from hornbeam.core import Booster, DMatrix
 
 
@@ -34,11 +35,24 @@ class CVPack:
 class FoldModels:
     """The part of `Booster`'s interface that the loop and callbacks use. Each fold has its own data."""
 
-    def __init__(self, cvfolds: list[CVPack]) -> None:
+    def __init__(self, cvfolds: list[CVPack], keep_best: bool = False) -> None:
         self.cvfolds = cvfolds
+        self._copies_best = keep_best and any(rewrites_earlier_rounds(fold.bst) for fold in cvfolds)
+        self._best: list[Booster] = []
 
-    def working(self) -> AbstractContextManager[Any]:
-        return nullcontext()
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """The folds take turns, so they share one set of threads, which then never has to sleep."""
+        boosters = [fold.bst for fold in self.cvfolds]
+        teams = [booster.working() for booster in boosters]
+        try:
+            for booster in boosters:
+                booster.reset()._team = teams[0]
+            with teams[0]:
+                yield
+        finally:
+            for booster, team in zip(boosters, teams, strict=True):
+                booster.reset()._team = team
 
     def update(self, dtrain: None, iteration: int, fobj: Callable[..., Any] | None) -> None:
         for fold in self.cvfolds:
@@ -69,6 +83,15 @@ class FoldModels:
     def set_attr(self, **attributes: str | None) -> None:
         for fold in self.cvfolds:
             fold.bst.set_attr(**attributes)
+        if self._copies_best and attributes.get("best_iteration") == str(self.num_boosted_rounds() - 1):
+            self._best = [fold.bst.copy() for fold in self.cvfolds]
+
+    def best_boosters(self) -> list[Booster]:
+        """Each fold's booster as it was after `best_iteration`. Needs `keep_best`."""
+        boosters = self._best or [fold.bst[: self.best_iteration + 1] for fold in self.cvfolds]
+        for booster, fold in zip(boosters, self.cvfolds, strict=True):
+            booster.set_attr(**fold.bst.attributes())
+        return boosters
 
     def attr(self, key: str) -> str | None:
         return self.cvfolds[0].bst.attr(key)

@@ -1,12 +1,11 @@
 """Dividing a matrix's rows between training and testing."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.callback.base import count
+from hornbeam.callback.base import NUMBER, count
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
 
@@ -33,7 +32,7 @@ def take(matrix: DMatrix, rows: Rows) -> DMatrix:
 
 def hold_out(matrix: DMatrix, fraction: float, seed: int, stratified: bool) -> Fold:
     """Set aside `fraction` of the queries, of each class, or of the rows. No class is set aside whole."""
-    if not isinstance(fraction, Real) or not 0 < float(fraction) < 1:
+    if not isinstance(fraction, NUMBER) or not 0 < float(fraction) < 1:
         raise XGBoostError(f"`validation_fraction` must lie between 0 and 1, not {fraction!r}.")
     queries = query_of_rows(matrix)
     n_units = matrix.num_row() if queries is None else int(queries[-1]) + 1
