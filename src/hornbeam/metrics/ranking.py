@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.data.info import RowInfo
 from hornbeam.metrics.base import Metric, Scorer, ranking_scores
 from hornbeam.objectives import labels
-from hornbeam.objectives.groups import GRADES, Groups, falling_order, gain_of
+from hornbeam.objectives.groups import GRADES, Groups, gain_of, top_order
 from hornbeam.objectives.statistics import exact_sum
 from hornbeam.runtime.arrays import F64, I64, Array, I64x2
 from hornbeam.runtime.intrinsics import imin, local_f64
@@ -39,7 +39,7 @@ def group_kernel(score: Callable[[GroupScores, int, F64, F64, I64, I64], float])
                 terms[group - first] = 0.0
                 if weight > 0.0:
                     scores = job.margins[0][start:end]
-                    order = falling_order(scores, orders)
+                    order = top_order(scores, job.depth, orders)
                     terms[group - first] = weight * score(
                         job, group, scores, job.label[start:end], order, orders[2]
                     )

@@ -10,7 +10,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.metrics.base import Metric, Scorer
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.averages import Average, Terms, average_kernel
-from hornbeam.objectives.classification import LogitRaw
+from hornbeam.objectives.classification import LogitRaw, SoftProb
 from hornbeam.objectives.links import EPS
 from hornbeam.runtime.arrays import Array, F64x2
 from hornbeam.runtime.intrinsics import fmax, sqrt
@@ -229,8 +229,8 @@ class _MultiClass(Metric):
 
     def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
         n_classes = self.params.num_class
-        if not n_classes:
-            raise XGBoostError(f"{self.user} needs `num_class`. For two classes, use logloss or error.")
+        if not isinstance(self.objective, SoftProb):
+            raise XGBoostError(f"{self.user} needs multi:softprob and `num_class`. Or use logloss or error.")
         label = labels.checked_labels(info, n_rows, self.user, labels.classes(n_classes), peers, single=True)
         weight = labels.row_weights(info, n_rows)
         average = Average(self.terms, self.link, label, weight, (n_classes, 1, 1), team, peers)
@@ -248,18 +248,12 @@ class MultiLogLoss(_MultiClass):
 
 @average_kernel
 def _class_error(job: Terms, outputs: F64x2, column: int, at: int, row: int, label: float) -> float:
-    """Among equal scores, the first class wins."""
-    own, beaten = outputs[int(label)][at], 0
-    for other in range(len(outputs)):
-        score = outputs[other][at]
-        beaten += (score > own) | ((score == own) & (other < label))
-    return 1.0 if beaten else 0.0
+    return 0.0 if outputs[0][at] == label else 1.0
 
 
 class MultiError(_MultiClass):
     terms = _class_error
 
     def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
-        if self.link is links.SOFTMAX:  # the likeliest class has the greatest margin
-            self.link = links.IDENTITY
+        self.link = links.ARGMAX
         return super().bind(info, n_rows, team, peers)

@@ -17,28 +17,37 @@ from hornbeam.runtime.peers import Peers
 
 STEEPEST, FLATTEST = 15.0, 1e-16  # bounds on the derivatives
 
-# (x + 3.5) exp(x**2) erfc(x) as a polynomial in (x - 3.5) / (x + 3.5), interpolated at Chebyshev points.
-_ERFC = (
-    5.0516850780509494e-09, -7.245534548000635e-09, -6.729460657815774e-08, 8.702364738337427e-08,
-    5.217073998034791e-07, -7.619666335565908e-07, -3.3630004724367186e-06, 7.218238424811921e-06,
-    1.8629215882098108e-05, -7.476442160322862e-05, -4.2055196504983986e-05, 0.0007145277383927904,
-    -0.0013053563461839083, -0.0031770495960203185, 0.0265186201076098, -0.09231870671649509,
-    0.2257386216317354, -0.43525602671312974, 0.6941136466350692, -0.9377997245671673,
-    1.0870555892622584,
-)  # fmt: skip
-
 # A noise gives, at z: its distribution function, its density, and the two derivatives of its log density.
 Noise = Callable[[float], tuple[float, float, float, float]]
 
 
 @inline
-def _normal(z: float) -> tuple[float, float, float, float]:
-    x, bell = abs(z) * 0.7071067811865476, exp(-0.5 * z * z)
+def _horner(series: float, t: float, high: float, low: float) -> float:
+    return series * (t * t) + (high * t + low)
+
+
+@inline
+def _scaled_erfc(x: float) -> float:
+    """exp(x**2) erfc(x) for x of 0 or more, within 1e-14: a polynomial through Chebyshev points in `t`."""
     inverse = 1.0 / (x + 3.5)
-    t, series = 1.0 - 7.0 * inverse, 0.0
-    for coefficient in _ERFC:
-        series = series * t + coefficient
-    erfc = bell * series * inverse
+    t, series = 1.0 - 7.0 * inverse, 5.0516850780509494e-09
+    series = _horner(series, t, -7.245534548000635e-09, -6.729460657815774e-08)
+    series = _horner(series, t, 8.702364738337427e-08, 5.217073998034791e-07)
+    series = _horner(series, t, -7.619666335565908e-07, -3.3630004724367186e-06)
+    series = _horner(series, t, 7.218238424811921e-06, 1.8629215882098108e-05)
+    series = _horner(series, t, -7.476442160322862e-05, -4.2055196504983986e-05)
+    series = _horner(series, t, 0.0007145277383927904, -0.0013053563461839083)
+    series = _horner(series, t, -0.0031770495960203185, 0.0265186201076098)
+    series = _horner(series, t, -0.09231870671649509, 0.2257386216317354)
+    series = _horner(series, t, -0.43525602671312974, 0.6941136466350692)
+    series = _horner(series, t, -0.9377997245671673, 1.0870555892622584)
+    return series * inverse
+
+
+@inline
+def _normal(z: float) -> tuple[float, float, float, float]:
+    bell = exp(-0.5 * z * z)
+    erfc = bell * _scaled_erfc(abs(z) * 0.7071067811865476)
     return 0.5 * (1.0 + (1.0 - erfc if z > 0.0 else erfc - 1.0)), 0.3989422804014327 * bell, -z, -1.0
 
 
@@ -46,7 +55,7 @@ def _normal(z: float) -> tuple[float, float, float, float]:
 def _logistic(z: float) -> tuple[float, float, float, float]:
     odds = exp(z)
     above = 1.0 / (1.0 + odds)
-    below = odds * above
+    below = odds / (1.0 + odds)  # exactly 1 far out, where `odds * above` may fall short
     return below, below * above, above - below, -2.0 * below * above
 
 
@@ -54,7 +63,8 @@ def _logistic(z: float) -> tuple[float, float, float, float]:
 def _extreme(z: float) -> tuple[float, float, float, float]:
     hazard = exp(z)
     above = exp(-hazard)
-    return 1.0 - above, hazard * above if hazard < 700.0 else 0.0, 1.0 - hazard, -hazard
+    below = 1.0 - above if hazard > 1e-5 else hazard * (1.0 - hazard * (0.5 - hazard / 6.0))
+    return below, hazard * above if hazard < 700.0 else 0.0, 1.0 - hazard, -hazard
 
 
 NOISES: dict[str, Noise] = {"normal": _normal, "logistic": _logistic, "extreme": _extreme}
@@ -68,7 +78,8 @@ def interval_of(name: str) -> Callable[[float, float, float, float], tuple[float
     @inline
     def interval(margin: float, lower: float, upper: float, scale: float) -> tuple[float, float, float]:
         unit, floored, capped = 1.0 / scale, lower > 0.0, upper < INF
-        z_low, z_high = (log(fmax(lower, 0.0)) - margin) * unit, (log(upper) - margin) * unit
+        z_low, z_high = (log(lower) - margin) * unit, (log(upper) - margin) * unit
+        z_low, z_high = z_low if floored else 0.0, z_high if capped else 0.0  # spares slow underflows
         below_low, density_low, slope_low, bend = noise(z_low)
         below_high, density_high, slope_high, _ = noise(z_high)
         chance = (below_high if capped else 1.0) - (below_low if floored else 0.0)
@@ -84,9 +95,9 @@ def interval_of(name: str) -> Callable[[float, float, float, float], tuple[float
         far_grad = (STEEPEST if steep else unit) * (-1.0 if late else 1.0)
         far_hess = unit * unit if is_normal else (STEEPEST if steep else FLATTEST)
 
-        exact = lower == upper
+        exact = (lower == upper) & floored
         return (
-            density_low * unit / lower if exact & floored else chance,
+            density_low * unit / lower if exact else chance,
             slope_low * unit if exact else (far_grad if lost else grad),
             -bend * unit * unit if exact else (far_hess if lost else hess),
         )

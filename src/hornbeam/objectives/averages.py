@@ -71,9 +71,7 @@ class Average:
         job.tallies = np.zeros((n_threads, n_means, TALLY), np.int64)
         if link.fill:
             job.link, job.tiles = link.fill.address, np.empty((n_threads, n_outputs, TILE))
-        self.mass = (
-            float(statistics.total_weight(len(label), weight, peers)) * (n_columns // n_means) or np.nan
-        )
+        self.mass = statistics.total_weight(len(label), weight, peers) * (n_columns // n_means) or np.nan
 
     def __call__(self, margins: Array) -> list[float]:
         job = self.job
@@ -82,4 +80,4 @@ class Average:
         tallies.fill(0)
         self.team.run(self.terms, job, job.n_tasks)
         merged = self.peers.add(tallies[0] if len(tallies) == 1 else np.add.reduce(tallies))
-        return [float(total(tally)) / self.mass for tally in merged]
+        return [float(total(tally) / self.mass) for tally in merged]

@@ -118,4 +118,4 @@ class SoftMax(SoftProb):
     name = "multi:softmax"
 
     def transform(self, margins: Array) -> Array:
-        return margins.argmax(axis=1, keepdims=True).astype(np.float64)
+        return links.ARGMAX.outputs(margins)

@@ -5,16 +5,16 @@ import numpy as np
 from hornbeam.data.info import RowInfo
 from hornbeam.objectives import links
 from hornbeam.objectives.base import Loss, Objective
-from hornbeam.objectives.rows import Gradients, count_tasks, rows_of, weighted
+from hornbeam.objectives.rows import TILE, Gradients, count_tasks, rows_of, weighted, weights_of
 from hornbeam.runtime.arrays import F64, I64, U8, Array
-from hornbeam.runtime.intrinsics import fmin
+from hornbeam.runtime.intrinsics import fmin, imin, local_f64
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.maths import exp
 from hornbeam.runtime.peers import Peers
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
 
-EVENT, TIED = 1, 2  # a row's flags; TIED means that the next one has the same time
+EVENT, TIED = 1, 2  # a row's flags; TIED means that the one before has the same time
 
 
 class RiskSets(Struct):
@@ -34,18 +34,18 @@ class RiskSets(Struct):
         self.order = np.argsort(np.abs(whole), kind="stable")
         whole = whole[self.order]
         self.flags = (whole > 0).astype(np.uint8)
-        self.flags[:-1][np.abs(whole[:-1]) == np.abs(whole[1:])] |= TIED
+        self.flags[1:][np.abs(whole[:-1]) == np.abs(whole[1:])] |= TIED
         self.weight = np.empty(0)
         if any(peers.gather(weight is not None)):
             self.weight = np.concatenate(peers.gather(np.ones(len(label)) if weight is None else weight))[
                 self.order
             ]
         self.at_risk, self.n_tasks = np.empty(len(whole)), count_tasks(len(whole), team)
-        self.present = self.weight[np.argsort(self.order)] > 0 if not self.weight.all() else True
+        self.present = self.weight[np.argsort(self.order)] > 0 if not self.weight.all() else slice(None)
 
     def sum_risks(self, margins: Array) -> None:
         self.margins = margins if self.peers.size == 1 else np.concatenate(self.peers.gather(margins))
-        self.top = np.maximum.reduce(self.margins, initial=-np.inf, where=self.present)
+        self.top = self.margins[self.present].max(initial=-np.inf)
         self.team.run(_risks, self, self.n_tasks)
         _accumulate(self)
 
@@ -58,10 +58,13 @@ def weight_at(sets: RiskSets, place: int) -> float:
 @kernel
 def _risks(sets: RiskSets, task: int, _: int) -> None:
     first, end = len(sets.order) * task // sets.n_tasks, len(sets.order) * (task + 1) // sets.n_tasks
-    for place in range(first, end):
-        sets.at_risk[place] = sets.margins[sets.order[place]] - sets.top
-    for place in range(first, end):
-        sets.at_risk[place] = exp(sets.at_risk[place]) * weight_at(sets, place)
+    risks = sets.at_risk[first:end]
+    for i in range(len(risks)):
+        risks[i] = sets.margins[sets.order[first + i]] - sets.top
+    for i in range(len(risks)):
+        risks[i] = exp(risks[i])
+    for i in range(len(risks) if len(sets.weight) else 0):
+        risks[i] *= sets.weight[first + i]
 
 
 @kernel
@@ -70,40 +73,48 @@ def _accumulate(sets: RiskSets, _: int, __: int) -> None:
     for place in range(len(sets.order) - 1, -1, -1):
         total += sets.at_risk[place]
         sets.at_risk[place] = total
-    source = 0
+    shared = 0.0
     for place in range(len(sets.order)):  # ties share the sum of the first among them
-        sets.at_risk[place] = sets.at_risk[source]
-        source = source if sets.flags[place] & TIED else place + 1
+        shared = sets.at_risk[place] = shared if sets.flags[place] & TIED else sets.at_risk[place]
 
 
 class _CoxGradients(Gradients):
     sets: RiskSets
-    squares: F64
+    sums: F64  # two a place: the sums, over events so far, of 1 / at_risk and of its square
     places: I64  # of this worker's rows
 
 
 @kernel
 def _hazards(job: _CoxGradients, _: int, __: int) -> None:
-    """Turns `at_risk` into the running sum over events of its inverse; `squares` sums the squares."""
     sets, hazard, square = job.sets, 0.0, 0.0
     for place in range(len(sets.order)):
         events = weight_at(sets, place) * (sets.flags[place] & EVENT)
         # Copies of a row would each count only those up to itself; `own` is the mean of those counts.
         own, inverse = fmin(events, 0.5 * (events + 1.0)), 1.0 / (sets.at_risk[place] + 1e-150)
-        sets.at_risk[place], job.squares[place] = hazard + own * inverse, square + own * inverse * inverse
+        job.sums[2 * place], job.sums[2 * place + 1] = (
+            hazard + own * inverse,
+            square + own * inverse * inverse,
+        )
         hazard += events * inverse
         square += events * inverse * inverse
 
 
 @kernel
 def _cox(job: _CoxGradients, task: int, _: int) -> None:
+    """A weight above 1 counts as that many rows, each with its own entry on the hessian's diagonal."""
     first, end = rows_of(job, task)
-    margins, out, hazards, squares = job.margins[0], job.out[0], job.sets.at_risk, job.squares
-    for row in range(first, end):
-        risk, place = exp(margins[row] - job.sets.top), job.places[row]
-        expected, weight = risk * hazards[place], job.weight[row] if len(job.weight) else 1.0
-        out[2 * row] = weighted(expected - (1.0 if job.label[row] > 0.0 else 0.0), weight)
-        out[2 * row + 1] = weighted(expected - risk * risk * squares[place], weight)
+    hazards, squares = local_f64(TILE), local_f64(TILE)
+    for start in range(first, end, TILE):
+        count, weights, out = imin(TILE, end - start), weights_of(job, start), job.out[0][2 * start :]
+        for i in range(count):
+            place = job.places[start + i]
+            hazards[i], squares[i] = job.sums[2 * place], job.sums[2 * place + 1]
+        margins, times, top = job.margins[0][start:], job.label[start:], job.sets.top
+        for i in range(count):
+            risk, weight = exp(margins[i] - top), weights[i]
+            expected = risk * hazards[i]
+            out[2 * i] = weighted(expected - (1.0 if times[i] > 0.0 else 0.0), weight)
+            out[2 * i + 1] = weighted(expected - risk * risk * squares[i] * fmin(weight, 1.0), weight)
 
 
 class CoxLoss(Loss):
@@ -115,7 +126,7 @@ class CoxLoss(Loss):
         places = np.empty_like(sets.order)
         places[sets.order] = np.arange(len(places))
         self.job.places = places[self.peers.before(len(self.label)) :][: len(self.label)]
-        self.job.squares = np.empty(len(places))
+        self.job.sums = np.empty(2 * len(places))
 
     def compute(self, round_index: int) -> None:
         self.job.sets.sum_risks(self.job.margins[0])

@@ -32,8 +32,9 @@ def _expectiles(job: TiledGradients, task: int, thread: int) -> None:
                 job.tiles[thread][output],
                 job.out[output][2 * start :],
             )
+            margins = job.margins[output][start:]
             for i in range(count):
-                slope[i] = sigmoid(job.margins[output][start + i]) if output else 1.0
+                slope[i] = sigmoid(margins[i]) if output else 1.0
             for i in range(count):
                 residual = expectiles[i] - labels[i]
                 tilt = 1.0 - level if residual >= 0.0 else level

@@ -14,6 +14,7 @@ from hornbeam.runtime.intrinsics import (
     fmax,
     from_bits,
     imin,
+    local_f64,
     local_i64,
 )
 from hornbeam.runtime.kernel import inline, kernel
@@ -123,6 +124,22 @@ def falling_order(values: F64, scratch: I64x2) -> I64:
                 left, right, to = left + 1 - overtakes, right + overtakes, to + 1
             copy(spare[to:], order[left:middle] if left < middle else order[right:end])
         order, spare, width = spare, order, 2 * width
+    return order
+
+
+@inline
+def top_order(values: F64, depth: int, scratch: I64x2) -> I64:
+    """At least the first `depth` positions of `falling_order`; all of them if `depth` is 0."""
+    if not 0 < depth <= imin(RUN, len(values) // 4):
+        return falling_order(values, scratch)
+    order, best = scratch[0][:depth], local_f64(RUN)
+    for row in range(len(values)):
+        value, at = sortable(values[row]), imin(row, depth - 1)
+        if row < depth or value > best[at]:
+            while at > 0 and best[at - 1] < value:
+                order[at], best[at] = order[at - 1], best[at - 1]
+                at -= 1
+            order[at], best[at] = row, value
     return order
 
 

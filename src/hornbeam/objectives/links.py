@@ -150,6 +150,27 @@ class Softmax(Link):
 
 
 @kernel
+def _fill_argmax(job: Outputs, start: int, thread: int) -> None:
+    top, winners, count = local_f64(TILE), job.tiles[thread][0], tile_length(job, start)
+    for i in range(count):
+        top[i], winners[i] = job.margins[0][start + i], 0.0
+    for output in range(1, len(job.margins)):
+        for i in range(count):
+            margin = job.margins[output][start + i]
+            top[i], winners[i] = fmax(top[i], margin), float(output) if margin > top[i] else winners[i]
+
+
+class Argmax(Link):
+    """One output: the first class with the greatest margin."""
+
+    fill = _fill_argmax
+    keeps_order = False
+
+    def outputs(self, margins: Array) -> Array:
+        return margins.argmax(axis=1, keepdims=True).astype(np.float64)
+
+
+@kernel
 def _fill_sorted(job: Outputs, start: int, thread: int) -> None:
     tile, count = job.tiles[thread], tile_length(job, start)
     for output in range(len(tile)):
@@ -179,10 +200,14 @@ def _gap(margin: float) -> float:
 
 @inline
 def rising(margins: F64x2, start: int, count: int, tile: F64x2) -> None:
+    gaps = local_f64(TILE)
     copy(tile[0], margins[0][start : start + count])
     for output in range(1, len(margins)):
+        own, lower, higher = margins[output][start:], tile[output - 1], tile[output]
         for i in range(count):
-            tile[output][i] = tile[output - 1][i] + _gap(margins[output][start + i])
+            gaps[i] = _gap(own[i])
+        for i in range(count):
+            higher[i] = lower[i] + gaps[i]
 
 
 @kernel
@@ -206,4 +231,4 @@ class Rising(Link):
 
 
 IDENTITY, LOGIT, LOG, STEP = Link(), Logit(), Log(), Step()
-SOFTMAX, SORTED, RISING = Softmax(), Sorted(), Rising()
+SOFTMAX, ARGMAX, SORTED, RISING = Softmax(), Argmax(), Sorted(), Rising()

@@ -4,7 +4,7 @@ from functools import cache
 
 from hornbeam.objectives.groups import Groups, falling_order, gain_of
 from hornbeam.runtime.arrays import F64, I64, F64x2, F64x3, I64x3
-from hornbeam.runtime.intrinsics import clear, fmax, imax, imin, local_f64
+from hornbeam.runtime.intrinsics import choose, clear, fmax, imax, imin, local_f64, local_i64
 from hornbeam.runtime.kernel import Kernel, inline, kernel
 from hornbeam.runtime.maths import LOG2_E, NAN, exp, log
 from hornbeam.runtime.random import uniform
@@ -146,26 +146,39 @@ def _drawn_pairs(
     count, by_label, grades = len(order), job.by_label[start:], job.label[start:]
     for place in range(count):
         place_of[order[place]] = place
+    uppers, lowers, odds = local_i64(BATCH), local_i64(BATCH), local_f64(BATCH)
+    grads, hesses, weights = local_f64(BATCH), local_f64(BATCH), local_f64(BATCH)
     first = end = 0  # of the rows that share the present label
-    for at in range(count):
-        if at == end:
-            first = at
-            while end < count and grades[by_label[end]] == grades[by_label[first]]:
-                end += 1
-        row = by_label[at]
-        for draw in range(job.n_pairs):
+    at = draw = 0
+    for done in range(0, count * job.n_pairs, BATCH):
+        size = imin(BATCH, count * job.n_pairs - done)
+        for i in range(size):
+            if at == end:
+                first = at
+                while end < count and grades[by_label[end]] == grades[by_label[first]]:
+                    end += 1
+            row = by_label[at]
             other = int(
                 uniform(job.key, (job.first_row + start + row) * job.n_pairs + draw) * (count - end + first)
             )
-            partner = by_label[other + (end - first) * (other >= first)]
-            upper, lower = imin(place_of[row], place_of[partner]), imax(place_of[row], place_of[partner])
-            odds = exp(places[MARGIN][lower] - places[MARGIN][upper])
-            grad, hess, weight = _pair(job, places, upper, lower, odds, spread)
-            factor = _debias(job, order, places, upper, lower, odds, weight) if unbiased else 1.0
-            places[GRAD][upper] += grad * factor
-            places[GRAD][lower] -= grad * factor
-            places[HESS][upper] += hess * factor
-            places[HESS][lower] += hess * factor
+            own, partner = (
+                place_of[row],
+                place_of[by_label[choose(other < first, other, other + end - first)]],
+            )
+            uppers[i], lowers[i] = imin(own, partner), imax(own, partner)
+            odds[i] = places[MARGIN][lowers[i]] - places[MARGIN][uppers[i]]
+            at, draw = (at + 1, 0) if draw + 1 == job.n_pairs else (at, draw + 1)
+        for i in range(size):
+            odds[i] = exp(odds[i])
+        for i in range(size):
+            grads[i], hesses[i], weights[i] = _pair(job, places, uppers[i], lowers[i], odds[i], spread)
+        for i in range(size):
+            upper, lower = uppers[i], lowers[i]
+            factor = _debias(job, order, places, upper, lower, odds[i], weights[i]) if unbiased else 1.0
+            places[GRAD][upper] += grads[i] * factor
+            places[GRAD][lower] -= grads[i] * factor
+            places[HESS][upper] += hesses[i] * factor
+            places[HESS][lower] += hesses[i] * factor
     return 1.0 / job.n_pairs
 
 

@@ -22,7 +22,6 @@ from hornbeam.runtime.maths import exp, exp_of, log, log_of
 
 FARTHEST = 20.0  # upper quartiles of the labels' deviations; a residual counts for no more in the scale
 CORNER = 0.04  # scales; the width over which the pinball loss's corner is rounded
-LEVEL, FLOOR = 0.9, 0.5
 LEAST_SCALE = 1e-150  # its square is still a float
 
 
@@ -163,24 +162,25 @@ class PseudoHuberError(Objective):
 
 @gradient_kernel
 def _squared_log(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """Well below the least label, where the loss soars and then ends, its last parabola carries on."""
+    """Below the label, Gauss-Newton's hessian is the greater and keeps an outlier's step short.
+
+    Under the least label, where the loss soars and then ends, its last parabola carries on.
+    """
     shifted = fmax(1.0 + margin, job.levels[output])
     ratio = shifted / (1.0 + label)
     secant = ratio * log(ratio) / (ratio - 1.0) if ratio != 1.0 else 1.0
     relative = job.scales[output] / shifted
-    curvature = relative * relative * secant
-    return (margin - label) * curvature, curvature
+    return relative * relative * secant * (margin - label), relative * relative * fmax(secant, 1.0)
 
 
 class SquaredLogLoss(Loss):
     derivatives, domain = _squared_log, labels.ABOVE_MINUS_ONE
 
     def prepare(self, info: RowInfo) -> None:
-        ends = np.array(
-            [statistics.quantiles(y, self.weight, (0, LEVEL, 0.5), self.peers) for y in self.label.T]
+        least, self.medians = np.transpose(
+            [statistics.quantiles(y, self.weight, (0, 0.5), self.peers) for y in self.label.T]
         )
-        least, high, self.medians = ends.T
-        self.job.levels, self.job.scales = FLOOR * (1 + least), 1 + high
+        self.job.levels, self.job.scales = 0.9 * (1 + least), 1 + self.medians
 
     def intercept(self) -> Array:
         """The geometric mean of 1 + label, taken about the median so that a constant label is met exactly."""

@@ -1,0 +1,165 @@
+"""Whole fits: XGBoost's model where we promise it, and robustness where we depart from it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import r2_score
+from support import DATA, dataset, oracle
+from support.losses import CASES, ROBUST, problem, score
+
+import hornbeam as hb
+
+
+def assert_same_model(params, x, fields, rounds=8):
+    margins, logs = [], []
+    for library in (hb, oracle()):
+        data, log = library.DMatrix(x, **fields), {}
+        booster = library.train(
+            {"max_depth": 3, "nthread": 1} | params,
+            data,
+            rounds,
+            evals=[(data, "train")],
+            evals_result=log,
+            verbose_eval=False,
+        )
+        margins.append(booster.predict(data, output_margin=True))
+        logs.append(log["train"])
+    assert_allclose(*margins, atol=1e-4 * np.abs(margins[1]).max())
+    assert list(logs[0]) == list(logs[1])
+    return [next(iter(log.values())) for log in logs]
+
+
+def coded(frame):
+    """At most 100 distinct values a feature, so that both libraries make the same bins."""
+    ranks = frame.rank(method="dense")
+    return np.floor(ranks / np.ceil(ranks.max() / 99)).to_numpy(float)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case not in (*ROBUST, "drawn")])
+def test_same_model(case):
+    """Hinge's sums are whole numbers, so its later trees, or those at a round rate, are decided by ties."""
+    rounds = 4 if case == "hinge" else 8
+    ours, theirs = assert_same_model(CASES[case] | {"eta": 0.2731}, *problem(CASES[case], 800), rounds)
+    if case not in ("logitraw", "aft-normal"):  # XGBoost misreads the first's output and the second's scale
+        assert_allclose(ours, theirs, rtol=1e-4)
+
+
+@pytest.mark.parametrize("case", ["squared", "gamma"])
+def test_scale_pos_weight_outside_classification(case):
+    x, fields = problem(CASES[case])
+    fields["label"][::3] = 1
+    assert_same_model(CASES[case] | {"scale_pos_weight": 4}, x, fields)
+
+
+@pytest.mark.parametrize(("name", "case"), [("bemtpl97", "poisson"), ("bemtpl97_amount", "tweedie")])
+@pytest.mark.parametrize("exposure", ["weight", "base_margin"])
+def test_same_model_on_insurance_claims(name, case, exposure):
+    frame, y = dataset(name, 8000)
+    years = frame.pop("expo").to_numpy()
+    fields = {"label": y, exposure: years if exposure == "weight" else np.log(years * y.mean())}
+    assert_allclose(*assert_same_model(CASES[case], coded(frame), fields), rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["support2", "hdfail"])
+@pytest.mark.parametrize("case", ["cox", "aft-normal", "aft-logistic", "aft-extreme"])
+def test_same_model_on_survival_data(name, case):
+    frame, time = dataset(name, 5000)
+    event, time = frame.pop("event").to_numpy() == 1, time.to_numpy(np.float32)
+    fields = {"label_lower_bound": time, "label_upper_bound": np.where(event, time, np.inf)}
+    if case == "cox":
+        fields = {"label": np.where(event, time, -time)}
+    params = CASES[case] | {"aft_loss_distribution_scale": 1}
+    if case == "aft-logistic":  # unchecked, both libraries' steps swing wildly on times this large
+        params["max_delta_step"] = 5
+    assert_allclose(*assert_same_model(params, coded(frame), fields), rtol=1e-4)
+
+
+def queries(name):
+    dataset(name, 1)  # skips if the data is absent
+    frame = pd.read_parquet(DATA / f"{name}.parquet")[:3000]
+    return (
+        coded(frame.drop(columns=["qid", "relevance", "fold"], errors="ignore")),
+        frame.relevance,
+        frame.qid,
+    )
+
+
+@pytest.mark.parametrize("name", ["mq2008", "rank_small"])
+@pytest.mark.parametrize("case", ["pairwise", "ndcg", "map", "unbiased"])
+def test_same_model_on_queries(name, case):
+    x, grades, qid = queries(name)
+    fields = {"label": grades > 0 if case == "map" else grades, "qid": qid}
+    assert_allclose(*assert_same_model(CASES[case], x, fields), rtol=1e-4)
+
+
+def test_drawn_pairs_rank_as_well_as_xgboost():
+    x, grades, qid = queries("mq2008")
+    data = {library: library.DMatrix(x, grades, qid=qid) for library in (hb, oracle())}
+    params = CASES["drawn"] | {"max_depth": 2, "nthread": 1}
+    ours, theirs = (float(lib.train(params, d, 20).eval(d).rpartition(":")[2]) for lib, d in data.items())
+    assert ours == pytest.approx(theirs, abs=0.015)
+
+
+@pytest.mark.parametrize("case", ["unbiased", "drawn", "quantiles"])
+def test_a_resumed_fit_has_the_same_bits(case):
+    x, fields = problem(CASES[case])
+    data = hb.DMatrix(x, **fields)
+    saved = hb.Booster(model_file=hb.train(CASES[case], data, 3).save_raw())
+    resumed = hb.train(CASES[case], data, 3, xgb_model=saved)
+    assert np.array_equal(resumed.predict(data), hb.train(CASES[case], data, 6).predict(data))
+
+
+def fit_predict(params, x, y, x_new, library=hb):
+    return library.train(params | {"nthread": 1}, library.DMatrix(x, y), 100).predict(library.DMatrix(x_new))
+
+
+@pytest.fixture
+def plane():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 3))
+    y = 2 * x[:, 0] + x[:, 1] + 0.1 * rng.normal(size=900)
+    return x[:300], y[:300], x[300:], y[300:]
+
+
+@pytest.mark.parametrize("outlier", [1e9, -1e30])
+@pytest.mark.parametrize("case", ["absolute", "quantile", "huber"])
+def test_one_wild_label_does_no_harm(plane, case, outlier):
+    x, y, x_new, y_new = plane
+    clean = np.median(np.abs(fit_predict(CASES[case], x, y, x_new) - y_new))
+    y[7] = outlier
+    assert np.median(np.abs(fit_predict(CASES[case], x, y, x_new) - y_new)) < 1.3 * clean
+
+
+@pytest.mark.parametrize(("offset", "factor"), [(10, 1), (100, 1), (1.7e9, 1), (0, 1e6), (0, 1e-9)])
+@pytest.mark.parametrize("case", ["absolute", "huber"])
+def test_any_offset_and_units(plane, case, offset, factor):
+    x, y = plane[0], plane[1] * factor + offset
+    assert r2_score(y, fit_predict(CASES[case], x, y, x)) > 0.98
+
+
+def test_squared_log_on_large_labels(plane):
+    x, y = plane[0], np.exp(8 + plane[0][:, 0])
+    assert r2_score(np.log(y), np.log(fit_predict(CASES["squared-log"], x, y, x))) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("case", "metric"),
+    [("absolute", "mae"), ("quantile", "quantile"), ("huber", "mphe"), ("squared-log", "rmsle")],
+)
+def test_held_out_loss_is_level_with_xgboost_or_better(case, metric):
+    ratios = []
+    for name, unit in (("california", 1e5), ("diamonds", 1e3)):
+        frame, y = dataset(name, 6000)
+        x, y, params = coded(frame), y.to_numpy() / unit, CASES[case] | {"max_depth": 4}
+        ours, theirs = (
+            score(
+                metric,
+                params,
+                {"label": y[3000:]},
+                fit_predict(params, x[:3000], y[:3000], x[3000:], lib)[None] * np.ones(1),
+            )
+            for lib in (hb, oracle())
+        )
+        ratios.append(ours / theirs)
+    assert np.mean(ratios) < 1.02
