@@ -32,6 +32,10 @@ class Method(ABC):
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
 
+    def take_repeats(self, repeats: NDArray[np.float32]) -> bool:
+        """Offers whole row weights for the method to apply itself, exactly. Says whether it will."""
+        return False
+
     def round_index(self) -> int:
         return self.setting.model.learner.n_rounds
 

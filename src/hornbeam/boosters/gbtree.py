@@ -6,14 +6,17 @@ from numpy.typing import NDArray
 from hornbeam.boosters.base import Gradients, Method, Setting
 from hornbeam.boosters.dropout import Dropout
 from hornbeam.boosters.tracked import Tracked
-from hornbeam.data.binning import max_bin_of, scored_page, training_page
+from hornbeam.data.binning import max_bin_of, training_page
+from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest
 from hornbeam.model.tree import Tree
+from hornbeam.params import Params
 from hornbeam.predict.scoring import Scoring
 from hornbeam.runtime.random import Purpose, stream
-from hornbeam.tree.grower import Grower
-from hornbeam.tree.hist.engine import HistEngine
-from hornbeam.tree.rows import Rows, add_leaf_values
+from hornbeam.tree.builder import TreeBuilder
+from hornbeam.tree.fixed_point import NotFiniteError
+from hornbeam.tree.methods import Cutting
+from hornbeam.tree.rows import Rows
 from hornbeam.tree.sampling import RowSampler
 
 
@@ -24,24 +27,32 @@ class Trees(Method):
         assert isinstance(model.learner, Forest)
         self.forest = model.learner
         self._width = model.n_outputs if params.multi_strategy == "multi_output_tree" else 1
-        self._grower = Grower(
-            params, model.schema, setting.train.info.feature_weights, self._width, setting.team
-        )
-        self._engine = self._make_engine(self._grower)
-        self._rows: dict[Tracked, Rows] = {setting.train: self._engine.rows}
+        self._prunes = "prune" in params.updater and params.gamma > 0
+        self._builder = self._make_builder(self._width)
+        self._rows: dict[Tracked, Rows | None] = {setting.train: self._builder.rows}
         self._dropout = Dropout(params, self.forest) if Dropout.applies(params, self.forest) else None
         self._sampler = None
         if params.subsample < 1:
             self._sampler = RowSampler(params, setting.train.n_rows, setting.team, setting.peers)
-        self._sampled: Gradients | None = None
 
-    def _make_engine(self, grower: Grower) -> HistEngine:
-        setting = self.setting
-        matrix = setting.train.matrix()
+    def _make_builder(self, width: int) -> TreeBuilder:
+        setting, params, matrix = self.setting, self.setting.params, self.setting.train.matrix()
         assert matrix is not None
-        max_bin = max_bin_of(matrix, setting.params.given.get("max_bin"))
-        self._page = training_page(matrix, setting.model.schema, max_bin, setting.team)
-        return HistEngine(grower.growth, self._page, setting.team, setting.peers)
+        cutting = Cutting.of(
+            params, max_bin_of(matrix, params.given.get("max_bin")), setting.constant_hessian
+        )
+        if cutting.exact:  # it grows level by level to `max_depth`, and only then prunes by `gamma`
+            if not params.max_depth:
+                raise XGBoostError("`tree_method`=exact needs a `max_depth` above 0.")
+            params = Params(params.given | {"gamma": 0.0, "max_leaves": 0, "grow_policy": "depthwise"})
+        schema, weights = setting.model.schema, setting.train.info.feature_weights
+        page = training_page(matrix, schema, cutting.max_bin, setting.team)
+        return TreeBuilder(page, schema, params, cutting, width, setting.team, setting.peers, weights)
+
+    def take_repeats(self, repeats: NDArray[np.float32]) -> bool:
+        if self._sampler is None:
+            self._builder.engine.repeat_rows(repeats)
+        return self._sampler is None
 
     def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
         if self._dropout and self._dropout.choose():
@@ -52,21 +63,24 @@ class Trees(Method):
     def add_round(
         self, gradients: Gradients, tracked: list[Tracked], split_gradients: Gradients | None
     ) -> None:
-        forest, params, team = self.forest, self.setting.params, self.setting.team
+        forest, params = self.forest, self.setting.params
+        if split_gradients is not None:
+            self._split_by(len(split_gradients))
         dropping = self._dropout is not None and self._dropout.choose()
-        current = [] if dropping else [each for each in tracked if each.n_trees == len(forest.trees)]
-        self._follow(current)
-        trees, outputs = [], []
+        followed = [] if dropping else self._follow(tracked)
+        trees: list[Tree] = []
+        outputs = []
         for output in range(0, len(gradients), self._width):
-            own = gradients[output : output + self._width]
             for _ in range(params.num_parallel_tree):
-                tree = self._grow(own, len(forest.trees) + len(trees))
-                for each in current:
-                    rows = self._rows[each]
-                    rows.values, rows.first_output = tree.values, output
-                    team.run(add_leaf_values, rows, len(rows.order))
+                own = gradients[output : output + self._width]
+                grown = self._grow(own, split_gradients, len(forest.trees) + len(trees))
+                tree, values = self._pruned(grown) if self._prunes else (grown, grown.values)
+                for each, rows in followed:
+                    self._builder.add_values(rows, values, each.margins, output)
                 trees.append(tree)
                 outputs.append(output)
+        if not forest.trees and all(len(tree.nodes) == 1 for tree in trees):
+            self._refuse_if_weights_block(gradients)
 
         if self._dropout:
             forest.scales = self._dropout.scales_after(len(trees), params.eta / params.num_parallel_tree)
@@ -74,30 +88,83 @@ class Trees(Method):
         forest.outputs += outputs
         forest.num_parallel_tree = params.num_parallel_tree
         forest.round_starts.append(len(forest.trees))
-        for each in tracked if dropping else current:
-            each.n_trees = -1 if dropping else len(forest.trees)
+        for each, _ in followed:
+            each.n_trees = len(forest.trees)
+        for each in tracked if dropping else ():
+            each.n_trees = -1
 
-    def _grow(self, gradients: Gradients, index: int) -> Tree:
+    def _grow(self, gradients: Gradients, split_gradients: Gradients | None, index: int) -> Tree:
         """Tree number `index` of the forest. Its random draws depend on the seed and that number alone."""
-        params = self.setting.params
+        params, builder = self.setting.params, self._builder
+        shrinkage = params.eta / params.num_parallel_tree
+        steering = gradients if split_gradients is None else split_gradients
         if self._sampler:
-            if params.num_parallel_tree > 1 and self._sampled is None:
-                self._sampled = np.empty_like(gradients)
-            sampled = gradients if self._sampled is None else self._sampled
-            self._sampler.sample(gradients, sampled, stream(params.seed, Purpose.ROWS, index))
-            gradients = sampled
-        key = stream(params.seed, Purpose.COLUMNS, index) if self._grower.features.random else 0
-        return self._grower.grow(self._engine, gradients, key, params.eta / params.num_parallel_tree)
+            steering = self._sampler.sample(steering, stream(params.seed, Purpose.ROWS, index))
+        key = stream(params.seed, Purpose.COLUMNS, index) if builder.grower.features.random else 0
+        tree = builder.grow(steering, key, shrinkage)
+        if split_gradients is None:
+            return tree
+        if not np.isfinite(gradients).all():
+            raise NotFiniteError
+        if self._sampler:
+            gradients = gradients * np.repeat((steering[:, 1::2] != 0).any(axis=0), 2)
+        from hornbeam.tree.revise import refit
 
-    def _follow(self, current: list[Tracked]) -> None:
-        """Has the engine take these matrices' rows, and no others', down the trees along with its own."""
-        setting = self.setting
-        for each in [each for each in self._rows if each not in current and each is not setting.train]:
-            if not self._dropout or each.matrix() is None:
-                self._engine.unfollow(self._rows.pop(each))
+        return refit(
+            tree, builder.leaf_of_row(), gradients, builder.grower.growth.rules, shrinkage, self.setting.peers
+        )
+
+    def _split_by(self, width: int) -> None:
+        """Readies the builder for gradients of this width, which choose the splits but not the leaves."""
+        if self.setting.params.multi_strategy != "multi_output_tree":
+            raise XGBoostError("An objective's `split_grad` needs `multi_strategy`=multi_output_tree.")
+        if width != self._builder.grower.growth.n_outputs:
+            self._builder = self._make_builder(width)
+            self._rows = {self.setting.train: self._builder.rows}
+
+    def _pruned(self, tree: Tree) -> tuple[Tree, NDArray[np.float32]]:
+        """The pruned tree, and the value that it gives to the rows of each of the unpruned tree's nodes."""
+        params = self.setting.params
+        from hornbeam.tree.revise import prune
+
+        pruned = prune(tree, params.gamma, params.max_depth, params.eta / params.num_parallel_tree)
+        if len(pruned.nodes) == len(tree.nodes):
+            return pruned, pruned.values
+        kept_left, standing_for = pruned.nodes["left"].tolist(), [0] * len(tree.nodes)
+        for node, left in enumerate(tree.nodes["left"].tolist()):
+            if left > 0:
+                twin = standing_for[node]
+                kept = kept_left[twin]
+                standing_for[left : left + 2] = (kept, kept + 1) if kept > 0 else (twin, twin)
+        return pruned, pruned.values[standing_for]
+
+    def _follow(self, tracked: list[Tracked]) -> list[tuple[Tracked, Rows]]:
+        """The matrices that are up to date, and whose rows can go down the new trees with the training rows."""
+        for gone in [each for each in self._rows if each not in tracked]:
+            if rows := self._rows.pop(gone):
+                self._builder.engine.unfollow(rows)
+        current = [each for each in tracked if each.n_trees == len(self.forest.trees)]
         for each in current:
             if each not in self._rows:
-                page = scored_page(each.table, setting.model.schema, self._page.bins, setting.team)
-                self._rows[each] = self._engine.follow(page)
-            if self._rows[each].__dict__.get("margins") is not each.margins:
-                self._rows[each].margins = each.margins
+                self._rows[each] = self._builder.follow(each.table)
+        return [(each, rows) for each in current if (rows := self._rows[each])]
+
+    def _refuse_if_weights_block(self, gradients: Gradients) -> None:
+        """A first round with no split is an error if it comes of weights too small for `min_child_weight`."""
+        least, weight = self.setting.params.min_child_weight, self.setting.train.info.row_weight()
+        peers, width = self.setting.peers, self._builder.grower.growth.n_outputs
+        if not least or not any(peers.gather(weight is not None and ((weight > 0) & (weight < 1)).any())):
+            return
+        weight = np.ones(0) if weight is None else weight
+        hessians = gradients[:, 1::2]
+        cover = np.sum(peers.gather(hessians.sum(axis=1, dtype=np.float64)), axis=0).max()
+        if cover - max(peers.gather(hessians.max(initial=0))) >= 2 * least:
+            return
+        unweighted = (gradients / np.repeat(np.where(weight > 0, weight, 1), 2)).astype(np.float32)
+        for output in range(0, len(unweighted) - width + 1, width):
+            if len(self._builder.grow(unweighted[output : output + width], 0, 1.0).nodes) > 1:
+                raise XGBoostError(
+                    f"No split is possible: with these weights the hessians add up to {cover:.3g}, and each side "
+                    f"of a split needs `min_child_weight`={least:g}. Weights are absolute: scale them to a mean "
+                    "of about 1, or lower `min_child_weight` and `reg_lambda` in proportion."
+                )

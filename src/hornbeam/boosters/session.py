@@ -47,8 +47,12 @@ class Session:
         if self._method:
             self._method.setting.params = params
 
-    def trains_on(self, matrix: DMatrix) -> bool:
-        return self._method is not None and self._method.setting.train.describes(matrix)
+    def trains_on(self, matrix: DMatrix, custom: bool) -> bool:
+        """Whether it is set up for another round on this matrix, with this kind of loss."""
+        method = self._method
+        return (
+            method is not None and method.setting.train.describes(matrix) and custom == (self._loss is None)
+        )
 
     def find(self, matrix: DMatrix) -> Tracked | None:
         for each in self._tracked:
@@ -83,9 +87,7 @@ class Session:
         if custom:
             split_gradients = custom(margins, gradients)
         else:
-            if self._loss is None:
-                state = self.model.extras.get("loss")
-                self._loss = self._objective.bind(train.info, train.n_rows, self.team, self._peers, state)
+            self._loss = self._loss or self._bind_loss(method)
             self._loss.gradients(margins, gradients, index)
         try:
             method.add_round(gradients, self._tracked, split_gradients)
@@ -94,6 +96,18 @@ class Session:
         if self._loss and self._loss.state:
             self.model.extras["loss"] = dict(self._loss.state)
         self.scoring = Scoring(self.model, self._intercept)
+
+    def _bind_loss(self, method: Method) -> Loss:
+        train, peers = method.setting.train, self._peers
+        loss = self._objective.bind(train.info, train.n_rows, self.team, peers, self.model.extras.get("loss"))
+        # Rounding a weighted gradient to float32 would break ties that repeating its row keeps.
+        weight = np.empty(0) if loss.weight is None else loss.weight
+        repeats = weight.astype(np.float32)
+        whole = type(loss).compute is Loss.compute and np.array_equal(np.floor(repeats), weight)
+        wanted = all(peers.gather(whole)) and max(peers.gather(weight.max(initial=0))) > 1
+        if wanted and method.take_repeats(repeats):
+            loss.job.weight = np.minimum(weight, 1)
+        return loss
 
     def evaluate(self, matrix: DMatrix) -> list[tuple[str, float]]:
         tracked, params = self.track(matrix), self._params
@@ -108,6 +122,19 @@ class Session:
 
 
 def _method(setting: Setting) -> Method:
+    params = setting.params
+    if params.booster == "gblinear":
+        from hornbeam.boosters.linear import LinearMethod
+
+        return LinearMethod(setting)
+    if params.process_type == "update":
+        from hornbeam.boosters.updaters import Revision
+
+        return Revision(setting)
+    if "grow" not in params.updater:
+        raise XGBoostError(
+            f"`updater`={params.updater} grows no trees. Set `process_type`=update to run it on a model's trees."
+        )
     return Trees(setting)
 
 

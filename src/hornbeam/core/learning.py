@@ -32,6 +32,10 @@ class BoosterLearning(BoosterPrediction):
             self._team, self._session = Team(size), None
         return self._team
 
+    def share_threads(self, team: Team) -> None:
+        """Works on these threads from now on, for boosters that take turns."""
+        self._team, self._session = team, None
+
     def _prepare(self, dtrain: DMatrix, custom_objective: bool | None) -> None:
         """Readies the model to learn from this matrix. With None, whether to fit the intercept is left open."""
         require_matrix(dtrain)
@@ -63,7 +67,7 @@ class BoosterLearning(BoosterPrediction):
         return self._session
 
     def _add_round(self, dtrain: DMatrix, custom: CustomLoss | None) -> None:
-        if not (self._session and self._session.trains_on(dtrain)):
+        if not (self._session and self._session.trains_on(dtrain, custom is not None)):
             self._prepare(dtrain, custom is not None)
         session = self._open_session()
         try:

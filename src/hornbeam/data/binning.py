@@ -57,7 +57,9 @@ def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -
         return page
     source = columns_of(align(matrix.features, schema, validate=False), schema)
     bins, has_missing = find_cuts(source, schema, matrix.info.row_weight(), max_bin, team.size)
-    if (reference := getattr(matrix, "ref", None)) is not None:
+    if (reference := getattr(matrix, "ref", None)) is not None and max_bin == max_bin_of(
+        reference, matrix.max_bin
+    ):
         bins = _with_edges_of(reference, schema, max_bin, team)
     page = _page(source, bins, bins.counts + has_missing, team, trained=True)
     matrix.cache["page"] = schema, max_bin, page
@@ -81,7 +83,7 @@ def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Tea
     theirs = schema_of(reference)
     if (theirs.n_features, theirs.levels.keys()) != (schema.n_features, schema.levels.keys()):
         raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
-    bins = training_page(reference, theirs, max_bin_of(reference, max_bin), team).bins
+    bins = training_page(reference, theirs, max_bin, team).bins
     return make_bins(bins.edges, np.diff(bins.edge_starts), schema)
 
 

@@ -4,12 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.model.schema import Schema
+from hornbeam.model.tree import BEYOND
 from hornbeam.runtime.arrays import F64, I32, I64, U8
 from hornbeam.runtime.intrinsics import bit_length, choose, imax, imin, leading_not_above, local_f64
 from hornbeam.runtime.kernel import inline, subroutine
 from hornbeam.runtime.struct import Struct
 
 BLOCK = 16  # edges compared in one step
+EVERY_VALUE = 2**31 - 2  # as `max_bin`: each distinct value gets a bin, and the bins remember them
 
 
 class Bins(Struct):
@@ -22,6 +24,13 @@ class Bins(Struct):
     edge_starts: I64  # (features + 1,)
     counts: I32  # bins by feature
     categorical: U8
+    # Known of the bins that training finds.
+    precise: U8  # by feature: float32 is too coarse for it
+    filled: F64  # by feature: the share of the rows' weight that is not missing
+    values: F64  # by feature and bin, if each holds one value
+
+    def most_levels(self) -> int:
+        return int(self.counts[self.categorical != 0].max(initial=0))
 
 
 def make_bins(
@@ -40,6 +49,18 @@ def make_bins(
 @inline
 def edges_of(bins: Bins, feature: int) -> F64:
     return bins.edges[bins.edge_starts[feature] : bins.edge_starts[feature + 1]]
+
+
+@inline
+def values_of(bins: Bins, feature: int) -> F64:
+    return bins.values[bins.edge_starts[feature] + feature :]
+
+
+@inline
+def bins_below(bins: Bins, feature: int, threshold: float) -> int:
+    """How many bins go left. The threshold is an edge, or beyond all, unless each bin holds one value."""
+    code = code_of(bins, feature, threshold)
+    return code + (values_of(bins, feature)[code] < threshold if len(bins.values) else threshold == BEYOND)
 
 
 @inline

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.bins import Bins, make_bins
+from hornbeam.data.bins import EVERY_VALUE, Bins, make_bins
 from hornbeam.data.quantiles import choose_cuts, float32_would_merge, merge_equal
 from hornbeam.data.reader import DenseReader, absent_value, read_column, stored_value
 from hornbeam.data.transpose import Transposed
@@ -43,6 +43,7 @@ class _Block(Struct):
     has_missing: U8
     n_edges: I64
     precise: U8
+    filled: F64
 
 
 class _DenseBlock(_Block):
@@ -87,21 +88,27 @@ def _copy_sparse(block: _SparseBlock, _: int, __: int) -> None:
 
 @kernel
 def _cut_sorted(block: _Block, _: int, __: int) -> None:
-    """Leaves each feature's edges at the front of its row of values."""
+    """Leaves the value that opens each bin at the front of the feature's row."""
     weights, cuts = block.scratch[0], block.scratch[1]
     for k in range(len(block.features)):
         feature, values = block.features[k], block.values[k]
         count, present_weight = _keep_weighted(block, k, values, weights)
+        block.filled[feature] = present_weight / block.total_weight
         count = merge_equal(values[:count], weights, False)
-        # With 256 bins, one goes to the missing values, so that a code still fits a byte.
+        n_merging = _count_merging(values[:count])
+        if n_merging:
+            # Among very many bins a few would merge by chance, so the test is on the usual number.
+            n_cuts = choose_cuts(
+                weights[:count], 256 if block.max_bin == EVERY_VALUE else block.max_bin, cuts
+            )
+            lossy = block.max_bin == EVERY_VALUE and count > 256 and 4 * n_merging > count
+            block.precise[feature] = lossy or float32_would_merge(values, cuts[:n_cuts])
+            count = count if block.precise[feature] else merge_equal(values[:count], weights, True)
+        # Of 256 bins, one goes to the missing values, so that a code still fits a byte.
         crowded = block.max_bin == 256 and count > 256 and present_weight < block.total_weight
         n_cuts = choose_cuts(weights[:count], block.max_bin - crowded, cuts)
-        block.precise[feature] = n_cuts > 0 and float32_would_merge(values, cuts[:n_cuts])
-        if not block.precise[feature] and _rounding_merges(values[:count]):
-            count = merge_equal(values[:count], weights, True)
-            n_cuts = choose_cuts(weights[:count], block.max_bin - (crowded and count > 256), cuts)
         for i in range(n_cuts):
-            values[i] = values[cuts[i]]
+            values[i + 1] = values[cuts[i]]
         block.n_edges[feature] = n_cuts
 
 
@@ -123,11 +130,12 @@ def _keep_weighted(block: _Block, k: int, values: F64, weights: I64) -> tuple[in
 
 
 @inline
-def _rounding_merges(values: F64) -> bool:
+def _count_merging(values: F64) -> int:
+    """The neighbours that float32 cannot tell apart."""
     merges = 0
     for i in range(1, len(values)):
         merges += to_float32(values[i]) == to_float32(values[i - 1])
-    return merges > 0
+    return merges
 
 
 def integer_weights(weights: NDArray[np.float64]) -> NDArray[np.int64]:
@@ -148,7 +156,7 @@ def find_cuts(
     row_weights = np.empty(0, np.int64) if weights is None else integer_weights(weights)
     has_missing = np.full(schema.n_features, not dense, np.uint8)
     n_edges, precise = np.zeros(schema.n_features, np.int64), np.zeros(schema.n_features, np.uint8)
-    numeric = np.ones(schema.n_features, bool)
+    filled, numeric = np.zeros(schema.n_features), np.ones(schema.n_features, bool)
     numeric[list(schema.levels)] = False
     shared = {
         "row_weights": row_weights,
@@ -157,44 +165,55 @@ def find_cuts(
         "has_missing": has_missing,
         "n_edges": n_edges,
         "precise": precise,
+        "filled": filled,
     }
 
     def cut(features: NDArray[np.int64], length: int) -> NDArray[np.float64]:
         block = _filled_block(source, features, length, shared)
         if not numeric[features[0]]:
-            return np.empty(0)
+            return np.zeros(len(features))
         _sort(block)
         block.scratch = np.empty((2, length), np.int64)
         _cut_sorted(block)
-        front = block.values[:, : n_edges[features].max()]
-        return front[np.arange(front.shape[1]) < n_edges[features, None]]
+        front = block.values[:, : n_edges[features].max() + 1]
+        return front[np.arange(front.shape[1]) <= n_edges[features, None]]
 
-    blocks = list(_blocks(source, numeric))
-    longest = max((length for _, length in blocks), default=1)
-    room = max(SORTING_BYTES, 2 * n_rows * schema.n_features * dense) // (16 * max(longest, BLOCK_VALUES))
-    found = _map(cut, blocks, min(n_threads, max(2, room)))
+    # Sorting takes about as much memory as the pages will afterwards, so it does not raise the peak.
+    room = max(SORTING_BYTES, 2 * n_rows * schema.n_features * dense) // 8
+    n_threads = min(n_threads, max(2, room // (2 * max(n_rows, BLOCK_VALUES))))
+    blocks = list(_blocks(source, numeric, room // n_threads - n_rows))
+    found = _map(cut, blocks, n_threads)
 
-    owners = np.concatenate(
-        [np.repeat(features, n_edges[features]) for features, _ in blocks] + [n_edges[:0]]
-    )
-    edges = np.concatenate([*found, np.empty(0)])[np.argsort(owners, kind="stable")]
-    edges = np.where(np.repeat(precise, n_edges), edges, float32_boundary(edges))
-    return Cuts(make_bins(edges, n_edges, schema), has_missing)
+    starts = np.cumsum(n_edges + 1) - n_edges - 1
+    openers = np.zeros(len(n_edges) + n_edges.sum())
+    for (features, _), values in zip(blocks, found, strict=True):
+        counts = n_edges[features] + 1
+        openers[np.repeat(starts[features] - np.cumsum(counts) + counts, counts) + np.arange(len(values))] = (
+            values
+        )
+    rounded = np.repeat(precise == 0, n_edges + 1)
+    edges = np.delete(np.where(rounded, float32_boundary(openers), openers), starts)
+    bins = make_bins(edges, n_edges, schema)
+    bins.set_fields(precise=precise, filled=filled)
+    if max_bin == EVERY_VALUE:
+        bins.values = np.where(rounded, openers.astype(np.float32), openers)
+    return Cuts(bins, has_missing)
 
 
 def _blocks(
-    source: DenseReader | Transposed, numeric: NDArray[np.bool_]
+    source: DenseReader | Transposed, numeric: NDArray[np.bool_], most_values: int
 ) -> Iterator[tuple[NDArray[np.int64], int]]:
     """Sets of features to sort together, each with the length that its columns are padded to."""
+    least = 1
     if isinstance(source, DenseReader):
         kinds = [(np.flatnonzero(chosen), source.n_rows) for chosen in (numeric, ~numeric)]
+        if abs(source.row_step) > 1:  # reading one column of such a matrix costs as much as reading several
+            least = min(max(1, most_values // source.n_rows), 8, len(numeric) // 4 + 1)
     else:
-        sizes = np.where(
-            numeric, np.frexp(np.diff(source.starts))[1], 0
-        )  # leaves room for the absent entries
+        sizes = np.where(numeric, np.frexp(np.diff(source.starts))[1], 0)  # with room for the absent entries
         kinds = [(np.flatnonzero(sizes == size), 1 << int(size)) for size in np.unique(sizes) if size]
     for features, length in kinds:
-        step = max(1, BLOCK_VALUES // length)
+        step = max(least, BLOCK_VALUES // length)
         for start in range(0, len(features), step):
             yield features[start : start + step], length
 

@@ -34,23 +34,29 @@ def choose_cuts(weights: I64, max_bins: int, cuts: I64) -> int:
             heaviest = imax(heaviest, weight)
             n_heavy += weights[i] > limit
         share = light / imax(max_bins - n_heavy, 1)
-    limit = float(heaviest)
 
     # A bin ends after each heavy value and, if bins can be spared, before it too.
     apart = 4 * n_heavy <= max_bins
     n_shares = imax(max_bins - n_heavy * (1 + apart), 1)
-    count, passed, shares_passed = 0, 0, 1
+    count, passed, shares_passed, next_share = 0, 0, 0, _share_end(light, 1, n_shares)
     for i in range(len(weights) - 1):
-        heavy = weights[i] > limit
+        heavy = weights[i] > heaviest
         passed += 0 if heavy else weights[i]
-        full = False
-        while shares_passed < n_shares and float(passed) * n_shares >= float(light) * shares_passed:
+        full = passed >= next_share
+        while passed >= next_share:
             shares_passed += 1
-            full = True
-        if (full or heavy or (apart and weights[i + 1] > limit)) and count < max_bins - 1:
+            next_share = _share_end(light, shares_passed + 1, n_shares)
+        if (full or heavy or (apart and weights[i + 1] > heaviest)) and count < max_bins - 1:
             cuts[count] = i + 1
             count += 1
     return count
+
+
+@inline
+def _share_end(total: int, share: int, n_shares: int) -> int:
+    """The least whole weight that completes the share. The last share has no end."""
+    end = float(total) * share / n_shares
+    return imax(int(end) + (int(end) < end), 1) if share < n_shares else 2**63 - 1
 
 
 @inline

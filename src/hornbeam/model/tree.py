@@ -30,7 +30,9 @@ LARGEST = float(np.nextafter(np.float32(BEYOND), np.float32(0)))
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Tree:
-    """Node 0 is the root and every node is reachable from it. Trees are shared, so never written to.
+    """Node 0 is the root. Trees are shared, so never written to.
+
+    In an imported tree, pruned nodes remain as leaves that nothing points to, so that ids match XGBoost's.
 
     A categorical split sends right the levels whose bit is set: level `i` (a position in the schema's
     `Levels`) is bit `i % 32` of word `set_start + i // 32`. Levels past the last word go left.

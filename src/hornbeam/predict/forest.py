@@ -77,7 +77,7 @@ class ForestPredictor:
             job = DenseTraversal(reader=DenseReader(traits=self._traits).point_at(table))
         else:
             job = SparseTraversal(reader=SparseReader(traits=self._traits).point_at(table))
-        job.update(
+        job.set_fields(
             forest=self.forest,
             scales=self.scales,
             n_rows=table.n_rows,
@@ -102,7 +102,7 @@ class ForestPredictor:
         tile_rows = min(LARGEST_TILE, TILE_BYTES // (4 * self._n_slots + 1), -(-n_rows // threads.size))
         tile_rows = n_rows if n_rows < FEW_ROWS else max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS
         job = self._traversal(table, tile_rows, threads.size)
-        job.update(**fields)
+        job.set_fields(**fields)
         n_tiles = -(-n_rows // tile_rows)
         tiles_a_call = min(n_tiles, threads.size * max(1, WORK_A_CALL // (row_work * tile_rows)))
         job.tiles_a_task = -(-tiles_a_call // (8 * threads.size)) if threads.size > 1 else tiles_a_call

@@ -9,7 +9,17 @@ from hornbeam.data.reader import DenseReader, SparseReader, absent_value, read_c
 from hornbeam.model.tree import LEAF
 from hornbeam.predict.packed import LEVEL_OFFSET, PLANE_CODES, PackedForest
 from hornbeam.runtime.arrays import F64, I32, I64, U8, U32, Array, F64x2, I32x2, Record, U8x2
-from hornbeam.runtime.intrinsics import choose, clear, imax, imin, local_f64, local_i32, local_u8, step_bytes
+from hornbeam.runtime.intrinsics import (
+    choose,
+    clear,
+    imax,
+    imin,
+    local_f64,
+    local_i32,
+    local_u8,
+    step_bytes,
+    unsigned_below,
+)
 from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import run_kernel
@@ -152,7 +162,7 @@ def _sweep(job: Traversal, thread: int, tree: Record, nodes: U8) -> None:
 
 @inline
 def _child(step: Record, code: int, sets: U32, categorical: bool) -> int:
-    right = ((code - step.low) & 0xFFFFFFFF) < step.span
+    right = unsigned_below(code - step.low, step.span)
     if not categorical:
         return step.left + right
     bit = imin(code, step.span)

@@ -103,6 +103,12 @@ def choose(b: Builder, condition: Any, x: Any, y: Any) -> Any:
     return value
 
 
+@intrinsic(bool)
+def unsigned_below(b: Builder, x: Any, limit: Any) -> Any:
+    """`0 <= x < limit` in one comparison."""
+    return b.icmp_unsigned("<", x, limit)
+
+
 @intrinsic(int)
 def mix(b: Builder, key: Any, counter: Any) -> Any:
     """64 well-mixed bits: the SplitMix64 generator's output number `counter`, from state `key`."""

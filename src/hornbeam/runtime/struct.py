@@ -82,9 +82,9 @@ class Struct:
         memory = memoryview(bytearray(8 * self._size))
         self._ints, self._floats = memory.cast("q"), memory.cast("d")
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-        self.update(**values)
+        self.set_fields(**values)
 
-    def update(self, **values: Any) -> None:
+    def set_fields(self, **values: Any) -> None:
         for name, value in values.items():
             if name not in self.fields:
                 raise TypeError(f"{type(self).__name__} has no field {name!r}")

@@ -47,12 +47,12 @@ class FoldModels:
         teams = [booster.working() for booster in boosters]
         try:
             for booster in boosters:
-                booster.reset()._team = teams[0]
+                booster.share_threads(teams[0])
             with teams[0]:
                 yield
         finally:
             for booster, team in zip(boosters, teams, strict=True):
-                booster.reset()._team = team
+                booster.share_threads(team)
 
     def update(self, dtrain: None, iteration: int, fobj: Callable[..., Any] | None) -> None:
         for fold in self.cvfolds:

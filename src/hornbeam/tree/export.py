@@ -8,7 +8,9 @@ from hornbeam.model.tree import BEYOND, LEAF, NODE, Tree
 from hornbeam.runtime.arrays import I32, U32, Array, F32x2, Of
 from hornbeam.runtime.intrinsics import fmin
 from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.maths import INF
 from hornbeam.runtime.struct import Struct
+from hornbeam.tree.fixed_point import NotFiniteError
 from hornbeam.tree.gain import leaf_weight
 from hornbeam.tree.growth import MEMBERS_LEFT, NONE, NUMERIC, Growth, cover_of, real_sums
 
@@ -31,6 +33,8 @@ class Export(Struct):
     def tree(self) -> Tree:
         while (n_words := _export(self)) > len(self.sets):
             self.sets = np.empty(2 * n_words, np.uint32)
+        if n_words < 0:
+            raise NotFiniteError
         n_nodes = self.growth.n_nodes
         nodes = self._raw_nodes[: n_nodes * NODE.itemsize].copy().view(NODE)  # NumPy copies records slowly
         sets = self.sets[:n_words].copy() if n_words else _NO_SETS
@@ -39,7 +43,7 @@ class Export(Struct):
 
 @kernel
 def _export(job: Export, _: int, __: int) -> int:
-    """Returns how many words the category sets need. They are written only if there is room."""
+    """Returns how many words the category sets need, which are written if there is room; -1 on overflow."""
     growth, n_words = job.growth, 0
     for index in range(growth.n_nodes):
         node, split, left = job.nodes[index], growth.chosen.records[index], growth.nodes[index].left
@@ -50,6 +54,8 @@ def _export(job: Export, _: int, __: int) -> int:
             )
             job.weights[index][output] = weight
             job.values[index][output] = weight * growth.rules.shrinkage if left == NONE else 0.0
+            if not abs(job.values[index][output]) + abs(job.weights[index][output]) < INF:
+                return -1
         node.cover = fmin(cover_of(growth, index), BEYOND)
         node.left = node.right = LEAF
         node.feature = node.default_left = node.categorical = node.set_start = node.set_words = 0

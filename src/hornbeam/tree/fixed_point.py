@@ -7,7 +7,7 @@ The scale is a power of two, as large as 64 bits allow, so most float32 gradient
 import numpy as np
 
 from hornbeam.runtime.arrays import F32, F32x2, F64x2, I64x3
-from hornbeam.runtime.intrinsics import bit_length, bits_of, copy, from_bits, imax, pair
+from hornbeam.runtime.intrinsics import bit_length, bits_of, copy, from_bits, imax, imin, pair
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.peers import Peers
 from hornbeam.runtime.struct import Counter, Struct
@@ -29,6 +29,8 @@ class NotFiniteError(ArithmeticError):
 class FixedPoint(Struct):
     rows: Rows
     gradients: F32x2  # (output, 2 * row): gradient, hessian, gradient...
+    # By row, or empty. Whole weights are applied here, exactly, so that they equal repeating the rows.
+    repeats: F32
     scales: F64x2  # (channel, 2)
     facts: I64x3  # (thread, channel, N_FACTS)
     all_rows: int  # on every worker together
@@ -73,6 +75,17 @@ def quantise(grad: float, hess: float, grad_scale: float, hess_scale: float) -> 
 
 
 @inline
+def _row_gradients(values: F32, repeats: F32, row: int) -> tuple[float, float]:
+    times = repeats[row] if len(repeats) > 0 else 1.0
+    return values[2 * row] * times, values[2 * row + 1] * times
+
+
+@inline
+def _block_repeats(job: FixedPoint, block: int) -> F32:
+    return job.repeats[imin(block * job.rows.block_rows, len(job.repeats)) :]
+
+
+@inline
 def _block_gradients(job: FixedPoint, output: int, block: int) -> F32:
     start = 2 * block * job.rows.block_rows
     return job.gradients[output][start : start + 2 * block_length(job.rows, block)]
@@ -83,9 +96,9 @@ def _measure(job: FixedPoint, block: int, thread: int) -> None:
     for output in range(len(job.gradients)):
         values, facts = _block_gradients(job, output, block), job.facts[thread][output]
         most_grad, most_hess, odd = facts[MOST_GRAD], facts[MOST_HESS], facts[MAY_CANCEL]
-        first = _block_gradients(job, 0, block)
+        first, repeats = _block_gradients(job, 0, block), _block_repeats(job, block)
         for i in range(len(values) >> 1):
-            grad, hess = values[2 * i], values[2 * i + 1]
+            grad, hess = _row_gradients(values, repeats, i)
             most_grad, most_hess = imax(most_grad, bits_of(abs(grad))), imax(most_hess, bits_of(abs(hess)))
             odd |= (hess < 0.0) | ((first[2 * i + 1] == 0.0) & ((grad != 0.0) | (hess != 0.0)))
         facts[MOST_GRAD], facts[MOST_HESS], facts[MAY_CANCEL] = most_grad, most_hess, odd
@@ -125,13 +138,14 @@ def _scale_by_largest(job: FixedPoint, _: int, __: int) -> int:
 @kernel
 def _sum_and_list(job: FixedPoint, block: int, thread: int) -> None:
     rows, length = job.rows, block_length(job.rows, block)
-    n_plainly_active = 0
+    n_plainly_active, repeats = 0, _block_repeats(job, block)
     for output in range(len(job.gradients)):
         values, facts = _block_gradients(job, output, block), job.facts[thread][output]
         grad_scale, hess_scale = job.scales[output][0], job.scales[output][1]
         grads = hessians = grad_size = hess_size = n_positive = 0
         for i in range(length):
-            grad, hess = quantise(values[2 * i], values[2 * i + 1], grad_scale, hess_scale)
+            real_grad, real_hess = _row_gradients(values, repeats, i)
+            grad, hess = quantise(real_grad, real_hess, grad_scale, hess_scale)
             grads, grad_size = grads + grad, grad_size + abs(grad)
             hessians, hess_size = hessians + hess, hess_size + abs(hess)
             n_positive += hess > 0

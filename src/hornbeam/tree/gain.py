@@ -32,8 +32,8 @@ def soft_threshold(grad: float, l1: float) -> float:
 @inline
 def leaf_weight(rules: Rules, grad: float, hess: float, lower: float, upper: float) -> float:
     """The Newton step for one leaf, shrunk by L1 and L2 and kept within its bounds."""
-    step = -soft_threshold(grad, rules.l1) / (hess + rules.l2) if hess > 0.0 else 0.0
-    return fmin(fmax(step, lower), upper)
+    step = -soft_threshold(grad, rules.l1) / (hess + rules.l2)
+    return fmin(fmax(step if hess > 0.0 else 0.0, lower), upper)
 
 
 @inline
@@ -49,7 +49,8 @@ def leaf_score(rules: Rules, grad: float, hess: float, lower: float, upper: floa
     if bounded:
         return score_at(rules, grad, hess, leaf_weight(rules, grad, hess, lower, upper))
     shrunk = soft_threshold(grad, rules.l1)
-    return shrunk * shrunk / (hess + rules.l2) if hess > 0.0 else 0.0
+    score = shrunk * shrunk / (hess + rules.l2)
+    return score if hess > 0.0 else 0.0
 
 
 Sums = tuple[float, float]  # of gradients and of hessians

@@ -5,8 +5,11 @@ block, each leaf has two spans of `order`: its *active* rows, which build the tr
 (not sampled, of no weight, or in an eval set), which only need to learn their leaf.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from hornbeam.data.pages.page import Page
 from hornbeam.runtime.arrays import I32, U16, F32x2, F64x2, U16x2
 from hornbeam.runtime.intrinsics import imin
 from hornbeam.runtime.kernel import inline, kernel
@@ -21,6 +24,8 @@ class Rows(Struct):
     growth: Growth
     n_rows: int
     block_rows: int
+    first_block: int  # the window that is being partitioned or added up
+    stop_block: int
     order: U16x2  # (block, position): row numbers within the block, ascending in each span
     spans: U16x2  # (block, SPAN_ENTRIES * leaf number + entry)
     spill: U16x2  # (thread, position)
@@ -41,11 +46,19 @@ def make_rows(growth: Growth, n_rows: int) -> Rows:
         growth=growth,
         n_rows=n_rows,
         block_rows=block_rows,
+        stop_block=n_blocks,
         order=np.empty((n_blocks, block_rows), np.uint16),
         spans=np.zeros((n_blocks, 0), np.uint16),
         spill=np.empty((n_threads, block_rows + 32), np.uint16),
         leaf_of_row=np.empty(n_rows, np.int32),
     )
+
+
+def sweep(rows: Rows, page: Page, by_row: bool) -> Iterator[int]:
+    """Moves the window over a page on disk, and yields its number of blocks each time."""
+    for first, stop in page.windows(len(rows.order), rows.block_rows, by_row):
+        rows.first_block, rows.stop_block = first, stop
+        yield stop - first
 
 
 def reserve_leaves(rows: Rows, n_leaves: int) -> None:
@@ -101,7 +114,7 @@ def add_leaf_values(rows: Rows, block: int, _: int) -> None:
                 listed = rows_of(rows, block, node, kind)
                 for i in range(len(listed)):
                     leaves[listed[i]] = node
-    for output in range(growth.n_outputs if len(rows.margins) else 0):
+    for output in range(len(rows.values[0]) if len(rows.margins) else 0):
         margins = rows.margins[rows.first_output + output][first_row:]
         for i in range(len(leaves)):
             margins[i] += rows.values[leaves[i]][output]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from hornbeam.params import Params
 from hornbeam.runtime.arrays import F64, F32x2, I64x2
-from hornbeam.runtime.intrinsics import copy, fmin, imin, local_f32, local_f64, sqrt
+from hornbeam.runtime.intrinsics import fmin, imin, local_f64, sqrt
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.peers import Peers
 from hornbeam.runtime.random import uniform
@@ -14,7 +14,6 @@ from hornbeam.runtime.sums import TALLY, add_terms, total
 from hornbeam.runtime.threads import Team
 
 TILE, TASK_ROWS = 512, 4096
-SCALED_TILE = 2 * TILE
 HESSIAN_SHARE = 0.1  # of a row's size under gradient-based sampling, as in XGBoost
 N_CERTAIN, N_LIVE = TALLY, TALLY + 1  # counts kept after a thread's tally
 
@@ -23,7 +22,7 @@ class RowSampler(Struct):
     """Keeps each row with probability `rate` or, if `limit` is set, its size over that."""
 
     source: F32x2
-    target: F32x2  # may be the same array
+    target: F32x2
     key: int
     first_row: int  # in the whole data
     rate: float
@@ -36,11 +35,15 @@ class RowSampler(Struct):
         self._by_gradient = params.sampling_method == "gradient_based"
         self._team, self._peers, self._n_tasks = team, peers, -(-n_rows // TASK_ROWS)
 
-    def sample(self, source: NDArray[np.float32], target: NDArray[np.float32], key: int) -> None:
-        self.source, self.target, self.key = source, target, key
+    def sample(self, gradients: NDArray[np.float32], key: int) -> NDArray[np.float32]:
+        """The result is valid until the next call."""
+        if "target" not in vars(self) or self.target.shape != gradients.shape:
+            self.target = np.empty_like(gradients)
+        self.source, self.key = gradients, key
         if self._by_gradient:
             self._find_limit()
         self._team.run(_sample, self, self._n_tasks)
+        return self.target
 
     def _find_limit(self) -> None:
         """The limit at which the probabilities add up to the wanted number of rows.
@@ -101,7 +104,5 @@ def _sample(job: RowSampler, task: int, _: int) -> None:
                 factors[i] = 1.0 if uniform(job.key, first + i) < job.rate else 0.0
         for output in range(len(job.source)):
             source, target = job.source[output][2 * start :], job.target[output][2 * start :]
-            scaled = local_f32(SCALED_TILE)[: 2 * len(factors)]
             for i in range(len(factors)):
-                scaled[2 * i], scaled[2 * i + 1] = source[2 * i] * factors[i], source[2 * i + 1] * factors[i]
-            copy(target, scaled)
+                target[2 * i], target[2 * i + 1] = source[2 * i] * factors[i], source[2 * i + 1] * factors[i]

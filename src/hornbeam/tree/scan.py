@@ -8,7 +8,7 @@ from hornbeam.runtime.kernel import inline, subroutine
 from hornbeam.runtime.maths import INF
 from hornbeam.runtime.struct import Struct
 from hornbeam.tree.gain import bounded_split_score, leaf_score
-from hornbeam.tree.growth import Growth, beats, offer_index
+from hornbeam.tree.growth import NUMERIC, Growth, beats, offer_index
 
 VECTOR = 8  # candidates are scored in whole vectors, so the arrays below run on by this much
 
@@ -81,6 +81,18 @@ def try_cuts(
 
 
 @inline
+def try_numeric_cuts(
+    scan: Scan, thread: int, node: int, feature: int, n_bins: int, any_missing: bool, missing_left: bool
+) -> int:
+    """Candidate k has the first k occupied bins on its left. All or none may be, if there are missing values."""
+    first = 0 if missing_left and any_missing else 1
+    chosen = try_cuts(scan, thread, node, feature, first, first + n_bins - 1 + any_missing, missing_left)
+    if chosen >= 0:
+        scan.growth.offers.records[offer_index(scan.growth, node, thread)].kind = NUMERIC
+    return chosen
+
+
+@inline
 def _add_scores(scan: Scan, cuts: Candidates, output: int, bounded: bool, whole: bool) -> int:
     """Adds one output's part to the gains. If that is the `whole` of them, returns the bits of the highest.
 
@@ -95,19 +107,19 @@ def _add_scores(scan: Scan, cuts: Candidates, output: int, bounded: bool, whole:
     grad_unit, hess_unit = growth.units[output][0], growth.units[output][1]
     lower, upper = growth.lower[node][output], growth.upper[node][output]
     sign, as_leaf = rules.signs[feature], growth.nodes[node].score
-    best = 0
+    best, least, alone = 0, rules.min_cover, growth.n_outputs == 1
     for k in range((count + VECTOR - 1) & -VECTOR):
         grad, hess = grads[k] + added_grad, hessians[k] + added_hess
         left = to_float(grad) * grad_unit, to_float(hess) * hess_unit
         right = to_float(total_grad - grad) * grad_unit, to_float(total_hess - hess) * hess_unit
         if bounded:
-            score = bounded_split_score(rules, left, right, (lower, upper), sign, growth.n_outputs == 1)
+            score = bounded_split_score(rules, left, right, (lower, upper), sign, alone)
         else:
             score = leaf_score(rules, left[0], left[1], lower, upper, False)
             score += leaf_score(rules, right[0], right[1], lower, upper, False)
         gain = score + (-as_leaf if whole or output == 0 else gains[k])
         if whole:
-            gain = gain if _covered(left[1], right[1], rules.min_cover) & (k < count) else -INF
+            gain = gain if _covered(left[1], right[1], least) & (k < count) else -INF
             best = imax(best, bits_of(gain))
         gains[k] = gain
     return best

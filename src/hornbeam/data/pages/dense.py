@@ -16,7 +16,7 @@ from hornbeam.runtime.threads import Team
 
 GROUP_BYTES = 32  # of a row: one vector load
 BYTE_CELLS = 260  # from one byte column's cells to the next; not 256, where all would compete for cache sets
-IDLE_CELL = NO_CELL + 1  # takes the updates that only fill out a loop
+GROUP_CELLS = 1 << 15  # what the second-level cache holds
 ROWS_A_SHARED_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
 TILE = 512
 
@@ -75,9 +75,21 @@ def lay_out(bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool) 
             position += width
             cell += BYTE_CELLS if size <= 256 else size
             n_members += len(sharing)
-        stride = -(-position // 8) * 8
+        stride, n_bytes = (
+            -(-position // 4) * 4 if position <= 24 else GROUP_BYTES,
+            sum(s <= 256 for s, _ in members),
+        )
         groups.append(
-            (0, spare_cell, len(members), len(columns) - len(members), len(members), row_bytes, stride)
+            (
+                0,
+                spare_cell,
+                len(members),
+                len(columns) - len(members),
+                len(members),
+                n_bytes,
+                row_bytes,
+                stride,
+            )
         )
         row_bytes += -(-n_rows * stride // 64) * 64
     page = DensePage(
@@ -89,7 +101,6 @@ def lay_out(bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool) 
         members=np.array([feature for _, sharing in shared for feature in sharing], np.int32),
         by_column=aligned_empty(column_bytes, np.uint8),
         by_row=aligned_empty(row_bytes * trained, np.uint8),
-        most_codes=max((size for size, _ in shared), default=1),
     )
     features["column"], features["place"], features["first_cell"] = column_of, places, first_cells
     if columns:
@@ -122,12 +133,12 @@ def _share_columns(n_codes: NDArray[np.int32], most_codes: int) -> list[Shared]:
 
 def _into_groups(columns: list[Shared]) -> list[list[Shared]]:
     groups: list[list[Shared]] = []
-    used = GROUP_BYTES
+    n_bytes, n_cells = GROUP_BYTES, 0
     for column in columns:
-        used += _width(column[0])
-        if used > GROUP_BYTES:
+        n_bytes, n_cells = n_bytes + _width(column[0]), n_cells + column[0]
+        if n_bytes > GROUP_BYTES or n_cells > GROUP_CELLS:
             groups.append([])
-            used = _width(column[0])
+            n_bytes, n_cells = _width(column[0]), column[0]
         groups[-1].append(column)
     return groups
 

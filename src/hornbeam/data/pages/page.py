@@ -1,5 +1,6 @@
 """What dense and sparse pages share: where each feature's codes and histogram cells are."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import numpy as np
@@ -32,6 +33,7 @@ GROUP = np.dtype(
         # Dense pages.
         ("first_column", np.int64),
         ("n_columns", np.int64),
+        ("n_bytes", np.int64),  # its columns of one byte, which come first
         ("byte_start", np.int64),  # of its rows in `by_row`
         ("row_bytes", np.int64),
     ]
@@ -44,7 +46,13 @@ class Page(Struct):
     features: Annotated[Array, Of(FEATURE)]
     groups: Annotated[Array, Of(GROUP)]  # none in a page that is only scored, as an eval set is
     feature_of_cell: I32  # -1 where a cell is no feature's own
-    most_codes: int  # that any column can hold
+
+    # A page on disk is worked through a window of this many rows at a time; one in memory is one window.
+    window_rows = 0
+
+    def windows(self, n_blocks: int, block_rows: int, by_row: bool) -> Iterable[tuple[int, int]]:
+        """The first and stop block of each window, in order. `by_row` says which half of the page is read."""
+        return ((0, n_blocks),)
 
 
 def name_cells(page: Page) -> None:

@@ -42,7 +42,6 @@ def sparse_page(columns: Transposed, bins: Bins, team: Team, trained: bool) -> S
         column_starts=columns.starts,
         rows=columns.rows,
         codes=np.empty(len(columns.rows), np.int32),
-        most_codes=int(bins.counts.max(initial=0)) + 1,
     )
     job = _Filling(page=page, columns=columns, first_features=_even_ranges(columns.starts, 4 * team.size))
     team.run(_fill_columns, job, len(job.first_features) - 1)

@@ -1,19 +1,19 @@
-"""Sums a node's gradients by bin. Most of training's time is spent in `_add_word`."""
+"""Sums a node's gradients by bin. Most of training's time is spent in `_add_row`."""
 
-from hornbeam.data.pages.dense import BYTE_CELLS, GROUP_BYTES, IDLE_CELL, DensePage
+from hornbeam.data.pages.dense import BYTE_CELLS, GROUP_BYTES, DensePage
 from hornbeam.data.pages.sparse import SparsePage
-from hornbeam.runtime.arrays import I32, I64, U8, Pairs
+from hornbeam.runtime.arrays import I32, I64, U8, Pair, Pairs
 from hornbeam.runtime.intrinsics import (
     clear,
     copy_bytes,
+    imax,
     imin,
     load_32,
-    load_64,
     local_i64,
     pair,
     prefetch,
 )
-from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.threads import run_kernel
 from hornbeam.tree.fixed_point import quantise
 from hornbeam.tree.growth import NONE
@@ -21,8 +21,9 @@ from hornbeam.tree.hist.state import Histograms, sums_start
 from hornbeam.tree.rows import ACTIVE, rows_of
 
 TILE = 2048  # rows gathered at a time
-AHEAD = 32  # rows between asking memory for one and using it
-LANE_ENTRIES = 3 * (GROUP_BYTES + 1)
+LONGEST_RUN, MOST_LANES = 11, 6  # columns added up in one pass over a tile
+LANE_ENTRIES = 3 * GROUP_BYTES
+CACHED_ROWS = 1 << 16  # a page of fewer rows is not worth fetching ahead
 
 
 class DenseHistograms(Histograms):
@@ -45,8 +46,8 @@ def _open_task(histograms: Histograms, task: int, thread: int) -> tuple[int, int
         else:
             for k in range(unit.length):
                 scratch[cells[k]] = pair(0, 0)
-    n_blocks = len(histograms.rows.order)
-    return -(-part * n_blocks // unit.n_parts), -(-(part + 1) * n_blocks // unit.n_parts)
+    first, n_blocks = histograms.rows.first_block, histograms.rows.stop_block - histograms.rows.first_block
+    return first - (-part * n_blocks // unit.n_parts), first - (-(part + 1) * n_blocks // unit.n_parts)
 
 
 @inline
@@ -57,8 +58,12 @@ def _close_task(histograms: Histograms, task: int, thread: int) -> None:
     cells = histograms.cells[unit.along : unit.along + unit.length]
     for channel in range(len(histograms.sums)):
         scratch, sums = histograms.scratch[thread][channel], histograms.sums[channel][start:]
-        for k in range(len(cells)):
-            sums[k] = scratch[cells[k]]
+        if histograms.rows.first_block:
+            for k in range(len(cells)):
+                sums[k] += scratch[cells[k]]
+        else:
+            for k in range(len(cells)):
+                sums[k] = scratch[cells[k]]
     if unit.sums == NONE:
         run_kernel(histograms.search_kernel, histograms, index, thread)
 
@@ -77,8 +82,12 @@ def _next_tile(
         count += taken
         passed = passed + taken if taken < len(listed) else 0
         block += taken == len(listed)
-    clear(tile[count : count + AHEAD])
     return count, block, passed
+
+
+@inline
+def _consecutive(rows: I32) -> bool:
+    return len(rows) == 0 or rows[len(rows) - 1] - rows[0] == len(rows) - 1
 
 
 @inline
@@ -90,13 +99,17 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
             sums[2 * i], sums[2 * i + 1] = 0, 1
         return histograms.tile_pairs[thread][:count]
     gradients, gathered = fixed_point.gradients[channel], histograms.tile_gradients[thread]
-    if rows[count - 1] - rows[0] == count - 1:
+    if _consecutive(rows):
         gathered = gradients[2 * rows[0] :]
     else:
         for i in range(count):
             copy_bytes(gathered, 2 * i, gradients, 2 * rows[i], 8)
     grad_scale, hess_scale = fixed_point.scales[channel][0], fixed_point.scales[channel][1]
-    for i in range(count):
+    repeats = fixed_point.repeats
+    for i in range(count if len(repeats) else 0):
+        grad, hess = gathered[2 * i] * repeats[rows[i]], gathered[2 * i + 1] * repeats[rows[i]]
+        sums[2 * i], sums[2 * i + 1] = quantise(grad, hess, grad_scale, hess_scale)
+    for i in range(0 if len(repeats) else count):
         sums[2 * i], sums[2 * i + 1] = quantise(gathered[2 * i], gathered[2 * i + 1], grad_scale, hess_scale)
     return histograms.tile_pairs[thread][:count]
 
@@ -106,30 +119,33 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
 
 @kernel
 def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> None:
+    """While one tile is added up, the next one's rows are fetched from memory, a share in each pass."""
     page, unit = histograms.dense, histograms.units[histograms.tasks[task].unit]
-    group, tile = page.groups[unit.group], histograms.tile_rows[thread]
+    group = page.groups[unit.group]
+    source, step = page.by_row[group.byte_start :], group.row_bytes
+    tile, coming = histograms.tile_rows[thread][:TILE], histograms.tile_rows[thread][TILE:]
     block, stop = _open_task(histograms, task, thread)
-    words, lanes = local_i64(GROUP_BYTES), local_i64(LANE_ENTRIES)
-    n_words, n_lanes = _choose_columns(histograms, thread, unit.group, words, lanes)
-    passed = 0
-    while True:
-        count, block, passed = _next_tile(histograms, unit.node, block, passed, stop, tile)
-        if count == 0:
-            break
-        codes, step = _gather_codes(histograms, thread, unit.group, count)
-        for channel in range(len(histograms.sums)):
-            pairs, cells = (
-                _gather_pairs(histograms, thread, channel, tile[:count]),
-                histograms.scratch[thread][channel],
-            )
-            for k in range(n_words):
-                column = page.columns[words[k]]
-                _add_word(cells[column.first_cell :], codes[column.position :], step, pairs)
-            for k in range(0, n_lanes, 4):
-                if n_lanes - k > 2:
-                    _add_lanes(cells, codes, step, pairs, lanes[3 * k :], 4)
-                else:
-                    _add_lanes(cells, codes, step, pairs, lanes[3 * k :], 2)
+    lanes = local_i64(LANE_ENTRIES)
+    n_neighbours, n_lanes = _choose_columns(histograms, thread, unit.group, lanes)
+    n_runs = 1 if 0 < n_neighbours <= LONGEST_RUN else (n_neighbours + 7) >> 3
+    count = n_coming = passed = 0
+    while count or block < stop:
+        n_coming, block, passed = _next_tile(histograms, unit.node, block, passed, stop, coming)
+        n_fetched = n_coming if page.n_rows > CACHED_ROWS and not _consecutive(coming[:n_coming]) else 0
+        if count:
+            codes = _gather_codes(source, step, tile[:count], histograms.tile_codes[thread])
+            for channel in range(len(histograms.sums)):
+                pairs = _gather_pairs(histograms, thread, channel, tile[:count])
+                cells = histograms.scratch[thread][channel]
+                for run in range(n_runs):
+                    first, last = run * n_neighbours // n_runs, (run + 1) * n_neighbours // n_runs
+                    fetched = coming[run * n_fetched // n_runs : (run + 1) * n_fetched // n_runs]
+                    run_cells = cells[page.columns[group.first_column + first].first_cell :]
+                    _add_run(histograms, run_cells, codes[first:], step, pairs, last - first, source, fetched)
+                for first in range(0, n_lanes, MOST_LANES):
+                    _add_lanes(cells, codes, step, pairs, lanes[3 * first : 3 * n_lanes])
+                n_fetched = 0
+        tile, coming, count = coming, tile, n_coming
     for index in range(group.first_column, group.first_column + group.n_columns):
         for channel in range(len(histograms.sums) * (page.columns[index].n_members > 1)):
             _unshare(page, index, histograms.scratch[thread][channel])
@@ -137,80 +153,82 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
 
 
 @inline
-def _choose_columns(
-    histograms: DenseHistograms, thread: int, index: int, words: I64, lanes: I64
-) -> tuple[int, int]:
-    """Eight neighbouring byte columns make a *word*, if the tree uses most of them. Any other is a *lane*.
+def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes: I64) -> tuple[int, int]:
+    """A group's byte columns come first. If the tree uses most, all are added up as *runs* of neighbours.
 
-    A word is noted by its first column, and a lane by its position, mask and first cell.
+    Any other column in use is a *lane*: its position, mask and first cell. Returns how many there are of each.
     """
     page, group = histograms.dense, histograms.dense.groups[index]
-    n_words = n_lanes = 0
-    stop = group.first_column + group.n_columns
-    for first in range(group.first_column, stop, 8):
-        before = n_lanes
-        for k in range(first, imin(first + 8, stop)):
-            column, used = page.columns[k], 0
-            for member in range(column.first_member, column.first_member + column.n_members):
-                used |= histograms.in_tree[page.members[member]]
-            lanes[3 * n_lanes], lanes[3 * n_lanes + 2] = column.position, column.first_cell
-            lanes[3 * n_lanes + 1] = (1 << 8 * column.width) - 1
-            n_lanes += used
-            for channel in range(len(histograms.sums) * (column.n_members > 1)):
-                clear(
-                    histograms.scratch[thread][channel][
-                        column.first_cell : column.first_cell + column.n_codes
-                    ]
-                )
-        if first + 8 <= stop and page.columns[first + 7].width == 1 and n_lanes - before > 5:
-            words[n_words], n_words, n_lanes = first, n_words + 1, before
-    lanes[3 * n_lanes], lanes[3 * n_lanes + 1], lanes[3 * n_lanes + 2] = (
-        0,
-        0,
-        IDLE_CELL,
-    )  # to make the count even
-    return n_words, n_lanes
+    n_neighbours = n_lanes = 0
+    for k in range(group.n_columns):
+        column, used = page.columns[group.first_column + k], 0
+        for member in range(column.first_member, column.first_member + column.n_members):
+            used |= histograms.in_tree[page.members[member]]
+        for channel in range(len(histograms.sums) * (column.n_members > 1)):
+            clear(histograms.scratch[thread][channel][column.first_cell : column.first_cell + column.n_codes])
+        lanes[3 * n_lanes], lanes[3 * n_lanes + 1] = column.position, (1 << 8 * column.width) - 1
+        lanes[3 * n_lanes + 2] = column.first_cell
+        n_lanes += used
+        if k + 1 == group.n_bytes and 3 * n_lanes > 2 * group.n_bytes:
+            n_neighbours, n_lanes = group.n_bytes, 0
+    return n_neighbours, n_lanes
 
 
 @inline
-def _gather_codes(histograms: DenseHistograms, thread: int, index: int, count: int) -> tuple[U8, int]:
-    """The tile's rows next to each other, and the bytes from one to the next.
-
-    The loop is kept very short, so that many cache misses are in flight at once.
-    """
-    group, rows, tile = (
-        histograms.dense.groups[index],
-        histograms.tile_rows[thread],
-        histograms.tile_codes[thread],
-    )
-    source, step = histograms.dense.by_row[group.byte_start :], group.row_bytes
-    if rows[count - 1] - rows[0] == count - 1:
-        return source[rows[0] * step :], step
-    gradients = histograms.fixed_point.gradients[0]
-    for i in range(count):
-        prefetch(source, rows[i + AHEAD] * step)
-        prefetch(gradients, 2 * rows[i + AHEAD])
+def _gather_codes(source: U8, step: int, rows: I32, tile: U8) -> U8:
+    """The rows next to each other, `step` bytes apart."""
+    if _consecutive(rows):
+        return source[rows[0] * step :]
+    for i in range(len(rows)):
         copy_bytes(tile, i * step, source, rows[i] * step, GROUP_BYTES)
-    return tile, step
+    return tile
+
+
+@subroutine
+def _add_run(
+    histograms: Histograms,
+    cells: Pairs,
+    codes: U8,
+    step: int,
+    pairs: Pairs,
+    count: int,
+    source: U8,
+    fetched: I32,
+) -> None:
+    """About eight columns at a time: their 32 KB of cells stay in the first-level cache.
+
+    Fewer would be slow too, as a cell that neighbouring rows share takes ten cycles to update.
+    """
+    gradients = histograms.fixed_point.gradients[0]
+    stride = imax(len(pairs) // imax(len(fetched), 1), 1)  # rows added for each one fetched
+    start = 0
+    for k in range(imin(len(fetched), len(pairs))):
+        prefetch(source, fetched[k] * step)
+        prefetch(gradients, 2 * fetched[k])
+        for i in range(start, start + stride):
+            _add_row(cells, codes[i * step :], pairs[i], count)
+        start += stride
+    for i in range(start, len(pairs)):
+        _add_row(cells, codes[i * step :], pairs[i], count)
 
 
 @inline
-def _add_word(cells: Pairs, codes: U8, step: int, pairs: Pairs) -> None:
-    """Eight columns at a time: their 32 KB of cells stay in the first-level cache."""
-    for i in range(len(pairs)):
-        word, sums = load_64(codes, i * step), pairs[i]
-        for lane in range(8):
-            cells[lane * BYTE_CELLS + ((word >> 8 * lane) & 255)] += sums
+def _add_row(cells: Pairs, codes: U8, sums: Pair, count: int) -> None:
+    for lane in range(LONGEST_RUN):  # a constant, so that the loop unrolls
+        cells[lane * BYTE_CELLS + codes[lane]] += sums
+        if lane + 1 == count:
+            break
 
 
-@inline
-def _add_lanes(cells: Pairs, codes: U8, step: int, pairs: Pairs, lanes: I64, count: int) -> None:
-    """A constant `count` of columns of any width and position."""
+@subroutine
+def _add_lanes(cells: Pairs, codes: U8, step: int, pairs: Pairs, lanes: I64) -> None:
+    """Up to MOST_LANES columns of any width and position."""
     for i in range(len(pairs)):
-        sums = pairs[i]
-        for lane in range(count):
-            code = load_32(codes, i * step + lanes[3 * lane]) & lanes[3 * lane + 1]
-            cells[lanes[3 * lane + 2] + code] += sums
+        sums, row = pairs[i], codes[i * step :]
+        for lane in range(MOST_LANES):
+            cells[lanes[3 * lane + 2] + (load_32(row, lanes[3 * lane]) & lanes[3 * lane + 1])] += sums
+            if 3 * lane + 3 == len(lanes):
+                break
 
 
 @inline
@@ -236,7 +254,7 @@ def _unshare(page: DensePage, index: int, cells: Pairs) -> None:
 @kernel
 def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> None:
     page, unit = histograms.sparse, histograms.units[histograms.tasks[task].unit]
-    starts, tile = page.row_starts[unit.group], histograms.tile_rows[thread]
+    starts, tile = page.row_starts[unit.group], histograms.tile_rows[thread][:TILE]
     block, stop = _open_task(histograms, task, thread)
     passed = 0
     while True:
@@ -249,8 +267,8 @@ def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> N
                 histograms.scratch[thread][channel],
             )
             for i in range(count):
-                prefetch(starts, tile[i + 16])
-                prefetch(page.cells, starts[tile[i + 8]])
+                prefetch(starts, tile[imin(i + 16, count - 1)])
+                prefetch(page.cells, starts[tile[imin(i + 8, count - 1)]])
                 sums = pairs[i]
                 for entry in range(starts[tile[i]], starts[tile[i] + 1]):
                     cells[page.cells[entry]] += sums

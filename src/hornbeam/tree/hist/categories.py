@@ -5,7 +5,7 @@ from hornbeam.runtime.intrinsics import imax, imin, pair, to_float, to_float32
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.sorting import sort_ends, sort_key
 from hornbeam.tree.gain import leaf_weight
-from hornbeam.tree.growth import MEMBERS_LEFT, MEMBERS_RIGHT, NONE, offer_index, real_sums
+from hornbeam.tree.growth import MEMBERS_LEFT, MEMBERS_RIGHT, NONE, may_use, offer_index, real_sums
 from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms
 from hornbeam.tree.scan import try_cuts
 
@@ -17,6 +17,8 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     """`try_cuts` is given the members as its left side, whichever way they will go."""
     run, rules = histograms.runs[thread], histograms.growth.rules
     start, count, feature, any_missing = run[RUN_START], run[RUN_LENGTH], run[RUN_FEATURE], run[RUN_MISSING]
+    if not may_use(histograms.growth, node, feature):
+        return
     cells, first_cell = histograms.cells[start : start + count], histograms.page.features[feature].first_cell
     keys, n_levels = histograms.keys[thread], histograms.page.bins.counts[feature]
     for k in range(count):
@@ -24,11 +26,11 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
         keys[k] = cells[k] - first_cell
 
     if n_levels < rules.max_onehot:
-        _list_sides(histograms, thread, keys, 0, 1, count, False)
-        for with_missing in range(1 + any_missing):
-            chosen = try_cuts(histograms.scan, thread, node, feature, 0, count, with_missing != 0)
-            if chosen >= 0:
-                _record(histograms, thread, node, keys[chosen : chosen + 1], MEMBERS_RIGHT)
+        _list_singles(histograms, thread, count, any_missing)
+        chosen = try_cuts(histograms.scan, thread, node, feature, 0, count << any_missing, False)
+        if chosen >= 0:
+            place = chosen >> any_missing
+            _record(histograms, thread, node, keys[place : place + 1], MEMBERS_RIGHT, chosen & any_missing)
         return
 
     n_members = imin(n_levels, rules.max_members) - 1
@@ -37,11 +39,11 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     n_ends = 2 if any_missing or n_members < n_levels - 1 else 1
     sort_ends(keys, n_members, n_members * (n_ends - 1))
     for end in range(n_ends):
-        _list_sides(histograms, thread, keys, end * (len(keys) - 1), 1 - 2 * end, n_members, True)
+        _list_sides(histograms, thread, keys, end * (len(keys) - 1), 1 - 2 * end, n_members)
         chosen = try_cuts(histograms.scan, thread, node, feature, 0, n_members, False)
         if chosen >= 0:
             members = keys[len(keys) - chosen - 1 :] if end else keys[: chosen + 1]
-            _record(histograms, thread, node, members, MEMBERS_LEFT if end else MEMBERS_RIGHT)
+            _record(histograms, thread, node, members, MEMBERS_LEFT if end else MEMBERS_RIGHT, 0)
 
 
 @inline
@@ -90,29 +92,43 @@ def _rank_levels(histograms: Histograms, thread: int, node: int, n_members: int)
 
 
 @inline
-def _list_sides(
-    histograms: Histograms, thread: int, keys: I64, first: int, step: int, count: int, running: bool
-) -> None:
-    """Candidate k gets the sums of the level with key `first + k * step` and, if `running`, of those before."""
-    below, places = histograms.scan.below[thread], histograms.places[thread]
+def _list_singles(histograms: Histograms, thread: int, count: int, any_missing: int) -> None:
+    """Each level alone is a candidate and, if there are missing values, so is each with those."""
+    below, start = histograms.scan.below[thread], histograms.runs[thread][RUN_START]
     for channel in range(len(histograms.sums)):
-        sums, side = histograms.sums[channel][histograms.runs[thread][RUN_START] :], pair(0, 0)
-        for k in range(count):
-            place = places[keys[first + k * step] & LEVEL_BITS]
-            own = sums[imax(place, 0)]
-            side = (side if running else pair(0, 0)) + (pair(0, 0) if place == NONE else own)
+        for k in range(count << any_missing):
+            side = histograms.sums[channel][start + (k >> any_missing)]
+            side += histograms.scan.missing[thread][channel] if k & any_missing else pair(0, 0)
             below[2 * channel][k], below[2 * channel + 1][k] = side.grad, side.hess
 
 
 @inline
-def _record(histograms: Histograms, thread: int, node: int, members: I64, kind: int) -> None:
+def _list_sides(histograms: Histograms, thread: int, keys: I64, first: int, step: int, count: int) -> None:
+    """Candidate k has the levels whose keys are at `first`, `first + step`, ... `first + k * step`."""
+    below, places = histograms.scan.below[thread], histograms.places[thread]
+    for channel in range(len(histograms.sums)):
+        sums, grad, hess = histograms.sums[channel][histograms.runs[thread][RUN_START] :], 0, 0
+        for k in range(count):
+            place = places[keys[first + k * step] & LEVEL_BITS]
+            own, occupied = sums[imax(place, 0)], ~(place >> 63)
+            grad, hess = grad + (own.grad & occupied), hess + (own.hess & occupied)
+            below[2 * channel][k], below[2 * channel + 1][k] = grad, hess
+
+
+@inline
+def _record(
+    histograms: Histograms, thread: int, node: int, members: I64, kind: int, with_missing: int
+) -> None:
     growth = histograms.growth
     index = offer_index(growth, node, thread)
     offer, left_sums = growth.offers.records[index], growth.offers.left_sums[index]
-    offer.kind, offer.n_members = kind, len(members)
+    offer.kind, offer.n_members, offer.default_left = (
+        kind,
+        len(members),
+        with_missing ^ (kind == MEMBERS_RIGHT),
+    )
     for k in range(len(members)):
         growth.offers.members[index][k] = members[k] & LEVEL_BITS
     if kind == MEMBERS_RIGHT:  # the side that was scored as the left one
-        offer.default_left = 1 - offer.default_left
         for channel in range(len(left_sums)):
             left_sums[channel] = growth.totals[node][channel] - left_sums[channel]

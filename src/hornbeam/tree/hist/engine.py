@@ -12,7 +12,6 @@ from hornbeam.runtime.threads import Team
 from hornbeam.tree.fixed_point import make_fixed_point, start_tree
 from hornbeam.tree.growth import Growth
 from hornbeam.tree.hist.accumulate import (
-    AHEAD,
     TILE,
     DenseHistograms,
     SparseHistograms,
@@ -20,30 +19,36 @@ from hornbeam.tree.hist.accumulate import (
     accumulate_sparse,
 )
 from hornbeam.tree.hist.categories import search_categories
+from hornbeam.tree.hist.coarse import search_coarse
 from hornbeam.tree.hist.partition import Partitioner
 from hornbeam.tree.hist.plan import list_tree_cells, plan
 from hornbeam.tree.hist.search import count_absent, merge_parts, search_shared, search_unit
-from hornbeam.tree.hist.state import TASK, UNIT, Histograms
-from hornbeam.tree.rows import Rows, make_rows, reserve_leaves, start_passive
+from hornbeam.tree.hist.state import LIST, TASK, UNIT, Histograms
+from hornbeam.tree.methods import Cutting
+from hornbeam.tree.rows import Rows, make_rows, reserve_leaves, start_passive, sweep
 from hornbeam.tree.scan import make_scan
 
-# Lists are kept for subtraction while they fit in this many bytes, or in four whole histograms if that is
+# Lists are kept for subtraction while they fit in this many bytes, or this many whole histograms if that is
 # more. The children of a node whose list was not kept are both built from their rows.
-KEPT_BYTES = 1 << 28
+KEPT_BYTES, KEPT_WHOLES = 1 << 28, 6
 PARTS_BYTES = 1 << 24  # for the threads that share a unit; never less than two whole histograms
 MOST_UNITS = 4096  # in one plan, unless a single pair of nodes has more
 
 
 class HistEngine:
-    def __init__(self, growth: Growth, page: Page, team: Team, peers: Peers) -> None:
+    def __init__(self, growth: Growth, page: Page, cutting: Cutting, team: Team, peers: Peers) -> None:
         self._growth, self._team, self._peers = growth, team, peers
         self.rows = make_rows(growth, page.n_rows)
         self._partitioners = [Partitioner(page, self.rows, team)]
-        self._histograms = _allocate(page, self.rows, peers)
+        self._histograms = _allocate(page, self.rows, cutting, peers)
         self._accumulate = accumulate_dense if isinstance(page, DensePage) else accumulate_sparse
         self._fixed_point = self._histograms.fixed_point
         self._n_nodes = 0
         list_tree_cells(self._histograms)
+
+    def repeat_rows(self, repeats: NDArray[np.float32]) -> None:
+        """From now on, multiplies each row's gradients by this whole number; by 1 if it is empty."""
+        self._fixed_point.repeats = repeats
 
     def follow(self, page: Page) -> Rows:
         """Takes the rows of another page down each tree as it grows, which is how eval sets are scored."""
@@ -57,8 +62,7 @@ class HistEngine:
 
     def reserve(self, n_nodes: int) -> None:
         self._n_nodes, histograms = n_nodes, self._histograms
-        histograms.list_starts = enlarged(histograms.list_starts, n_nodes)
-        histograms.list_lengths = enlarged(histograms.list_lengths, n_nodes)
+        histograms.lists = enlarged(histograms.lists, n_nodes)
         for partitioner in self._partitioners:
             reserve_leaves(partitioner.rows, n_nodes // 2 + 1)
 
@@ -74,9 +78,11 @@ class HistEngine:
             self._team.run(start_passive, follower.rows, len(follower.rows.order))
 
     def search(self) -> None:
-        histograms, team = self._histograms, self._team
-        while len(histograms.page.groups):
-            team.run(self._accumulate, histograms, plan(histograms))
+        histograms, page, team = self._histograms, self._histograms.page, self._team
+        while len(page.groups):
+            n_tasks = plan(histograms)
+            for _ in sweep(self.rows, page, by_row=True) if page.window_rows and n_tasks else (None,):
+                team.run(self._accumulate, histograms, n_tasks)
             if n_shared := histograms.n_shared:
                 team.run(merge_parts, histograms, n_shared * team.size)
                 if self._peers.size > 1:
@@ -103,7 +109,7 @@ class HistEngine:
             piece[:] = total
 
 
-def _allocate(page: Page, rows: Rows, peers: Peers) -> Histograms:
+def _allocate(page: Page, rows: Rows, cutting: Cutting, peers: Peers) -> Histograms:
     """Only the memory that a tree touches becomes resident, so the limits can be generous."""
     growth, n_groups = rows.growth, len(page.groups)
     n_threads, n_channels = growth.n_threads, len(growth.units)
@@ -111,23 +117,25 @@ def _allocate(page: Page, rows: Rows, peers: Peers) -> Histograms:
     whole, longest = int(page.groups["n_cells"].sum()) + 1, int(page.groups["n_cells"].max(initial=0)) + 8
     working_start = whole
     parts_start = working_start + n_threads * longest
-    most_parts = min(PARTS_BYTES // entry_bytes, 2 * len(growth.batch) * n_threads * whole)
-    spare_start = parts_start + max(2 * whole, most_parts)
-    kept_start = spare_start + 2 * whole * (peers.size > 1)
+    most_firsts = min(PARTS_BYTES // entry_bytes, 2 * len(growth.batch) * whole)
+    spare_start = parts_start + max(2 * whole, min(PARTS_BYTES // entry_bytes, most_firsts * n_threads))
+    deferred = peers.size > 1 or page.window_rows > 0
+    kept_start = spare_start + deferred * max(2 * whole, most_firsts)
     most_kept = whole * min(2 ** min(growth.rules.max_depth - 1, 30), growth.rules.max_leaves)
-    n_entries = kept_start + min(most_kept, max(4 * whole, KEPT_BYTES // entry_bytes))
+    n_entries = kept_start + min(most_kept, max(KEPT_WHOLES * whole, KEPT_BYTES // entry_bytes))
     n_units = 2 * n_groups * max(1, min(len(growth.batch), MOST_UNITS // (2 * n_groups or 1)))
 
     bins = page.bins
-    most_levels = int(bins.counts[bins.categorical != 0].max(initial=0))
+    most_levels, most_bins = bins.most_levels(), int(bins.counts.max(initial=0))
+    most_sorted = 2 * most_bins if cutting.coarse_bins else most_levels
     tile_sums = aligned_empty((n_threads, 2 * TILE), np.int64)
     histograms = DenseHistograms(dense=page) if isinstance(page, DensePage) else SparseHistograms(sparse=page)
-    histograms.update(
+    histograms.set_fields(
         growth=growth,
         page=page,
         rows=rows,
         fixed_point=make_fixed_point(rows, peers),
-        scan=make_scan(growth, int(bins.counts.max(initial=0)) + 1),
+        scan=make_scan(growth, max(most_bins + 1, 2 * most_levels)),
         cells=np.empty(n_entries, np.int32),
         sums=aligned_empty((n_channels, n_entries), PAIR),
         full_starts=np.zeros(n_groups + 1, np.int64),
@@ -137,20 +145,24 @@ def _allocate(page: Page, rows: Rows, peers: Peers) -> Histograms:
         spare_start=spare_start,
         kept_start=kept_start,
         kept_end=aligned_empty(1, np.int64),
-        list_starts=np.empty((0, n_groups), np.int64),
-        list_lengths=np.empty((0, n_groups), np.int64),
+        lists=np.empty((0, n_groups), LIST),
         units=np.empty(n_units, UNIT),
         tasks=np.empty(n_units * n_threads, TASK),
         shared=np.empty(n_units, np.int32),
-        deferred=peers.size > 1,
+        deferred=deferred,
         scratch=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
-        tile_rows=aligned_empty((n_threads, TILE + AHEAD), np.int32),
+        tile_rows=aligned_empty((n_threads, 2 * TILE), np.int32),
         tile_codes=aligned_empty((n_threads, (TILE + 2) * GROUP_BYTES), np.uint8),
         tile_gradients=aligned_empty((n_threads, 2 * TILE), np.float32),
         tile_sums=tile_sums,
         tile_pairs=tile_sums.view(PAIR),
-        keys=np.empty((n_threads, most_levels + 16), np.int64),
-        places=np.zeros((n_threads, most_levels + 32), np.int32),
+        keys=np.empty((n_threads, most_sorted + 16), np.int64),
+        places=np.zeros((n_threads, most_sorted + 32), np.int32),
+        missing_ways=cutting.missing_ways(page),
+        middle_left=cutting.classic,
+        coarse_bins=cutting.coarse_bins,
+        openers=np.empty(whole if cutting.coarse_bins else 0, np.int32),
+        coarse_kernel=search_coarse.address if cutting.coarse_bins else 0,
         runs=aligned_empty((n_threads, 16), np.int64),
         in_tree=np.ones(len(page.features), np.uint8),
         search_kernel=search_unit.address,

@@ -1,28 +1,35 @@
 """Sends a page's rows to the children of the nodes that were just split.
 
-Every kind of split becomes a *route*: a table from a column's codes to 0 (left) or 1 (right).
+Every split becomes a *route* over the codes of a column: the range of codes that go right or, for a
+categorical feature or a shared column, a table with 1 for each code that does.
 """
+
+from typing import Annotated
 
 import numpy as np
 
-from hornbeam.data.bins import code_of
+from hornbeam.data.bins import bins_below
 from hornbeam.data.pages.dense import DensePage
 from hornbeam.data.pages.page import Page
 from hornbeam.data.pages.sparse import SparsePage
-from hornbeam.model.tree import BEYOND
-from hornbeam.runtime.arrays import I32, U8, U16, U8x2
-from hornbeam.runtime.intrinsics import choose, copy, load_32, local_u8
+from hornbeam.runtime.arrays import I32, U8, U16, Array, Of, U8x2
+from hornbeam.runtime.intrinsics import choose, copy, imin, load_32, unsigned_below
 from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
 from hornbeam.tree.growth import MEMBERS_LEFT, NUMERIC
-from hornbeam.tree.rows import ACTIVE, PASSIVE, SPAN_ENTRIES, Rows, block_length, rows_of, span_of
+from hornbeam.tree.rows import ACTIVE, PASSIVE, SPAN_ENTRIES, Rows, block_length, rows_of, span_of, sweep
+
+RANGE = np.dtype([("low", np.int64), ("span", np.int64)])
+BY_TABLE = -1  # as a span
+Route = tuple[int, int, U8]  # low, span, table
 
 
 class _Routing(Struct):
     page: Page
     rows: Rows
-    routes: U8x2  # (place in the batch, code)
+    ranges: Annotated[Array, Of(RANGE)]  # by place in the batch
+    tables: U8x2
 
 
 class _DenseRouting(_Routing):
@@ -36,62 +43,75 @@ class _SparseRouting(_Routing):
 
 class Partitioner:
     def __init__(self, page: Page, rows: Rows, team: Team) -> None:
-        routes = np.empty((len(rows.growth.batch), page.most_codes + 1), np.uint8)
         self._job: _Routing
         if isinstance(page, DensePage):
-            self._job = _DenseRouting(page=page, dense=page, rows=rows, routes=routes)
+            self._job = _DenseRouting(dense=page)
             self._route, self._partition = _route_dense, _partition_dense
         else:
-            sides = np.empty((team.size, rows.block_rows + 64), np.uint8)
-            self._job = _SparseRouting(page=page, sparse=page, rows=rows, routes=routes, sides=sides)
+            self._job = _SparseRouting(
+                sparse=page, sides=np.empty((team.size, rows.block_rows + 64), np.uint8)
+            )
             self._route, self._partition = _route_sparse, _partition_sparse
-        self.rows, self._team, self._n_blocks = rows, team, len(rows.order)
+        batch, most_levels = len(rows.growth.batch), page.bins.most_levels()
+        tables = np.empty((batch, max(256, most_levels + 1)), np.uint8)
+        self._job.set_fields(page=page, rows=rows, ranges=np.empty(batch, RANGE), tables=tables)
+        self.rows, self._team, self._whole = rows, team, (len(rows.order),)
 
     def partition(self) -> None:
         self._route(self._job)
-        self._team.run(self._partition, self._job, self._n_blocks)
+        page = self._job.page
+        for n_blocks in sweep(self.rows, page, by_row=False) if page.window_rows else self._whole:
+            self._team.run(self._partition, self._job, n_blocks)
 
 
 @inline
-def _route_feature(job: _Routing, node: int, route: U8) -> None:
-    """The route for the codes of the split's own feature."""
-    bins, splits = job.page.bins, job.rows.growth.chosen
-    split = splits.records[node]
+def _route_feature(job: _Routing, place: int) -> None:
+    """The route for the codes of the split's own feature. The last of them stands for missing."""
+    bins, splits, node = job.page.bins, job.rows.growth.chosen, job.rows.growth.batch[place]
+    split, codes, table = splits.records[node], job.ranges[place], job.tables[place]
     n_bins = bins.counts[split.feature]
     if split.kind == NUMERIC:
-        n_left = code_of(bins, split.feature, split.threshold) + (split.threshold == BEYOND)
-    else:
-        n_left = 0 if split.kind == MEMBERS_LEFT else n_bins
+        codes.low = bins_below(bins, split.feature, split.threshold)
+        codes.span = n_bins - codes.low + 1 - split.default_left
+        return
+    codes.span = BY_TABLE
     for code in range(n_bins):
-        route[code] = code >= n_left
+        table[code] = split.kind == MEMBERS_LEFT
     for k in range(split.n_members):
-        route[splits.members[node][k]] ^= 1
-    route[n_bins] = 1 - split.default_left
+        table[splits.members[node][k]] ^= 1
+    table[n_bins] = 1 - split.default_left
+
+
+@inline
+def _route_at(job: _Routing, place: int) -> Route:
+    return job.ranges[place].low, job.ranges[place].span, job.tables[place]
+
+
+@inline
+def _goes_right(route: Route, code: int) -> int:
+    return route[2][code] if route[1] == BY_TABLE else int(unsigned_below(code - route[0], route[1]))
 
 
 @subroutine
-def _divide(rows: Rows, thread: int, block: int, node: int, codes: U8, width: int, route: U8) -> None:
+def _divide(rows: Rows, thread: int, block: int, node: int, codes: U8, width: int, route: Route) -> None:
     """Divides the node's rows in one block, keeping their order. `codes` holds `width` bytes a row."""
     left = rows.growth.nodes[node].left
     for kind in range(ACTIVE, SPAN_ENTRIES, 2):
         listed, spill = rows_of(rows, block, node, kind), rows.spill[thread]
-        if not rows.growth.nodes[left].holds_rows:
-            leaves = rows.leaf_of_row[block * rows.block_rows :]
-            for i in range(len(listed)):
-                leaves[listed[i]] = left + route[_code(codes, width, listed[i])]
-            continue
-        n_right = (
-            _spill_right(listed, spill, codes, 1, route)
-            if width == 1
-            else _spill_right(listed, spill, codes, width, route)
-        )
-        copy(listed[len(listed) - n_right :], spill[:n_right])
-        left_span, right_span = span_of(rows, block, left, kind), span_of(rows, block, left + 1, kind)
-        right_span[0], right_span[1] = (
-            left_span[1] - n_right,
-            left_span[1],
-        )  # the left child has the node's span
-        left_span[1] -= n_right
+        leaves = rows.leaf_of_row[block * rows.block_rows :]
+        last = not rows.growth.nodes[left].holds_rows
+        # The same call thrice, so that the usual cases get loops of their own.
+        if width == 1 and route[1] == BY_TABLE:
+            n_right = _send(listed, spill, leaves, left, last, codes, 1, (0, BY_TABLE, route[2]))
+        elif width == 1:
+            n_right = _send(listed, spill, leaves, left, last, codes, 1, (route[0], route[1] & 511, route[2]))
+        else:
+            n_right = _send(listed, spill, leaves, left, last, codes, width, route)
+        if not last:
+            copy(listed[len(listed) - n_right :], spill[:n_right])
+            left_span, right_span = span_of(rows, block, left, kind), span_of(rows, block, left + 1, kind)
+            right_span[0], right_span[1] = left_span[1] - n_right, left_span[1]  # the left one is the node's
+            left_span[1] -= n_right
 
 
 @inline
@@ -100,13 +120,19 @@ def _code(codes: U8, width: int, row: int) -> int:
 
 
 @inline
-def _spill_right(listed: U16, spill: U16, codes: U8, width: int, route: U8) -> int:
-    """Each row is written to both sides and only one side advances, so there is no branch to mispredict."""
+def _send(
+    listed: U16, spill: U16, leaves: I32, left: int, last: bool, codes: U8, width: int, route: Route
+) -> int:
+    """Tells each row its leaf if this is its `last` split. Otherwise moves those that go right to `spill`."""
     n_right = 0
+    if last:
+        for i in range(len(listed)):
+            leaves[listed[i]] = left + _goes_right(route, _code(codes, width, listed[i]))
+        return n_right
     for i in range(len(listed)):
         row = listed[i]
-        right = route[_code(codes, width, row)]
-        listed[i - n_right] = spill[n_right] = row
+        right = _goes_right(route, _code(codes, width, row))
+        listed[i - n_right] = spill[n_right] = row  # written to both sides, so there is no branch
         n_right += right
     return n_right
 
@@ -117,28 +143,30 @@ def _spill_right(listed: U16, spill: U16, codes: U8, width: int, route: U8) -> i
 @kernel
 def _route_dense(job: _DenseRouting, _: int, __: int) -> None:
     growth, page = job.rows.growth, job.dense
-    for k in range(growth.n_batch):
-        feature, route = page.features[growth.chosen.records[growth.batch[k]].feature], job.routes[k]
-        _route_feature(job, growth.batch[k], route)
+    for place in range(growth.n_batch):
+        _route_feature(job, place)
+        feature, table = page.features[growth.chosen.records[growth.batch[place]].feature], job.tables[place]
         if page.columns[feature.column].n_members > 1:
-            own = local_u8(256)
-            copy(own, route[: feature.n_codes])
-            code = repeats = 0
-            for joint in range(page.columns[feature.column].n_codes):
-                route[joint] = own[code]
-                repeats = choose(repeats + 1 == feature.place, 0, repeats + 1)
-                code += repeats == 0
-                code = choose(code == feature.n_codes, 0, code)
+            # The feature's codes recur in the column's with a period, each `feature.place` times running.
+            for code in range(feature.n_codes - 1, -1, -1):
+                right = _goes_right(_route_at(job, place), code)
+                for joint in range(code * feature.place, (code + 1) * feature.place):
+                    table[joint] = right
+            filled, n_codes = feature.n_codes * feature.place, page.columns[feature.column].n_codes
+            while filled < n_codes:
+                copy(table[filled:], table[: imin(filled, n_codes - filled)])
+                filled *= 2
+            job.ranges[place].span = BY_TABLE
 
 
 @kernel
-def _partition_dense(job: _DenseRouting, block: int, thread: int) -> None:
-    growth, page = job.rows.growth, job.dense
-    for k in range(growth.n_batch):
-        node = growth.batch[k]
+def _partition_dense(job: _DenseRouting, task: int, thread: int) -> None:
+    growth, page, block = job.rows.growth, job.dense, job.rows.first_block + task
+    for place in range(growth.n_batch):
+        node = growth.batch[place]
         column = page.columns[page.features[growth.chosen.records[node].feature].column]
         codes = page.by_column[column.byte_start + block * job.rows.block_rows * column.width :]
-        _divide(job.rows, thread, block, node, codes, column.width, job.routes[k])
+        _divide(job.rows, thread, block, node, codes, column.width, _route_at(job, place))
 
 
 # Sparse pages
@@ -146,9 +174,8 @@ def _partition_dense(job: _DenseRouting, block: int, thread: int) -> None:
 
 @kernel
 def _route_sparse(job: _SparseRouting, _: int, __: int) -> None:
-    growth = job.rows.growth
-    for k in range(growth.n_batch):
-        _route_feature(job, growth.batch[k], job.routes[k])
+    for place in range(job.rows.growth.n_batch):
+        _route_feature(job, place)
 
 
 @inline
@@ -162,15 +189,15 @@ def _first_from(rows: I32, row: int) -> int:
 
 
 @kernel
-def _partition_sparse(job: _SparseRouting, block: int, thread: int) -> None:
+def _partition_sparse(job: _SparseRouting, task: int, thread: int) -> None:
     """Spreads the column's entries over the block or, for a small node, looks each row up in the column."""
     rows, page, sides = job.rows, job.sparse, job.sides[thread]
-    first_row, unchanged = block * rows.block_rows, local_u8(2)
-    unchanged[0], unchanged[1] = 0, 1
+    block = rows.first_block + task
+    first_row = block * rows.block_rows
     for k in range(rows.growth.n_batch):
-        node, route = rows.growth.batch[k], job.routes[k]
+        node, route = rows.growth.batch[k], _route_at(job, k)
         feature = rows.growth.chosen.records[node].feature
-        absent, start = route[page.features[feature].absent_code], page.column_starts[feature]
+        absent, start = _goes_right(route, page.features[feature].absent_code), page.column_starts[feature]
         column = page.rows[start : page.column_starts[feature + 1]]
         first, stop = _first_from(column, first_row), _first_from(column, first_row + rows.block_rows)
         stored, codes = column[first:stop], page.codes[start + first :]
@@ -179,12 +206,12 @@ def _partition_sparse(job: _SparseRouting, block: int, thread: int) -> None:
             for row in range(block_length(rows, block)):
                 sides[row] = absent
             for i in range(len(stored)):
-                sides[stored[i] - first_row] = route[codes[i]]
+                sides[stored[i] - first_row] = _goes_right(route, codes[i])
         else:
             for kind in range(ACTIVE, SPAN_ENTRIES, 2):
                 listed = rows_of(rows, block, node, kind)
                 for i in range(len(listed)):
                     place = _first_from(stored, first_row + listed[i])
                     found = place < len(stored) and stored[place] == first_row + listed[i]
-                    sides[listed[i]] = route[codes[place]] if found else absent
-        _divide(rows, thread, block, node, sides, 1, unchanged)
+                    sides[listed[i]] = _goes_right(route, codes[place]) if found else absent
+        _divide(rows, thread, block, node, sides, 1, (1, 1, sides))

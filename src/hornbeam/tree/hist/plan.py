@@ -21,19 +21,21 @@ def plan(histograms: Histograms, _: int, __: int) -> int:
     n_groups, n_pairs = len(histograms.page.groups), imax(growth.n_batch, 1)
     room = len(histograms.cells) - histograms.kept_end[0]
     n_units, parts_end = 0, histograms.parts_start
+    firsts_room = histograms.kept_start - histograms.spare_start  # the same on every worker
     histograms.n_shared = 0
     while histograms.next_pair < n_pairs and n_units + 2 * n_groups <= len(histograms.units):
         left = growth.first_new + 2 * histograms.next_pair
         parent, n_new = nodes[left].parent, imin(growth.n_nodes - left, 2)
-        inherits = parent != NONE and histograms.list_starts[parent][0] != NONE
+        inherits = parent != NONE and histograms.lists[parent][0].start != NONE
         length = 0
         for group in range(n_groups):
             length += _source(histograms, parent, inherits, group)[1]
-        if histograms.deferred and n_units and parts_end + 2 * length > histograms.kept_start:
+        firsts_room -= length * (2 - inherits)
+        if histograms.deferred and firsts_room < 0:
             break
         histograms.next_pair += 1
         for node in range(left, left + n_new):
-            histograms.list_starts[node][0] = NONE
+            histograms.lists[node][0].start = NONE
         if not (nodes[left].searched or nodes[left + n_new - 1].searched):
             continue
 
@@ -49,7 +51,7 @@ def plan(histograms: Histograms, _: int, __: int) -> int:
                 for group in range(n_groups):
                     unit = histograms.units[n_units + group]
                     unit.node, unit.sibling, unit.group, unit.keep = node, sibling, group, keep
-                    unit.along, unit.length = _source(histograms, parent, inherits, group)
+                    unit.along, unit.length, unit.room = _source(histograms, parent, inherits, group)
                 parts_end = _divide(histograms, n_units, parts_end)
                 n_units += n_groups
     if histograms.next_pair == n_pairs:
@@ -58,11 +60,12 @@ def plan(histograms: Histograms, _: int, __: int) -> int:
 
 
 @inline
-def _source(histograms: Histograms, parent: int, inherits: bool, group: int) -> tuple[int, int]:
-    """The start and length of the list that the parent's children are gathered along."""
+def _source(histograms: Histograms, parent: int, inherits: bool, group: int) -> tuple[int, int, int]:
+    """The start, length and room of the list that the parent's children are gathered along."""
     if inherits:
-        return histograms.list_starts[parent][group], histograms.list_lengths[parent][group]
-    return histograms.full_starts[group], histograms.full_starts[group + 1] - histograms.full_starts[group]
+        source = histograms.lists[parent][group]
+        return source.start, source.length, source.room
+    return histograms.full_starts[group], histograms.full_starts[group + 1] - histograms.full_starts[group], 0
 
 
 @subroutine

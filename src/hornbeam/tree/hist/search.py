@@ -1,15 +1,15 @@
 """From a unit's sums to offers of splits, for its node and the sibling."""
 
-from hornbeam.data.bins import edges_of
+from hornbeam.data.bins import edges_of, values_of
 from hornbeam.data.pages.page import NO_CELL
 from hornbeam.model.tree import BEYOND
-from hornbeam.runtime.arrays import F64, I32
-from hornbeam.runtime.intrinsics import atomic_add, copy, pair
+from hornbeam.runtime.intrinsics import atomic_add, bits_of, copy, fmin, from_bits, pair, to_float32
 from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.threads import run_kernel
-from hornbeam.tree.growth import NONE, NUMERIC, may_use, offer_index
+from hornbeam.tree.growth import NONE, may_use, offer_index
 from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms, sums_start
-from hornbeam.tree.scan import try_cuts
+from hornbeam.tree.methods import EITHER_WAY, MISSING_LEFT, MISSING_RIGHT
+from hornbeam.tree.scan import try_numeric_cuts
 
 
 @kernel
@@ -41,19 +41,26 @@ def search_unit(histograms: Histograms, index: int, thread: int) -> None:
     for channel in range(len(histograms.sums) - 1, -1, -1):  # channel 0 says what is empty, so it moves last
         length, sibling_length = _drop_empty(histograms, index, start, channel)
 
+    # The sibling's list took the place of the parent's. The node's own goes behind it if it fits there.
+    spare = unit.room - sibling_length
+    fits = unit.keep and length <= spare
     if unit.sibling != NONE:
         _search_list(histograms, thread, unit.sibling, unit.group, unit.along, sibling_length)
-        histograms.list_starts[unit.sibling][unit.group] = unit.along
-        histograms.list_lengths[unit.sibling][unit.group] = sibling_length
+        _note_list(histograms, unit.sibling, unit.group, unit.along, sibling_length, 0 if fits else spare)
     if nodes[unit.node].searched:
         _search_list(histograms, thread, unit.node, unit.group, start, length)
     if unit.keep:
-        kept = atomic_add(histograms.kept_end, 0, length)
+        kept = unit.along + sibling_length if fits else atomic_add(histograms.kept_end, 0, length)
         copy(histograms.cells[kept:], histograms.cells[start : start + length])
         for channel in range(len(histograms.sums)):
             copy(histograms.sums[channel][kept:], histograms.sums[channel][start : start + length])
-        histograms.list_starts[unit.node][unit.group] = kept
-        histograms.list_lengths[unit.node][unit.group] = length
+        _note_list(histograms, unit.node, unit.group, kept, length, spare - length if fits else 0)
+
+
+@inline
+def _note_list(histograms: Histograms, node: int, group: int, start: int, length: int, spare: int) -> None:
+    noted = histograms.lists[node][group]
+    noted.start, noted.length, noted.room = start, length, length + spare
 
 
 @inline
@@ -64,7 +71,7 @@ def _drop_empty(histograms: Histograms, index: int, start: int, channel: int) ->
     parent, built = histograms.sums[channel][unit.along :], histograms.sums[channel][start:]
     parent_first, built_first = histograms.sums[0][unit.along :], histograms.sums[0][start:]
     length = sibling_length = 0
-    if unit.sibling == NONE or channel:
+    if unit.sibling == NONE or channel:  # the general form; below, the usual case
         for k in range(len(along)):
             sums, hess = built[k], built_first[k].hess
             if unit.sibling != NONE:
@@ -112,38 +119,30 @@ def _search_list(histograms: Histograms, thread: int, node: int, group: int, sta
             # No split here, nor in any node below.
             for k in range(start, end if may_strike else start):
                 cells[k], histograms.sums[0][k] = NO_CELL, pair(0, 0)
+        elif page.bins.categorical[feature] or histograms.coarse_kernel:
+            run = histograms.runs[thread]
+            run[RUN_START], run[RUN_LENGTH] = start, count
+            run[RUN_FEATURE], run[RUN_MISSING] = feature, any_missing
+            search = (
+                histograms.categories_kernel if page.bins.categorical[feature] else histograms.coarse_kernel
+            )
+            run_kernel(search, histograms, node, thread)
         elif may_use(growth, node, feature):
-            if page.bins.categorical[feature]:
-                run = histograms.runs[thread]
-                run[RUN_START], run[RUN_LENGTH], run[RUN_FEATURE], run[RUN_MISSING] = (
-                    start,
-                    count,
-                    feature,
-                    any_missing,
-                )
-                run_kernel(histograms.categories_kernel, histograms, node, thread)
-            else:
-                for missing_left in range(1 + any_missing):
-                    chosen = try_cuts(
-                        scan,
-                        thread,
-                        node,
-                        feature,
-                        1 - missing_left,
-                        count + any_missing - missing_left,
-                        missing_left != 0,
-                    )
-                    if chosen >= 0:
-                        offer = growth.offers.records[offer_index(growth, node, thread)]
-                        offer.kind = NUMERIC
-                        offer.threshold = _threshold(
-                            edges_of(page.bins, feature),
-                            cells[start : start + count],
-                            first_cell,
-                            chosen,
-                            missing_left,
-                        )
+            ways = histograms.missing_ways[feature]
+            for missing_left in range(1 - (ways & MISSING_RIGHT), 1 + _tries_left(ways, any_missing)):
+                chosen = try_numeric_cuts(scan, thread, node, feature, count, any_missing, missing_left != 0)
+                if chosen >= 0:
+                    below_bin = cells[start + chosen - 1] - first_cell if chosen else NONE
+                    above_bin = cells[start + chosen] - first_cell if chosen < count else NONE
+                    offer = growth.offers.records[offer_index(growth, node, thread)]
+                    offer.threshold = _threshold(histograms, feature, below_bin, above_bin, missing_left)
         start = end
+
+
+@inline
+def _tries_left(ways: int, any_missing: bool) -> bool:
+    """With no missing values in the node, a second pass could only tie."""
+    return ways == MISSING_LEFT or (ways == EITHER_WAY and any_missing)
 
 
 @inline
@@ -162,14 +161,23 @@ def _running_sums(histograms: Histograms, thread: int, start: int, stop: int, mi
 
 
 @inline
-def _threshold(edges: F64, cells: I32, first_cell: int, chosen: int, missing_left: int) -> float:
-    """Bins that are empty in the node go the way of the missing values, as in XGBoost.
+def _threshold(histograms: Histograms, feature: int, below: int, above: int, missing_left: int) -> float:
+    """Between two occupied bins, either of which may be NONE.
 
-    But a split of present from missing sends every present value one way, seen or not.
+    A split of present from missing sends every present value one way, seen or not. Otherwise, as in XGBoost,
+    `hist` sends the empty bins the way of the missing values, and `exact` cuts in the middle.
     """
-    if missing_left:
-        return edges[cells[chosen] - first_cell - 1] if chosen else -BEYOND
-    return edges[cells[chosen - 1] - first_cell] if chosen < len(cells) else BEYOND
+    bins = histograms.page.bins
+    if below == NONE or above == NONE:
+        return -BEYOND if below == NONE else BEYOND
+    if len(bins.values) == 0:
+        return edges_of(bins, feature)[above - 1 if missing_left else below]
+    low, high = values_of(bins, feature)[below], values_of(bins, feature)[above]
+    middle = low / 2 + high / 2
+    if histograms.middle_left:
+        return fmin(from_bits(bits_of(middle) + (1 if middle >= 0.0 else -1)), high)
+    middle = middle if bins.precise[feature] else to_float32(middle)
+    return middle if middle > low else high
 
 
 @kernel

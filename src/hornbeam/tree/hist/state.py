@@ -23,6 +23,7 @@ UNIT = np.dtype(
     [
         ("along", np.int64),  # the list that it is gathered along
         ("length", np.int64),
+        ("room", np.int64),  # how many entries from `along` on may be overwritten
         ("sums", np.int64),  # where its parts' sums go, one after another; NONE if its one task keeps them
         ("node", np.int32),
         ("sibling", np.int32),  # follows by subtraction; NONE if there is none, or no use for it
@@ -34,6 +35,7 @@ UNIT = np.dtype(
     align=True,
 )
 
+LIST = np.dtype([("start", np.int64), ("length", np.int64), ("room", np.int64)])
 TASK = np.dtype([("unit", np.int32), ("part", np.int32)])
 
 # A feature's occupied bins in a list, and whether the node has rows that lack the feature.
@@ -55,11 +57,10 @@ class Histograms(Struct):
     working_start: int
     longest_list: int
     parts_start: int
-    spare_start: int  # parts beyond a unit's first may not pass this, so that the firsts always fit
+    spare_start: int  # from here on, no unit gets a second part, so that every unit's first fits
     kept_start: int
     kept_end: I64  # one entry, which threads advance
-    list_starts: I64x2  # (node, group); NONE in group 0 if the node's lists were not kept
-    list_lengths: I64x2
+    lists: Annotated[Array, Of(LIST, 2)]  # (node, group); group 0 starts at NONE if they were not kept
 
     # The plan.
     units: Annotated[Array, Of(UNIT)]
@@ -80,11 +81,16 @@ class Histograms(Struct):
     places: I32x2  # (thread, level): its place in the run being searched
 
     in_tree: U8  # by feature
+    missing_ways: U8  # by feature; see `Cutting` for these three
+    middle_left: bool
+    coarse_bins: int
+    openers: I32  # by cell: the first bin of the coarse bin that it lies in
     # Kernels that run only for some data, called by address so that they compile only then.
     search_kernel: int
     absent_kernel: int
     categories_kernel: int
-    runs: I64x2  # (thread, RUN_*): the last one's arguments
+    coarse_kernel: int
+    runs: I64x2  # (thread, RUN_*): the arguments of the last two
 
 
 @inline
