@@ -58,7 +58,8 @@ def test_every_metric_has_a_case():
 
 @pytest.mark.parametrize(("case", "name"), PAIRS)
 def test_same_as_xgboost(case, name):
-    params = CASES[case] | {"aft_loss_distribution_scale": 1}  # XGBoost's metric ignores any other
+    # XGBoost's aft-nloglik ignores the scale.
+    params = {key: value for key, value in CASES[case].items() if key != "aft_loss_distribution_scale"}
     for weighted in (False, True):
         fields, margins = scored_problem(case, name, 900, weighted)
         # XGBoost ignores the weights, or some of them, in these.

@@ -69,7 +69,8 @@ def test_same_model_on_survival_data(name, case):
     fields = {"label_lower_bound": time, "label_upper_bound": np.where(event, time, np.inf)}
     if case == "cox":
         fields = {"label": np.where(event, time, -time)}
-    params = CASES[case] | {"aft_loss_distribution_scale": 1}
+    # XGBoost's aft-nloglik ignores the scale.
+    params = {key: value for key, value in CASES[case].items() if key != "aft_loss_distribution_scale"}
     if case == "aft-logistic":  # unchecked, both libraries' steps swing wildly on times this large
         params["max_delta_step"] = 5
     assert_allclose(*assert_same_model(params, coded(frame), fields), rtol=1e-4)
@@ -136,6 +137,14 @@ def test_one_wild_label_does_no_harm(plane, case, outlier):
 def test_any_offset_and_units(plane, case, offset, factor):
     x, y = plane[0], plane[1] * factor + offset
     assert r2_score(y, fit_predict(CASES[case], x, y, x)) > 0.98
+
+
+@pytest.mark.parametrize("case", ["absolute", "quantile", "huber"])
+def test_a_start_far_from_all_labels_is_made_up(plane, case):
+    x, y = plane[0], plane[1] + 1e6
+    params = CASES[case] | {"base_score": 0.5, "eta": 0.5}
+    booster = hb.train(params, hb.DMatrix(x, y), 300)
+    assert r2_score(y, booster.predict(hb.DMatrix(x))) > 0.9
 
 
 def test_squared_log_on_large_labels(plane):

@@ -102,7 +102,7 @@ class SoftmaxLoss(Loss):
         masses = np.zeros(self.n_outputs, np.int64)
         np.add.at(masses, self.label[:, 0].astype(np.intp), statistics.whole_weights(weight, mass))
         masses = self.peers.add(masses)
-        margins = log_of(masses / max(masses.sum(), 1) + EPS)
+        margins = log_of(masses / max(int(masses.sum()), 1) + EPS)
         return margins - statistics.mean(margins, None, ALONE)
 
 

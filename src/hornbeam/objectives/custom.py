@@ -21,7 +21,9 @@ def pack_gradients(grad: Any, hess: Any, out: Array) -> None:
 def _as_table(values: Any, name: str, n_rows: int, n_outputs: int) -> Array:
     try:
         array = (
-            values.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+            np.ma.filled(values.astype(np.float64), np.nan)
+            if np.ma.isMaskedArray(values)
+            else np.asarray(values)
         )
         if values is None or array.dtype.kind not in "fiubO":
             raise TypeError(f"got {'None' if values is None else array.dtype}")

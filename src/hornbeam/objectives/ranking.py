@@ -42,7 +42,7 @@ class PairwiseLoss(Loss):
         job.places = np.zeros((job.n_threads, pairs.N_COLUMNS, job.longest + pairs.PADDING))
         self.derivatives = pairs.kernel_for(self.drawn, params.lambdarank_unbiased)
 
-        n_groups = sum(peers.gather(np.count_nonzero(job.group_weight)))
+        n_groups = sum(peers.gather(int(np.count_nonzero(job.group_weight))))
         if n_groups:
             job.group_weight *= float(n_groups / statistics.exact_sum(job.group_weight, peers))
         if params.lambdarank_unbiased:

@@ -40,7 +40,7 @@ class _ScaledLoss(Loss):
             _root_residual, links.IDENTITY, self.label, self.weight, shape, self.team, self.peers
         )
         caps = [self._cap(y, median) for y, median in zip(self.label.T, self.medians, strict=True)]
-        self.roots.job.levels = np.full(self.n_outputs, caps)
+        self.caps, self.roots.job.levels = np.full(self.n_outputs, caps), np.empty(self.n_outputs)
         self.job.scales = np.zeros(self.n_outputs)
 
     def _quantile(self, values: Array, weight: Array | None, level: float) -> Array:
@@ -54,7 +54,16 @@ class _ScaledLoss(Loss):
         return FARTHEST * quartile if quartile > 0 else np.inf
 
     def compute(self, round_index: int) -> None:
-        self.job.scales[:] = [max(root * root, LEAST_SCALE) for root in self.roots(self.job.margins)]
+        caps = self.roots.job.levels
+        caps[:] = self.caps
+        while True:
+            scales = np.square(self.roots(self.job.margins))
+            # Where most rows reach the cap they are no outliers: the margins are far from all the labels.
+            crowded = scales > caps / 4
+            if not crowded.any():
+                break
+            caps[crowded] *= 64
+        np.maximum(scales, LEAST_SCALE, out=self.job.scales)
         super().compute(round_index)
 
     def intercept(self) -> Array:
