@@ -1,0 +1,1 @@
+"""Races Hornbeam against other libraries: `python -m benchmarks --help`."""

@@ -1,0 +1,31 @@
+"""The suites, in the page's order."""
+
+from benchmarks.suites import (
+    classic,
+    curves,
+    explain,
+    family,
+    files,
+    fits,
+    native,
+    objectives,
+    prediction,
+    processes,
+    threads,
+)
+
+SUITES = [
+    fits.SHAPES,
+    fits.SETTINGS,
+    native.SUITE,
+    threads.SUITE,
+    prediction.SUITE,
+    explain.SUITE,
+    files.SUITE,
+    family.SUITE,
+    objectives.SUITE,
+    classic.SUITE,
+    curves.EMPTY_COLUMNS,
+    curves.BINS,
+    processes.SUITE,
+]
