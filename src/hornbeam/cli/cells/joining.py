@@ -1,0 +1,77 @@
+"""One column from its parts, of which each file has one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.cli.cells.column import Cells, Kind
+from hornbeam.cli.terminal import counted
+from hornbeam.data.columns import CategoryColumn
+from hornbeam.errors import XGBoostError
+
+
+def joined_kind(parts: Sequence[Cells]) -> Kind:
+    found = {kind: part for part in parts if (kind := part.kind()) != "empty"}
+    if len(found) > 1:
+        places = " and ".join(f"{kind} in {part.path}" for kind, part in found.items())
+        name = parts[0].name
+        raise XGBoostError(
+            f"Column {name!r} has the type {places}. Correct it, or pass --categorical {name!r}."
+        )
+    return next(iter(found), "empty")
+
+
+def as_numbers(parts: Sequence[Cells], kind: Kind) -> NDArray[np.float64]:
+    arrays = [part.values(None if kind == "empty" else kind) for part in parts]
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def as_categories(parts: Sequence[Cells]) -> CategoryColumn:
+    """Whole numbers stay numbers, so that 20 matches 20.0, and a frame's integers match in Python."""
+    if all(not part.known and part.are_whole_numbers() for part in parts):
+        numbers = np.concatenate([part.numeric_categories() for part in parts])
+        if not (absent := np.isnan(numbers)).all():
+            values, codes = np.unique(numbers, return_inverse=True)
+            return CategoryColumn(np.where(absent, -1, codes), values[~np.isnan(values)].astype(np.int64))
+    columns = [
+        CategoryColumn(np.full(len(p), -1), np.empty(0, object)) if p.known else p.categories() for p in parts
+    ]
+    if len(columns) == 1:
+        return columns[0]
+    starts = np.cumsum([0, *(len(column.values) for column in columns)])
+    shifted = [np.where(c.codes < 0, -1, c.codes + start) for c, start in zip(columns, starts, strict=False)]
+    return CategoryColumn(np.concatenate(shifted), np.concatenate([column.values for column in columns]))
+
+
+def as_labels(parts: Sequence[Cells], numeric: bool, categorical: bool) -> NDArray[Any]:
+    """Numbers, or else each row's text as it was written."""
+    kind = "number" if numeric else "category" if categorical else joined_kind(parts)
+    if kind in ("date", "time"):
+        raise XGBoostError(f"The target {parts[0].name!r} holds {kind}s. Turn them into numbers or classes.")
+    are_codes = kind == "number" and not numeric and any(part.has_leading_zeros for part in parts)
+    if kind in ("number", "empty") and not (are_codes and not any(part.known for part in parts)):
+        numbers = as_numbers(parts, "number")
+        refuse_missing(parts, ~np.isfinite(numbers), "a target")
+        return numbers
+    column = as_categories(parts)
+    refuse_missing(parts, column.codes < 0, "a target")
+    texts = column.values.astype(str).tolist()
+    if kind == "boolean":  # TRUE and true are one class
+        first = {text.lower(): text for text in reversed(texts)}
+        texts = [first[text.lower()] for text in texts]
+    return np.array(texts, object)[column.codes]
+
+
+def refuse_missing(parts: Sequence[Cells], bad: NDArray[np.bool_], what: str) -> None:
+    if not bad.any():
+        return
+    row = int(bad.argmax())
+    for part in parts:
+        if row < len(part):
+            raise XGBoostError(
+                f"Column {part.name!r} lacks {what} in {counted(int(bad.sum()), 'row')}, first in data row "
+                f"{row + 1} of {part.path}. Fill in or remove such rows."
+            )
+        row -= len(part)

@@ -1,0 +1,47 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+# What DuckDB may convert unaided. Leading zeros are left out, as they may belong to a label.
+PLAIN = re.compile(r"\s*[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
+_CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
+
+
+def _spelling(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+|[1-9]\d?([{grouping}]\d\d)+[{grouping}]\d{{3}}"
+    return re.compile(rf"[+-]?(({whole})([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+
+
+_WITH_POINT, _WITH_COMMA = _spelling(".", ", '"), _spelling(",", ". '")
+_FROM_POINT, _FROM_COMMA = str.maketrans("", "", ", '"), str.maketrans(",", ".", ". '")
+
+
+class Readings(NamedTuple):
+    """A text's value under each decimal mark, or None where it is not a number under that mark."""
+
+    point: float | None
+    comma: float | None
+
+
+def read_number(text: str) -> Readings | None:
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    text = _CURRENCY.sub("", text.lower(), 1)
+    if text[:1] == "(" and text[-1:] == ")":
+        text = "-" + text[1:-1]
+    elif text[-1:] == "-":
+        text = "-" + text[:-1]
+    exponent = "e-2" if text[-1:] == "%" and not text.strip("+-0123456789., %") else ""
+    text = text[:-1].rstrip() if exponent else text
+    point = float(text.translate(_FROM_POINT) + exponent) if _WITH_POINT.fullmatch(text) else None
+    comma = float(text.translate(_FROM_COMMA) + exponent) if _WITH_COMMA.fullmatch(text) else None
+    return None if point is None and comma is None else Readings(point, comma)
+
+
+def marks_shown(readings: Iterable[Readings | None]) -> set[str]:
+    """The decimal marks of those numbers that can be read in only one way."""
+    return {"comma" if each.point is None else "point" for each in readings if each and None in each}

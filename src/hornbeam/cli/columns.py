@@ -1,0 +1,45 @@
+"""What a model remembers of its training files, in its `extras`."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import get_args
+
+from hornbeam.cli.cells.column import Kind
+from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Model
+
+_KEY = "columns"
+
+
+@dataclass(frozen=True)
+class Columns:
+    features: tuple[str, ...] = ()
+    kinds: tuple[Kind, ...] = ()  # of the features
+    target: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    ids: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # what --na named
+
+    def save_in(self, model: Model) -> None:
+        model.extras[_KEY] = {
+            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
+        }
+
+    @classmethod
+    def of(cls, model: Model) -> "Columns":
+        """Empty for a model that was not trained from the command line."""
+        saved = model.extras.get(_KEY, {})
+        try:
+            known = {each.name: saved[each.name] for each in fields(cls) if saved.get(each.name) is not None}
+            for name, value in known.items():
+                is_list = isinstance(getattr(cls, name), tuple)
+                if isinstance(value, list) != is_list or not all(isinstance(item, str) for item in value):
+                    raise TypeError(name)
+                known[name] = tuple(value) if is_list else value
+            columns = cls(**known)
+            if len(columns.kinds) != len(columns.features) or set(columns.kinds) - set(get_args(Kind)):
+                raise TypeError("kinds")
+        except (TypeError, AttributeError):
+            raise XGBoostError("The model's record of its training columns is damaged.") from None
+        return columns

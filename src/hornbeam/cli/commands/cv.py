@@ -1,0 +1,82 @@
+"""`hornbeam cv`."""
+
+import warnings
+from typing import Annotated
+
+import numpy as np
+from typer import Option
+
+from hornbeam.cli.commands.train import load_and_describe
+from hornbeam.cli.dataset import Dataset
+from hornbeam.cli.files.paths import expand
+from hornbeam.cli.fitting import class_codes, fit, score
+from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
+from hornbeam.cli.recipe import Recipe
+from hornbeam.cli.terminal import Report, figure
+from hornbeam.core import DMatrix
+from hornbeam.errors import XGBoostError
+from hornbeam.training.folds import Fold, make_folds
+
+
+def cv(
+    *,
+    files: Files,
+    folds: Annotated[int, Option(min=2, metavar="N", help="The number of folds.")] = 5,
+    roles: Roles,
+    learning: Learning,
+    reading: Reading,
+    as_json: AsJson = False,
+) -> None:
+    """Estimate how well `train` does, by running it on each fold.
+
+    A fold stops early on rows held out of its own training part, so its test rows decide nothing.
+    """
+    recipe, report = Recipe.of(learning, reading.threads), Report(as_json)
+    data, task = load_and_describe(expand(files), roles, reading, recipe, report)
+    results = []
+    for number, (training, test) in enumerate(_folds(data, task, folds, recipe.seed), 1):
+        estimator = fit(data.take(training), task, recipe, f"Fold {number}/{folds}").estimator
+        results.append(
+            (len(test), estimator.get_booster().num_boosted_rounds(), score(estimator, data.take(test), task))
+        )
+
+    metrics = list(results[0][2])
+    table = np.array([list(scores.values()) for *_, scores in results])
+    mean, std = table.mean(axis=0).tolist(), table.std(axis=0).tolist()
+    rows = [
+        [str(number), f"{n_rows:,}", f"{rounds:,}", *map(figure, scores.values())]
+        for number, (n_rows, rounds, scores) in enumerate(results, 1)
+    ]
+    report.table(
+        ["Fold", "rows", "rounds", *metrics],
+        [*rows, ["mean", "", "", *map(figure, mean)], ["std", "", "", *map(figure, std)]],
+        folds=[{"rows": n_rows, "rounds": rounds, "scores": scores} for n_rows, rounds, scores in results],
+        mean=dict(zip(metrics, mean, strict=True)),
+        std=dict(zip(metrics, std, strict=True)),
+    )
+    report.finish()
+
+
+def _folds(data: Dataset, task: Task, count: int, seed: int) -> list[Fold]:
+    n_units = len(data.label) if data.groups is None else int(data.groups.max()) + 1
+    if count > n_units:
+        raise XGBoostError(f"--folds is {count}, but there are only {n_units} rows or groups.")
+    codes = class_codes(data) if task == "classification" else None
+    stand_in = DMatrix.borrowing(np.zeros((len(data.label), 1), np.uint8), codes)
+    with warnings.catch_warnings(action="ignore"):  # of small classes; those too small are refused below
+        folds = make_folds(
+            stand_in,
+            None,
+            nfold=count,
+            stratified=codes is not None,
+            shuffle=True,
+            seed=seed % 2**32,
+            groups=data.groups,
+        )
+    for training, _ in folds if codes is not None else ():
+        if (unseen := ~np.isin(codes, codes[training])).any():
+            label = data.label[unseen].tolist()[0]
+            raise XGBoostError(
+                f"The class {label!r} is all in one fold, so it cannot be both learnt and tested."
+            )
+    return folds

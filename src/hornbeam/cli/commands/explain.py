@@ -1,0 +1,180 @@
+"""`hornbeam explain`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from typer import Argument, Option
+
+from hornbeam import plotting
+from hornbeam.cli.files import results
+from hornbeam.cli.files.paths import check_output, expand
+from hornbeam.cli.importance import importance_of, report_features
+from hornbeam.cli.options import AsJson, Ids, ModelPath, Reading
+from hornbeam.cli.sampling import sample_rows
+from hornbeam.cli.scoring import Rows, feature_names, load_estimator, read_rows
+from hornbeam.cli.terminal import Report, counted, listed, progress
+from hornbeam.data.features import Features
+from hornbeam.errors import XGBoostError
+from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.plotting.canvas import require
+from hornbeam.sklearn import XGBModel
+
+_PICTURES = (".png", ".svg", ".pdf")
+_BATCH_VALUES = 2**20  # SHAP values are dense, however sparse the rows
+Measure = Literal["total_gain", "gain", "weight", "cover", "total_cover"]
+
+
+def explain(
+    *,
+    model: ModelPath,
+    files: Annotated[list[str] | None, Argument(help="Rows to explain with SHAP values.")] = None,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")] = None,
+    out: Annotated[
+        str | None,
+        Option("--out", "-o", metavar="FILE", help="Write every row's SHAP values, as `predict` would."),
+    ] = None,
+    top: Annotated[int, Option(min=0, metavar="N", help="Features to show; 0 for all.")] = 20,
+    importance: Annotated[
+        Measure | None, Option(help="The measure, without files. [default: total_gain]")
+    ] = None,
+    output: Annotated[
+        str | None, Option("--class", metavar="LABEL", help="The class, or output number, to explain.")
+    ] = None,
+    rows: Annotated[int, Option(min=1, metavar="N", help="Rows to sample for the table and picture.")] = 2000,
+    id: Ids = None,
+    reading: Reading,
+    as_json: AsJson = False,
+) -> None:
+    """Show which features matter: by importance, or given files, by SHAP values."""
+    paths, report = expand(files or []), Report(as_json)
+    if not paths and (out or output or id):
+        raise XGBoostError("--out, --class and --id apply to SHAP values, which need a file of rows.")
+    if paths and importance:
+        raise XGBoostError("--importance comes from the model alone. Leave out the files, or leave it out.")
+    for path in (plot, out):
+        check_output(path, [model, *paths])
+    if plot:
+        if Path(plot).suffix.lower() not in _PICTURES:
+            raise XGBoostError(f"--plot must end in one of {', '.join(_PICTURES)}.")
+        require("matplotlib").use("agg")
+    estimator = load_estimator(model, reading.threads)
+    saved = estimator.get_booster().model
+
+    if not paths:
+        measure, scores = importance_of(estimator, importance)
+        report.line("Importance", f"{measure}, of the {counted(len(scores), 'feature')} that the model uses")
+        if plot:
+            _save(
+                plotting.plot_importance(scores, height=0.6, xlabel=measure, max_num_features=top or None),
+                plot,
+            )
+    else:
+        outputs = _chosen_outputs(estimator, output)
+        if plot and len(outputs) > 1:
+            raise XGBoostError(
+                f"A picture shows one output. Pass --class with one of {listed([*outputs.values()])}."
+            )
+        with progress("Explaining"):
+            with closing(read_rows(saved, paths, reading, id)) as source:
+                sample, n_rows = sample_rows((each.features for each in source), rows)
+            names = feature_names(saved)
+            totals = sum(
+                np.abs(values[:, :, :-1]).sum((0, 1), np.float64)
+                for _, values in _shap(estimator, sample, outputs)
+            )
+            measure, scores = (
+                "mean |SHAP|",
+                dict(zip(names, np.divide(totals, sample.n_rows).tolist(), strict=True)),
+            )
+            if plot:
+                _plot_shap(estimator, sample, outputs, scores, top, plot)
+            if out:
+                with closing(read_rows(saved, paths, reading, id)) as source:
+                    results.write_results(_shap_columns(estimator, source, outputs), out)
+        of = f"{sample.n_rows:,} of " if sample.n_rows < n_rows else ""
+        which = (
+            ", summed over the outputs"
+            if len(outputs) > 1
+            else "".join(f", for {o}" for o in outputs.values() if o)
+        )
+        report.line(
+            "SHAP", f"effects on the margin in {of}{counted(n_rows, 'row')}{which}", rows=sample.n_rows
+        )
+    for title, path in (("Picture", plot), ("Values", out)):
+        if path:
+            report.line(title, path, **{title.lower(): path})
+    report_features(report, measure, scores, top)
+    report.finish()
+
+
+def _chosen_outputs(estimator: XGBModel, wanted: str | None) -> dict[int, str]:
+    """Each output's label, by its number. A binary model's one margin speaks for its second class."""
+    model = estimator.get_booster().model
+    classes = [str(label) for label in getattr(estimator, "classes_", ())]
+    if model.n_outputs == 1:
+        labels = classes[-1:] or [""]
+    else:
+        is_multiclass = model.params["objective"].startswith("multi:")
+        labels = classes if is_multiclass else [str(number) for number in range(model.n_outputs)]
+    if wanted is None:
+        return dict(enumerate(labels))
+    if wanted not in labels:
+        choices = f"takes one of {listed(labels)}" if labels != [""] else "does not apply to a single output"
+        raise XGBoostError(f"For this model, --class {choices}.")
+    return {labels.index(wanted): wanted}
+
+
+def _shap(
+    estimator: XGBModel, features: Features, outputs: dict[int, str]
+) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Stretches of rows, with their (rows, outputs, features + 1) values."""
+    n_outputs, width = estimator.get_booster().model.n_outputs, estimator.n_features_in_ + 1
+    step = max(_BATCH_VALUES // (n_outputs * width), 1)
+    for start in range(0, features.n_rows, step):
+        rows = slice(start, start + step)
+        yield rows, estimator.shap_values(features.take(rows)).reshape(-1, n_outputs, width)[:, list(outputs)]
+
+
+def _shap_columns(
+    estimator: XGBModel, source: Iterable[Rows], outputs: dict[int, str]
+) -> Iterator[results.Columns]:
+    """With several outputs, each row of data takes a row for each."""
+    names = [*feature_names(estimator.get_booster().model), "bias"]
+    labels = np.array(list(outputs.values()), object)
+    for batch in source:
+        for rows, values in _shap(estimator, batch.features, outputs):
+            ids = [(name, texts[rows].repeat(len(labels))) for name, texts in batch.ids]
+            classes = [("class", np.tile(labels, len(values)))] if len(labels) > 1 else []
+            yield [*ids, *classes, *zip(names, values.reshape(-1, len(names)).T, strict=True)]
+
+
+def _plot_shap(
+    estimator: XGBModel,
+    sample: Features,
+    outputs: dict[int, str],
+    scores: dict[str, float],
+    top: int,
+    path: str,
+) -> None:
+    [(number, label)] = outputs.items()
+    axes = plotting.plot_shap_summary(
+        estimator,
+        sample,
+        output=number,
+        max_num_features=top or len(scores),
+        max_rows=sample.n_rows,
+        title=f"SHAP summary for {label}" if label else "SHAP summary",
+    )
+    _save(axes, path)
+
+
+def _save(axes: Any, path: str) -> None:
+    try:
+        with atomic_writer(path) as file:
+            axes.figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
+    finally:
+        require("matplotlib.pyplot").close(axes.figure)

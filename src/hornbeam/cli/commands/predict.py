@@ -1,0 +1,76 @@
+"""`hornbeam predict`."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from typer import Option
+
+from hornbeam.cli.columns import Columns
+from hornbeam.cli.files import results
+from hornbeam.cli.files.paths import check_output, expand
+from hornbeam.cli.options import AsJson, Files, Ids, ModelPath, Reading
+from hornbeam.cli.scoring import load_estimator, read_rows
+from hornbeam.cli.terminal import Report, counted, progress
+from hornbeam.data.features import Features
+from hornbeam.sklearn import XGBClassifier, XGBModel
+
+
+def predict(
+    *,
+    model: ModelPath,
+    files: Files,
+    out: Annotated[
+        str | None,
+        Option("--out", "-o", metavar="FILE", help=".csv, .tsv, .parquet, .json or .jsonl. [default: print]"),
+    ] = None,
+    id: Ids = None,
+    margin: Annotated[bool, Option("--margin", help="Write raw margins instead.")] = False,
+    reading: Reading,
+    as_json: AsJson = False,
+) -> None:
+    """Predict each row of some files, in order."""
+    paths = expand(files)
+    check_output(out, [model, *paths])
+    estimator = load_estimator(model, reading.threads)
+    saved = estimator.get_booster().model
+    target = Columns.of(saved).target or "prediction"
+
+    with (
+        progress("Predicting", shown=out is not None) as update,
+        closing(read_rows(saved, paths, reading, id)) as source,
+    ):
+
+        def batches() -> Iterator[results.Columns]:
+            done = 0
+            for rows in source:
+                yield rows.ids + _predictions(estimator, rows.features, target, margin)
+                done += rows.features.n_rows
+                update(done, counted(done, "row"))
+
+        n_rows = results.write_results(batches(), out, as_json)
+    if out is not None:
+        report = Report(as_json)
+        report.line("Predicted", f"{counted(n_rows, 'row')}, in {out}", rows=n_rows, predictions=out)
+        report.finish()
+
+
+def _predictions(estimator: XGBModel, features: Features, target: str, margin: bool) -> results.Columns:
+    if margin or not isinstance(estimator, XGBClassifier):
+        values = XGBModel.predict(estimator, features, output_margin=margin)
+        return _numbered("margin" if margin else target, values)
+    chances, classes = estimator.predict_proba(features), estimator.classes_
+    model = estimator.get_booster().model
+    if model.n_outputs > 1 and not model.params["objective"].startswith("multi:"):  # several yes-or-no labels
+        return _numbered(target, estimator.predict(features)) + _numbered("probability", chances)
+    chances = chances[:, : len(classes)]
+    named = [(f"probability_{label}", column) for label, column in zip(classes, chances.T, strict=True)]
+    return [(target, classes[np.argmax(chances, axis=1)]), *named]
+
+
+def _numbered(name: str, values: NDArray[Any]) -> results.Columns:
+    return (
+        [(name, values)] if values.ndim == 1 else [(f"{name}_{at}", each) for at, each in enumerate(values.T)]
+    )

@@ -1,0 +1,89 @@
+"""`hornbeam train`."""
+
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Option
+
+from hornbeam.cli.dataset import Dataset, load_dataset
+from hornbeam.cli.files.paths import check_output, expand
+from hornbeam.cli.fitting import Fit, fit, prepared, score
+from hornbeam.cli.importance import importance_of, report_features
+from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
+from hornbeam.cli.recipe import Recipe, infer_task
+from hornbeam.cli.terminal import Report, counted, figure, note, progress
+
+
+def train(
+    *,
+    files: Files,
+    out: Annotated[
+        str, Option("--out", "-o", metavar="FILE", help="The model: .json or .ubj.")
+    ] = "model.json",
+    roles: Roles,
+    learning: Learning,
+    reading: Reading,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model, stopping early on held-out rows, and save it."""
+    started = time.perf_counter()
+    paths, recipe, report = expand(files), Recipe.of(learning, reading.threads), Report(as_json)
+    check_output(out, paths)
+    data, task = load_and_describe(paths, roles, reading, recipe, report)
+    result = fit(data, task, recipe)
+    result.estimator.save_model(out)
+
+    _report_fit(report, result, task, recipe)
+    seconds = time.perf_counter() - started
+    report.line("Model", f"{out}, in {seconds:.1f} s", model=out, seconds=round(seconds, 3))
+    report_features(report, *importance_of(result.estimator, result.estimator.importance_type), top=10)
+    report.finish()
+
+
+def load_and_describe(
+    paths: Sequence[str], roles: Roles, reading: Reading, recipe: Recipe, report: Report
+) -> tuple[Dataset, Task]:
+    with progress("Reading"):
+        data = load_dataset(paths, roles, reading, recipe.numeric_target)
+    task, reason = infer_task(data, recipe)
+    columns = data.columns
+    kinds = dict(zip(columns.features, columns.kinds, strict=True))
+    report.line("Data", data.describe(), rows=len(data.label), columns=kinds, target=columns.target)
+    report.line("Task", reason, task=task)
+    for name in columns.features:
+        if name.lower() == "id":
+            note(f"{name!r} is being used as a feature. If it only names the rows, pass --id {name}.")
+    return prepared(data, task), task
+
+
+def _report_fit(report: Report, result: Fit, task: Task, recipe: Recipe) -> None:
+    estimator = result.estimator
+    booster = estimator.get_booster()
+    kept, params = booster.num_boosted_rounds(), booster.params
+    rounds = f"{kept:,}" + (f", the best of {result.rounds_run:,}" if kept < result.rounds_run else "")
+    report.line(
+        "Rounds",
+        f"{rounds} ({params.objective}, learning rate {params.eta:g})",
+        rounds=kept,
+        rounds_run=result.rounds_run,
+        params=params.given,
+        classes=estimator.classes_.tolist() if task == "classification" else None,
+    )
+    scores = score(estimator, result.held, task) if result.held else {}
+    n_held = len(result.held.label) if result.held else 0
+    text = ", ".join(f"{metric} {figure(value)}" for metric, value in scores.items())
+    report.line(
+        "Score",
+        f"{text} on {counted(n_held, 'held-out row')}"
+        if scores
+        else "none, as nothing was held out or measured",
+        scores=scores,
+        validation_rows=n_held,
+    )
+    if (
+        recipe.patience
+        and "n_estimators" not in recipe.params
+        and kept > 0.95 * estimator.get_num_boosting_rounds()
+    ):
+        note("The score was still improving. Raise --rounds for a better model.")

@@ -1,0 +1,68 @@
+"""`hornbeam warmup`."""
+
+import gc
+import pkgutil
+import time
+from importlib import import_module
+from tempfile import TemporaryFile
+from types import ModuleType
+
+import hornbeam
+from hornbeam.cli.options import AsJson
+from hornbeam.cli.terminal import Report, counted, progress
+from hornbeam.errors import XGBoostError
+from hornbeam.runtime import cache
+from hornbeam.runtime.kernel import Kernel
+
+# These hold no kernel for the CPU, and importing them would load Numba or an optional library.
+_SKIPPED = {"__main__", "cli", "dask", "plotting", "compiler", "lowering"}
+
+
+def warmup(*, as_json: AsJson = False) -> None:
+    """Compile every kernel now, so that no later run waits. For container images."""
+    started, folder = time.perf_counter(), cache.directory()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise XGBoostError(
+            f"Cannot keep kernels in {folder}: {error.strerror}. Set HORNBEAM_CACHE_DIR to a writable folder."
+        ) from None
+    kernels = all_kernels()
+    with progress("Compiling", len(kernels)) as update:
+        for done, kernel in enumerate(kernels):
+            update(done, f"{done} of {len(kernels)}")
+            _ = kernel.address
+    seconds, report = time.perf_counter() - started, Report(as_json)
+    report.line(
+        "Ready",
+        f"{counted(len(kernels), 'kernel')}, in {seconds:.1f} s",
+        kernels=len(kernels),
+        seconds=round(seconds, 3),
+    )
+    report.line("Cache", str(folder), cache=str(folder))
+    report.finish()
+
+
+def all_kernels() -> list[Kernel]:
+    """The collector lists them wherever they are kept: in a module, a class, a table or a closure."""
+    _import_all(hornbeam)
+    return [
+        each
+        for each in gc.get_objects()
+        if type(each) is Kernel and each.function.__module__.startswith("hornbeam.")
+    ]
+
+
+def _import_all(package: ModuleType) -> None:
+    for found in pkgutil.iter_modules(package.__path__):
+        if found.name in _SKIPPED:
+            continue
+        try:
+            module = import_module(f"{package.__name__}.{found.name}")
+        except ModuleNotFoundError as error:
+            if (error.name or "").startswith("hornbeam"):
+                raise
+            continue  # it serves an optional library that is not installed
+        if found.ispkg:
+            _import_all(module)

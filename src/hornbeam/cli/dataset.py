@@ -1,0 +1,154 @@
+"""Training data from files: the features, and the columns with other roles."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from hornbeam.cli.cells.column import Cells, Kind
+from hornbeam.cli.cells.joining import as_categories, as_labels, as_numbers, joined_kind, refuse_missing
+from hornbeam.cli.columns import Columns
+from hornbeam.cli.files.database import database
+from hornbeam.cli.files.libsvm import read_libsvm
+from hornbeam.cli.files.names import Header, folded
+from hornbeam.cli.files.paths import are_libsvm
+from hornbeam.cli.files.tables import Request, open_table
+from hornbeam.cli.options import Reading, Roles
+from hornbeam.cli.terminal import counted, listed, note
+from hornbeam.data.columns import CategoryColumn, Column
+from hornbeam.data.features import Features, read_features
+from hornbeam.errors import XGBoostError
+
+_FEATURE_TYPES = {"category": "c", "boolean": "i"}
+_TOTALS = {"total", "totals", "grand total", "sum", "total:"}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    features: Features
+    label: NDArray[Any]  # numbers, or objects holding text
+    weight: NDArray[np.float64] | None
+    groups: NDArray[np.intp] | None  # numbered from 0, in the order in which they first appear
+    columns: Columns
+
+    def take(self, rows: NDArray[np.intp]) -> "Dataset":
+        return replace(
+            self,
+            features=self.features.take(rows),
+            label=self.label[rows],
+            weight=None if self.weight is None else self.weight[rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+    def describe(self) -> str:
+        text = f"{counted(self.features.n_rows, 'row')}, {counted(self.features.n_features, 'feature')}"
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(self.columns.kinds).most_common())
+        return f"{text} ({kinds or 'sparse'})"
+
+
+def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_target: bool) -> Dataset:
+    if are_libsvm(paths):
+        return _load_libsvm(paths, roles)
+    if roles.target is None:
+        raise XGBoostError("Name the column to predict with --target.")
+    with database(reading.threads) as engine:
+        tables = [open_table(path, engine, reading, [roles.target]) for path in paths]
+        header = tables[0].header
+        columns, categorical = _assign_roles(header, roles)
+        _refuse_new_columns(header, [table.header for table in tables[1:]])
+        names = [*columns.features, *filter(None, (columns.target, columns.weight, columns.group))]
+        requests = [Request(name, name in categorical or name == columns.group) for name in names]
+        batches = [batch for table in tables for batch in table.batches(requests)]
+    n_rows = sum(batch.n_rows for batch in batches)
+    if not n_rows:
+        raise XGBoostError(f"{paths[0]} has no rows of data.")
+    parts = {name: [batch.columns[place] for batch in batches] for place, name in enumerate(names)}
+    del batches
+    _refuse_totals([part for cells in parts.values() for part in cells])
+
+    label = as_labels(parts[columns.target or ""], numeric_target, columns.target in categorical)
+    weight = _weights(parts[columns.weight]) if columns.weight else None
+    groups = _groups(parts[columns.group]) if columns.group else None
+    kinds: list[Kind] = []
+    values: list[Column] = []
+    for name in columns.features:
+        cells = parts.pop(name)
+        kinds.append("category" if name in categorical else joined_kind(cells))
+        values.append(as_categories(cells) if kinds[-1] == "category" else as_numbers(cells, kinds[-1]))
+    types = tuple(_FEATURE_TYPES.get(kind, "float") for kind in kinds)
+    features = Features(values, n_rows, len(values), columns.features, types, from_frame=True)
+    columns = replace(columns, kinds=tuple(kinds), missing=tuple(reading.na or ()))
+    return Dataset(features, label, weight, groups, columns)
+
+
+def _assign_roles(header: Header, roles: Roles) -> tuple[Columns, list[str]]:
+    def one(name: str | None) -> str | None:
+        return None if name is None else header.names[header.require([name])[0]]
+
+    target, weight, group = one(roles.target), one(roles.weight), one(roles.group)
+    ids, dropped = header.spelled(roles.id), header.spelled(roles.drop)
+    taken = Counter(filter(None, [target, weight, *dropped, *{group, *ids}]))
+    if twice := [name for name, count in taken.items() if count > 1]:
+        raise XGBoostError(f"Column {twice[0]!r} is given two roles. Keep one of the options that name it.")
+    if unnamed := [place + 1 for place, name in enumerate(header.names) if not name]:
+        note(f"Ignored column {listed(unnamed)} of {header.path}, for want of a name.")
+    features = tuple(name for name in header.names if name and name not in taken)
+    if not features:
+        raise XGBoostError(f"{header.path} has no columns left to learn from.")
+    columns = Columns(features, (), target, weight, group, tuple(ids), tuple(dropped))
+    return columns, header.spelled(roles.categorical)
+
+
+def _refuse_new_columns(first: Header, others: list[Header]) -> None:
+    known = {"", *map(folded, first.names)}
+    for header in others:
+        if new := [name for name in header.names if folded(name) not in known]:
+            raise XGBoostError(f"{header.path} has the column {listed(new)}, which {first.path} lacks.")
+
+
+def _refuse_totals(columns: list[Cells]) -> None:
+    """A row of sums under the table would otherwise be learnt as one huge example."""
+    for cells in columns:
+        last = str(cells.raw[-1]).strip() if len(cells) > 1 else ""
+        if last.lower() in _TOTALS and cells.texts().count(last) == 1:
+            cells.refuse(last, "which seems to be a row of totals. Remove it, or if it is data move it up.")
+
+
+def _weights(parts: list[Cells]) -> NDArray[np.float64]:
+    weights = as_numbers(parts, "number")
+    refuse_missing(parts, ~(np.isfinite(weights) & (weights >= 0)), "a finite weight of 0 or more")
+    return weights
+
+
+def _groups(parts: list[Cells]) -> NDArray[np.intp]:
+    column: CategoryColumn = as_categories(parts)
+    refuse_missing(parts, column.codes < 0, "a group")
+    return _in_order_met(np.unique(column.values, return_inverse=True)[1][column.codes])
+
+
+def _in_order_met(ids: NDArray[Any]) -> NDArray[np.intp]:
+    _, firsts, numbers = np.unique(ids, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers]
+
+
+def _load_libsvm(paths: Sequence[str], roles: Roles) -> Dataset:
+    if given := [name for name, value in vars(roles).items() if value]:
+        raise XGBoostError(
+            f"--{given[0]} does not apply to LIBSVM files, whose rows begin with label and qid."
+        )
+    batches = [rows for path in paths for rows in read_libsvm(path)]
+    if not sum(len(rows.label) for rows in batches):
+        raise XGBoostError(f"{paths[0]} has no rows of data.")
+    width = max(rows.matrix.shape[1] for rows in batches)
+    for rows in batches:
+        rows.matrix.resize(len(rows.label), width)
+    matrices, labels, qids = zip(*batches, strict=True)
+    label, qid = np.concatenate(labels), np.concatenate(qids)
+    if 0 < len(qid) < len(label):
+        raise XGBoostError(f"Only {len(qid):,} of the {len(label):,} rows have a qid. Give all of them one.")
+    features = read_features(sp.vstack(matrices, format="csr"))
+    return Dataset(features, label, None, _in_order_met(qid) if len(qid) else None, Columns())

@@ -1,0 +1,123 @@
+"""Rows of results, written batch by batch to standard output or to a file that appears whole."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from numpy.typing import NDArray
+
+from hornbeam.cli.cells.numbers import PLAIN
+from hornbeam.cli.files.database import database, identifier, literal, local_file
+from hornbeam.cli.files.paths import COMPRESSORS
+from hornbeam.cli.terminal import strict_json
+from hornbeam.model.files.atomic import atomic_writer
+
+Columns = list[tuple[str, NDArray[Any]]]
+_SQL_TYPES = {
+    "float32": "FLOAT",
+    "float64": "DOUBLE",
+    "int64": "BIGINT",
+    "int32": "BIGINT",
+    "bool": "BOOLEAN",
+}
+
+
+def write_results(batches: Iterable[Columns], path: str | None, as_json: bool = False) -> int:
+    """Return the number of rows. There must be a batch, if only an empty one."""
+    n_rows = 0
+
+    def tallied() -> Iterator[Columns]:
+        nonlocal n_rows
+        for batch in batches:
+            n_rows += len(batch[0][1])
+            yield _distinctly_named(batch)
+
+    name = Path(path.lower() if path else "-.jsonl" if as_json else "-.csv")
+    compressor = COMPRESSORS.get(name.suffix)
+    ending = Path(name.stem).suffix if compressor else name.suffix
+    with (
+        atomic_writer(path) if path else nullcontext(sys.stdout.buffer) as plain,
+        import_module(compressor).open(plain, "wb") if compressor else nullcontext(plain) as file,
+    ):
+        if ending == ".parquet":
+            _write_parquet(tallied(), file)
+        elif ending in (".json", ".jsonl", ".ndjson"):
+            _write_json(tallied(), file, as_array=ending == ".json")
+        else:
+            _write_text(tallied(), file, "\t" if ending == ".tsv" else ",", guarded=True)
+    return n_rows
+
+
+def _distinctly_named(batch: Columns) -> Columns:
+    named: dict[str, tuple[str, NDArray[Any]]] = {}
+    for name, values in batch:
+        while name in named:
+            name += "_"
+        named[name] = name, values
+    return list(named.values())
+
+
+def _as_text(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not PLAIN.fullmatch(text)
+    return "'" + text if is_formula else text
+
+
+def _write_text(batches: Iterable[Columns], file: BinaryIO, separator: str, guarded: bool) -> Columns:
+    """Returns the last batch."""
+    guard = _as_text if guarded else str
+    for number, batch in enumerate(batches):
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+        if not number:
+            writer.writerow(guard(name) for name, _ in batch)
+        cells = [
+            values.astype(str).tolist() if values.dtype.kind in "biufM" else map(guard, map(str, values))
+            for _, values in batch
+        ]
+        writer.writerows(zip(*cells, strict=True))
+        file.write(text.getvalue().encode())
+    return batch
+
+
+def _write_json(batches: Iterable[Columns], file: BinaryIO, as_array: bool) -> None:
+    """One object a line."""
+    file.write(b"[" if as_array else b"")
+    before = ""
+    for batch in batches:
+        names = [name for name, _ in batch]
+        # Through text, so that a float32 keeps its few digits.
+        columns = [
+            (each.astype(str).astype(float) if each.dtype.kind == "f" else each).tolist() for _, each in batch
+        ]
+        for row in zip(*columns, strict=True):
+            line = json.dumps(strict_json(dict(zip(names, row, strict=True))), default=str)
+            file.write(f"{before}{line}\n".encode())
+            before = "," if as_array else ""
+    file.write(b"]\n" if as_array else b"")
+
+
+def _write_parquet(batches: Iterable[Columns], file: BinaryIO) -> None:
+    with database(threads=1) as (connection, folder):
+        text, parquet = os.path.join(folder, "rows.csv"), os.path.join(folder, "rows.parquet")
+        with open(text, "wb") as draft:
+            batch = _write_text(batches, draft, ",", guarded=False)
+        types = [
+            f"c{at}: '{_SQL_TYPES.get(each.dtype.name, 'VARCHAR')}'" for at, (_, each) in enumerate(batch)
+        ]
+        names = [f"c{at} AS {identifier(name)}" for at, (name, _) in enumerate(batch)]
+        connection.execute(
+            f"COPY (SELECT {', '.join(names)} FROM read_csv({local_file(text)}, auto_detect = false, "
+            f"header = true, hive_partitioning = false, columns = {{{', '.join(types)}}})) "
+            f"TO {literal(parquet)} (FORMAT parquet)"
+        )
+        with open(parquet, "rb") as written:
+            shutil.copyfileobj(written, file)

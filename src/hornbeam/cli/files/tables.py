@@ -1,0 +1,213 @@
+"""Text and Parquet files as batches of cells."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.cli.cells.column import MISSING, Cells, Habits, Kind
+from hornbeam.cli.cells.numbers import PLAIN, marks_shown, read_number
+from hornbeam.cli.files.database import Database, literal, local_file
+from hornbeam.cli.files.layout import LONGEST_LINE, find_layout, write_clean_copy
+from hornbeam.cli.files.names import Header
+from hornbeam.cli.files.paths import format_of
+from hornbeam.cli.options import Reading
+from hornbeam.cli.terminal import counted, note
+from hornbeam.errors import XGBoostError
+
+_EMPTY_ROW = "an empty row"
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
+
+
+class Request(NamedTuple):
+    name: str
+    as_text: bool = False  # even if it looks like numbers
+
+
+class Batch(NamedTuple):
+    n_rows: int
+    columns: list[Cells]
+
+
+Selected = tuple[str, Kind | None]  # SQL for a column, and its kind if that gives numbers
+
+
+class TableFile(ABC):
+    header: Header
+    _mark: str | None = "usual"
+
+    def __init__(self, path: str, database: Database, options: Reading) -> None:
+        self.path, self._database, self._options = path, database, options
+
+    @abstractmethod
+    def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
+        """What to select for each (column, as text), and the rest of the query."""
+
+    def _recover(self, error: Exception) -> bool:
+        """Change the query so that it may succeed, if there is a way."""
+        return False
+
+    def batches(self, requests: Sequence[Request], size: int | None = None) -> Iterator[Batch]:
+        """The rows in order, `size` at a time, or all in one batch."""
+        import duckdb
+
+        found = self.header.require([request.name for request in requests])
+        places = [(place, request.as_text) for place, request in zip(found, requests, strict=True)]
+        habits: defaultdict[int, Habits] = defaultdict(lambda: Habits(self._mark))
+        done = 0
+        while True:
+            selected, rest = self._query(places)
+            # Nulls are replaced in SQL, which spares NumPy a mask for each column.
+            columns = [
+                f"coalesce({sql}, {literal('nan' if kind else '')}) AS v{place}"
+                for place, (sql, kind) in enumerate(selected)
+            ]
+            query = f"SELECT {', '.join(columns)} FROM {rest}" + (f" OFFSET {done}" if done else "")
+            try:
+                for arrays in self._fetch(query, [kind for _, kind in selected], size):
+                    cells = [
+                        Cells(
+                            self.header.names[place], self.path, done, raw, kind, self._options, habits[place]
+                        )
+                        for place, raw, (_, kind) in zip(found, arrays, selected, strict=False)
+                    ]
+                    done += len(arrays[0])
+                    yield Batch(len(arrays[0]), cells)
+                return
+            except duckdb.OutOfMemoryException:
+                raise MemoryError from None
+            except duckdb.Error as error:
+                if not self._recover(error):
+                    raise _unreadable(self.path, error) from None
+
+    def _fetch(self, query: str, kinds: list[Kind | None], size: int | None) -> Iterator[list[Any]]:
+        result = self._database.connection.execute(query)
+        if size is None:
+            yield list(result.fetchnumpy().values())
+            return
+        yield [
+            np.empty(0, np.float64 if kind else object) for kind in kinds
+        ]  # names the columns of a file with no rows
+        while rows := result.fetchmany(size):
+            columns = zip(zip(*rows, strict=True), kinds, strict=True)
+            yield [np.array(column, np.float64) if kind else column for column, kind in columns]
+
+
+class TextFile(TableFile):
+    """DuckDB converts the columns that begin as plain numbers. One that it then fails on is read as text."""
+
+    def __init__(self, path: str, database: Database, options: Reading, expected: Collection[str]) -> None:
+        super().__init__(path, database, options)
+        layout = self._layout = find_layout(path, expected, options)
+        self.header = Header(layout.names, path)
+        if titles := [" ".join(row).strip() for row in layout.skipped if "".join(row).strip()]:
+            note(f"Skipped {counted(len(titles), 'line')} above the header of {path}: {titles[0][:60]!r}.")
+        samples = [set(column) - set(MISSING) for column in zip(*layout.sample, strict=True)]
+        self._mark = self._decimal_mark(samples)
+        plain = {
+            place for place, column in enumerate(samples) if column and all(map(PLAIN.fullmatch, column))
+        }
+        self._numeric = plain if self._mark in ("point", "usual") else set()
+        self._copy: str | None = None
+        self._retried = False
+        is_utf8 = options.encoding.lower().replace("-", "") in ("utf8", "utf8sig")
+        self._needs_copy = bool(layout.skipped) or not is_utf8 or Path(path).suffix.lower() in (".bz2", ".xz")
+
+    def _decimal_mark(self, samples: list[set[str]]) -> str | None:
+        """How to read 1.234 in a column that gives no clue. Semicolons suggest that it may be 1234."""
+        if self._options.decimal:
+            return self._options.decimal
+        texts = [text.strip() for column in samples for text in column if "," in text or "." in text]
+        if self._layout.separator != ";" and not any("," in text for text in texts):
+            return "usual"
+        readings = [[read_number(text.strip()) for text in column] for column in samples]
+        marks = marks_shown(each for column in readings if all(column) for each in column)
+        if self._layout.separator == ",":  # a quoted 1,5 says nothing about the unquoted cells
+            return "point" if marks == {"point"} else "usual"
+        if marks:
+            return marks.pop() if len(marks) == 1 else None
+        return None if self._layout.separator == ";" else "usual"
+
+    def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
+        layout, width = self._layout, len(self._layout.names)
+        if self._needs_copy and self._copy is None:
+            self._copy = os.path.join(self._database.folder, "clean.csv")
+            if n_empty := write_clean_copy(self.path, layout, self._options, self._copy):
+                note(f"Skipped {counted(n_empty, 'empty row')} in {self.path}.")
+        numeric = self._numeric.intersection(place for place, _ in places)
+        numeric -= {place for place, as_text in places if as_text}
+        texts = [f"c{place}" for place in range(width) if place not in numeric]
+        types = ", ".join(
+            f"c{place}: '{'DOUBLE' if place in numeric else 'VARCHAR'}'" for place in range(width)
+        )
+        settings = [
+            local_file(self._copy or self.path),
+            f"auto_detect = false, strict_mode = true, hive_partitioning = false, columns = {{{types}}}",
+            """quote = '"', escape = '"'""",
+            f"max_line_size = {LONGEST_LINE}, buffer_size = {2 * LONGEST_LINE}",
+            f"delim = {literal(',' if self._copy else layout.separator)}",
+            f"header = {layout.has_header and not self._copy}",
+            f"compression = '{'gzip' if (self._copy or self.path).lower().endswith('.gz') else 'none'}'",
+            f"nullstr = [{', '.join(map(literal, MISSING))}]",
+            *([f"force_not_null = [{', '.join(map(literal, texts))}]"] if texts else []),
+        ]
+        rest = f"read_csv({', '.join(settings)})"
+        if not self._copy:  # only the copy can tell a row of bare separators from a row of NA
+            blanks = [f"c{place} IS NULL" for place in numeric] + [f"trim({name}) = ''" for name in texts]
+            rest += f" WHERE CASE WHEN {' AND '.join(blanks)} THEN error('{_EMPTY_ROW}') ELSE true END"
+        return [(f"c{place}", "number" if place in numeric else None) for place, _ in places], rest
+
+    def _recover(self, error: Exception) -> bool:
+        failed = re.search(r'converting column "c(\d+)"', str(error))
+        if failed and int(failed[1]) in self._numeric:
+            # A second failure suggests a whole row of text, and each try reads the file again.
+            self._numeric = set() if self._retried else self._numeric - {int(failed[1])}
+            self._retried = True
+            return True
+        self._needs_copy = True
+        return self._copy is None
+
+
+class ParquetFile(TableFile):
+    def __init__(self, path: str, database: Database, options: Reading) -> None:
+        import duckdb
+
+        super().__init__(path, database, options)
+        self._source = f"read_parquet({local_file(path)}, hive_partitioning = false)"
+        try:
+            described = database.connection.execute(f"DESCRIBE FROM {self._source}").fetchall()
+        except duckdb.Error as error:
+            raise _unreadable(path, error) from None
+        names = ["" if re.fullmatch(r"__index_level_\d+__", row[0]) else row[0].strip() for row in described]
+        self.header, self._types = Header(names, path), [row[1] for row in described]
+
+    def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
+        return [self._select(*each) for each in places], self._source
+
+    def _select(self, place: int, as_text: bool) -> Selected:
+        column, stored = f"#{place + 1}", self._types[place]
+        if stored.endswith("]") or stored.startswith(("STRUCT", "MAP", "UNION")):
+            name = self.header.names[place]
+            raise XGBoostError(
+                f"Column {name!r} of {self.path} holds several values a row. Pass --drop {name!r}."
+            )
+        if not as_text and _NUMERIC.fullmatch(stored):
+            return f"{column}::DOUBLE", "number"
+        if not as_text and stored.startswith(("DATE", "TIME", "INTERVAL")):
+            return f"epoch({column})", "date" if stored.startswith(("DATE", "TIMESTAMP")) else "time"
+        return f"{column}::VARCHAR", None
+
+
+def open_table(path: str, database: Database, options: Reading, expected: Collection[str]) -> TableFile:
+    if format_of(path) == "parquet":
+        return ParquetFile(path, database, options)
+    return TextFile(path, database, options, expected)
+
+
+def _unreadable(path: str, error: Exception) -> XGBoostError:
+    return XGBoostError(f"Cannot read {path}: {str(error).splitlines()[0]}")

@@ -1,0 +1,29 @@
+"""A model's features, by how much they matter."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hornbeam.cli.terminal import Report, figure
+from hornbeam.model.model import Linear
+from hornbeam.sklearn import XGBModel
+
+
+def importance_of(estimator: XGBModel, kind: str | None) -> tuple[str, dict[str, float]]:
+    """The measure used and its scores. A linear model's are its absolute coefficients."""
+    booster = estimator.get_booster()
+    kind = kind or ("weight" if isinstance(booster.model.learner, Linear) else "total_gain")
+    scores = booster.get_score(importance_type=kind)
+    return kind, {name: float(np.abs(score).sum()) for name, score in scores.items()}
+
+
+def report_features(report: Report, measure: str, scores: Mapping[str, float], top: int) -> None:
+    total = sum(scores.values()) or 1.0
+    shown = sorted(scores.items(), key=lambda pair: -pair[1])[: top or None]
+    report.table(
+        ["Feature", measure, "share"],
+        [[name, figure(score), f"{score / total:.1%}"] for name, score in shown],
+        [score for _, score in shown],
+        measure=measure,
+        features=[{"name": name, "score": score, "share": score / total} for name, score in shown],
+    )

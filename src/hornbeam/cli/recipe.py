@@ -1,0 +1,153 @@
+"""From the options and the target to a task and an estimator."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.cli.dataset import Dataset
+from hornbeam.cli.options import Learning, Task
+from hornbeam.cli.terminal import counted, listed
+from hornbeam.errors import XGBoostError
+from hornbeam.params import ALIASES, explicit
+from hornbeam.params.table import General
+from hornbeam.params.table import Task as TaskParameters
+from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor
+from hornbeam.sklearn.parameters import BOOSTER_NAMES, OWN_NAMES
+
+ESTIMATORS: dict[str, type[XGBModel]] = {
+    "regression": XGBRegressor,
+    "classification": XGBClassifier,
+    "ranking": XGBRanker,
+}
+_MOST_NUMERIC_CLASSES = 10
+_HIGHEST_GRADE = 31
+_ESTIMATOR_NAMES = {*OWN_NAMES, "class_weight"} - {*BOOSTER_NAMES, "callbacks"}
+# Parameters that leave the choice of trees to us.
+_NOT_TREE_PARAMETERS = {
+    *vars(General),
+    *vars(TaskParameters),
+    "time_budget",
+    "class_weight",
+    "n_estimators",
+} - {"booster"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The options of a fit, checked before any data is read."""
+
+    task: Task | None  # None until it is inferred
+    params: dict[str, Any]  # the estimator's, as the user set them
+    validation: float
+    patience: int
+    seed: int
+
+    @classmethod
+    def of(cls, learning: Learning, threads: int | None) -> "Recipe":
+        params = _read_params(learning.param or ())
+        options = {
+            "n_estimators": ("--rounds", learning.rounds),
+            "validation_fraction": ("--validation", learning.validation),
+            "early_stopping_rounds": ("--early-stopping", learning.early_stopping),
+            "random_state": ("--seed", learning.seed),
+            "n_jobs": ("--threads", threads),
+        }
+        for name, (option, value) in options.items():
+            spellings = {name, ALIASES.get(name, name)} & params.keys()
+            if value is not None and spellings:
+                raise XGBoostError(
+                    f"{option} and --param {min(spellings)} set the same thing. Give only one."
+                )
+            params |= {} if value is None else {name: value}
+        checked = explicit({name: value for name, value in params.items() if name not in _ESTIMATOR_NAMES})
+        validation = params.pop("validation_fraction", 0.2)
+        if not isinstance(validation, int | float) or not 0 <= validation < 1:
+            raise XGBoostError(f"--validation must be at least 0 and under 1, not {validation}.")
+        patience = params.pop("early_stopping_rounds", 50 if validation else 0)
+        if patience and not validation:
+            raise XGBoostError("--early-stopping needs rows to hold out, but --validation is 0.")
+        task = learning.task
+        if objective := checked.get("objective"):
+            if task and task != task_of(objective):
+                raise XGBoostError(f"--task {task} does not fit the objective {objective}.")
+            task = task_of(objective)
+        return cls(task, params, validation, patience, checked.get("seed", 0))
+
+    @property
+    def numeric_target(self) -> bool:
+        return self.task in ("regression", "ranking")
+
+    @property
+    def sets_trees(self) -> bool:
+        return any(ALIASES.get(name, name) not in _NOT_TREE_PARAMETERS for name in self.params)
+
+
+def _read_params(pairs: Any) -> dict[str, Any]:
+    params: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, text = map(str.strip, pair.partition("="))
+        if not (name and equals):
+            raise XGBoostError(f"--param takes NAME=VALUE, such as max_depth=8, not {pair!r}.")
+        name = name.replace("-", "_")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        if name == "eval_metric":
+            value = [
+                *params.get(name, ()),
+                *(text.split(",") if isinstance(value, str) else np.ravel(value).tolist()),
+            ]
+        params[name] = value
+    return params
+
+
+def task_of(objective: str) -> Task:
+    family = objective.partition(":")[0]
+    return (
+        "ranking" if family == "rank" else "classification" if family in ("binary", "multi") else "regression"
+    )
+
+
+def infer_task(data: Dataset, recipe: Recipe) -> tuple[Task, str]:
+    """The task, and a sentence that says why."""
+    label = data.label
+    is_text = label.dtype == object
+    values = sorted(set(label.tolist())) if is_text else np.unique(label).tolist()
+    whole = not is_text and bool((label == np.floor(label)).all())
+    task: Task
+    if recipe.task:
+        task = recipe.task
+    elif data.groups is not None and whole and values[0] >= 0 and values[-1] <= _HIGHEST_GRADE:
+        task = "ranking"
+    else:
+        few = len(values) == 2 or 2 < len(values) <= min(_MOST_NUMERIC_CLASSES, len(label) / 5)
+        task = "classification" if is_text or (whole and few) else "regression"
+    target = "the label" if data.columns.target is None else repr(data.columns.target)
+    if task == "ranking":
+        if data.groups is None:
+            raise XGBoostError("Ranking needs each row's query: pass --group, or give a LIBSVM file qids.")
+        groups = counted(data.groups.max() + 1, "group")
+        reason = f"{target} has grades from {values[0]:g} to {values[-1]:g} in {groups}"
+    elif task == "classification":
+        if not recipe.task and len(values) > max(20, len(label) / 2):
+            raise XGBoostError(
+                f"The target {target} has {len(values):,} different texts in {len(label):,} rows, such as "
+                f"{values[0]!r}. If they really are classes, pass --task classification."
+            )
+        shown = [int(value) for value in values] if whole else values
+        reason = f"{target} has {len(values):,} class{'es' * (len(values) > 1)}: {listed(shown, 5)}"
+    else:
+        reason = f"{target} has {counted(len(values), 'distinct number')}"
+    return task, f"{task}, as {reason} (--task overrides)" if not recipe.task else f"{task}; {reason}"
+
+
+def choose_estimator(task: Task, recipe: Recipe) -> XGBModel:
+    """With no tree parameter the choice is ours. With any, the others keep XGBoost's defaults."""
+    ours = {} if recipe.sets_trees else {"learning_rate": 0.1}
+    params = {"n_estimators": 1000 if recipe.patience else 100} | ours | recipe.params
+    if "class_weight" in params and task != "classification":
+        raise XGBoostError(f"class_weight applies to classification, not to {task}.")
+    return ESTIMATORS[task](**params)

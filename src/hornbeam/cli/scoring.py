@@ -1,0 +1,133 @@
+"""A saved model, and new files read as it needs them."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.cli.cells.column import Cells, Kind, tidied
+from hornbeam.cli.columns import Columns
+from hornbeam.cli.files.database import database
+from hornbeam.cli.files.libsvm import read_libsvm
+from hornbeam.cli.files.names import Header
+from hornbeam.cli.files.paths import are_libsvm
+from hornbeam.cli.files.tables import Request, open_table
+from hornbeam.cli.options import Reading
+from hornbeam.cli.recipe import ESTIMATORS, task_of
+from hornbeam.cli.terminal import note
+from hornbeam.core import Booster
+from hornbeam.data.columns import CategoryColumn, Column
+from hornbeam.data.features import Features, read_features
+from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Model
+from hornbeam.sklearn import XGBModel
+
+_BATCH_CELLS = 500_000
+
+
+class Rows(NamedTuple):
+    features: Features
+    ids: list[tuple[str, NDArray[Any]]]
+
+
+def load_estimator(path: str, threads: int | None) -> XGBModel:
+    """The objective picks the estimator, since a model from `train` or XGBoost may not name one."""
+    booster = Booster({"nthread": threads}, model_file=path)
+    task = "classification" if "classes" in booster.model.extras else task_of(booster.params.objective)
+    estimator = ESTIMATORS[task](n_jobs=threads)
+    estimator._adopt(booster, {})
+    return estimator
+
+
+def feature_names(model: Model) -> Sequence[str]:
+    return model.schema.names or [f"f{column}" for column in range(model.schema.n_features)]
+
+
+class _Feature:
+    """Reads one column as training did. Without a record of that, the model's schema decides."""
+
+    def __init__(self, model: Model, column: int, kind: Kind | None) -> None:
+        levels = model.schema.levels.get(column)
+        texts = (
+            levels.values.tolist() if levels and not levels.coded and levels.values.dtype == object else None
+        )
+        self.is_text = bool(texts)
+        self.is_unused = kind == "empty" or texts == []
+        self._kind = kind
+        self._is_numeric_category = kind == "category" and not self.is_text
+        self._level_of = {tidied(text): text for text in texts or ()}
+        self._levels = set(texts or ())
+
+    @property
+    def as_text(self) -> bool:
+        return self.is_text or self.is_unused or self._is_numeric_category
+
+    def read(self, cells: Cells) -> Column:
+        if self.is_unused:
+            return np.full(len(cells), np.nan)
+        if self._is_numeric_category:
+            return cells.numeric_categories()
+        if not self.is_text:
+            return cells.values(self._kind)
+        column = cells.categories(spared=self._level_of)
+        # A model from Python may have levels that differ only in their spaces, so exact matches come first.
+        written = zip(cells.spellings(), column.values, strict=True)
+        levels = [
+            exact if exact in self._levels else self._level_of.get(text, text) for exact, text in written
+        ]
+        return CategoryColumn(column.codes, np.array(levels, object))
+
+
+def read_rows(
+    model: Model, paths: Sequence[str], reading: Reading, ids: Sequence[str] | None
+) -> Generator[Rows, None, None]:
+    """The files' rows in order, in batches of bounded size."""
+    schema, saved = model.schema, Columns.of(model)
+    if are_libsvm(paths):
+        if ids or saved.features:
+            raise XGBoostError("A LIBSVM file has no named columns, which this model or --id needs.")
+        for path in paths:
+            yield from (Rows(read_features(rows.matrix), []) for rows in read_libsvm(path, schema.n_features))
+        return
+    reading = replace(reading, na=[*saved.missing, *(reading.na or ())])
+    kinds = dict(zip(saved.features, saved.kinds, strict=True))
+    readers = [_Feature(model, column, kinds.get(name)) for column, name in enumerate(feature_names(model))]
+    size = max(_BATCH_CELLS // (schema.n_features + model.n_outputs + 4), 16)
+    copied: list[str] | None = None
+    with database(reading.threads) as engine:
+        for path in paths:
+            table = open_table(path, engine, reading, [*feature_names(model), *(ids or ())])
+            if copied is None:
+                copied = table.header.spelled(ids) if ids else _saved_ids(table.header, saved)
+            names = schema.names or _by_position(table.header, model, copied)
+            requests = [Request(name, reader.as_text) for name, reader in zip(names, readers, strict=True)]
+            for batch in table.batches([*requests, *(Request(name, True) for name in copied)], size):
+                values = [reader.read(cells) for reader, cells in zip(readers, batch.columns, strict=False)]
+                texts = [np.array(cells.texts(), object) for cells in batch.columns[len(readers) :]]
+                features = Features(values, batch.n_rows, len(values), schema.names, from_frame=True)
+                yield Rows(features, list(zip(copied, texts, strict=True)))
+
+
+def _saved_ids(header: Header, saved: Columns) -> list[str]:
+    for name in saved.ids:
+        if header.find(name) is None:
+            note(f"{header.path} has no id column {name!r}.")
+    return [
+        name for name in dict.fromkeys([*saved.ids, saved.group]) if name and header.find(name) is not None
+    ]
+
+
+def _by_position(header: Header, model: Model, ids: Sequence[str]) -> Sequence[str]:
+    """The columns for a model that knows no names."""
+    names, width = feature_names(model), model.schema.n_features
+    if all(header.find(name) is not None for name in names):
+        return names
+    skipped = {"", *header.spelled(ids)}
+    if len(names := [name for name in header.names if name not in skipped]) != width:
+        raise XGBoostError(
+            f"The model has {width:,} unnamed features, and {header.path} has {len(names):,} columns. "
+            "Give just those features, in order, or name them f0, f1, ...; --id sets a column aside."
+        )
+    return names
