@@ -11,9 +11,9 @@ from hornbeam.data.cuts import find_cuts
 from hornbeam.data.pages.dense import dense_page
 from hornbeam.data.pages.page import Page
 from hornbeam.data.pages.sparse import sparse_page
-from hornbeam.data.reader import DenseReader, SparseReader, column_traits
-from hornbeam.data.table import DenseTable, Table
-from hornbeam.data.transpose import Transposed, transpose
+from hornbeam.data.reader import DenseReader
+from hornbeam.data.table import Table
+from hornbeam.data.transpose import Transposed, columns_of
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.params import PARAMETERS
@@ -21,8 +21,6 @@ from hornbeam.runtime.threads import Team, resolve_threads
 
 if TYPE_CHECKING:
     from hornbeam.data.matrix import DMatrix
-
-MOST_ROWS = 2**31 - 1  # in one page
 
 
 def schema_of(matrix: "DMatrix") -> Schema:
@@ -39,16 +37,6 @@ def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
             f"Inconsistent `max_bin`: {own} in the QuantileDMatrix and {given} in the parameters."
         )
     return given or own or PARAMETERS["max_bin"].default
-
-
-def columns_of(table: Table, schema: Schema) -> DenseReader | Transposed:
-    if table.n_rows > MOST_ROWS:
-        raise XGBoostError(
-            f"The data has {table.n_rows} rows; at most {MOST_ROWS} can be held in memory at once."
-        )
-    if isinstance(table, DenseTable):
-        return DenseReader(traits=column_traits(schema)).point_at(table)
-    return transpose(SparseReader(traits=column_traits(schema)).point_at(table))
 
 
 def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Page:

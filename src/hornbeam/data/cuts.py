@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.bins import EVERY_VALUE, Bins, make_bins
-from hornbeam.data.quantiles import choose_cuts, float32_would_merge, merge_equal
+from hornbeam.data.quantiles import find_openers
 from hornbeam.data.reader import DenseReader, absent_value, read_column, stored_value
 from hornbeam.data.transpose import Transposed
 from hornbeam.model.schema import ABSENT_IS_ZERO, Schema
 from hornbeam.model.tree import float32_boundary
 from hornbeam.runtime.arrays import F64, I64, U8, F64x2, I64x2
-from hornbeam.runtime.intrinsics import to_float32
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.maths import INF
 from hornbeam.runtime.struct import Struct
@@ -24,6 +23,8 @@ SORTING_BYTES = (
     1 << 26
 )  # threads beyond two join in only while their blocks fit in this, or in the pages' size
 TILE = 512
+
+Result = TypeVar("Result")
 
 
 class Cuts(NamedTuple):
@@ -94,22 +95,9 @@ def _cut_sorted(block: _Block, _: int, __: int) -> None:
         feature, values = block.features[k], block.values[k]
         count, present_weight = _keep_weighted(block, k, values, weights)
         block.filled[feature] = present_weight / block.total_weight
-        count = merge_equal(values[:count], weights, False)
-        n_merging = _count_merging(values[:count])
-        if n_merging:
-            # Among very many bins a few would merge by chance, so the test is on the usual number.
-            n_cuts = choose_cuts(
-                weights[:count], 256 if block.max_bin == EVERY_VALUE else block.max_bin, cuts
-            )
-            lossy = block.max_bin == EVERY_VALUE and count > 256 and 4 * n_merging > count
-            block.precise[feature] = lossy or float32_would_merge(values, cuts[:n_cuts])
-            count = count if block.precise[feature] else merge_equal(values[:count], weights, True)
-        # Of 256 bins, one goes to the missing values, so that a code still fits a byte.
-        crowded = block.max_bin == 256 and count > 256 and present_weight < block.total_weight
-        n_cuts = choose_cuts(weights[:count], block.max_bin - crowded, cuts)
-        for i in range(n_cuts):
-            values[i + 1] = values[cuts[i]]
-        block.n_edges[feature] = n_cuts
+        block.n_edges[feature], block.precise[feature] = find_openers(
+            values[:count], weights, cuts, block.max_bin, present_weight < block.total_weight
+        )
 
 
 @inline
@@ -129,18 +117,14 @@ def _keep_weighted(block: _Block, k: int, values: F64, weights: I64) -> tuple[in
     return count, count
 
 
-@inline
-def _count_merging(values: F64) -> int:
-    """The neighbours that float32 cannot tell apart."""
-    merges = 0
-    for i in range(1, len(values)):
-        merges += to_float32(values[i]) == to_float32(values[i - 1])
-    return merges
+def weight_exponent(n_rows: int, largest: float) -> int:
+    """The power of two that makes integers of so many rows' weights, with room to add them all."""
+    return 61 - n_rows.bit_length() - int(np.frexp(largest)[1])
 
 
-def integer_weights(weights: NDArray[np.float64]) -> NDArray[np.int64]:
+def integer_weights(weights: NDArray[np.float64], exponent: int | None = None) -> NDArray[np.int64]:
     """Scaled by a power of two, so that whole weights cut just as repeated rows do. None rounds to zero."""
-    exponent = 61 - len(weights).bit_length() - int(np.frexp(weights.max())[1])
+    exponent = weight_exponent(len(weights), weights.max()) if exponent is None else exponent
     return np.ceil(np.ldexp(weights, exponent)).astype(np.int64)
 
 
@@ -169,20 +153,17 @@ def find_cuts(
     }
 
     def cut(features: NDArray[np.int64], length: int) -> NDArray[np.float64]:
-        block = _filled_block(source, features, length, shared)
+        block = filled_block(source, features, length, shared)
         if not numeric[features[0]]:
             return np.zeros(len(features))
-        _sort(block)
+        sort_block(block)
         block.scratch = np.empty((2, length), np.int64)
         _cut_sorted(block)
         front = block.values[:, : n_edges[features].max() + 1]
         return front[np.arange(front.shape[1]) <= n_edges[features, None]]
 
-    # Sorting takes about as much memory as the pages will afterwards, so it does not raise the peak.
-    room = max(SORTING_BYTES, 2 * n_rows * schema.n_features * dense) // 8
-    n_threads = min(n_threads, max(2, room // (2 * max(n_rows, BLOCK_VALUES))))
-    blocks = list(_blocks(source, numeric, room // n_threads - n_rows))
-    found = _map(cut, blocks, n_threads)
+    blocks, n_threads = plan_blocks(source, numeric, n_rows, n_threads)
+    found = map_blocks(cut, blocks, n_threads)
 
     starts = np.cumsum(n_edges + 1) - n_edges - 1
     openers = np.zeros(len(n_edges) + n_edges.sum())
@@ -191,13 +172,36 @@ def find_cuts(
         openers[np.repeat(starts[features] - np.cumsum(counts) + counts, counts) + np.arange(len(values))] = (
             values
         )
+    return Cuts(bins_opened_by(openers, n_edges, precise, filled, schema, max_bin), has_missing)
+
+
+def bins_opened_by(
+    openers: NDArray[np.float64],
+    n_edges: NDArray[np.int64],
+    precise: NDArray[np.uint8],
+    filled: NDArray[np.float64],
+    schema: Schema,
+    max_bin: int,
+) -> Bins:
+    """`openers` holds the least value of each bin of each feature in turn."""
+    starts = np.cumsum(n_edges + 1) - n_edges - 1
     rounded = np.repeat(precise == 0, n_edges + 1)
     edges = np.delete(np.where(rounded, float32_boundary(openers), openers), starts)
     bins = make_bins(edges, n_edges, schema)
     bins.set_fields(precise=precise, filled=filled)
     if max_bin == EVERY_VALUE:
         bins.values = np.where(rounded, openers.astype(np.float32), openers)
-    return Cuts(bins, has_missing)
+    return bins
+
+
+def plan_blocks(
+    source: DenseReader | Transposed, numeric: NDArray[np.bool_], n_rows: int, n_threads: int
+) -> tuple[list[tuple[NDArray[np.int64], int]], int]:
+    """The blocks, and how many threads may work on them."""
+    # Sorting takes about as much memory as the pages will afterwards, so it does not raise the peak.
+    room = max(SORTING_BYTES, 2 * n_rows * len(numeric) * isinstance(source, DenseReader)) // 8
+    n_threads = min(n_threads, max(2, room // (2 * max(n_rows, BLOCK_VALUES))))
+    return list(_blocks(source, numeric, room // n_threads - n_rows)), n_threads
 
 
 def _blocks(
@@ -210,7 +214,8 @@ def _blocks(
         if abs(source.row_step) > 1:  # reading one column of such a matrix costs as much as reading several
             least = min(max(1, most_values // source.n_rows), 8, len(numeric) // 4 + 1)
     else:
-        sizes = np.where(numeric, np.frexp(np.diff(source.starts))[1], 0)  # with room for the absent entries
+        counts = np.maximum(np.diff(source.starts), source.reader.traits == ABSENT_IS_ZERO)
+        sizes = np.where(numeric, np.frexp(counts)[1], 0)  # with room for the absent entries
         kinds = [(np.flatnonzero(sizes == size), 1 << int(size)) for size in np.unique(sizes) if size]
     for features, length in kinds:
         step = max(least, BLOCK_VALUES // length)
@@ -218,7 +223,7 @@ def _blocks(
             yield features[start : start + step], length
 
 
-def _filled_block(
+def filled_block(
     source: DenseReader | Transposed, features: NDArray[np.int64], length: int, shared: dict[str, object]
 ) -> _Block:
     shape = len(features), length
@@ -234,7 +239,7 @@ def _filled_block(
     return sparse
 
 
-def _sort(block: _Block) -> None:
+def sort_block(block: _Block) -> None:
     if len(block.weights):
         order = np.argsort(block.values, axis=1)
         block.values = np.take_along_axis(block.values, order, axis=1)
@@ -243,11 +248,11 @@ def _sort(block: _Block) -> None:
         block.values.sort(axis=1)
 
 
-def _map(
-    function: Callable[[NDArray[np.int64], int], NDArray[np.float64]],
+def map_blocks(
+    function: Callable[[NDArray[np.int64], int], Result],
     blocks: list[tuple[NDArray[np.int64], int]],
     n_threads: int,
-) -> list[NDArray[np.float64]]:
+) -> list[Result]:
     """Python's own threads do here, as NumPy's vectorised sort releases the GIL."""
     if n_threads == 1 or sum(len(features) * length for features, length in blocks) <= BLOCK_VALUES:
         return [function(*block) for block in blocks]

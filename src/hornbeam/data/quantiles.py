@@ -1,5 +1,6 @@
 """Where a feature is cut into bins. It depends only on each distinct value's total weight, an integer."""
 
+from hornbeam.data.bins import EVERY_VALUE
 from hornbeam.runtime.arrays import F64, I64
 from hornbeam.runtime.intrinsics import fmax, imax, to_float32
 from hornbeam.runtime.kernel import inline, subroutine
@@ -7,6 +8,37 @@ from hornbeam.runtime.maths import NAN
 
 # Values this close, and less than a half apart, differ by the error of a few float64 operations.
 ROUNDING_NOISE = 2.0**-49
+
+
+@inline
+def find_openers(values: F64, weights: I64, cuts: I64, max_bin: int, has_gaps: bool) -> tuple[int, bool]:
+    """Moves the value that opens each bin to the front of the sorted `values`, and spoils `weights`.
+
+    Returns the number of edges, and whether the feature needs more digits than float32 has.
+    """
+    count, precise = merge_equal(values, weights, False), False
+    n_merging = _count_merging(values[:count])
+    if n_merging:
+        # Among very many bins a few would merge by chance, so the test is on the usual number.
+        n_cuts = choose_cuts(weights[:count], 256 if max_bin == EVERY_VALUE else max_bin, cuts)
+        lossy = max_bin == EVERY_VALUE and count > 256 and 4 * n_merging > count
+        precise = lossy or float32_would_merge(values, cuts[:n_cuts])
+        count = count if precise else merge_equal(values[:count], weights, True)
+    # Of 256 bins, one goes to the missing values, so that a code still fits a byte.
+    crowded = max_bin == 256 and count > 256 and has_gaps
+    n_cuts = choose_cuts(weights[:count], max_bin - crowded, cuts)
+    for i in range(n_cuts):
+        values[i + 1] = values[cuts[i]]
+    return n_cuts, precise
+
+
+@inline
+def _count_merging(values: F64) -> int:
+    """The neighbours that float32 cannot tell apart."""
+    merges = 0
+    for i in range(1, len(values)):
+        merges += to_float32(values[i]) == to_float32(values[i - 1])
+    return merges
 
 
 @subroutine

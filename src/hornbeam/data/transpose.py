@@ -2,10 +2,15 @@
 
 import numpy as np
 
-from hornbeam.data.reader import SparseReader
+from hornbeam.data.reader import DenseReader, SparseReader, column_traits
+from hornbeam.data.table import DenseTable, Table
+from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import Schema
 from hornbeam.runtime.arrays import I32, I64
 from hornbeam.runtime.kernel import kernel
 from hornbeam.runtime.struct import Struct
+
+MOST_ROWS = 2**31 - 1  # in one page
 
 
 class Transposed(Struct):
@@ -43,3 +48,13 @@ def transpose(reader: SparseReader) -> Transposed:
     )
     _transpose(columns)
     return columns
+
+
+def columns_of(table: Table, schema: Schema) -> DenseReader | Transposed:
+    if table.n_rows > MOST_ROWS:
+        raise XGBoostError(
+            f"The data has {table.n_rows} rows; at most {MOST_ROWS} can be held in memory at once."
+        )
+    if isinstance(table, DenseTable):
+        return DenseReader(traits=column_traits(schema)).point_at(table)
+    return transpose(SparseReader(traits=column_traits(schema)).point_at(table))

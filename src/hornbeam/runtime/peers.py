@@ -1,5 +1,7 @@
 """The seam between one process and a cluster: all that training asks of the other workers."""
 
+from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,12 +23,16 @@ class Peers:
         """Every worker's value, by rank."""
         return [value]
 
+    def fold(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+        """All the workers' values joined into one. Neither their order nor their grouping may matter."""
+        return reduce(join, self.gather(value))
+
     def add(self, integers: NDArray[Any]) -> NDArray[Any]:
         """The sum over workers. Integers add to the same bits in any order."""
         return integers if self.size == 1 else np.sum(self.gather(integers), axis=0)
 
     def before(self, count: int) -> int:
-        """The sum of `count` over the workers of lower rank, such as the number of this worker's first row."""
+        """The sum of `count` over the workers of lower rank, such as this worker's first row."""
         return sum(self.gather(count)[: self.rank])
 
 

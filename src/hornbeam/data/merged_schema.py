@@ -1,0 +1,145 @@
+"""The schema that the whole data would give, from a small summary of each batch of its rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.align import extend_schema, learn_schema
+from hornbeam.data.columns import CategoryColumn, ColumnError, count_present
+from hornbeam.data.features import Features
+from hornbeam.data.levels import checked_levels, extended_levels
+from hornbeam.data.sparse_codes import rows_of
+from hornbeam.data.table import SparseTable
+from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels, Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    schema: Schema  # of the batch alone
+    n_rows: int  # of those that have weight
+    stored_zeros: NDArray[np.int32] | None  # the columns that store one; None for dense data
+    blank: frozenset[int]  # a frame's columns of numbers that are all missing, and so might be anything
+
+
+def summarise(
+    features: Features, weight: NDArray[Any] | None = None, previous: Schema | None = None
+) -> Summary:
+    """`previous` is the schema of the model that training continues from."""
+    schema = learn_schema(features, weight) if previous is None else extend_schema(previous, features, weight)
+    values, stored_zeros, blank = features.values, None, frozenset[int]()
+    if isinstance(values, SparseTable):
+        entries = np.flatnonzero(values.values == 0)
+        counted = entries if weight is None else entries[weight[rows_of(values, entries)] != 0]
+        stored_zeros = np.unique(values.columns[counted])
+    elif isinstance(values, list):
+        blank = frozenset(
+            index
+            for index, column in enumerate(values)
+            if not isinstance(column, CategoryColumn)
+            and not (count_present(column[:1], schema.missing) or count_present(column, schema.missing))
+        )
+    n_rows = features.n_rows if weight is None else int(np.count_nonzero(weight))
+    return Summary(schema, n_rows, stored_zeros, blank)
+
+
+def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) -> Schema:
+    """Give the same `previous` as to `summarise`. It is itself the result if the data has nothing new."""
+    summaries = [summary for summary in summaries if summary.n_rows] or summaries[:1]
+    for summary in summaries[1:]:
+        _check_alike(summaries[0], summary)
+    if previous is not None:
+        return _extended(previous, [summary.schema for summary in summaries])
+    first, levels = summaries[0].schema, {}
+    for index in sorted({index for summary in summaries for index in summary.schema.levels}):
+        try:
+            if (found := _levels(index, summaries)) is not None:
+                levels[index] = found
+        except ColumnError as error:
+            raise error.naming(index, first.names) from None
+    return replace(first, types=_types(summaries, levels), levels=levels, zero_rules=_zero_rules(summaries))
+
+
+def _check_alike(first: Summary, other: Summary) -> None:
+    a, b = first.schema, other.schema
+    if a.n_features != b.n_features:
+        raise XGBoostError(f"One batch of rows has {a.n_features} columns and another has {b.n_features}.")
+    if a.names != b.names:
+        pairs = zip(a.names or [None] * a.n_features, b.names or [None] * b.n_features, strict=True)
+        one, another = next(pair for pair in pairs if pair[0] != pair[1])
+        raise XGBoostError(
+            f"feature_names mismatch: one batch of rows has the column {one!r} where another has {another!r}."
+        )
+    if (first.stored_zeros is None) != (other.stored_zeros is None):
+        raise XGBoostError("Some batches of rows are sparse and others dense. Give them all in one form.")
+    if not np.array_equal(a.missing, b.missing, equal_nan=True):
+        raise XGBoostError(f"`missing` is {a.missing} in one batch of rows and {b.missing} in another.")
+
+
+def _levels(index: int, summaries: Sequence[Summary]) -> Levels | None:
+    """None if the column turns out to hold numbers, having seemed categorical only where it was empty."""
+    found = [summary.schema.levels[index] for summary in summaries if index in summary.schema.levels]
+    held = [levels for levels in found if len(levels.values) or levels.coded]
+    has_numbers = any(index not in s.schema.levels and index not in s.blank for s in summaries)
+    if not held:
+        return None if has_numbers else found[0]
+    if has_numbers or len({levels.coded for levels in held}) > 1:
+        raise ColumnError("holds categories in one batch of rows and numbers in another. Give it one type.")
+    return checked_levels(_union([levels.values for levels in held]), held[0].coded)
+
+
+def _union(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    parts = [part for part in parts if len(part)] or parts[:1]
+    if len({part.dtype.kind == "O" for part in parts}) > 1:
+        raise ColumnError("holds text in one batch of rows and numbers in another. Give it one type.")
+    if parts[0].dtype.kind == "O":
+        return np.array(sorted(set().union(*(part.tolist() for part in parts))), object)
+    return np.unique(np.concatenate(parts))
+
+
+def _types(summaries: Sequence[Summary], levels: dict[int, Levels]) -> tuple[str, ...] | None:
+    spellings = {summary.schema.types for summary in summaries} - {None}
+    kinds = [set(column) - {"c"} for column in zip(*filter(None, spellings), strict=True)]
+    merged = (
+        "c" if i in levels else kind.pop() if len(kind) == 1 else "float" for i, kind in enumerate(kinds)
+    )
+    return tuple(merged) or None
+
+
+def _zero_rules(summaries: Sequence[Summary]) -> NDArray[np.uint8] | None:
+    complete, gappy, has_zero = np.zeros((3, summaries[0].schema.n_features), bool)
+    complete[:] = True
+    for summary in summaries:
+        own = ZERO_AS_GIVEN if summary.schema.zero_rules is None else summary.schema.zero_rules
+        complete &= own == ABSENT_IS_ZERO
+        gappy |= own == ZERO_IS_MISSING
+        if summary.stored_zeros is not None:
+            has_zero[summary.stored_zeros] = True
+    rules = np.select([complete, gappy & ~has_zero], [ABSENT_IS_ZERO, ZERO_IS_MISSING], ZERO_AS_GIVEN)
+    return rules.astype(np.uint8) if rules.any() else None
+
+
+def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
+    levels, types, rules = {}, previous.types, previous.zero_rules
+    for index, old in previous.levels.items():
+        found = [schema.levels[index] for schema in schemas if index in schema.levels]
+        try:
+            new = _union([old.values[:0], *(own.values[len(old.values) :] for own in found)])
+            if len(found) == len(schemas):
+                coded = any(own.coded for own in found)
+                levels[index] = extended_levels(old if coded == old.coded else replace(old, coded=True), new)
+            elif len(new):
+                raise ColumnError("holds categories in one batch of rows and numbers in another.")
+            else:
+                types = types and (*types[:index], "float", *types[index + 1 :])
+        except ColumnError as error:
+            raise error.naming(index, previous.names) from None
+    for schema in schemas:
+        if rules is not None and (changed := schema.zero_rules != previous.zero_rules).any():
+            rules = np.where(changed, schema.zero_rules, rules)  # type: ignore[arg-type]
+    if levels == previous.levels and rules is previous.zero_rules:
+        return previous
+    return replace(previous, types=types, levels=levels, zero_rules=rules)
