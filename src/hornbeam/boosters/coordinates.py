@@ -1,0 +1,223 @@
+"""Coordinate descent on one round's quadratic loss, with an elastic-net penalty.
+
+Every sum has a fixed order. A compressed column is added from top to bottom. A full one is added in `LANES`
+interleaved sums within each block of rows, and then block by block, whichever thread took which.
+"""
+
+from hornbeam.boosters.regressors import BLOCK_ROWS, LANES, Regressors
+from hornbeam.runtime.arrays import F64, I64, F32x2, F64x2, F64x3, I64x2
+from hornbeam.runtime.intrinsics import clear, fmax, fmin, imin, local_f64, to_float32
+from hornbeam.runtime.kernel import inline, kernel, subroutine
+from hornbeam.runtime.struct import Struct
+from hornbeam.tree.gain import Sums
+
+MEASURED_A_TASK = 16  # columns
+
+
+class Descent(Struct):
+    columns: Regressors
+    l1: float
+    l2: float
+    eta: float
+    floors: F64  # by column: with less curvature than this the loss has gone flat, and a step would be wild
+    weights: F32x2  # (output, column)
+    gradients: F32x2  # (output, 2 * row), as the loss gave them
+    slopes: F64x2  # (output, row): the gradients, kept up to date as weights move
+    hessians: F32x2
+    order: I64x2  # (output, position): the columns to update
+    first: int  # the positions of the present call
+    stop: int
+    steps: F64x2  # (output, column): for choosing among features
+    # On full columns a move reaches the slopes during the next column's pass. By output:
+    moved: I64
+    moves: F64
+    block_sums: F64x3  # (output, block, a cache line that starts with the two sums)
+    start_margins: F64x2  # (output, row), or (output, 1) if all rows start alike
+    margins: F64x2
+
+
+@inline
+def _step(job: Descent, output: int, column: int, sums: Sums) -> float:
+    """The Newton step for one weight, which stops at zero rather than cross it. The bias has no penalty."""
+    grad, hess = sums
+    if grad * 0.0 != hess * 0.0:
+        return grad * 0.0 + hess * 0.0  # NaN, for the caller to find in the weights
+    if column == len(job.floors) - 1:
+        return -grad / hess if hess > 0.0 else 0.0
+    if hess <= job.floors[column]:
+        return 0.0
+    weight = job.weights[output][column]
+    grad, hess = grad + job.l2 * weight, hess + job.l2
+    if weight - grad / hess >= 0.0:
+        return fmax(-(grad + job.l1) / hess, -weight)
+    return fmin(-(grad - job.l1) / hess, -weight)
+
+
+@inline
+def _move(job: Descent, output: int, column: int, sums: Sums) -> float:
+    """Updates a weight, and returns the change that float32 could hold."""
+    before = job.weights[output][column]
+    after = to_float32(before + job.eta * _step(job, output, column, sums))
+    job.weights[output][column] = after
+    return after - before
+
+
+@inline
+def _block_rows(block: int, n_rows: int) -> tuple[int, int]:
+    return block * BLOCK_ROWS, imin((block + 1) * BLOCK_ROWS, n_rows)
+
+
+@kernel
+def load_gradients(job: Descent, block: int, _: int) -> None:
+    """Rows with a negative hessian take no part. Multiplying by zero lets NaN and infinity show."""
+    first, stop = _block_rows(block, job.columns.n_rows)
+    for output in range(len(job.gradients)):
+        gradients, slopes, hessians = job.gradients[output], job.slopes[output], job.hessians[output]
+        for row in range(first, stop):
+            kept = 0.0 if gradients[2 * row + 1] < 0.0 else 1.0
+            slopes[row], hessians[row] = kept * gradients[2 * row], kept * gradients[2 * row + 1]
+
+
+# Full columns
+
+
+@subroutine
+def _pass_block(job: Descent, output: int, block: int, column: int, move: float) -> Sums:
+    """Brings a block's slopes up to date with the last move, and takes the column's sums in the same pass."""
+    full, grads, curvatures = job.columns.full, local_f64(LANES), local_f64(LANES)
+    clear(grads)
+    clear(curvatures)
+    first, stop = _block_rows(block, len(full[0]))
+    for start in range(first, stop, LANES):
+        slopes, hessians = job.slopes[output][start:], job.hessians[output][start:]
+        values, previous = full[column][start:], full[job.moved[output]][start:]
+        if move != 0.0:
+            for i in range(LANES):
+                value, hess = values[i], hessians[i]
+                slope = slopes[i] + hess * previous[i] * move
+                slopes[i] = slope
+                grads[i] += slope * value
+                curvatures[i] += hess * value * value
+        else:
+            for i in range(LANES):
+                grads[i] += slopes[i] * values[i]
+                curvatures[i] += hessians[i] * values[i] * values[i]
+    grad = curvature = 0.0
+    for i in range(LANES):
+        grad, curvature = grad + grads[i], curvature + curvatures[i]
+    return grad, curvature
+
+
+@inline
+def _pass_column(job: Descent, output: int, column: int, move: float) -> Sums:
+    grad = hess = 0.0
+    for block in range(len(job.block_sums[0])):
+        sums = _pass_block(job, output, block, column, move)
+        grad, hess = grad + sums[0], hess + sums[1]
+    return grad, hess
+
+
+@kernel
+def descend_full(job: Descent, output: int, _: int) -> None:
+    for position in range(job.first, job.stop):
+        column = job.order[output][position]
+        sums = _pass_column(job, output, column, job.moves[output])
+        job.moved[output], job.moves[output] = column, _move(job, output, column, sums)
+
+
+@kernel
+def pass_blocks(job: Descent, block: int, _: int) -> None:
+    """With `move_by_blocks`, one position of `descend_full`, for threads to share."""
+    for output in range(len(job.order)):
+        sums = job.block_sums[output][block]
+        sums[0], sums[1] = _pass_block(job, output, block, job.order[output][job.first], job.moves[output])
+
+
+@kernel
+def move_by_blocks(job: Descent, _: int, __: int) -> None:
+    for output in range(len(job.order)):
+        column, sums, grad, hess = job.order[output][job.first], job.block_sums[output], 0.0, 0.0
+        for block in range(len(sums)):
+            grad, hess = grad + sums[block][0], hess + sums[block][1]
+        job.moved[output], job.moves[output] = column, _move(job, output, column, (grad, hess))
+
+
+@kernel
+def settle_full(job: Descent, output: int, _: int) -> None:
+    """Lets the last move reach the slopes."""
+    _pass_column(job, output, 0, job.moves[output])
+    job.moves[output] = 0.0
+
+
+@kernel
+def score_full(job: Descent, block: int, _: int) -> None:
+    """The same sums in the same order as prediction's."""
+    first, stop = _block_rows(block, job.columns.n_rows)
+    for output in range(len(job.weights)):
+        _start_margins(job, output, first, stop)
+        for column in range(len(job.floors) - 1):
+            margins, values, weight = (
+                job.margins[output],
+                job.columns.full[column],
+                job.weights[output][column],
+            )
+            for row in range(first, stop if weight != 0.0 else first):
+                margins[row] += weight * values[row]
+
+
+@inline
+def _start_margins(job: Descent, output: int, first: int, stop: int) -> None:
+    margins, starts, bias = (
+        job.margins[output],
+        job.start_margins[output],
+        job.weights[output][len(job.floors) - 1],
+    )
+    for row in range(first, stop):
+        margins[row] = starts[imin(row, len(starts) - 1)] + bias
+
+
+# Compressed columns
+
+
+@inline
+def _sum_entries(job: Descent, output: int, column: int) -> Sums:
+    columns, slopes, hessians = job.columns, job.slopes[output], job.hessians[output]
+    grad = hess = 0.0
+    for entry in range(columns.starts[column], columns.starts[column + 1]):
+        row, value = columns.rows[entry], columns.values[entry]
+        grad, hess = grad + slopes[row] * value, hess + hessians[row] * value * value
+    return grad, hess
+
+
+@kernel
+def descend_compressed(job: Descent, output: int, _: int) -> None:
+    columns, slopes, hessians = job.columns, job.slopes[output], job.hessians[output]
+    for position in range(job.first, job.stop):
+        column = job.order[output][position]
+        move = _move(job, output, column, _sum_entries(job, output, column))
+        if move != 0.0:
+            for entry in range(columns.starts[column], columns.starts[column + 1]):
+                slopes[columns.rows[entry]] += hessians[columns.rows[entry]] * columns.values[entry] * move
+
+
+@kernel
+def score_compressed(job: Descent, output: int, _: int) -> None:
+    columns, margins = job.columns, job.margins[output]
+    _start_margins(job, output, 0, columns.n_rows)
+    for column in range(len(job.floors) - 1):
+        weight = job.weights[output][column]
+        if weight != 0.0:
+            for entry in range(columns.starts[column], columns.starts[column + 1]):
+                margins[columns.rows[entry]] += weight * columns.values[entry]
+
+
+@kernel
+def measure_steps(job: Descent, task: int, _: int) -> None:
+    """The step that each feature would take now. Full columns must have been settled."""
+    for output in range(len(job.steps)):
+        for column in range(task * MEASURED_A_TASK, imin((task + 1) * MEASURED_A_TASK, len(job.steps[0]))):
+            if len(job.columns.full):
+                sums = _pass_column(job, output, column, 0.0)
+            else:
+                sums = _sum_entries(job, output, column)
+            job.steps[output][column] = _step(job, output, column, sums)

@@ -1,0 +1,54 @@
+"""XGBoost's `interpret` module: SHAP values for a booster or an estimator."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from hornbeam.core import Booster, DMatrix
+from hornbeam.errors import XGBoostError
+from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
+from hornbeam.sklearn import XGBModel
+from hornbeam.sklearn.fitted import name_by_position
+
+
+def shap_values(
+    model: Booster | XGBModel,
+    X: Any,
+    *,
+    X_background: Any = None,
+    output_margin: bool = False,
+    iteration_range: Rounds | None = None,
+    missing: float | None = None,
+    validate_features: bool = True,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each feature's part in each row's margin, (rows, [outputs,] features), and the bias, (rows, [outputs]).
+
+    An estimator is explained with the trees that its `predict` uses. As in XGBoost, the values are on the
+    margin's scale whatever `output_margin` is.
+    """
+    if X_background is not None:
+        raise NotImplementedError(
+            "`X_background` is not supported: the trees' covers stand for the background."
+        )
+    if isinstance(X, DMatrix) and missing is not None:
+        raise XGBoostError("`missing` cannot be changed on a DMatrix. Give it when making the matrix.")
+    if isinstance(model, XGBModel):
+        booster = model.get_booster()
+        rounds = model._rounds(booster, iteration_range)
+        if not isinstance(X, DMatrix):
+            X = DMatrix.borrowing(
+                model._features(X),
+                missing=model.missing if missing is None else missing,
+                feature_types=model.feature_types,
+                enable_categorical=model.enable_categorical,
+            )
+            name_by_position(X, booster.feature_names)
+    elif isinstance(model, Booster):
+        booster, rounds = model, iteration_range or ALL_ROUNDS
+        X = X if isinstance(X, DMatrix) else DMatrix.borrowing(X, missing=missing)
+    else:
+        raise TypeError(f"`model` must be a Booster or one of Hornbeam's XGB estimators, not {type(model)}.")
+    values = booster.predict(
+        X, pred_contribs=True, iteration_range=rounds, validate_features=validate_features
+    )
+    return values[..., :-1], values[..., -1]

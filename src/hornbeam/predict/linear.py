@@ -1,0 +1,144 @@
+"""Scores tables with a linear model.
+
+A margin takes the bias and then each feature's term in turn, in float64, so any container scores alike.
+"""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.reader import DenseReader, SparseReader, column_traits, read_column, stored_value
+from hornbeam.data.table import DenseTable, Table
+from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Linear
+from hornbeam.model.schema import Schema
+from hornbeam.runtime.arrays import F32, F32x2, F64x2
+from hornbeam.runtime.intrinsics import imin, local_f64, to_float32
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.threads import Team, resolve_threads
+
+TILE_ROWS = 128
+# Work is counted in values times outputs, each about a nanosecond.
+WORK_A_TASK = 1 << 16
+WORK_A_THREAD = 1 << 18
+TASKS_A_CALL = 1 << 10  # between chances to see Ctrl-C
+
+
+class _Scoring(Struct):
+    coefficients: F32x2  # (feature, output)
+    bias: F32
+    margins: F64x2  # (output, row)
+    first_row: int  # of task 0
+    task_rows: int
+
+
+class _DenseScoring(_Scoring):
+    reader: DenseReader
+
+
+class _SparseScoring(_Scoring):
+    reader: SparseReader
+
+
+# Jobs for small dense tables, where setting one up would dominate.
+_IDLE: WeakKeyDictionary[Schema, list[_DenseScoring]] = WeakKeyDictionary()
+
+
+@inline
+def regressor(value: float) -> float:
+    """A clean value as a linear model takes it: rounded to float32, and zero if missing."""
+    return to_float32(value) if value == value else 0.0
+
+
+def refuse_categories(schema: Schema) -> None:
+    if schema.levels:
+        columns = [index if schema.names is None else schema.names[index] for index in sorted(schema.levels)]
+        raise XGBoostError(
+            f"`booster`=gblinear takes no categorical columns, but the data has {columns[:20]}. "
+            "Encode them as numbers (one-hot, say), or use trees."
+        )
+
+
+def add_linear_margins(
+    learner: Linear, schema: Schema, table: Table, margins: NDArray[np.float64], threads: Team | int
+) -> None:
+    """Adds the bias and the features' terms to `margins` (outputs, rows)."""
+    refuse_categories(schema)
+    job: _DenseScoring | _SparseScoring
+    if isinstance(table, DenseTable):
+        work = table.n_rows * learner.coefficients.size
+        if work <= WORK_A_TASK:
+            return _add_few(learner, schema, table, margins)
+        job, task = (
+            _DenseScoring(reader=DenseReader(traits=column_traits(schema)).point_at(table)),
+            _add_dense,
+        )
+    else:
+        work = len(table.values) * len(margins)
+        job = _SparseScoring(reader=SparseReader(traits=column_traits(schema)).point_at(table))
+        task = _add_sparse
+    job.coefficients, job.bias, job.margins = learner.coefficients, learner.bias, margins
+    job.task_rows = (table.n_rows * WORK_A_TASK // max(work, WORK_A_TASK) // TILE_ROWS + 1) * TILE_ROWS
+    if not isinstance(threads, Team):
+        wanted = work // WORK_A_THREAD
+        threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
+    with threads:
+        for first in range(0, table.n_rows, TASKS_A_CALL * job.task_rows):
+            job.first_row = first
+            threads.run(task, job, min(TASKS_A_CALL, -(-(table.n_rows - first) // job.task_rows)))
+
+
+def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArray[np.float64]) -> None:
+    idle = _IDLE.setdefault(schema, [])
+    try:
+        job = idle.pop()
+    except IndexError:
+        job = _DenseScoring(reader=DenseReader(traits=column_traits(schema)))
+    known = job.__dict__
+    if known.get("coefficients") is not learner.coefficients or known.get("bias") is not learner.bias:
+        job.coefficients, job.bias = learner.coefficients, learner.bias
+    job.reader.point_at(table)
+    job.margins, job.task_rows = margins, table.n_rows
+    _add_dense(job)
+    job.reader.table = None
+    idle.append(job)
+
+
+@inline
+def _add_bias(job: _Scoring, task: int, n_rows: int) -> tuple[int, int]:
+    """Returns the task's rows."""
+    first = job.first_row + task * job.task_rows
+    stop = imin(first + job.task_rows, n_rows)
+    for output in range(len(job.bias)):
+        margins, bias = job.margins[output], job.bias[output]
+        for row in range(first, stop):
+            margins[row] += bias
+    return first, stop
+
+
+@kernel
+def _add_dense(job: _DenseScoring, task: int, _: int) -> None:
+    first, stop = _add_bias(job, task, job.reader.n_rows)
+    for start in range(first, stop, TILE_ROWS):
+        values = local_f64(TILE_ROWS)[: stop - start]
+        for feature in range(len(job.coefficients)):
+            read_column(job.reader, feature, start, values)
+            for output in range(len(job.bias)):
+                margins, weight = job.margins[output][start:], job.coefficients[feature][output]
+                for i in range(len(values)):
+                    margins[i] += weight * regressor(values[i])
+
+
+@kernel
+def _add_sparse(job: _SparseScoring, task: int, _: int) -> None:
+    reader = job.reader
+    first, stop = _add_bias(job, task, reader.n_rows)
+    for output in range(len(job.bias)):
+        for row in range(first, stop):
+            margin = job.margins[output][row]
+            for entry in range(reader.row_starts[row], reader.row_starts[row + 1]):
+                weight = job.coefficients[reader.columns[entry]][output]
+                margin += weight * regressor(stored_value(reader, entry))
+            job.margins[output][row] = margin
