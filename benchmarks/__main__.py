@@ -50,7 +50,8 @@ def time_cap(row: Row, library: str, earlier: dict[str, Entry]) -> float:
     took = {name: (entry.seconds or 0) * entry.calls for name, entry in earlier.items()}
     if library == row.rivals[0] or not took.get(row.rivals[0]):
         return max(20, 3 * (row.target or 2) * took[OURS])
-    return max(1, 2.5 * took[row.rivals[0]], 1.5 * took[OURS])
+    first = took[row.rivals[0]]
+    return max(1, min(2.5 * first, first + 5), 1.5 * took[OURS])
 
 
 def race(row: Row, bench: Bench, rivals: list[str], run: str) -> dict[str, Entry]:

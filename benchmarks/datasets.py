@@ -16,6 +16,7 @@ from benchmarks.race import Bench, Unsupported
 
 REAL = Path(__file__).resolve().parents[2] / "shared" / "data"
 QUICK_ROWS = 1500
+MINIATURE_WIDTH = 400
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,18 @@ class Data:
     def head(self, rows: int) -> "Data":
         return self.each(lambda part: part.take(slice(rows)))
 
+    def miniature(self, rows: int) -> "Data":
+        """Narrow as well as short, since some libraries' time follows the width alone."""
+        few = self.head(rows)
+        if few.train.X.shape[1] <= MINIATURE_WIDTH:
+            return few
+        return few.each(lambda part: replace(part, X=part.X[:, :MINIATURE_WIDTH].copy()))
+
 
 def load(bench: Bench, name: str) -> Data:
     def make() -> Data:
         data = MADE[name](bench) if name in MADE else _real(name)
-        return data.head(QUICK_ROWS) if bench.quick else data
+        return data.miniature(QUICK_ROWS) if bench.quick else data
 
     return bench.once(name, make)
 

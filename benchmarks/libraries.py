@@ -127,7 +127,9 @@ class OneDAL(XGBoost):
         self.model = importlib.import_module("daal4py.mb").convert_model(trained.model.get_booster())
 
     def convert(self, X: Any) -> Any:
-        return np.asarray(_dense(X))
+        if sparse.issparse(X):
+            raise Unsupported("differs from XGBoost on sparse input")
+        return np.asarray(X)
 
 
 class LightGBM(Library):

@@ -31,9 +31,10 @@ METHOD = f"""\
   classic estimators.
 - Real sets are shuffled and split 80 to 20 (ranking sets by query); sizes in the tables are of whole
   real sets and of the training part of generated ones. At most 50,000 held-out rows are scored.
-- A row's first rival is stopped after 20 s or three times what the target allows it, whichever is
-  longer. The others are stopped at the longest of 2.5 times the first rival's time, 1.5 times
-  Hornbeam's, and 1 s. A stopped rival shows as "over", and counts at that time in the means.
+- A row's first rival is stopped after 20 s or three times what the target asks of it, whichever is
+  longer. The others are stopped at 2.5 times the first rival's time or 5 s after it, whichever is
+  shorter, but not before 1 s or 1.5 times Hornbeam's time. A stopped rival shows as "over", and counts
+  at that time in the means.
 - † marks a rival's figure from an earlier run than Hornbeam's."""
 
 

@@ -23,7 +23,7 @@ def fitting_trial(
     data = load(bench, name)
     return Trial(
         run=lambda: fit(data, bench.rounds(rounds)),
-        warm_up=lambda: fit(data.head(WARM_UP_ROWS), WARM_UP_ROUNDS),
+        warm_up=lambda: fit(data.miniature(WARM_UP_ROWS), WARM_UP_ROUNDS),
         judge=lambda model: {"loss": loss(model, data.head(SCORED_ROWS))},
     )
 

@@ -31,7 +31,7 @@ SUITE = Suite(
         _objective("count:poisson", "bemtpl97"),
         _objective("reg:tweedie", "bemtpl97_amount"),
         _objective("reg:logistic", "adult"),
-        _objective("binary:logitraw", "adult"),
+        _objective("binary:logitraw", "adult", eval_metric="auc"),
         _objective("binary:hinge", "adult"),
         _objective("rank:map", "mq2008_binary"),
         _objective("survival:cox", "hdfail"),
