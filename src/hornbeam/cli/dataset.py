@@ -1,5 +1,6 @@
 """Training data from files: the features, and the columns with other roles."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +25,6 @@ from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 
 _FEATURE_TYPES = {"category": "c", "boolean": "i"}
-_TOTALS = {"total", "totals", "grand total", "sum", "total:"}
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
         raise XGBoostError(f"{paths[0]} has no rows of data.")
     parts = {name: [batch.columns[place] for batch in batches] for place, name in enumerate(names)}
     del batches
-    _refuse_totals([part for cells in parts.values() for part in cells])
 
     label = as_labels(parts[columns.target or ""], numeric_target, columns.target in categorical)
+    _refuse_totals(parts[columns.target or ""], label)
     weight = _weights(parts[columns.weight]) if columns.weight else None
     groups = _groups(parts[columns.group]) if columns.group else None
     kinds: list[Kind] = []
@@ -110,16 +110,21 @@ def _refuse_new_columns(first: Header, others: list[Header]) -> None:
             raise XGBoostError(f"{header.path} has the column {listed(new)}, which {first.path} lacks.")
 
 
-def _refuse_totals(columns: list[Cells]) -> None:
-    """A row of sums under the table would otherwise be learnt as one huge example."""
-    for cells in columns:
-        last = str(cells.raw[-1]).strip() if len(cells) > 1 else ""
-        if last.lower() in _TOTALS and cells.texts().count(last) == 1:
-            cells.refuse(last, "which seems to be a row of totals. Remove it, or if it is data move it up.")
+def _refuse_totals(targets: list[Cells], label: NDArray[Any]) -> None:
+    """A row of sums under a table, in any language, would otherwise be learnt as one huge example."""
+    for cells, values in zip(targets, np.split(label, np.cumsum(list(map(len, targets)))), strict=False):
+        above = values[:-1]
+        if label.dtype == object or np.count_nonzero(above) < 10 or abs(values[-1]) <= np.abs(above).max():
+            continue
+        if math.isclose(values[-1], above.sum(), rel_tol=1e-5):
+            raise XGBoostError(
+                f"The last row of {cells.path} seems to hold totals: its {cells.name!r} is the sum of those "
+                "above. Remove it, or if it is data move it up."
+            )
 
 
 def _weights(parts: list[Cells]) -> NDArray[np.float64]:
-    weights = as_numbers(parts, "number")
+    weights = as_numbers(parts, "number").astype(np.float64)
     refuse_missing(parts, ~(np.isfinite(weights) & (weights >= 0)), "a finite weight of 0 or more")
     return weights
 

@@ -124,7 +124,7 @@ class Cells:
                 raise XGBoostError(
                     f"Column {self.name!r} of {self.path} holds {self.known}s, but should hold {kind}s."
                 )
-            return self._without_markers(values) if self.options.na else values
+            return self._without_markers(values)
         if kind is None:
             first = self._present[0] if self._present else ""
             kind = (

@@ -52,7 +52,7 @@ def as_labels(parts: Sequence[Cells], numeric: bool, categorical: bool) -> NDArr
         raise XGBoostError(f"The target {parts[0].name!r} holds {kind}s. Turn them into numbers or classes.")
     are_codes = kind == "number" and not numeric and any(part.has_leading_zeros for part in parts)
     if kind in ("number", "empty") and not (are_codes and not any(part.known for part in parts)):
-        numbers = as_numbers(parts, "number")
+        numbers = as_numbers(parts, "number").astype(np.float64)
         refuse_missing(parts, ~np.isfinite(numbers), "a target")
         return numbers
     column = as_categories(parts)

@@ -4,8 +4,11 @@ import gc
 import pkgutil
 import time
 from importlib import import_module
+from itertools import product
 from tempfile import TemporaryFile
 from types import ModuleType
+
+import numpy as np
 
 import hornbeam
 from hornbeam.cli.options import AsJson
@@ -28,7 +31,8 @@ def warmup(*, as_json: AsJson = False) -> None:
         raise XGBoostError(
             f"Cannot keep kernels in {folder}: {error.strerror}. Set HORNBEAM_CACHE_DIR to a writable folder."
         ) from None
-    kernels = all_kernels()
+    with progress("Compiling"):
+        kernels = all_kernels()
     with progress("Compiling", len(kernels)) as update:
         for done, kernel in enumerate(kernels):
             update(done, f"{done} of {len(kernels)}")
@@ -47,11 +51,28 @@ def warmup(*, as_json: AsJson = False) -> None:
 def all_kernels() -> list[Kernel]:
     """The collector lists them wherever they are kept: in a module, a class, a table or a closure."""
     _import_all(hornbeam)
+    _make_kernels_that_parameters_choose()
     return [
         each
         for each in gc.get_objects()
         if type(each) is Kernel and each.function.__module__.startswith("hornbeam.")
     ]
+
+
+def _make_kernels_that_parameters_choose() -> None:
+    """These exist only once a fit has asked for them."""
+    X, y = np.arange(4.0).reshape(4, 1), np.array([1.0, 2.0, 1.0, 2.0])
+    for distribution in ("normal", "logistic", "extreme"):
+        matrix = hornbeam.DMatrix(X, label_lower_bound=y, label_upper_bound=y)
+        params = {"objective": "survival:aft", "aft_loss_distribution": distribution}
+        hornbeam.train(params, matrix, 1, evals=[(matrix, "rows")], verbose_eval=False)
+    for method, unbiased in product(("topk", "mean"), (False, True)):
+        ranking = {
+            "objective": "rank:ndcg",
+            "lambdarank_pair_method": method,
+            "lambdarank_unbiased": unbiased,
+        }
+        hornbeam.train(ranking, hornbeam.DMatrix(X, y, group=[4]), 1, verbose_eval=False)
 
 
 def _import_all(package: ModuleType) -> None:

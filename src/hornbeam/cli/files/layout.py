@@ -4,22 +4,27 @@ DuckDB's own detection takes ragged first rows for a title and skips them, so it
 """
 
 import csv
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from hornbeam.cli.cells.column import tidied
 from hornbeam.cli.cells.numbers import read_number
 from hornbeam.cli.files.names import folded
-from hornbeam.cli.files.paths import open_data
+from hornbeam.cli.files.paths import COMPRESSORS, open_data
 from hornbeam.cli.options import Reading
+from hornbeam.cli.terminal import counted
 from hornbeam.errors import XGBoostError
 
 LONGEST_LINE = 2**21
 _SEPARATORS = "\t;|,"  # a comma loses ties, since it may be a decimal mark
 _HEAD_LINES = 200
 _HEADER_WITHIN = 50
+_TAIL_BYTES = 2**16
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class Layout(NamedTuple):
@@ -72,7 +77,25 @@ def find_layout(path: str, expected: Collection[str], options: Reading) -> Layou
             f"The first row of {path} holds numbers, and not the expected names. Pass --no-header if it "
             "is data (the columns are then column0, column1, ...), or --header if it names the columns."
         )
+    _refuse_totals(path, layout, options)
     return layout
+
+
+def _refuse_totals(path: str, layout: Layout, options: Reading) -> None:
+    """A last row that begins with "Total", unless other rows near the end do too."""
+    if Path(path).suffix.lower() in COMPRESSORS:  # it has no end to seek to
+        return
+    with open(path, "rb") as file:
+        file.seek(max(os.path.getsize(path) - _TAIL_BYTES, 0))
+        lines = file.read().decode(options.encoding, "replace").splitlines()
+    starts = [
+        line.lstrip(layout.separator + ' "').split(layout.separator)[0].strip(' ":').lower() for line in lines
+    ]
+    *earlier, last = ["", *filter(None, starts)]
+    if last in _TOTALS and last not in earlier:
+        raise XGBoostError(
+            f"The last row of {path} seems to hold totals. Remove it, or if it is data move it up."
+        )
 
 
 def _try(
@@ -114,8 +137,8 @@ def write_clean_copy(path: str, layout: Layout, options: Reading, copy: str) -> 
                     n_empty += 1
                 elif len(row) < n_named or "".join(row[width:]).strip():
                     raise XGBoostError(
-                        f"Line {line} of {path} has {len(row)} cells, but the table has {width} columns: "
-                        f"{layout.separator.join(row)[:60]!r}. Correct the line, or pass --sep."
+                        f"Line {line} of {path} has {counted(len(row), 'cell')}, but the table has "
+                        f"{width} columns: {layout.separator.join(row)[:60]!r}. Correct it, or pass --sep."
                     )
                 else:
                     writer.writerow(row if len(row) == width else (row + [""] * width)[:width])

@@ -21,6 +21,8 @@ from hornbeam.cli.terminal import counted, note
 from hornbeam.errors import XGBoostError
 
 _EMPTY_ROW = "an empty row"
+_CONVERTING = "converting column"  # as in DuckDB's own message
+_SHORT = re.compile(r"-?\d{1,6}")
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
@@ -113,6 +115,10 @@ class TextFile(TableFile):
             place for place, column in enumerate(samples) if column and all(map(PLAIN.fullmatch, column))
         }
         self._numeric = plain if self._mark in ("point", "usual") else set()
+        # The CSV reader converts a column fastest, but knows no spelling of a missing value but "".
+        spelled = {place for row in layout.sample for place, cell in enumerate(row) if cell in MISSING[1:]}
+        self._direct = self._numeric - spelled
+        self._short = {place for place in self._direct if all(map(_SHORT.fullmatch, samples[place]))}
         self._copy: str | None = None
         self._retried = False
         is_utf8 = options.encoding.lower().replace("-", "") in ("utf8", "utf8sig")
@@ -139,11 +145,11 @@ class TextFile(TableFile):
             self._copy = os.path.join(self._database.folder, "clean.csv")
             if n_empty := write_clean_copy(self.path, layout, self._options, self._copy):
                 note(f"Skipped {counted(n_empty, 'empty row')} in {self.path}.")
-        numeric = self._numeric.intersection(place for place, _ in places)
-        numeric -= {place for place, as_text in places if as_text}
-        texts = [f"c{place}" for place in range(width) if place not in numeric]
+        numeric = self._numeric.intersection(place for place, as_text in places if not as_text)
+        direct = numeric & self._direct
+        texts = [f"c{place}" for place in range(width) if place not in direct]
         types = ", ".join(
-            f"c{place}: '{'DOUBLE' if place in numeric else 'VARCHAR'}'" for place in range(width)
+            f"c{place}: '{'DOUBLE' if place in direct else 'VARCHAR'}'" for place in range(width)
         )
         settings = [
             local_file(self._copy or self.path),
@@ -153,24 +159,38 @@ class TextFile(TableFile):
             f"delim = {literal(',' if self._copy else layout.separator)}",
             f"header = {layout.has_header and not self._copy}",
             f"compression = '{'gzip' if (self._copy or self.path).lower().endswith('.gz') else 'none'}'",
-            f"nullstr = [{', '.join(map(literal, MISSING))}]",
             *([f"force_not_null = [{', '.join(map(literal, texts))}]"] if texts else []),
         ]
         rest = f"read_csv({', '.join(settings)})"
-        if not self._copy:  # only the copy can tell a row of bare separators from a row of NA
-            blanks = [f"c{place} IS NULL" for place in numeric] + [f"trim({name}) = ''" for name in texts]
+        if not self._copy:  # the copy leaves out rows of bare separators, and counts them
+            blanks = [f"c{place} IS NULL" for place in direct] + [f"trim({name}) = ''" for name in texts]
             rest += f" WHERE CASE WHEN {' AND '.join(blanks)} THEN error('{_EMPTY_ROW}') ELSE true END"
-        return [(f"c{place}", "number" if place in numeric else None) for place, _ in places], rest
+        return [
+            (f"c{place}", None) if as_text or place not in numeric else (self._as_number(place), "number")
+            for place, as_text in places
+        ], rest
+
+    def _as_number(self, place: int) -> str:
+        cell, failure = f"c{place}", f"error('{_CONVERTING} \"c{place}\"')"
+        if place not in self._direct:
+            number = f"coalesce(try_cast({cell} AS DOUBLE), {failure})"
+            return f"CASE WHEN {cell} IN ({', '.join(map(literal, MISSING))}) THEN NULL ELSE {number} END"
+        if place in self._short:  # half the memory, where that loses nothing; DuckDB's integers would round
+            return f"CASE WHEN {cell} <> {cell}::FLOAT THEN {failure} ELSE {cell}::FLOAT END"
+        return cell
 
     def _recover(self, error: Exception) -> bool:
-        failed = re.search(r'converting column "c(\d+)"', str(error))
-        if failed and int(failed[1]) in self._numeric:
-            # A second failure suggests a whole row of text, and each try reads the file again.
+        failed = re.search(rf'{_CONVERTING} "c(\d+)"', str(error))
+        if self._direct and (failed or "Conversion" in type(error).__name__):
+            self._direct = set()
+        elif failed and int(failed[1]) in self._numeric:
+            # Another failure suggests a whole row of text, and each try reads the file again.
             self._numeric = set() if self._retried else self._numeric - {int(failed[1])}
             self._retried = True
-            return True
-        self._needs_copy = True
-        return self._copy is None
+        else:
+            self._needs_copy = True
+            return self._copy is None
+        return True
 
 
 class ParquetFile(TableFile):
