@@ -4,10 +4,11 @@ Every sum has a fixed order. A compressed column is added from top to bottom. A 
 interleaved sums within each block of rows, and then block by block, whichever thread took which.
 """
 
-from hornbeam.boosters.regressors import BLOCK_ROWS, LANES, Regressors
+from hornbeam.boosters.regressors import BLOCK_ROWS, LANES, RUN, Regressors
 from hornbeam.runtime.arrays import F64, I64, F32x2, F64x2, F64x3, I64x2
-from hornbeam.runtime.intrinsics import clear, fmax, fmin, imin, local_f64, to_float32
+from hornbeam.runtime.intrinsics import clear, copy, fmax, fmin, imin, local_f64
 from hornbeam.runtime.kernel import inline, kernel, subroutine
+from hornbeam.runtime.maths import NAN
 from hornbeam.runtime.struct import Struct
 from hornbeam.tree.gain import Sums
 
@@ -34,32 +35,33 @@ class Descent(Struct):
     block_sums: F64x3  # (output, block, a cache line that starts with the two sums)
     start_margins: F64x2  # (output, row), or (output, 1) if all rows start alike
     margins: F64x2
+    # Compressed columns in cyclic order add up the new margins here as they go, which saves a pass.
+    running: F64x2
 
 
 @inline
-def _step(job: Descent, output: int, column: int, sums: Sums) -> float:
-    """The Newton step for one weight, which stops at zero rather than cross it. The bias has no penalty."""
+def _step(job: Descent, output: int, column: int, sums: Sums, eta: float) -> float:
+    """`eta` times a weight's Newton step, or its step to zero if L1 outweighs that. The bias has no penalty.
+
+    The next column waits for this one's gradient to become a step, so as little as possible is done to it.
+    """
     grad, hess = sums
     if grad * 0.0 != hess * 0.0:
-        return grad * 0.0 + hess * 0.0  # NaN, for the caller to find in the weights
+        return NAN  # for the caller to find in the weights
     if column == len(job.floors) - 1:
-        return -grad / hess if hess > 0.0 else 0.0
+        return -eta * grad / hess if hess > 0.0 else 0.0
     if hess <= job.floors[column]:
         return 0.0
-    weight = job.weights[output][column]
-    grad, hess = grad + job.l2 * weight, hess + job.l2
-    if weight - grad / hess >= 0.0:
-        return fmax(-(grad + job.l1) / hess, -weight)
-    return fmin(-(grad - job.l1) / hess, -weight)
+    weight, rate = job.weights[output][column], -eta / (hess + job.l2)
+    lower, upper = rate * (job.l2 * weight + job.l1), rate * (job.l2 * weight - job.l1)
+    return fmin(fmax(-eta * weight, rate * grad + lower), rate * grad + upper)
 
 
 @inline
 def _move(job: Descent, output: int, column: int, sums: Sums) -> float:
-    """Updates a weight, and returns the change that float32 could hold."""
-    before = job.weights[output][column]
-    after = to_float32(before + job.eta * _step(job, output, column, sums))
-    job.weights[output][column] = after
-    return after - before
+    move = _step(job, output, column, sums, job.eta)
+    job.weights[output][column] += move
+    return move
 
 
 @inline
@@ -183,9 +185,12 @@ def _start_margins(job: Descent, output: int, first: int, stop: int) -> None:
 def _sum_entries(job: Descent, output: int, column: int) -> Sums:
     columns, slopes, hessians = job.columns, job.slopes[output], job.hessians[output]
     grad = hess = 0.0
-    for entry in range(columns.starts[column], columns.starts[column + 1]):
-        row, value = columns.rows[entry], columns.values[entry]
-        grad, hess = grad + slopes[row] * value, hess + hessians[row] * value * value
+    for start in range(columns.starts[column], columns.starts[column + 1], RUN):
+        run_grad = run_hess = -0.0  # unlike 0.0, it adds nothing to anything, so costs no instruction
+        for i in range(RUN):
+            row, value = columns.rows[start + i], columns.values[start + i]
+            run_grad, run_hess = run_grad + slopes[row] * value, run_hess + hessians[row] * value * value
+        grad, hess = grad + run_grad, hess + run_hess
     return grad, hess
 
 
@@ -195,20 +200,27 @@ def descend_compressed(job: Descent, output: int, _: int) -> None:
     for position in range(job.first, job.stop):
         column = job.order[output][position]
         move = _move(job, output, column, _sum_entries(job, output, column))
-        if move != 0.0:
-            for entry in range(columns.starts[column], columns.starts[column + 1]):
-                slopes[columns.rows[entry]] += hessians[columns.rows[entry]] * columns.values[entry] * move
+        weight = job.weights[output][column]
+        if move != 0.0 or weight != 0.0:
+            for start in range(columns.starts[column], columns.starts[column + 1], RUN):
+                for i in range(RUN):
+                    row, value = columns.rows[start + i], columns.values[start + i]
+                    slopes[row] += hessians[row] * value * move
+                    if len(job.running):
+                        job.running[output][row] += weight * value
 
 
 @kernel
 def score_compressed(job: Descent, output: int, _: int) -> None:
-    columns, margins = job.columns, job.margins[output]
+    """Adds up in `slopes`, which is free between rounds and has the spare rows."""
+    columns, sums, weights = job.columns, job.slopes[output], job.weights[output]
     _start_margins(job, output, 0, columns.n_rows)
-    for column in range(len(job.floors) - 1):
-        weight = job.weights[output][column]
-        if weight != 0.0:
-            for entry in range(columns.starts[column], columns.starts[column + 1]):
-                margins[columns.rows[entry]] += weight * columns.values[entry]
+    copy(sums, job.margins[output])
+    for run in range(columns.starts[len(weights) - 1] // RUN):
+        weight = weights[columns.run_columns[run]]
+        for entry in range(RUN):
+            sums[columns.rows[RUN * run + entry]] += weight * columns.values[RUN * run + entry]
+    copy(job.margins[output], sums[: columns.n_rows])
 
 
 @kernel
@@ -220,4 +232,4 @@ def measure_steps(job: Descent, task: int, _: int) -> None:
                 sums = _pass_column(job, output, column, 0.0)
             else:
                 sums = _sum_entries(job, output, column)
-            job.steps[output][column] = _step(job, output, column, sums)
+            job.steps[output][column] = _step(job, output, column, sums, 1.0)

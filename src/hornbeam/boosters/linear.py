@@ -49,7 +49,7 @@ class LinearMethod(Method):
         weight = train.info.row_weight()
         total_weight = train.n_rows if weight is None else float(total(tally_of(weight)))
         least_weight = 1.0 if weight is None else float(weight[weight > 0].min(initial=np.inf))
-        padded = (n_outputs, -(-train.n_rows // LANES) * LANES)
+        padded = (n_outputs, -(-train.n_rows // LANES) * LANES + LANES)
         job = self._job = coordinates.Descent(
             columns=columns,
             l1=setting.params.reg_alpha * total_weight,
@@ -65,6 +65,9 @@ class LinearMethod(Method):
             margins=train.margins,
         )
         job.slopes[:] = job.hessians[:] = 0
+        self._scores_on_the_way = not self._full and setting.params.feature_selector == "cyclic"
+        if self._scores_on_the_way:
+            job.running = np.zeros(padded)
         self._cyclic = np.tile(np.roll(np.arange(self._n_features + 1), 1), (n_outputs, 1))  # the bias first
 
     def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
@@ -83,17 +86,22 @@ class LinearMethod(Method):
         if params.tolerance and CONVERGED in extras and extras[CONVERGED] == self._digest():
             learner.n_rounds += 1
             return
-        before = job.weights.copy()
+        before, train = job.weights.copy(), self.setting.train
         job.gradients, job.eta, job.moves[:] = gradients, params.eta, 0
         self._team.run(coordinates.load_gradients, job, self._n_blocks)
+        if self._scores_on_the_way:
+            job.running[:, : train.n_rows] = job.start_margins
         self._update_weights()
         if not np.isfinite(job.weights).all():
-            job.weights = before
+            job.weights, job.slopes[:] = before, 0
             raise NotFiniteError
 
         for each in tracked:
             each.n_trees = -1
-        self._score()
+        if self._scores_on_the_way:
+            train.margins[:], train.n_trees = job.running[:, : train.n_rows], 1
+        else:
+            self._score()
         converged = params.tolerance and np.abs(job.weights - before).max() <= params.tolerance
         digest = {CONVERGED: self._digest()} if converged else {}
         learner.coefficients, learner.bias = job.weights[:, :-1].T.copy(), job.weights[:, -1].copy()

@@ -17,6 +17,9 @@ from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
 
 LANES = 128  # full columns are padded with zeros to a multiple of this
+# Compressed columns are padded to a multiple of this, as most are short and their loops' ends are costly.
+# The padding is zeros in `LANES` spare rows, taken in turn so that no column waits for another's stores.
+RUN = 4
 BLOCK_ROWS = 1 << 13
 FULL_FROM = 1 / 8  # of the values being non-zero
 _HUGE_BITS = 0x7FE << 52
@@ -28,6 +31,7 @@ class Regressors(Struct):
     starts: I64  # (columns + 1,)
     rows: I32
     values: F32
+    run_columns: I32  # the column of each RUN entries
     least: F64  # by column: the smallest size of a non-zero value
     n_nonzero: I64
 
@@ -59,14 +63,27 @@ def read_regressors(table: Table, schema: Schema, team: Team) -> Regressors:
     wants_full = columns.n_nonzero[:-1].sum() >= FULL_FROM * n_rows * schema.n_features
     if wants_full and isinstance(table, SparseTable):
         full = columns.full = np.zeros(shape, np.float32)
-        full[np.repeat(np.arange(n_columns), columns.n_nonzero), columns.rows] = columns.values
+        stored = columns.values != 0
+        full[np.repeat(np.arange(n_columns), columns.n_nonzero), columns.rows[stored]] = columns.values[
+            stored
+        ]
         columns.rows, columns.values = np.empty(0, np.int32), np.empty(0, np.float32)
     elif not wants_full and isinstance(table, DenseTable):
         places = np.flatnonzero(full != 0)
-        columns.starts = np.append(0, np.cumsum(columns.n_nonzero))
-        columns.rows, columns.values = (places % shape[1]).astype(np.int32), full.ravel()[places]
+        _make_room(columns, columns.n_nonzero)
+        gaps = columns.starts[1:] - np.cumsum(columns.n_nonzero)
+        entries = np.arange(len(places)) + np.repeat(np.append(0, gaps[:-1]), columns.n_nonzero)
+        columns.rows[entries], columns.values[entries] = places % shape[1], full.ravel()[places]
         columns.full = np.empty((0, 0), np.float32)
     return columns
+
+
+def _make_room(columns: Regressors, counts: I64) -> None:
+    """For compressed columns of these lengths, all padding so far."""
+    columns.starts = np.append(0, np.cumsum((counts + RUN - 1) & -RUN))
+    columns.run_columns = np.repeat(np.arange(len(counts), dtype=np.int32), np.diff(columns.starts) // RUN)
+    size, spare_rows = columns.starts[-1], columns.n_rows + np.arange(LANES, dtype=np.int32)
+    columns.rows, columns.values = np.tile(spare_rows, size // LANES + 1)[:size], np.zeros(size, np.float32)
 
 
 def _transpose(table: SparseTable, schema: Schema, columns: Regressors, team: Team) -> None:
@@ -77,10 +94,10 @@ def _transpose(table: SparseTable, schema: Schema, columns: Regressors, team: Te
     job = _SparseReading(reader=reader, columns=columns, places=counts)
     team.run(_sort_entries, job, n_shares)
     counts[0, -1] = table.n_rows
-    starts = columns.starts = np.append(0, np.cumsum(counts.sum(axis=0)))
-    job.places = starts[:-1] + np.cumsum(counts, axis=0) - counts
-    columns.rows, columns.values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    columns.rows[starts[-2] :], columns.values[starts[-2] :] = np.arange(table.n_rows), 1
+    _make_room(columns, counts.sum(axis=0))
+    job.places = columns.starts[:-1] + np.cumsum(counts, axis=0) - counts
+    ones = slice(columns.starts[-2], columns.starts[-2] + table.n_rows)
+    columns.rows[ones], columns.values[ones] = np.arange(table.n_rows), 1
     team.run(_sort_entries, job, n_shares)
 
 

@@ -8,18 +8,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.reader import DenseReader, SparseReader, column_traits, read_column, stored_value
+from hornbeam.data.reader import DenseReader, SparseReader, clean, column_traits, read_column
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear
-from hornbeam.model.schema import Schema
-from hornbeam.runtime.arrays import F32, F32x2, F64x2
+from hornbeam.model.schema import ZERO_AS_GIVEN, Schema
+from hornbeam.runtime.arrays import F32, F64, F32x2, F64x2
 from hornbeam.runtime.intrinsics import imin, local_f64, to_float32
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team, resolve_threads
 
-TILE_ROWS = 128
+TILE_ROWS, TILE_ENTRIES = 128, 1024
 # Work is counted in values times outputs, each about a nanosecond.
 WORK_A_TASK = 1 << 16
 WORK_A_THREAD = 1 << 18
@@ -77,7 +77,7 @@ def add_linear_margins(
         )
     else:
         work = len(table.values) * len(margins)
-        job = _SparseScoring(reader=SparseReader(traits=column_traits(schema)).point_at(table))
+        job = _SparseScoring(reader=SparseReader().point_at(table))
         task = _add_sparse
     job.coefficients, job.bias, job.margins = learner.coefficients, learner.bias, margins
     job.task_rows = (table.n_rows * WORK_A_TASK // max(work, WORK_A_TASK) // TILE_ROWS + 1) * TILE_ROWS
@@ -102,7 +102,7 @@ def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArra
     job.reader.point_at(table)
     job.margins, job.task_rows = margins, table.n_rows
     _add_dense(job)
-    job.reader.table = None
+    del job.reader.table
     idle.append(job)
 
 
@@ -131,14 +131,30 @@ def _add_dense(job: _DenseScoring, task: int, _: int) -> None:
                     margins[i] += weight * regressor(values[i])
 
 
+@inline
+def _read_entries(reader: SparseReader, start: int, out: F64) -> None:
+    """Stored values as regressors. No zero rule changes those, so the loops need no column and vectorise."""
+    if len(reader.singles):
+        for i in range(len(out)):
+            out[i] = regressor(clean(reader.singles[start + i], ZERO_AS_GIVEN, reader.missing))
+    else:
+        for i in range(len(out)):
+            out[i] = regressor(clean(reader.doubles[start + i], ZERO_AS_GIVEN, reader.missing))
+
+
 @kernel
 def _add_sparse(job: _SparseScoring, task: int, _: int) -> None:
-    reader = job.reader
-    first, stop = _add_bias(job, task, reader.n_rows)
-    for output in range(len(job.bias)):
-        for row in range(first, stop):
-            margin = job.margins[output][row]
-            for entry in range(reader.row_starts[row], reader.row_starts[row + 1]):
-                weight = job.coefficients[reader.columns[entry]][output]
-                margin += weight * regressor(stored_value(reader, entry))
-            job.margins[output][row] = margin
+    reader, row_starts = job.reader, job.reader.row_starts
+    row, stop = _add_bias(job, task, reader.n_rows)
+    for start in range(row_starts[row], row_starts[stop], TILE_ENTRIES):
+        values = local_f64(TILE_ENTRIES)[: row_starts[stop] - start]
+        _read_entries(reader, start, values)
+        done = 0
+        while done < len(values):
+            end = imin(row_starts[row + 1] - start, len(values))
+            for output in range(len(job.bias)):
+                margin = job.margins[output][row]
+                for i in range(done, end):
+                    margin += job.coefficients[reader.columns[start + i]][output] * values[i]
+                job.margins[output][row] = margin
+            done, row = end, row + (row_starts[row + 1] == start + end)
