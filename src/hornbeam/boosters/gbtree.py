@@ -1,5 +1,7 @@
 """Boosted trees: each round grows a tree, or several in parallel, for each output."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,7 @@ from hornbeam.boosters.base import Gradients, Method, Setting
 from hornbeam.boosters.dropout import Dropout
 from hornbeam.boosters.tracked import Tracked
 from hornbeam.data.binning import max_bin_of, training_page
+from hornbeam.data.paged.batches import by_batch, check_memory
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest
 from hornbeam.model.tree import Tree
@@ -16,6 +19,7 @@ from hornbeam.runtime.random import Purpose, stream
 from hornbeam.tree.builder import TreeBuilder
 from hornbeam.tree.fixed_point import NotFiniteError
 from hornbeam.tree.methods import Cutting
+from hornbeam.tree.revise import prune, refit
 from hornbeam.tree.rows import Rows
 from hornbeam.tree.sampling import RowSampler
 
@@ -26,6 +30,7 @@ class Trees(Method):
         model, params = setting.model, setting.params
         assert isinstance(model.learner, Forest)
         self.forest = model.learner
+        check_memory(setting.train.features, setting.train.info, model.n_outputs, params.subsample < 1)
         self._width = model.n_outputs if params.multi_strategy == "multi_output_tree" else 1
         self._prunes = "prune" in params.updater and params.gamma > 0
         self._builder = self._make_builder(self._width)
@@ -57,7 +62,8 @@ class Trees(Method):
     def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
         if self._dropout and self._dropout.choose():
             train = self.setting.train
-            return self._dropout.margins(scoring, train.table, train.info.base_margin, self.setting.team)
+            work = partial(self._dropout.margins, scoring, threads=self.setting.team)
+            return by_batch(train.tables, train.info.base_margin, work, axis=1)
         return super().margins_to_fit(scoring)
 
     def add_round(
@@ -108,7 +114,6 @@ class Trees(Method):
             raise NotFiniteError
         if self._sampler:
             gradients = gradients * np.repeat((steering[:, 1::2] != 0).any(axis=0), 2)
-        from hornbeam.tree.revise import refit
 
         return refit(
             tree, builder.leaf_of_row(), gradients, builder.grower.growth.rules, shrinkage, self.setting.peers
@@ -125,7 +130,6 @@ class Trees(Method):
     def _pruned(self, tree: Tree) -> tuple[Tree, NDArray[np.float32]]:
         """The pruned tree, and the value that it gives to the rows of each of the unpruned tree's nodes."""
         params = self.setting.params
-        from hornbeam.tree.revise import prune
 
         pruned = prune(tree, params.gamma, params.max_depth, params.eta / params.num_parallel_tree)
         if len(pruned.nodes) == len(tree.nodes):
@@ -146,7 +150,7 @@ class Trees(Method):
         current = [each for each in tracked if each.n_trees == len(self.forest.trees)]
         for each in current:
             if each not in self._rows:
-                self._rows[each] = self._builder.follow(each.table)
+                self._rows[each] = self._builder.follow(each.tables)  # type: ignore[arg-type]
         return [(each, rows) for each in current if (rows := self._rows[each])]
 
     def _refuse_if_weights_block(self, gradients: Gradients) -> None:

@@ -232,7 +232,11 @@ def _get_field(context: Any, builder: ir.IRBuilder, owner: FieldsType, base: Any
         return span_value(builder, word(0, BYTE.as_pointer()), *(word(1 + k, INT) for k in range(kind.ndim)))
     if kind is bool:
         return builder.icmp_signed("!=", word(0, INT), INT(0))
-    return word(0, context.get_value_type(value_type(kind)))
+    value = word(0, context.get_value_type(value_type(kind)))
+    if isinstance(kind, type) and issubclass(kind, Struct):  # so its fields move out of loops and branches
+        value.set_metadata("dereferenceable", builder.module.add_metadata([INT(8 * kind._size)]))
+        value.set_metadata("align", builder.module.add_metadata([INT(8)]))
+    return value
 
 
 @lower_setattr_generic(FieldsType)

@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 class Peers:
     """A lone process. A cluster's subclass overrides `gather`, and every worker makes the same calls in turn.
 
-    The rows of worker 0 come first in the whole data, then those of worker 1, and so on.
+    Unless it overrides the last two methods as well, the whole data holds the workers' rows by rank.
     """
 
     rank = 0
@@ -31,9 +31,18 @@ class Peers:
         """The sum over workers. Integers add to the same bits in any order."""
         return integers if self.size == 1 else np.sum(self.gather(integers), axis=0)
 
-    def before(self, count: int) -> int:
-        """The sum of `count` over the workers of lower rank, such as this worker's first row."""
-        return sum(self.gather(count)[: self.rank])
+    def row_numbers(self, n_rows: int) -> NDArray[np.int64]:
+        """Where each of this worker's rows stands in the whole data."""
+        return sum(self.gather(n_rows)[: self.rank]) + np.arange(n_rows)
+
+    def whole(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From values for this worker's rows, along the last axis, those of the whole data in its order."""
+        return values if self.size == 1 else np.concatenate(self.gather(values), axis=-1)
 
 
 ALONE = Peers()
+
+
+def peers_of(matrix: object, default: Peers = ALONE) -> Peers:
+    """A matrix that is one worker's share of some data has its own, which know where its rows stand."""
+    return getattr(matrix, "peers", default)

@@ -63,7 +63,8 @@ class Struct:
     """
 
     fields: ClassVar[dict[str, Field]] = {}
-    _size: ClassVar[int] = 0
+    _size: ClassVar[int] = 0  # in words
+    _blank: ClassVar[Any] = (ctypes.c_int64 * 0)()
 
     def __init_subclass__(cls) -> None:
         cls.fields = dict(cls.fields)
@@ -77,9 +78,15 @@ class Struct:
                 setattr(cls, name, _Number(field.word, "_floats" if kind is float else "_ints"))
             else:
                 setattr(cls, name, _Reference(name, field))
+        # A Struct field that is unset points at a blank one, so LLVM may always load through it early.
+        words = [0] * cls._size
+        for word, kind in cls.fields.values():
+            if isinstance(kind, type) and issubclass(kind, Struct):
+                words[word] = ctypes.addressof(kind._blank)
+        cls._blank = (ctypes.c_int64 * cls._size)(*words)
 
     def __init__(self, **values: Any) -> None:
-        memory = memoryview(bytearray(8 * self._size))
+        memory = memoryview(bytearray(self._blank))
         self._ints, self._floats = memory.cast("q"), memory.cast("d")
         self.address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         self.set_fields(**values)

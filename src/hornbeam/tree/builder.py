@@ -32,9 +32,10 @@ class TreeBuilder:
         team: Team,
         peers: Peers,
         feature_weights: NDArray[np.float64] | None = None,
+        min_split_rows: int = 0,
     ) -> None:
         self.page, self.cutting, self._schema, self._team = page, cutting, schema, team
-        self.grower = Grower(params, schema, feature_weights, width, team)
+        self.grower = Grower(params, schema, feature_weights, width, team, min_split_rows)
         self.engine = HistEngine(self.grower.growth, page, cutting, team, peers)
         self.rows = self.engine.rows
 

@@ -98,7 +98,7 @@ def _open(growth: Growth, index: int, parent: int, leaf_number: int) -> None:
         (node.depth < rules.max_depth)
         & (_n_leaves(growth) < rules.max_leaves)
         & (cover_of(growth, index) >= 2 * rules.min_cover * growth.n_outputs)
-        & (totals[len(totals) - 1].hess >= 2 * rules.min_rows)
+        & (totals[len(totals) - 1].hess >= rules.min_split_rows or not rules.min_split_rows)
     )
     for thread in range(growth.n_threads):
         offer = growth.offers.records[offer_index(growth, index, thread)]

@@ -13,6 +13,7 @@ class Rules(Struct):
     max_step: float  # INF if there is no limit
     min_cover: float  # the least sum of hessians in a leaf, averaged over outputs
     min_rows: int
+    min_split_rows: int  # for a node to be split; 0 if rows are not counted
     min_gain: float
     shrinkage: float
     max_depth: int

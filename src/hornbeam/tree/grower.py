@@ -46,12 +46,14 @@ class Grower:
         feature_weights: NDArray[np.float64] | None,
         n_outputs: int,
         team: Team,
+        min_split_rows: int = 0,
     ) -> None:
         rules = _rules(params, schema)
+        rules.min_split_rows = max(2 * rules.min_rows, min_split_rows if min_split_rows > 2 else 0)
         n_levels = np.zeros(schema.n_features, np.int32)
         n_levels[list(schema.levels)] = [len(levels.values) for levels in schema.levels.values()]
         most_levels = int(n_levels.max(initial=0))
-        n_channels = n_outputs + (rules.min_rows > 0)
+        n_channels = n_outputs + (rules.min_split_rows > 0)
         n_members = min(rules.max_members, most_levels)
 
         self._most_nodes = 2 * min(2 ** min(rules.max_depth, 30), rules.max_leaves) - 1

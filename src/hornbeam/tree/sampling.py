@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import F64, F32x2, I64x2
+from hornbeam.runtime.arrays import F64, I64, F32x2, I64x2
 from hornbeam.runtime.intrinsics import fmin, imin, local_f64, sqrt
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.peers import Peers
@@ -24,14 +24,16 @@ class RowSampler(Struct):
     source: F32x2
     target: F32x2
     key: int
-    first_row: int  # in the whole data
+    row_numbers: I64  # in the whole data; empty if this is the whole data
     rate: float
     limit: float
     tallies: I64x2  # (thread, TALLY + counts)
 
     def __init__(self, params: Params, n_rows: int, team: Team, peers: Peers) -> None:
         tallies = np.zeros((team.size, TALLY + 8), np.int64)
-        super().__init__(first_row=peers.before(n_rows), rate=params.subsample, tallies=tallies)
+        super().__init__(rate=params.subsample, tallies=tallies)
+        if peers.size > 1:
+            self.row_numbers = peers.row_numbers(n_rows)
         self._by_gradient = params.sampling_method == "gradient_based"
         self._team, self._peers, self._n_tasks = team, peers, -(-n_rows // TASK_ROWS)
 
@@ -89,19 +91,24 @@ def _add_sizes(job: RowSampler, task: int, thread: int) -> None:
         tally[N_LIVE] += n_live
 
 
+@inline
+def _draw(job: RowSampler, row: int) -> float:
+    return uniform(job.key, job.row_numbers[row] if len(job.row_numbers) else row)
+
+
 @kernel
 def _sample(job: RowSampler, task: int, _: int) -> None:
     stop = imin((task + 1) * TASK_ROWS, len(job.source[0]) >> 1)
     for start in range(task * TASK_ROWS, stop, TILE):
-        factors, first = local_f64(TILE)[: stop - start], job.first_row + start
+        factors = local_f64(TILE)[: stop - start]
         if job.limit > 0.0:
             _sizes(job.source, start, factors)
             for i in range(len(factors)):
                 chance = fmin(factors[i] / job.limit, 1.0)
-                factors[i] = 1.0 / chance if uniform(job.key, first + i) < chance else 0.0
+                factors[i] = 1.0 / chance if _draw(job, start + i) < chance else 0.0
         else:
             for i in range(len(factors)):
-                factors[i] = 1.0 if uniform(job.key, first + i) < job.rate else 0.0
+                factors[i] = 1.0 if _draw(job, start + i) < job.rate else 0.0
         for output in range(len(job.source)):
             source, target = job.source[output][2 * start :], job.target[output][2 * start :]
             for i in range(len(factors)):

@@ -27,10 +27,12 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
 
     if n_levels < rules.max_onehot:
         _list_singles(histograms, thread, count, any_missing)
-        chosen = try_cuts(histograms.scan, thread, node, feature, 0, count << any_missing, False)
+        # In XGBoost, the missing values can be split off alone only in the company of an empty level.
+        n_candidates = (count + (any_missing & (count < n_levels))) << any_missing
+        chosen = try_cuts(histograms.scan, thread, node, feature, 0, n_candidates, False)
         if chosen >= 0:
-            place = chosen >> any_missing
-            _record(histograms, thread, node, keys[place : place + 1], MEMBERS_RIGHT, chosen & any_missing)
+            members = keys[:count][chosen >> any_missing :][:1]
+            _record(histograms, thread, node, members, MEMBERS_RIGHT, chosen & any_missing)
         return
 
     n_members = imin(n_levels, rules.max_members) - 1
@@ -93,11 +95,15 @@ def _rank_levels(histograms: Histograms, thread: int, node: int, n_members: int)
 
 @inline
 def _list_singles(histograms: Histograms, thread: int, count: int, any_missing: int) -> None:
-    """Each level alone is a candidate and, if there are missing values, so is each with those."""
+    """Each level alone, then no level; and after each, if there are missing values, the same with those."""
     below, start = histograms.scan.below[thread], histograms.runs[thread][RUN_START]
     for channel in range(len(histograms.sums)):
-        for k in range(count << any_missing):
-            side = histograms.sums[channel][start + (k >> any_missing)]
+        for k in range((count + 1) << any_missing):
+            side = (
+                histograms.sums[channel][start + (k >> any_missing)]
+                if k >> any_missing < count
+                else pair(0, 0)
+            )
             side += histograms.scan.missing[thread][channel] if k & any_missing else pair(0, 0)
             below[2 * channel][k], below[2 * channel + 1][k] = side.grad, side.hess
 

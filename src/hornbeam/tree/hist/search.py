@@ -3,13 +3,25 @@
 from hornbeam.data.bins import edges_of, values_of
 from hornbeam.data.pages.page import NO_CELL
 from hornbeam.model.tree import BEYOND
-from hornbeam.runtime.intrinsics import atomic_add, bits_of, copy, fmin, from_bits, pair, to_float32
+from hornbeam.runtime.intrinsics import (
+    atomic_add,
+    bits_of,
+    copy,
+    fmin,
+    from_bits,
+    imin,
+    pair,
+    prefetch,
+    to_float32,
+)
 from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.threads import run_kernel
 from hornbeam.tree.growth import NONE, may_use, offer_index
 from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms, sums_start
 from hornbeam.tree.methods import EITHER_WAY, MISSING_LEFT, MISSING_RIGHT
 from hornbeam.tree.scan import try_numeric_cuts
+
+CACHED_FEATURES = 4096  # with more, a feature's facts have to be fetched ahead of its search
 
 
 @kernel
@@ -101,6 +113,11 @@ def _search_list(histograms: Histograms, thread: int, node: int, group: int, sta
     stop = start + length
     while start < stop:
         feature = owners[cells[start]]
+        if len(page.features) > CACHED_FEATURES:
+            prefetch(owners, cells[imin(start + 64, stop - 1)])
+            coming = owners[cells[imin(start + 24, stop - 1)]]
+            prefetch(page.features, coming)
+            prefetch(page.bins.counts, coming)
         first_cell = page.features[feature].first_cell
         missing_cell = first_cell + page.bins.counts[feature]
 
@@ -129,6 +146,7 @@ def _search_list(histograms: Histograms, thread: int, node: int, group: int, sta
             run_kernel(search, histograms, node, thread)
         elif may_use(growth, node, feature):
             ways = histograms.missing_ways[feature]
+            ways = MISSING_RIGHT if ways == EITHER_WAY and count == 1 and not growth.rules.bounded else ways
             for missing_left in range(1 - (ways & MISSING_RIGHT), 1 + _tries_left(ways, any_missing)):
                 chosen = try_numeric_cuts(scan, thread, node, feature, count, any_missing, missing_left != 0)
                 if chosen >= 0:
