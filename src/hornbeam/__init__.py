@@ -1,8 +1,14 @@
 """Gradient boosting in Python, with XGBoost's interface and model files."""
 
 from hornbeam import callback, core, objective, plotting, sklearn, training
+from hornbeam.classic import (
+    AdaBoostClassifier,
+    AdaBoostRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+)
 from hornbeam.config import config_context, get_config, set_config
-from hornbeam.core import Booster, DMatrix, QuantileDMatrix
+from hornbeam.core import Booster, DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.training import cv, train
@@ -10,8 +16,14 @@ from hornbeam.training import cv, train
 __version__ = "0.1.0"
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "Booster",
     "DMatrix",
+    "DataIter",
+    "ExtMemQuantileDMatrix",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "QuantileDMatrix",
     "XGBClassifier",
     "XGBModel",

@@ -229,5 +229,5 @@ def test_quantile_matrix_arguments():
     assert (train.max_bin, valid.max_bin, valid.ref) == (16, None, train)
     with pytest.raises(XGBoostError, match="max_bin"):
         QuantileDMatrix(X, max_bin=1)
-    with pytest.raises(NotImplementedError, match="DataIter"):
+    with pytest.raises(TypeError, match="DataIter"):
         QuantileDMatrix(iter([X]))

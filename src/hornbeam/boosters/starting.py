@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.data.align import extend_schema
+from hornbeam.data.align import extend_schema, same_layout
 from hornbeam.data.binning import schema_of
 from hornbeam.data.matrix import DMatrix
+from hornbeam.data.paged.batches import BatchedFeatures
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import Schema
@@ -55,7 +56,11 @@ def fit_intercept(
 
 def adapt_model(model: Model, matrix: DMatrix) -> Model:
     """The model with the matrix's new categories. Its old trees go on treating those as they did."""
-    schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
+    if isinstance(matrix.features, BatchedFeatures):
+        known = same_layout(schema_of(matrix), model.schema)  # which saves a pass through the data
+        schema = model.schema if known else matrix.features.schema(matrix.info.row_weight(), model.schema)
+    else:
+        schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
     if schema is model.schema or not isinstance(model.learner, Forest):
         return replace(model, schema=schema)
     trees = [_with_new_levels(tree, model.schema, schema) for tree in model.learner.trees]

@@ -1,7 +1,7 @@
 """A matrix whose margins are kept from round to round."""
 
 import weakref
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.align import align, check_columns
 from hornbeam.data.matrix import DMatrix
+from hornbeam.data.paged.batches import BatchedTable, by_batch, tables_of, whole
 from hornbeam.data.table import Table
 from hornbeam.model.model import Forest, Model
 from hornbeam.predict.forest import ForestPredictor
@@ -25,7 +26,7 @@ def _size(model: Model) -> int:
 
 
 class Tracked:
-    """Trees are added one at a time and in order, by whatever route, so the margins equal a fresh prediction's."""
+    """Trees are added one by one and in order, by any route, so the margins equal a fresh prediction's."""
 
     def __init__(self, matrix: DMatrix, scoring: Scoring, unseen: str) -> None:
         check_columns(matrix.features, scoring.model.schema)
@@ -37,8 +38,16 @@ class Tracked:
         self._schema, self._unseen = scoring.model.schema, unseen
 
     @cached_property
+    def tables(self) -> Table | BatchedTable:
+        return tables_of(self.features, self._schema, unseen=self._unseen)
+
+    @cached_property
     def table(self) -> Table:
-        return align(self.features, self._schema, unseen=self._unseen)
+        """For the methods that cannot work batch by batch."""
+        if not isinstance(self.tables, BatchedTable):
+            return self.tables
+        features = whole(self.features, "Training with gblinear or `process_type`=update")
+        return align(features, self._schema, unseen=self._unseen)
 
     def describes(self, matrix: DMatrix) -> bool:
         return self.matrix() is matrix and matrix.features is self.features and matrix.info is self.info
@@ -53,8 +62,15 @@ class Tracked:
         done, self.n_trees = self.n_trees, -1
         if done > 0 and isinstance(learner, Forest) and learner.scales is None:
             predictor = ForestPredictor(learner.trees[done:], learner.outputs[done:], self._schema)
-            predictor.add_margins(self.table, self.margins, team)
+            if isinstance(self.tables, BatchedTable):
+                for rows, table in self.tables:
+                    margins = np.ascontiguousarray(self.margins[:, rows])
+                    predictor.add_margins(table, margins, team)
+                    self.margins[:, rows] = margins
+            else:
+                predictor.add_margins(self.tables, self.margins, team)
         else:
-            self.margins[:] = scoring.margins(self.table, self.info.base_margin, team)
+            work = partial(scoring.margins, threads=team)
+            by_batch(self.tables, self.info.base_margin, work, axis=1, out=self.margins)
         self.n_trees = n_trees
         return self.margins

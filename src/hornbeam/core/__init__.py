@@ -2,6 +2,8 @@
 
 from hornbeam.core.booster import Booster
 from hornbeam.data.matrix import DMatrix, QuantileDMatrix
+from hornbeam.data.paged.iterator import DataIter
+from hornbeam.data.paged.matrix import ExtMemQuantileDMatrix
 from hornbeam.errors import XGBoostError
 
-__all__ = ["Booster", "DMatrix", "QuantileDMatrix", "XGBoostError"]
+__all__ = ["Booster", "DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix", "XGBoostError"]

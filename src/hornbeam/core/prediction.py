@@ -1,5 +1,6 @@
 """A Booster's predictions."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hornbeam.data.align import align
 from hornbeam.data.features import read_features
 from hornbeam.data.info import RowInfo
 from hornbeam.data.matrix import DMatrix
+from hornbeam.data.paged.batches import BatchedTable, by_batch, tables_of
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds, Scoring
@@ -70,27 +72,32 @@ class BoosterPrediction(BoosterState):
                     self._table(data, validate_features),
                     Dropout(self.params, self._forest("Dropout")),
                 )
-                margins = dropout.margins(scoring, table, base_margin, threads)
+                margins = by_batch(
+                    table, base_margin, partial(dropout.margins, scoring, threads=threads), axis=1
+                )
                 return self._outputs(margins, output_margin, strict_shape)
             if session and (margins := session.known_margins(data)) is not None:
                 return self._outputs(margins.copy(), output_margin, strict_shape)
-        table = self._table(data, validate_features)
-        if plain:
-            return self._outputs(
-                scoring.margins(table, base_margin, threads, iteration_range), output_margin, strict_shape
+
+        def predicted(table: Table, base_margin: NDArray[np.float64] | None) -> Floats:
+            if plain:
+                return self._outputs(
+                    scoring.margins(table, base_margin, threads, iteration_range), output_margin, strict_shape
+                )
+            if pred_leaf:
+                return self._leaves(table, iteration_range, strict_shape)
+
+            from hornbeam.predict.explain import explain
+
+            values = explain(
+                scoring, table, base_margin, threads, iteration_range, pred_interactions, approx_contribs
             )
-        if pred_leaf:
-            return self._leaves(table, iteration_range, strict_shape)
+            return values if strict_shape or self.model.n_outputs > 1 else values[:, 0]
 
-        from hornbeam.predict.explain import explain
+        return by_batch(self._table(data, validate_features), base_margin, predicted)
 
-        values = explain(
-            scoring, table, base_margin, threads, iteration_range, pred_interactions, approx_contribs
-        )
-        return values if strict_shape or self.model.n_outputs > 1 else values[:, 0]
-
-    def _table(self, matrix: DMatrix, validate: bool) -> Table:
-        return align(
+    def _table(self, matrix: DMatrix, validate: bool) -> Table | BatchedTable:
+        return tables_of(
             matrix.features, self.model.schema, validate=validate, unseen=self.params.unseen_categories
         )
 

@@ -1,6 +1,6 @@
 """From a DMatrix to its page of bin codes, made once and kept with the matrix."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from hornbeam.data.align import align, learn_schema, same_layout
 from hornbeam.data.bins import Bins, make_bins
 from hornbeam.data.cuts import find_cuts
+from hornbeam.data.paged.batches import BatchedFeatures, BatchedTable
+from hornbeam.data.paged.binning import batched_cuts, batched_page, batched_scored_page, unshared
 from hornbeam.data.pages.dense import dense_page
 from hornbeam.data.pages.page import Page
 from hornbeam.data.pages.sparse import sparse_page
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 def schema_of(matrix: "DMatrix") -> Schema:
     """The schema of a new model trained on the matrix."""
     if "schema" not in matrix.cache:
-        matrix.cache["schema"] = learn_schema(matrix.features, matrix.info.row_weight())
+        learn: Any = BatchedFeatures.schema if isinstance(matrix.features, BatchedFeatures) else learn_schema
+        matrix.cache["schema"] = learn(matrix.features, matrix.info.row_weight())
     return matrix.cache["schema"]
 
 
@@ -42,9 +45,14 @@ def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
 def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Page:
     known_schema, known_max_bin, page = matrix.cache.get("page", (None, 0, None))
     if known_max_bin == max_bin and same_layout(known_schema, schema):
-        return page
-    source = columns_of(align(matrix.features, schema, validate=False), schema)
-    bins, has_missing = find_cuts(source, schema, matrix.info.row_weight(), max_bin, team.size)
+        return unshared(page)
+    source: DenseReader | Transposed | BatchedTable
+    if isinstance(matrix.features, BatchedFeatures):
+        source = BatchedTable(matrix.features, schema)
+        bins, has_missing = batched_cuts(source, matrix.info.row_weight(), max_bin, team, matrix.cache)
+    else:
+        source = columns_of(align(matrix.features, schema, validate=False), schema)
+        bins, has_missing = find_cuts(source, schema, matrix.info.row_weight(), max_bin, team.size)
     if (reference := getattr(matrix, "ref", None)) is not None and max_bin == max_bin_of(
         reference, matrix.max_bin
     ):
@@ -54,14 +62,22 @@ def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -
     return page
 
 
-def scored_page(table: Table, schema: Schema, bins: Bins, team: Team) -> Page:
+def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, team: Team) -> Page:
     """A page that can follow trees grown on `bins`."""
+    if isinstance(table, BatchedTable):
+        return batched_scored_page(table, bins, team)
     return _page(columns_of(table, schema), bins, bins.counts + 1, team, trained=False)
 
 
 def _page(
-    source: DenseReader | Transposed, bins: Bins, n_codes: NDArray[np.int32], team: Team, trained: bool
+    source: DenseReader | Transposed | BatchedTable,
+    bins: Bins,
+    n_codes: NDArray[np.int32],
+    team: Team,
+    trained: bool,
 ) -> Page:
+    if isinstance(source, BatchedTable):
+        return batched_page(source, bins, n_codes, team, trained)
     if isinstance(source, DenseReader):
         return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained)
     return sparse_page(source, bins, team, trained)

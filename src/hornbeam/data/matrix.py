@@ -1,7 +1,8 @@
 """`DMatrix` and `QuantileDMatrix`: features together with their labels, weights and groups."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,9 +16,14 @@ from hornbeam.data.columns import count_present, is_missing
 from hornbeam.data.features import Features, read_features, row_indices
 from hornbeam.data.info import RowInfo
 from hornbeam.data.matrix_files import load_matrix, save_matrix
+from hornbeam.data.paged.batches import BatchedFeatures, Batches, parts_of, tables_of, whole
+from hornbeam.data.paged.budget import Budget
+from hornbeam.data.paged.first_pass import Survey, cache_directory, survey
+from hornbeam.data.paged.iterator import ROW_FIELDS, DataIter, is_iterator
 from hornbeam.data.snapshot import spilled_copy
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
+from hornbeam.runtime.threads import Team, resolve_threads
 
 FeatureTypes = Iterable[str] | str | Categories
 _FLOAT_FIELDS = (
@@ -33,8 +39,8 @@ _FLOAT_FIELDS = (
 class DMatrix:
     """Data for training or prediction. It keeps a copy, so later changes to `data` do not reach it.
 
-    `data` is an array, a sparse matrix, a frame, or a path: a file from `save_binary`, or text whose path
-    ends in `?format=libsvm` or `?format=csv`.
+    `data` is an array, a sparse matrix, a frame, a `DataIter`, or a path: a file from `save_binary`, or text
+    whose path ends in `?format=libsvm` or `?format=csv`. An iterator with a `cache_prefix` is kept on disk.
     """
 
     features: Features
@@ -64,32 +70,29 @@ class DMatrix:
     ) -> None:
         if data_split_mode != 0:
             raise XGBoostError("data_split_mode must be 0: data is only ever split by rows.")
-        if isinstance(data, Iterator) or (hasattr(type(data), "next") and hasattr(type(data), "reset")):
-            raise NotImplementedError("Iterator input (DataIter) is not supported. Pass the data whole.")
         if nthread is not None and not isinstance(nthread, Integral):
             raise XGBoostError(f"nthread must be an integer, not {nthread!r}.")
-        is_path = isinstance(data, str | os.PathLike)
-        data, from_file = load_matrix(data) if is_path else (data, {})
-        self.features = read_features(
-            data,
-            missing=missing,
-            feature_names=feature_names,
-            feature_types=feature_types,
-            enable_categorical=enable_categorical,
-        )
         self.info, self.nthread, self.cache = RowInfo(), nthread, {}
-        self._update(**from_file)
-        self._update(
-            label=label,
-            weight=weight,
-            base_margin=base_margin,
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-        )
-        if not self._borrows:
+        reading: dict[str, Any] = {
+            "missing": missing,
+            "feature_names": feature_names,
+            "feature_types": feature_types,
+            "enable_categorical": enable_categorical,
+        }
+        given = label, weight, base_margin, group, qid, label_lower_bound, label_upper_bound
+        fields = {name: value for name, value in zip(ROW_FIELDS, given, strict=True) if value is not None}
+        if iterated := is_iterator(data):
+            if fields:
+                raise XGBoostError(f"With an iterator, `{min(fields)}` goes to `input_data` with each batch.")
+            self.features, self.info, self.cache = self._read_batches(data, reading)
+        else:
+            data, from_file = load_matrix(data) if isinstance(data, str | os.PathLike) else (data, {})
+            self.features = read_features(data, **reading)
+            self._update(**from_file)
+        self._update(**fields, feature_weights=feature_weights)
+        if iterated:
+            self._bin_batches()
+        elif not self._borrows:
             self._take_snapshot()
 
     @classmethod
@@ -103,8 +106,17 @@ class DMatrix:
     def _take_snapshot(self) -> None:
         self.features = self.features.copy()
 
+    def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> Survey:
+        directory = cache_directory(getattr(iterator, "cache_prefix", None))
+        batches = Batches(iterator, reading, Budget(), directory, on_disk=True)
+        found = survey(batches, keep_copy=True, sorting_threads=0)
+        return found if directory else found._replace(features=whole(found.features))
+
+    def _bin_batches(self) -> None:
+        """A plain matrix is binned only when training says how."""
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "cache": {}}
+        return {**vars(self), "features": whole(self.features), "cache": {}}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.num_row()} rows, {self.num_col()} columns>"
@@ -116,11 +128,7 @@ class DMatrix:
         return self.features.n_features
 
     def num_nonmissing(self) -> int:
-        values, missing = self.features.values, self.features.missing
-        if isinstance(values, SparseTable):
-            values = values.values
-        parts = values if isinstance(values, list) else [values]
-        return sum(count_present(part, np.nan if missing is None else missing) for part in parts)
+        return sum(map(_count_nonmissing, parts_of(self.features)))
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -233,8 +241,9 @@ class DMatrix:
 
     def get_data(self) -> sp.csr_matrix:
         """The values that are not missing, as float32. A category appears as its code."""
-        schema = learn_schema(self.features)
-        table = align(self.features, schema)
+        features = whole(self.features)
+        schema = learn_schema(features)
+        table = align(features, schema)
         if isinstance(table, SparseTable):
             rows = np.repeat(np.arange(table.n_rows), np.diff(table.row_starts))
             columns, values = table.columns, table.values
@@ -256,7 +265,10 @@ class DMatrix:
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         """The categories that the rows hold, sorted. `to_arrow()` works whatever `export_to_arrow` says."""
-        return Categories.of(learn_schema(self.features))
+        features = self.features
+        return Categories.of(
+            features.schema(None) if isinstance(features, BatchedFeatures) else learn_schema(features)
+        )
 
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
         """Each feature's offset into the cut values, and those values."""
@@ -275,7 +287,7 @@ class DMatrix:
 
     def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
         """Write a file that `DMatrix(fname)` reads back. XGBoost cannot read it."""
-        save_matrix(fname, self.features, self.info)
+        save_matrix(fname, whole(self.features), self.info)
 
 
 class QuantileDMatrix(DMatrix):
@@ -335,6 +347,38 @@ class QuantileDMatrix(DMatrix):
 
         bin_ahead(self)  # while the caller's data is at hand, so that the file need never be read
         self.features = spilled_copy(self.features)
+
+    def _sorting_threads(self) -> int:
+        """None for an eval set, which needs no cuts of its own."""
+        return resolve_threads(self.nthread) if self.ref is None else 0
+
+    def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> Survey:
+        directory = cache_directory(getattr(iterator, "cache_prefix", None))
+        batches = Batches(iterator, reading, Budget(), directory, on_disk=False)
+        return survey(batches, keep_copy=True, sorting_threads=self._sorting_threads())
+
+    def _bin_batches(self) -> None:
+        from hornbeam.data.binning import bin_ahead, scored_page
+
+        features, ref = self.features, self.ref
+        if not isinstance(features, BatchedFeatures):
+            return
+        if ref and features.batches.is_sparse and features.names is None and features.types is None:
+            self._update(features := replace(features, n_features=max(self.num_col(), ref.num_col())))
+        if features.batches.is_sparse and not features.batches.on_disk:
+            self.features = whole(features)  # a sparse page is as large as its data
+            return self._take_snapshot()
+        bin_ahead(self)
+        if ref and "page" in ref.cache:
+            schema, _, page = ref.cache["page"]
+            with Team(resolve_threads(self.nthread)) as team:
+                scored_page(tables_of(features, schema), schema, page.bins, team)
+
+
+def _count_nonmissing(features: Features) -> int:
+    values = features.values.values if isinstance(features.values, SparseTable) else features.values
+    missing = np.nan if features.missing is None else features.missing
+    return sum(count_present(part, missing) for part in (values if isinstance(values, list) else [values]))
 
 
 def _known(field: str, fields: tuple[str, ...]) -> str:

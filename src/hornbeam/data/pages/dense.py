@@ -43,17 +43,22 @@ class DensePage(Page):
 
 
 def dense_page(
-    reader: DenseReader, bins: Bins, n_codes: NDArray[np.int32], team: Team, trained: bool
+    reader: DenseReader, bins: Bins, n_codes: NDArray[np.int32], team: Team, trained: bool, all_rows: int = 0
 ) -> DensePage:
-    page = lay_out(bins, n_codes, reader.n_rows, trained)
+    page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows)
     n_tiles = -(-page.n_rows // TILE)
     team.run(_fill, _Filling(page=page, reader=reader), n_tiles)
     return page
 
 
-def lay_out(bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool) -> DensePage:
-    """An unfilled page. One that is not `trained` on has no rows or cells, only columns."""
-    shared = _share_columns(n_codes, min(256, n_rows // ROWS_A_SHARED_CODE) if trained else 0)
+def lay_out(
+    bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool, all_rows: int = 0
+) -> DensePage:
+    """An unfilled page. One that is not `trained` on has no rows or cells, only columns.
+
+    Pages that are parts of the same `all_rows` get the same columns and cells.
+    """
+    shared = _share_columns(n_codes, min(256, (all_rows or n_rows) // ROWS_A_SHARED_CODE) if trained else 0)
     features = np.zeros(len(n_codes), FEATURE)
     features["n_codes"] = n_codes
     columns, groups, sizes = [], [], n_codes.tolist()

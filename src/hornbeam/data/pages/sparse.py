@@ -46,11 +46,15 @@ def sparse_page(columns: Transposed, bins: Bins, team: Team, trained: bool) -> S
     job = _Filling(page=page, columns=columns, first_features=_even_ranges(columns.starts, 4 * team.size))
     team.run(_fill_columns, job, len(job.first_features) - 1)
     if trained:
-        job.first_features = _lay_out_groups(page)
-        page.row_starts = np.zeros((len(page.groups), page.n_rows + 1), np.int64)
-        page.cells = np.empty(len(page.rows), np.int32)
-        team.run(_fill_rows, job, len(page.groups))
+        fill_rows(page, lay_out_groups(page), team)
     return page
+
+
+def fill_rows(page: SparsePage, first_features: NDArray[np.int64], team: Team) -> None:
+    """Makes the half by row from the half by column."""
+    page.row_starts = np.zeros((len(page.groups), page.n_rows + 1), np.int64)
+    page.cells = np.empty(len(page.rows), np.int32)
+    team.run(_fill_rows, _Filling(page=page, first_features=first_features), len(page.groups))
 
 
 def _even_ranges(starts: NDArray[np.int64], n_ranges: int) -> NDArray[np.int64]:
@@ -59,8 +63,9 @@ def _even_ranges(starts: NDArray[np.int64], n_ranges: int) -> NDArray[np.int64]:
     return np.unique(np.concatenate([[0], inner, [len(starts) - 1]]))
 
 
-def _lay_out_groups(page: SparsePage) -> NDArray[np.int64]:
-    features, n_entries = page.features, len(page.rows)
+def lay_out_groups(page: SparsePage) -> NDArray[np.int64]:
+    """From `column_starts` and the absent codes alone. Returns each group's first feature, then the total."""
+    features, n_entries = page.features, int(page.column_starts[-1])
     counted = features["absent_code"] != page.bins.counts
     page.counts_absent = counted.any()
     features["n_codes"] = np.where(np.diff(page.column_starts) > 0, page.bins.counts + counted, 0)

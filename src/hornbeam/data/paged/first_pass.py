@@ -1,0 +1,132 @@
+"""The first pass through an iterator, which learns what a matrix must know of the whole data."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from hornbeam.data.align import align
+from hornbeam.data.features import Features
+from hornbeam.data.info import RowInfo
+from hornbeam.data.merged_schema import Summary, merged_schema, summarise
+from hornbeam.data.paged.batches import BatchedFeatures, Batches, fingerprint
+from hornbeam.data.paged.cache_file import CacheFile
+from hornbeam.data.paged.iterator import read_pass
+from hornbeam.data.paged.joined_info import InfoJoiner
+from hornbeam.data.paged.joining import evened
+from hornbeam.data.paged.stored_runs import StoredRuns
+from hornbeam.data.runs import sorted_run
+from hornbeam.data.table import SparseTable
+from hornbeam.errors import XGBoostError
+
+
+class Survey(NamedTuple):
+    features: Features  # batched, unless there are no rows
+    info: RowInfo
+    cache: dict[str, Any]  # what binning would otherwise take passes of its own for
+
+
+def cache_directory(prefix: str | os.PathLike[str] | None) -> str | None:
+    if not prefix:
+        return None
+    path = os.path.abspath(os.path.expanduser(prefix))
+    return path if os.path.isdir(path) else os.path.dirname(path)
+
+
+def survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
+    """With `sorting_threads`, it also sorts the batches, where that needs nothing of the later ones."""
+    reading = _Reading(batches)
+    summaries: list[Summary] = []
+    runs = None
+    with ExitStack() as files:
+        if keep_copy:
+            batches.copy = files.enter_context(CacheFile(batches.directory).closing_on_error())
+        start = 0
+        for part in evened(reading, batches.budget.buffer_bytes):
+            weight = reading.info.weights(start, start + part.n_rows)
+            summaries.append(summarise(part, weight))
+            if batches.copy:
+                batches.copied.append(part.map_arrays(batches.copy.append))
+            if sorting_threads and weight is None and not batches.is_sparse:
+                if runs is None:
+                    runs = StoredRuns(batches.directory)
+                    files.enter_context(runs.file.closing_on_error())
+                own = summaries[-1].schema
+                runs.add(sorted_run(align(part, own), own, None, sorting_threads))
+            start += part.n_rows
+            del part
+        info = reading.info.joined()
+        if not start:
+            return Survey(reading.header(), info, {})
+        for file in (batches.copy, runs and runs.file):
+            if file:
+                file.seal()
+        features = BatchedFeatures(**{name: getattr(reading.header(), name) for name in Features.__slots__})
+        features = replace(features, values=batches, n_rows=start)  # type: ignore[arg-type]
+        if any(summary.schema.n_features != features.n_features for summary in summaries):
+            features.types = batches.types = None
+            return Survey(features, info, {})
+        schema = merged_schema(summaries)
+        features.types = batches.types = features.types and schema.types
+        return Survey(features, info, {"schema": schema, "runs": (schema, runs)})
+
+
+class _Reading:
+    """Gives each batch's features, and meanwhile checks them and collects what comes with them."""
+
+    def __init__(self, batches: Batches) -> None:
+        self.batches, self.info = batches, InfoJoiner()
+        self._header: Features | None = None  # of no rows
+        self._width = 0
+
+    def header(self) -> Features:
+        if self._header is None:
+            raise XGBoostError(
+                "The iterator gave no batch. Its `next` must call `input_data` and return True."
+            )
+        return replace(self._header, n_features=max(self._width, self._header.n_features))
+
+    def __iter__(self) -> Iterator[Features]:
+        batches, number = self.batches, 0
+        for batch in read_pass(batches.iterator, batches.reading):
+            features = batch.features
+            try:
+                self._check(features)
+                self.info.add(batch)
+            except XGBoostError as error:
+                raise XGBoostError(f"In batch {number}: {error}") from None
+            if features.n_rows:
+                batches.budget.check_building(self.info.n_rows, self.info.n_bytes)
+                batches.prints.append((features.n_rows, 0 if batches.copy else fingerprint(batch)))
+                yield features
+            del batch, features
+            number += 1  # noqa: SIM113, as `enumerate` would keep the batch alive
+
+    def _check(self, features: Features) -> None:
+        first, sparse = self._header, isinstance(features.values, SparseTable)
+        if first is None or not self.info.n_rows:
+            self._header, self.batches.is_sparse = features.take([]), sparse
+            self._width = features.n_features
+        elif features.n_rows:
+            if sparse != self.batches.is_sparse:
+                raise XGBoostError("some batches are sparse and others dense. Give them all in one form.")
+            if features.n_features != first.n_features and not (
+                sparse and features.types is first.types is None
+            ):
+                raise XGBoostError(
+                    f"it has {features.n_features} columns, but earlier ones have {first.n_features}."
+                )
+            if features.names != first.names:
+                raise XGBoostError(
+                    f"feature_names mismatch: it has {_some(features)}, but earlier ones have {_some(first)}."
+                )
+            if (features.types is None) != (first.types is None):
+                raise XGBoostError(
+                    "some batches have feature_types and others none. Give them all in one form."
+                )
+            self._width = max(self._width, features.n_features)
+
+
+def _some(features: Features) -> str:
+    return "no names" if features.names is None else str(list(features.names[:20]))

@@ -1,0 +1,144 @@
+"""Cutting features into runs of rows, and joining runs together."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers
+from hornbeam.data.features import Features
+from hornbeam.data.table import SparseTable
+
+
+def arrays_of(features: Features) -> list[NDArray[Any]]:
+    arrays: list[NDArray[Any]] = []
+    features.map_arrays(arrays.append)
+    return arrays
+
+
+def rows_between(features: Features, start: int, stop: int) -> Features:
+    """Shares the features' memory."""
+    table = features.values
+    if not isinstance(table, SparseTable):
+        return replace(features.map_arrays(lambda array: array[start:stop]), n_rows=stop - start)
+    starts = table.row_starts[start : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    part = SparseTable(starts - starts[0], table.columns[entries], table.values[entries], stop - start)
+    return replace(features, values=part, n_rows=stop - start)
+
+
+def evened(batches: Iterable[Features], most_bytes: int) -> Iterator[Features]:
+    """The same rows, with large batches cut up and small ones joined, so that their size costs nothing."""
+    waiting: list[Features] = []
+    n_waiting = 0
+    for features in batches:
+        size = _working_bytes(features)
+        small = size < most_bytes // 8
+        if small:
+            waiting.append(features.copy())  # the source may use its memory again
+            n_waiting += size + 256 * len(arrays_of(features))
+        if waiting and (not small or n_waiting >= most_bytes // 2):
+            yield joined(waiting)
+            waiting, n_waiting = [], 0
+        if not small:
+            bounds = np.linspace(0, features.n_rows, -(-size // most_bytes) + 1).astype(np.int64)
+            for start, stop in pairwise(np.unique(bounds).tolist()):
+                yield rows_between(features, start, stop)
+        del features
+    if waiting:
+        yield joined(waiting)
+
+
+def _working_bytes(features: Features) -> int:
+    """Its size as float32, which is what the work on it follows, whatever its own types."""
+    table = features.values
+    if isinstance(table, SparseTable):
+        return 8 * table.n_rows + 16 * len(table.values)
+    return 4 * features.n_rows * max(features.n_features, 4)
+
+
+def joined(parts: Sequence[Features]) -> Features:
+    """The parts' rows in turn. They must be all sparse, or all dense and of one width."""
+    first, n_rows = parts[0], sum(part.n_rows for part in parts)
+    if len(parts) == 1:
+        return first
+    contents: list[Any] = [part.values for part in parts]
+    types = joined_types([part.types for part in parts])
+    values: Any
+    if isinstance(first.values, SparseTable):
+        lengths = np.concatenate([[0], *(np.diff(table.row_starts) for table in contents)])
+        columns, stored = (
+            np.concatenate([getattr(t, name) for t in contents]) for name in ("columns", "values")
+        )
+        values = SparseTable(np.cumsum(lengths), columns, stored, n_rows)
+    elif all(isinstance(each, np.ndarray) for each in contents):
+        values = np.concatenate(contents)
+    else:
+        values = []
+        for index in range(first.n_features):
+            try:
+                values.append(_joined_column([part.column(index) for part in parts]))
+            except ColumnError as error:
+                raise error.naming(index, first.names) from None
+        if types and any(part.types != types for part in parts):
+            types = tuple(
+                "float" if _only_empty_says_category(parts, index) else kind
+                for index, kind in enumerate(types)
+            )
+    n_features = max(part.n_features for part in parts)
+    return replace(first, values=values, n_rows=n_rows, n_features=n_features, types=types)
+
+
+def joined_types(each: Sequence[tuple[str, ...] | None]) -> tuple[str, ...] | None:
+    """Whole numbers in one batch and fractions in another are fractions, as they would be in one frame."""
+    distinct = {types for types in each if types is not None}
+    if len(distinct) < 2:
+        return distinct.pop() if distinct else None
+    columns = map(set, zip(*distinct, strict=True))
+    return tuple("c" if "c" in kinds else kinds.pop() if len(kinds) == 1 else "float" for kinds in columns)
+
+
+def _only_empty_says_category(parts: Sequence[Features], index: int) -> bool:
+    """A container types a column of nulls as text, though the other batches show that it holds numbers."""
+    says = [part.types is not None and part.types[index] == "c" for part in parts]
+    columns = [part.column(index) for part in parts]
+    return (
+        any(says)
+        and all(_is_empty(column) for column, said in zip(columns, says, strict=True) if said)
+        and not all(map(_is_empty, columns))
+    )
+
+
+def _is_empty(column: Column) -> bool:
+    return bool((column.codes < 0).all() if isinstance(column, CategoryColumn) else (column != column).all())
+
+
+def _joined_column(columns: list[Column]) -> Column:
+    categories = [column for column in columns if isinstance(column, CategoryColumn)]
+    if not categories:
+        return np.concatenate(columns)  # type: ignore[arg-type]
+    filled = [column for column in categories if not _is_empty(column)]
+    if any(not isinstance(column, CategoryColumn) and not _is_empty(column) for column in columns):
+        if filled:
+            raise ColumnError("holds categories in one batch and numbers in another. Give it one type.")
+        return np.concatenate([as_numbers(column) for column in columns])
+    if len({column.is_text for column in filled}) > 1:
+        raise ColumnError("has text categories in one batch and numeric ones in another. Give it one type.")
+    values, places = np.unique(
+        np.concatenate([column.values for column in filled or categories[:1]]), return_inverse=True
+    )
+    codes, passed = [], 0
+    for column in columns:
+        if not isinstance(column, CategoryColumn) or _is_empty(column):
+            codes.append(np.full(len(getattr(column, "codes", column)), -1, np.int32))
+        else:
+            own = np.append(places[passed : passed + len(column.values)], -1).astype(np.int32)
+            codes.append(own.take(column.codes))
+            passed += len(column.values)
+    declared = [column.declared for column in categories if column.declared is not None]
+    return CategoryColumn(
+        np.concatenate(codes), values, np.concatenate(declared) if len(declared) == len(columns) else None
+    )
