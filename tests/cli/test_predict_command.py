@@ -106,9 +106,8 @@ def test_models_from_xgboost(shell, sales):
 
 
 def test_several_outputs_and_margins(shell, sales):
-    shell(
-        "train sales.csv -t price --id key --rounds 20 -p objective=reg:quantileerror -p quantile_alpha=[0.1,0.9]"
-    )
+    quantiles = "-p objective=reg:quantileerror -p quantile_alpha=[0.1,0.9]"
+    shell(f"train sales.csv -t price --id key --rounds 20 {quantiles}")
     table = shell.frame("predict model.json sales.csv")
     assert table.price_0.mean() < table.price_1.mean()
     shell("train sales.csv -t new --id key --rounds 5")

@@ -129,7 +129,7 @@ def infer_task(data: Dataset, recipe: Recipe) -> tuple[Task, str]:
     if task == "ranking":
         if data.groups is None:
             raise XGBoostError("Ranking needs each row's query: pass --group, or give a LIBSVM file qids.")
-        groups = counted(data.groups.max() + 1, "group")
+        groups = counted(int(data.groups.max()) + 1, "group")
         reason = f"{target} has grades from {values[0]:g} to {values[-1]:g} in {groups}"
     elif task == "classification":
         if not recipe.task and len(values) > max(20, len(label) / 2):
@@ -147,7 +147,7 @@ def infer_task(data: Dataset, recipe: Recipe) -> tuple[Task, str]:
 def choose_estimator(task: Task, recipe: Recipe) -> XGBModel:
     """With no tree parameter the choice is ours. With any, the others keep XGBoost's defaults."""
     ours = {} if recipe.sets_trees else {"learning_rate": 0.1}
-    params = {"n_estimators": 1000 if recipe.patience else 100} | ours | recipe.params
+    params: dict[str, Any] = {"n_estimators": 1000 if recipe.patience else 100} | ours | recipe.params
     if "class_weight" in params and task != "classification":
         raise XGBoostError(f"class_weight applies to classification, not to {task}.")
     return ESTIMATORS[task](**params)

@@ -24,7 +24,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
 from hornbeam.sklearn import XGBModel
 
-_BATCH_CELLS = 500_000
+_BATCH_CELLS = 1_000_000
 
 
 class Rows(NamedTuple):

@@ -28,7 +28,7 @@ def listed(items: Sequence[Any], most: int = 8) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e18 else f"{value:.5g}"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e18 else f"{value:,.5g}"
 
 
 def note(text: str) -> None:

@@ -73,7 +73,9 @@ def _folds(data: Dataset, task: Task, count: int, seed: int) -> list[Fold]:
             seed=seed % 2**32,
             groups=data.groups,
         )
-    for training, _ in folds if codes is not None else ():
+    if codes is None:
+        return folds
+    for training, _ in folds:
         if (unseen := ~np.isin(codes, codes[training])).any():
             label = data.label[unseen].tolist()[0]
             raise XGBoostError(

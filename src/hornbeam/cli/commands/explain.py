@@ -68,10 +68,7 @@ def explain(
         measure, scores = importance_of(estimator, importance)
         report.line("Importance", f"{measure}, of the {counted(len(scores), 'feature')} that the model uses")
         if plot:
-            _save(
-                plotting.plot_importance(scores, height=0.6, xlabel=measure, max_num_features=top or None),
-                plot,
-            )
+            _plot_importance(measure, scores, top, plot)
     else:
         outputs = _chosen_outputs(estimator, output)
         if plot and len(outputs) > 1:
@@ -150,6 +147,18 @@ def _shap_columns(
             ids = [(name, texts[rows].repeat(len(labels))) for name, texts in batch.ids]
             classes = [("class", np.tile(labels, len(values)))] if len(labels) > 1 else []
             yield [*ids, *classes, *zip(names, values.reshape(-1, len(names)).T, strict=True)]
+
+
+def _plot_importance(measure: str, scores: dict[str, float], top: int, path: str) -> None:
+    total = sum(scores.values()) or 1.0
+    axes = plotting.plot_importance(
+        {name: 100 * score / total for name, score in scores.items()},
+        height=0.6,
+        xlabel=f"Share of {measure}, %",
+        max_num_features=top or None,
+        values_format="{v:.1f}",
+    )
+    _save(axes, path)
 
 
 def _plot_shap(

@@ -3,6 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
+from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -20,6 +21,7 @@ from hornbeam.cli.options import Reading
 from hornbeam.cli.terminal import counted, note
 from hornbeam.errors import XGBoostError
 
+_ROWS_A_FETCH = 256
 _EMPTY_ROW = "an empty row"
 _CONVERTING = "converting column"  # as in DuckDB's own message
 _SHORT = re.compile(r"-?\d{1,6}")
@@ -95,9 +97,17 @@ class TableFile(ABC):
         yield [
             np.empty(0, np.float64 if kind else object) for kind in kinds
         ]  # names the columns of a file with no rows
-        while rows := result.fetchmany(size):
-            columns = zip(zip(*rows, strict=True), kinds, strict=True)
-            yield [np.array(column, np.float64) if kind else column for column, kind in columns]
+        while True:
+            columns: list[Any] = [array("d") if kind else [] for kind in kinds]
+            # Without PyArrow, DuckDB streams only rows. They are turned over a few at a time, while in cache.
+            while len(columns[0]) < size and (rows := result.fetchmany(min(size, _ROWS_A_FETCH))):
+                for column, part in zip(columns, zip(*rows, strict=True), strict=True):
+                    column.extend(part)
+            if not columns[0]:
+                return
+            yield [
+                np.asarray(column) if kind else column for column, kind in zip(columns, kinds, strict=True)
+            ]
 
 
 class TextFile(TableFile):
