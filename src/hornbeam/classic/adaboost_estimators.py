@@ -1,0 +1,273 @@
+"""AdaBoost for classification and for regression, with scikit-learn's interface."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import _safe_indexing
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import has_fit_parameter
+
+from hornbeam.classic import inputs
+from hornbeam.classic.adaboost import AdaBoost, Round
+from hornbeam.classic.growing import TreeFitter
+from hornbeam.classic.nodes import VALUE
+from hornbeam.classic.quantiles import row_medians
+from hornbeam.classic.reweighting import R2_LOSSES, Verdict, Weights, centred_logs
+from hornbeam.classic.sampling import bootstrap
+from hornbeam.classic.trees import TreeClassifier, TreeRegressor
+from hornbeam.errors import XGBoostError
+from hornbeam.objectives.links import SOFTMAX
+from hornbeam.runtime.arrays import Array
+from hornbeam.sklearn.labels import encode
+
+
+def _checked(answers: Any, *shape: int) -> Array:
+    """Another estimator's answers, before a kernel reads them."""
+    answers = np.ascontiguousarray(answers, np.float64)
+    if answers.size != np.prod(shape) or not np.isfinite(answers).all():
+        raise XGBoostError(f"`estimator` must predict finite values of shape {shape}; got {answers.shape}.")
+    return answers.reshape(shape)
+
+
+class AdaBoostClassifier(ClassifierMixin, AdaBoost):
+    """Fits each learner to rows weighted by the earlier ones' mistakes, and takes a weighted vote.
+
+    Parameters
+    ----------
+    estimator
+        The weak learner: any classifier that takes `sample_weight`. None is
+        `hornbeam.classic.TreeClassifier(max_depth=1)`; that class is the fast one at any depth.
+    n_estimators
+        The most rounds. A perfect learner, or one no better than chance, ends the fit.
+    learning_rate
+        Shrinks each change of the weights.
+    algorithm
+        "SAMME" uses each learner's classes, and "SAMME.R" its probabilities.
+    random_state, n_jobs
+        The seed of the learners' seeds, and threads (all cores if None).
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = AdaBoost._parameter_constraints | {
+        "algorithm": [StrOptions({"SAMME", "SAMME.R"})]
+    }
+    _tree_type, _default_depth = TreeClassifier, 1
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        algorithm: str = "SAMME",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator, self.n_estimators, self.learning_rate = estimator, n_estimators, learning_rate
+        self.algorithm, self.random_state, self.n_jobs = algorithm, random_state, n_jobs
+
+    def _read_labels(self, y: Any, n_rows: int) -> Array:
+        classes, codes = inputs.read_classes(y, n_rows)
+        self._hold_classes(classes)
+        self._real = self.algorithm == "SAMME.R"
+        return codes
+
+    def _hold_classes(self, classes: Array) -> None:
+        self.classes_, self.n_classes_ = classes, len(classes)
+
+    def _member(self, tree: Any, summary: Array, seed: int) -> Any:
+        member: Any = super()._member(tree, summary, seed)
+        return member._hold_classes(self.classes_)
+
+    def _judge(self, weights: Weights, groups: Array, chances: Array) -> Verdict:
+        if self._real:
+            return weights.samme_r(groups, chances, self.learning_rate)
+        return weights.samme(groups, chances.argmax(axis=1), self.n_classes_, self.learning_rate)
+
+    def _tree_round(self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights) -> Round:
+        fitter, weights.classes = make_fitter(typical=weights.values, n_classes=self.n_classes_), labels
+
+        def next_round(seed: int) -> tuple[Any, Verdict]:
+            tree, summary, leaf_of_row = fitter.fit(labels, weights.values, seed)
+            return self._member(tree, summary, seed), self._judge(weights, leaf_of_row, summary[:, VALUE:])
+
+        return next_round
+
+    def _other_round(self, X: Any, labels: Array, weights: Weights) -> Round:
+        name = type(self.estimator_).__name__
+        if not has_fit_parameter(self.estimator_, "sample_weight"):
+            raise XGBoostError(f"{name} doesn't support sample_weight, which AdaBoost needs.")
+        if self._real and not hasattr(self.estimator_, "predict_proba"):
+            raise XGBoostError(f"SAMME.R needs `predict_proba`, which {name} lacks. Use algorithm='SAMME'.")
+        y, weights.classes = self.classes_[labels], labels
+
+        def next_round(seed: int) -> tuple[Any, Verdict]:
+            learner = self._seeded_copy(seed)
+            learner.fit(X, y, sample_weight=weights.values.copy())
+            return learner, self._judge(weights, np.arange(len(y), dtype=np.int32), self._chances(learner, X))
+
+        return next_round
+
+    def _no_better_than_chance(self, first: Any) -> None:
+        raise XGBoostError(
+            "The first learner is worse than random, or no better, so there is nothing to boost. "
+            "Give a stronger `estimator`."
+        )
+
+    def _chances(self, learner: Any, X: Any) -> Array:
+        """(row, class): another estimator's probabilities or, for SAMME, 1 for the class it predicts."""
+        if self._real:
+            return _checked(learner.predict_proba(X), X.shape[0], self.n_classes_)
+        codes = encode(np.asarray(learner.predict(X)).reshape(X.shape[0]), self.classes_, "estimator")
+        return codes[:, None] == np.arange(self.n_classes_)
+
+    def _votes(self, chances: Array) -> Array:
+        """What a learner adds for each class; the classes' votes sum to 0. Of two, only the difference."""
+        others = max(self.n_classes_ - 1, 1)
+        if self._real:
+            votes = others * centred_logs(chances)
+        else:
+            votes = np.where(chances.argmax(axis=1)[:, None] == np.arange(self.n_classes_), 1.0, -1 / others)
+        return votes[:, 1:] - votes[:, :1] if self.n_classes_ == 2 else votes
+
+    def _decisions(self, X: Any, staged: bool) -> Iterator[Array]:
+        """The weighted mean vote, after each round or only the last."""
+        self._require_fit()
+        says, width = self._says(), 1 if self.n_classes_ == 2 else self.n_classes_
+        if self._has_own_trees():
+            committee = self._committee(lambda summary: self._votes(summary[:, VALUE:]))
+            table = inputs.table_for(self, X)
+            team = self._team(table.n_rows * (1 if staged else len(says)))
+            arguments = table, np.zeros((width, table.n_rows)), says, team
+            running = committee.add_by_round(*arguments) if staged else iter([committee.add(*arguments)])
+        else:
+            running = self._others_votes(self._for_others(X), says, staged)
+        for sums, total in zip(running, np.cumsum(says)[0 if staged else -1 :], strict=True):
+            yield sums[0] / total if self.n_classes_ == 2 else np.divide(sums.T, total, order="C")
+
+    def _others_votes(self, X: Any, says: Array, staged: bool) -> Iterator[Array]:
+        sums: Any = 0.0
+        for index, learner in enumerate(self.estimators_):
+            sums = sums + says[index] * self._votes(self._chances(learner, X)).T
+            if staged or index + 1 == len(says):
+                yield sums
+
+    def _classes_of(self, decisions: Array) -> Array:
+        return self.classes_[(decisions > 0).astype(np.intp) if decisions.ndim == 1 else decisions.argmax(1)]
+
+    def _probabilities_of(self, decisions: Array) -> Array:
+        if decisions.ndim == 1:
+            return SOFTMAX.outputs(decisions[:, None] * np.array([-0.5, 0.5]))
+        return SOFTMAX.outputs(decisions / max(self.n_classes_ - 1, 1))
+
+    def decision_function(self, X: Any) -> Array:
+        """The weighted mean vote: (row,) for two classes, else (row, class)."""
+        return next(self._decisions(X, staged=False))
+
+    def predict(self, X: Any) -> Array:
+        return self._classes_of(self.decision_function(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._probabilities_of(self.decision_function(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return np.log(self.predict_proba(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        return self._decisions(X, staged=True)
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        return map(self._classes_of, self.staged_decision_function(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        return map(self._probabilities_of, self.staged_decision_function(X))
+
+
+class AdaBoostRegressor(RegressorMixin, AdaBoost):
+    """AdaBoost.R2: fits each learner to rows drawn by the earlier ones' errors, and takes a weighted median.
+
+    Parameters
+    ----------
+    estimator
+        The weak learner: any regressor. None is `hornbeam.classic.TreeRegressor(max_depth=3)`; that class
+        is the fast one at any depth.
+    n_estimators
+        The most rounds. A perfect learner, or one whose mean loss reaches a half, ends the fit.
+    learning_rate
+        Shrinks each change of the weights.
+    loss
+        "linear", "square" or "exponential", of a row's error over the largest.
+    random_state, n_jobs
+        The seed of all draws, and threads (all cores if None).
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = AdaBoost._parameter_constraints | {
+        "loss": [StrOptions(set(R2_LOSSES))]
+    }
+    _tree_type, _default_depth = TreeRegressor, 3
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator, self.n_estimators, self.learning_rate = estimator, n_estimators, learning_rate
+        self.loss, self.random_state, self.n_jobs = loss, random_state, n_jobs
+
+    def _read_labels(self, y: Any, n_rows: int) -> Array:
+        return inputs.read_targets(y, n_rows)
+
+    def _tree_round(self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights) -> Round:
+        fitter, weights.targets = make_fitter(typical=np.ones(1), copies=True), labels
+        counted = labels[weights.values > 0]
+        fitter.expect(counted, float(np.median(counted)))
+
+        def next_round(seed: int) -> tuple[Any, Verdict]:
+            tree, summary, leaf_of_row = fitter.fit(labels, bootstrap(weights.values, seed), seed)
+            verdict = weights.r2(leaf_of_row, summary[:, VALUE].copy(), self.loss, self.learning_rate)
+            return self._member(tree, summary, seed), verdict
+
+        return next_round
+
+    def _other_round(self, X: Any, labels: Array, weights: Weights) -> Round:
+        rows, weights.targets = np.arange(len(labels), dtype=np.int32), labels
+
+        def next_round(seed: int) -> tuple[Any, Verdict]:
+            # Shuffled, as a learner may go through its rows in order or hold out the last.
+            drawn = np.repeat(rows, bootstrap(weights.values, seed).astype(np.intp))
+            drawn, learner = np.random.RandomState(seed).permutation(drawn), self._seeded_copy(seed)
+            learner.fit(_safe_indexing(X, drawn), labels[drawn])
+            predictions = _checked(learner.predict(X), len(rows))
+            return learner, weights.r2(rows, predictions, self.loss, self.learning_rate)
+
+        return next_round
+
+    def _no_better_than_chance(self, first: Any) -> None:
+        self.estimators_.append(first)  # alone, it is still the best that there is
+
+    def _answers(self, X: Any) -> Iterator[Array]:
+        """(row, learner), for one stretch of rows after another."""
+        self._require_fit()
+        if self._has_own_trees():
+            table, committee = inputs.table_for(self, X), self._committee(lambda summary: summary[:, VALUE:])
+            return committee.each(table, self._team(table.n_rows * len(self.estimators_)))
+        X = self._for_others(X)
+        return iter([np.column_stack([_checked(each.predict(X), X.shape[0]) for each in self.estimators_])])
+
+    def _medians(self, stretches: Any, n_learners: int | None = None) -> Array:
+        says = self._says()[:n_learners]
+        return np.concatenate([row_medians(part, says, self._team(8 * part.size)) for part in stretches])
+
+    def predict(self, X: Any) -> Array:
+        return self._medians(self._answers(X))
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """The predictions after each round."""
+        stretches = list(self._answers(X))
+        return (self._medians(stretches, count + 1) for count in range(len(self.estimators_)))

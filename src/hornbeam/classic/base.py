@@ -1,0 +1,110 @@
+"""What the classic estimators share: checked parameters, threads, seeds, and a fit that is all or nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval
+
+from hornbeam.classic.scoring import Committee
+from hornbeam.config import get_config
+from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import Schema
+from hornbeam.runtime.random import Purpose, stream
+from hornbeam.runtime.threads import Team, resolve_threads
+
+PICKLE_VERSION = 1
+SEEDS = 2**31 - 1  # how many; scikit-learn's estimators take no larger one
+
+
+def whole(least: int) -> Interval:
+    return Interval(Integral, least, None, closed="left")
+
+
+def real(least: float, most: float | None = None, closed: str = "left") -> Interval:
+    return Interval(Real, least, most, closed=closed)
+
+
+def member_seed(seed: int, index: int) -> int:
+    return stream(seed, Purpose.FEATURE_ORDER, index) % SEEDS
+
+
+class Packed:
+    """Keeps a model's committee between calls, until its members change. Copies and pickles start empty."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Sequence[Any], Committee] | None = None
+
+    def committee(self, members: list[Any], make: Callable[[], Committee]) -> Committee:
+        kept = self._kept
+        if kept is None or kept[0] != members:
+            kept = self._kept = members, make()
+        return kept[1]
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Packed, ()
+
+
+class Classic(BaseEstimator):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+    }
+    _FITTED_PRIVATE = ("_schema", "_packed")
+
+    random_state: Any
+    n_jobs: int | None
+    n_features_in_: int
+    _schema: Schema
+    _packed: Packed
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_packed" in self.__dict__
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
+
+    @contextmanager
+    def _replacing(self, keep: bool = False) -> Iterator[None]:
+        """Clears the fitted state, unless told to `keep` it. A failure puts everything back."""
+        before = dict(self.__dict__)
+        try:
+            for name in () if keep else before:
+                if name in self._FITTED_PRIVATE or (name.endswith("_") and not name.startswith("_")):
+                    del self.__dict__[name]
+            yield
+        except BaseException:
+            self.__dict__.clear()
+            self.__dict__.update(before)
+            raise
+
+    def _draw_seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(SEEDS))
+
+    def _team(self, work: float = np.inf) -> Team:
+        """Starting a thread does not pay for little `work`, in rows times trees."""
+        return Team(1 if work < 2**18 else resolve_threads(self.n_jobs or get_config()["nthread"]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_hornbeam_pickle": PICKLE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("_hornbeam_pickle", 0) > PICKLE_VERSION:
+            raise XGBoostError(
+                "This estimator was pickled by a newer Hornbeam. Upgrade, or use `save_model`."
+            )
+        self.__dict__.update(state)
+        self.__dict__.pop("_hornbeam_pickle", None)

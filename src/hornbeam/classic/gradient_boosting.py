@@ -1,0 +1,304 @@
+"""Friedman's gradient boosting machine: fitting, and what the regressor and classifier share."""
+
+import copy
+import os
+from collections.abc import Callable, Iterator
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import _safe_indexing
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import has_fit_parameter
+
+from hornbeam.boosters.starting import adapt_model
+from hornbeam.classic import inputs
+from hornbeam.classic.base import Classic, Packed, real, whole
+from hornbeam.classic.growing import TreeFitter, features_a_node
+from hornbeam.classic.losses import Loss
+from hornbeam.classic.nodes import VALUE
+from hornbeam.classic.scoring import Committee
+from hornbeam.classic.stages import Report, Stages, patience
+from hornbeam.classic.trees import LIMITS, TreeRegressor, limits_of, normalised
+from hornbeam.data.align import align, check_columns
+from hornbeam.data.features import Features
+from hornbeam.data.matrix import DMatrix
+from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Forest, Model
+from hornbeam.runtime.arrays import Array
+from hornbeam.runtime.threads import Team
+
+Monitor = Callable[[int, Any, dict[str, Any]], Any]
+HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")
+
+
+class GradientBoosting(Classic):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Classic._parameter_constraints,
+        **LIMITS,
+        "learning_rate": [real(0.0)],
+        "n_estimators": [whole(1)],
+        "subsample": [real(0.0, 1.0, "right")],
+        "criterion": [StrOptions({"friedman_mse", "squared_error", "deprecated"})],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+        "validation_fraction": [real(0.0, 1.0, "neither")],
+        "n_iter_no_change": [whole(1), None],
+        "tol": [real(0.0)],
+    }
+    _FITTED_PRIVATE = ("_schema", "_packed", "_seed", "_rates", "_intercept", "_loss_name")
+
+    loss: str
+    learning_rate: float
+    n_estimators: int
+    subsample: float
+    init: Any
+    max_features: Any
+    verbose: int
+    warm_start: bool
+    validation_fraction: float
+    n_iter_no_change: int | None
+    tol: float
+
+    estimators_: Array  # (stage, output)
+    train_score_: Array
+    oob_scores_: Array
+    oob_improvement_: Array
+    n_estimators_: int
+    n_trees_per_iteration_: int
+    _rates: Array  # by stage: the learning rate that it was added with
+    _intercept: Array | None  # None if `init` is the user's estimator
+
+    def _take(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
+        """As float64. Sets `n_trees_per_iteration_`."""
+        raise NotImplementedError
+
+    def _loss_type(self) -> type[Loss]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Monitor | None = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        `monitor(stage, estimator, variables)` is called after each stage, and stops the fit by returning
+        True. `variables` holds `X`, `y`, `sample_weight`, `sample_mask` and `raw_predictions`.
+        """
+        self._validate_params()
+        resuming = self.warm_start and self.__sklearn_is_fitted__()
+        with self._replacing(keep=resuming), self._team() as team:
+            features = inputs.training_features(X)
+            given = inputs.read_weights(sample_weight, features.n_rows)
+            self._loss_name = self.loss
+            labels = self._read_labels(y, features.n_rows, given)
+            if not resuming:
+                self._seed = self._draw_seed()
+            weights = np.ones(len(labels)) if given is None else given.copy()
+            rows, held_out = self._hold_out(labels, weights)
+            if resuming:
+                margins = self._resume(X, features, weights, team)
+            else:
+                margins = self._begin(X, features, labels, rows, given, weights)
+            self.max_features_ = features_a_node(self.max_features, features.n_features)
+
+            fitter = TreeFitter(features, self._schema, limits_of(self), team, len(labels[rows]), given)
+            loss = self._loss_type()(labels, margins, weights, getattr(self, "alpha", 0.5), team)
+            stages = Stages(loss, fitter, self.learning_rate, self.subsample, self._seed)
+            variables = {"self": self, "X": X, "y": labels, "sample_weight": weights}
+            self._add_stages(stages, held_out, monitor, variables)
+        return self
+
+    def _hold_out(self, labels: Array, weights: Array) -> tuple[Array | slice, Array | None]:
+        """The training rows, and weights for the others. Those stay in place, with `weights` set to 0."""
+        if self.n_iter_no_change is None:
+            return slice(None), None
+        from sklearn.model_selection import train_test_split
+
+        rows, others = train_test_split(
+            np.arange(len(labels)),
+            test_size=self.validation_fraction,
+            stratify=labels if is_classifier(self) else None,
+            random_state=self.random_state if isinstance(self.random_state, Integral) else self._seed,
+        )
+        if is_classifier(self) and len(np.unique(labels[rows])) < len(np.unique(labels)):
+            raise XGBoostError(
+                "The training data after the early stopping split lacks a class. Lower `validation_fraction`."
+            )
+        held_out = np.zeros(len(labels))
+        held_out[others], weights[others] = weights[others], 0.0
+        if not (weights.any() and held_out.any()):
+            raise XGBoostError(
+                "`validation_fraction` leaves one side with only rows of zero `sample_weight`."
+            )
+        return rows, held_out
+
+    def _begin(
+        self, X: Any, features: Features, labels: Array, rows: Any, given: Array | None, weights: Array
+    ) -> Array:
+        """Makes a model of no stages, and returns its margins."""
+        self._schema, self._packed = inputs.new_schema(features, weights), Packed()
+        inputs.note_columns(self, X, features)
+        self.estimators_ = np.empty((0, self.n_trees_per_iteration_), object)
+        self.train_score_, self._rates, self.n_estimators_ = np.empty(0), np.empty(0), 0
+        weighted = {} if given is None else {"sample_weight": given[rows]}
+        if isinstance(self.init, str):
+            self.init_, self._intercept = "zero", np.zeros(self.n_trees_per_iteration_)
+        elif self.init is None:
+            self._fit_constant(labels[rows], **weighted)
+            self._intercept = self._init_margins(np.zeros((1, 1)))[:, 0]
+        else:
+            self.init_, self._intercept = clone(self.init, safe=False), None
+            if weighted and not has_fit_parameter(self.init_, "sample_weight"):
+                raise XGBoostError(
+                    f"The initial estimator {type(self.init_).__name__} does not support sample weights."
+                )
+            self.init_.fit(_safe_indexing(inputs.for_other_estimators(X), rows), labels[rows], **weighted)
+        return self._starting_margins(X, features.n_rows)
+
+    def _fit_constant(self, labels: Array, sample_weight: Array | None = None) -> None:
+        self.init_ = self._loss_type().best_constant(getattr(self, "alpha", 0.5))
+        self.init_.fit(np.zeros((len(labels), 1)), labels, sample_weight=sample_weight)
+
+    def _resume(self, X: Any, features: Features, weights: Array, team: Team) -> Array:
+        """Readies the model for these rows, whose categories may be new, and returns its margins."""
+        if self.n_estimators < len(self.estimators_):
+            raise XGBoostError(
+                f"With `warm_start`, `n_estimators`={self.n_estimators} cannot be less than the "
+                f"{len(self.estimators_)} stages that the model has."
+            )
+        check_columns(inputs.checked_features(self, features), self._schema)
+        forest = Forest([member._tree for member in self.estimators_.flat])
+        model = adapt_model(
+            Model(self._schema, forest, np.zeros(1), {}), DMatrix.borrowing(features, weight=weights)
+        )
+        if model.schema is not self._schema:
+            assert isinstance(model.learner, Forest)
+            self._schema, self.estimators_ = model.schema, self.estimators_.copy()
+            for index, tree in enumerate(model.learner.trees):
+                member = copy.copy(self.estimators_.flat[index])
+                self.estimators_.flat[index] = member._hold(tree, member._summary, model.schema)
+        margins = self._starting_margins(X, features.n_rows)
+        return self._committee().add(align(features, self._schema), margins, self._scales(), team)
+
+    def _add_stages(
+        self, stages: Stages, held_out: Array | None, monitor: Monitor | None, variables: dict[str, Any]
+    ) -> None:
+        first, bagging, limits = len(self.estimators_), self.subsample < 1, limits_of(self)
+        had_oob = first and hasattr(self, "oob_scores_") and self.oob_scores_[first - 1] != 0
+        if bagging and not hasattr(self, "oob_scores_"):
+            self.oob_scores_ = self.oob_improvement_ = np.zeros(first)
+        self._resize(self.n_estimators)
+        self._rates[first:] = self.learning_rate
+        report = Report(self.verbose, first, self.n_estimators, bagging) if self.verbose else None
+        is_spent = None
+        if held_out is not None:
+            is_spent = patience(stages.loss, held_out, self.n_iter_no_change or 0, self.tol)
+
+        self.n_estimators_ = first
+        for stage in range(first, self.n_estimators):
+            for output, (grown, seed) in enumerate(stages.advance(stage)):
+                member = TreeRegressor(**limits, random_state=seed, n_jobs=self.n_jobs)
+                self.estimators_[stage, output] = member._hold(grown.tree, grown.summary, self._schema)
+            self.n_estimators_, self.train_score_[stage] = stage + 1, stages.train_loss
+            if bagging:
+                before = self.oob_scores_[stage - 1] if had_oob or stage > first else stages.oob_loss_before
+                self.oob_score_ = self.oob_scores_[stage] = stages.oob_loss
+                self.oob_improvement_[stage] = before - stages.oob_loss
+            if report:
+                report.note(stage, stages.train_loss, *([self.oob_improvement_[stage]] if bagging else []))
+            if monitor is not None:
+                margins = stages.loss.job.margins.T.copy()
+                news = {"i": stage, "raw_predictions": margins, "sample_mask": stages.in_bag > 0}
+                if monitor(stage, self, variables | news):
+                    break
+            if is_spent and is_spent():
+                break
+        self._resize(self.n_estimators_)
+
+    def _resize(self, n_stages: int) -> None:
+        """Makes new arrays, so that the old ones can be put back."""
+        for name in ("estimators_", "_rates", *HISTORIES):
+            if (old := self.__dict__.get(name)) is not None:
+                new = np.full((n_stages, *old.shape[1:]), None if old.dtype == object else 0, old.dtype)
+                new[: len(old)] = old[:n_stages]
+                setattr(self, name, new)
+
+    def _init_margins(self, X: Any) -> Array:
+        predictions = self.init_.predict_proba(X) if is_classifier(self) else self.init_.predict(X)
+        return np.array(self._loss_type().link(np.asarray(predictions, np.float64)), order="C")
+
+    def _starting_margins(self, X: Any, n_rows: int) -> Array:
+        if self._intercept is not None:
+            return np.repeat(self._intercept[:, None], n_rows, axis=1)
+        margins = self._init_margins(inputs.for_other_estimators(X))
+        if margins.shape != (self.n_trees_per_iteration_, n_rows) or not np.isfinite(margins).all():
+            raise XGBoostError("`init` must give one finite prediction for each row, or each row and class.")
+        return margins
+
+    def _members(self) -> list[TreeRegressor]:
+        self._require_fit()
+        return self.estimators_[: self.n_estimators_].ravel().tolist()
+
+    def _committee(self) -> Committee:
+        members = self._members()
+
+        def make() -> Committee:
+            values = [member._summary[:, VALUE:] for member in members]
+            trees = [member._tree for member in members]
+            return Committee(trees, values, self._schema, self.n_trees_per_iteration_)
+
+        return self._packed.committee(members, make)
+
+    def _scales(self) -> Array:
+        return np.repeat(self._rates, self.n_trees_per_iteration_)
+
+    def _margins(self, X: Any) -> Array:
+        """(output, row)"""
+        committee, table = self._committee(), inputs.table_for(self, X)
+        with self._team(table.n_rows * self.estimators_.size) as team:
+            return committee.add(table, self._starting_margins(X, table.n_rows), self._scales(), team)
+
+    def _staged_margins(self, X: Any) -> Iterator[Array]:
+        committee, table = self._committee(), inputs.table_for(self, X)
+        margins = self._starting_margins(X, table.n_rows)
+        return committee.add_by_round(table, margins, self._scales(), self._team(table.n_rows))
+
+    def apply(self, X: Any) -> Array:
+        """The node that each row ends in: (row, stage, tree of the stage)."""
+        committee, table = self._committee(), inputs.table_for(self, X)
+        leaves = committee.predictor.leaves(table, self._team(table.n_rows * self.estimators_.size))
+        width = self.n_trees_per_iteration_
+        return leaves.reshape(table.n_rows, leaves.shape[1] // width, width).astype(np.float64)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the fall in the trees' squared error."""
+        return normalised(sum(member._falls_in_impurity() for member in self._members()))  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write the model as XGBoost's `.json` or `.ubj`, with all that `load_model` needs to restore it."""
+        from hornbeam.classic.saving import save_gradient_boosting
+
+        save_gradient_boosting(self, fname)
+
+    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
+        """Read what `save_model` wrote. Parameters that were set on this estimator stay."""
+        from hornbeam.classic.saving import load_gradient_boosting
+
+        with self._replacing():
+            load_gradient_boosting(self, fname)
+        return self

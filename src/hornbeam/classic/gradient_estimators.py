@@ -1,0 +1,197 @@
+"""Gradient boosting for regression and for classification, with scikit-learn's interface."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils._param_validation import HasMethods, StrOptions
+
+from hornbeam.classic import inputs
+from hornbeam.classic.base import real
+from hornbeam.classic.gradient_boosting import GradientBoosting
+from hornbeam.classic.losses import FOR_REGRESSION, FOR_TWO_CLASSES, Loss, MultinomialDeviance
+from hornbeam.errors import XGBoostError
+from hornbeam.runtime.arrays import Array
+from hornbeam.sklearn.labels import encode
+
+_COMMON = """
+    learning_rate, n_estimators
+        What each stage is multiplied by, and the most stages.
+    subsample
+        The share of rows that each stage draws. Below 1, the others give the `oob_*` attributes.
+    init
+        An estimator whose predictions the stages start from, "zero", or None for the best constant.
+    max_depth, max_leaf_nodes, max_features, min_samples_split, min_samples_leaf, \
+min_weight_fraction_leaf, min_impurity_decrease, ccp_alpha
+        Limits on each tree, as in scikit-learn.
+    criterion
+        Has no effect: both criteria choose the same splits.
+    n_iter_no_change, validation_fraction, tol
+        Stop once the loss on this share of held-out rows has not fallen by `tol` in so many stages.
+    warm_start
+        `fit` keeps the stages that the model has, and adds more.
+    verbose, random_state, n_jobs
+        Progress lines, the seed of all draws, and threads (all cores if None).
+"""
+
+
+class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
+    """Friedman's gradient boosting of exact regression trees.
+
+    Parameters
+    ----------
+    loss, alpha
+        "squared_error", "absolute_error", "huber" or "quantile", and the level of the last two."""
+
+    __doc__ = (__doc__ or "") + _COMMON
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = GradientBoosting._parameter_constraints | {
+        "loss": [StrOptions(set(FOR_REGRESSION))],
+        "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict"])],
+        "alpha": [real(0.0, 1.0, "neither")],
+    }
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "friedman_mse",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        alpha: float = 0.9,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._take(locals())
+
+    def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
+        self.n_trees_per_iteration_ = 1
+        return inputs.read_targets(y, n_rows)
+
+    def _loss_type(self) -> type[Loss]:
+        return FOR_REGRESSION[self._loss_name]
+
+    def predict(self, X: Any) -> Array:
+        return self._margins(X)[0]
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """The predictions after each stage."""
+        return (margins[0] for margins in self._staged_margins(X))
+
+    def apply(self, X: Any) -> Array:
+        """The node that each row ends in: (row, stage)."""
+        return super().apply(X)[:, :, 0]
+
+
+class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
+    """Friedman's gradient boosting of exact regression trees: one a stage, or one a class if there are three.
+
+    Parameters
+    ----------
+    loss
+        "log_loss" or, for two classes, "exponential"."""
+
+    __doc__ = (__doc__ or "") + _COMMON
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = GradientBoosting._parameter_constraints | {
+        "loss": [StrOptions(set(FOR_TWO_CLASSES))],
+        "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict_proba"])],
+    }
+    classes_: Array
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log_loss",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "friedman_mse",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._take(locals())
+
+    def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
+        classes, codes = inputs.read_classes(y, n_rows)
+        if self.__sklearn_is_fitted__():  # a warm start, whose rows may lack a class
+            codes = encode(classes[codes], self.classes_)
+        elif np.count_nonzero(np.bincount(codes, weights)) < 2:
+            raise XGBoostError(
+                "y contains 1 class after sample_weight trimmed classes with zero weights, "
+                "while a minimum of 2 classes are required."
+            )
+        else:
+            self._hold_classes(classes)
+        if self.loss == "exponential" and self.n_classes_ > 2:
+            raise XGBoostError(
+                f"loss='exponential' is only suitable for a binary classification; `y` has "
+                f"{self.n_classes_} classes. Use loss='log_loss'."
+            )
+        return codes.astype(np.float64)
+
+    def _hold_classes(self, classes: Array) -> None:
+        self.classes_, self.n_classes_ = classes, len(classes)
+        self.n_trees_per_iteration_ = len(classes) if len(classes) > 2 else 1
+
+    def _loss_type(self) -> Any:
+        return MultinomialDeviance if self.n_classes_ > 2 else FOR_TWO_CLASSES[self._loss_name]
+
+    def _classes_of(self, margins: Array) -> Array:
+        return self.classes_[
+            margins.argmax(axis=0) if len(margins) > 1 else (margins[0] >= 0).astype(np.intp)
+        ]
+
+    def decision_function(self, X: Any) -> Array:
+        """The margins: (row,) for two classes, else (row, class)."""
+        margins = self._margins(X)
+        return margins[0] if len(margins) == 1 else margins.T.copy()
+
+    def predict(self, X: Any) -> Array:
+        return self._classes_of(self._margins(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        margins = self._margins(X)
+        return self._loss_type().chances(margins)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """The margins after each stage: (row, 1) for two classes, else (row, class)."""
+        return (margins.T for margins in self._staged_margins(X))
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        return map(self._classes_of, self._staged_margins(X))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        return (self._loss_type().chances(margins) for margins in self._staged_margins(X))

@@ -1,0 +1,167 @@
+"""CART trees from the one engine.
+
+With gradient -weight * target, hessian weight and no penalty, the engine's gain is the fall in weighted
+squared error. With one-hot targets it is the fall in Gini impurity.
+"""
+
+import math
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.classic.nodes import VALUE, Tally, prune_by_cost, summarise_classes, summarise_targets
+from hornbeam.data.binning import training_page
+from hornbeam.data.bins import EVERY_VALUE
+from hornbeam.data.features import Features
+from hornbeam.data.matrix import DMatrix
+from hornbeam.model.schema import Schema
+from hornbeam.model.tree import Tree
+from hornbeam.params import Params
+from hornbeam.runtime.arrays import F32, Array, F32x2
+from hornbeam.runtime.intrinsics import fmax
+from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.peers import ALONE
+from hornbeam.runtime.random import Purpose, stream
+from hornbeam.runtime.threads import Team
+from hornbeam.tree.builder import TreeBuilder
+from hornbeam.tree.grower import UNLIMITED
+from hornbeam.tree.methods import Cutting
+
+LEAST_WEIGHT = 2.0**-120  # beside a greatest of about 1; float32 would round less to 0, and drop the row
+
+
+class Grown(NamedTuple):
+    tree: Tree
+    summary: Array
+    leaf_of_row: Array  # valid until the next tree
+
+
+class _Job(Tally):
+    """The engine reads float32, so targets and weights are first brought near 1 by powers of two."""
+
+    centre: float
+    target_scale: float
+    weight_scale: float
+    gradients: F32x2
+    repeats: F32  # the engine multiplies by these exactly; empty if every weight is 0 or 1
+
+
+@kernel
+def _write_gradients(job: _Job, _: int, __: int) -> None:
+    weights = job.weights
+    for row in range(len(job.repeats)):
+        job.repeats[row] = fmax(weights[row] * job.weight_scale, LEAST_WEIGHT)
+    for output in range(len(job.gradients)):
+        out = job.gradients[output]
+        for row in range(len(job.targets)):
+            gradient = (job.centre - job.targets[row]) * job.target_scale
+            out[2 * row] = gradient if weights[row] > 0.0 else 0.0
+            out[2 * row + 1] = 1.0 if weights[row] > 0.0 else 0.0
+        for row in range(len(job.classes)):
+            out[2 * row] = -1.0 if (weights[row] > 0.0) & (job.classes[row] == output) else 0.0
+            out[2 * row + 1] = 1.0 if weights[row] > 0.0 else 0.0
+
+
+def features_a_node(max_features: Any, n_features: int) -> int:
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](n_features)))
+    if isinstance(max_features, Integral):
+        return int(max_features)
+    return max(1, int(max_features * n_features))
+
+
+def _rows(limit: Any, n_rows: int) -> int:
+    return min(int(limit) if isinstance(limit, Integral) else math.ceil(limit * n_rows), UNLIMITED)
+
+
+def _inverse_power_of_two(size: float) -> float:
+    return math.ldexp(1.0, -max(math.frexp(size)[1], -1000))
+
+
+class TreeFitter:
+    """Fits trees to one set of features, with other targets and weights each time.
+
+    `limits` holds scikit-learn's tree parameters, whose fractions are of `n_rows`. `typical` is like the
+    weights to come; None promises that they are 0 or 1. With `copies`, a weight is a number of rows.
+    Every value gets a bin, so that a row of weight 0 finds the leaf that prediction would give it.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        schema: Schema,
+        limits: dict[str, Any],
+        team: Team,
+        n_rows: int,
+        typical: Array | None,
+        n_classes: int = 0,
+        copies: bool = False,
+    ) -> None:
+        self._limits, self._n_values = limits, max(n_classes, 1)
+        width = n_classes if n_classes > 2 else 1  # of two classes, one's share says all: half the impurity
+        self._gain_share = 0.5 if n_classes == 2 else 1.0
+        least_rows = _rows(limits["min_samples_leaf"], n_rows)
+        weights_count = typical is None or copies  # then the hessians do, which saves a channel
+        self._least_cover = least_rows if weights_count and least_rows > 1 else 0
+        n_drawn = features_a_node(limits["max_features"], schema.n_features)
+        self._draws_features = n_drawn < schema.n_features
+        params = {
+            "reg_lambda": 0.0,
+            "min_child_weight": 0.0,
+            "min_child_samples": 0 if weights_count else least_rows,
+            "max_depth": int(limits["max_depth"] or 0),
+            "max_leaves": int(limits["max_leaf_nodes"] or 0),
+            "grow_policy": "lossguide" if limits["max_leaf_nodes"] else "depthwise",
+            "colsample_bynode": min((n_drawn + 0.5) / schema.n_features, 1.0),
+            "max_cat_threshold": UNLIMITED,
+        }
+        least_split = _rows(limits["min_samples_split"], n_rows)
+        self._builder = TreeBuilder(
+            training_page(DMatrix.borrowing(features), schema, EVERY_VALUE, team),
+            schema,
+            Params(params),
+            Cutting(EVERY_VALUE, classic=True),
+            width,
+            team,
+            ALONE,
+            min_split_rows=least_split if least_split > 2 * least_rows else 0,
+        )
+        self._job = _Job(
+            target_scale=1.0,
+            weight_scale=1.0 if typical is None else _inverse_power_of_two(typical.max()),
+            gradients=np.empty((width, 2 * features.n_rows), np.float32),
+            repeats=np.empty(0 if typical is None else features.n_rows, np.float32),
+        )
+        self._builder.engine.repeat_rows(self._job.repeats)
+
+    def expect(self, targets: Array, centre: float = 0.0, bend: float = 0.0) -> None:
+        """Sets the scale by targets like those to come."""
+        scale = _inverse_power_of_two(np.abs(targets - centre).max())
+        self._job.set_fields(centre=centre, target_scale=scale, bend=bend)
+
+    def fit(self, targets: Array, weights: Array, seed: int) -> Grown:
+        """`targets` holds float64 values, or int32 classes."""
+        job, limits, rules = self._job, self._limits, self._builder.grower.growth.rules
+        of_classes = targets.dtype == np.int32
+        setattr(job, "classes" if of_classes else "targets", targets)
+        job.weights = weights
+        _write_gradients(job)
+
+        share, decrease = limits["min_weight_fraction_leaf"], limits["min_impurity_decrease"]
+        mass = float(weights.sum()) if share or decrease else 0.0
+        rules.min_cover = max(share * mass, self._least_cover) * job.weight_scale
+        scale = job.target_scale
+        rules.min_gain = decrease * self._gain_share * (mass * job.weight_scale) * scale * scale
+        key = stream(seed, Purpose.COLUMNS) if self._draws_features else 0
+        tree = self._builder.grow(job.gradients, key, 1.0)
+
+        job.nodes, job.leaf_of_row = tree.nodes, self._builder.leaf_of_row()
+        job.summary = np.zeros((len(tree.nodes), VALUE + self._n_values))
+        (summarise_classes if of_classes else summarise_targets)(job)
+        if not limits["ccp_alpha"]:
+            return Grown(tree, job.summary, job.leaf_of_row)
+        tree, summary, numbers = prune_by_cost(tree, job.summary, limits["ccp_alpha"])
+        return Grown(tree, summary, numbers[job.leaf_of_row])

@@ -1,0 +1,110 @@
+"""What `fit` and `predict` are given. Where scikit-learn's users match on a message, it is raised as there."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, column_or_1d, validate_data
+
+from hornbeam.data.align import align, learn_schema
+from hornbeam.data.features import Features, read_features
+from hornbeam.data.info import read_vector
+from hornbeam.data.table import Table
+from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import ABSENT_IS_ZERO, Schema
+from hornbeam.runtime.arrays import Array
+from hornbeam.sklearn.labels import read_labels
+
+
+def training_features(X: Any) -> Features:
+    features = read_features(X)
+    shape = features.n_rows, features.n_features
+    for count, noun in zip(shape, ("sample", "feature"), strict=True):
+        if not count:
+            raise XGBoostError(f"`X` has 0 {noun}(s) (shape={shape}) while a minimum of 1 is required.")
+    return features
+
+
+def new_schema(features: Features, weights: Array | None) -> Schema:
+    rules = np.full(features.n_features, ABSENT_IS_ZERO, np.uint8)
+    return replace(learn_schema(features, weights), zero_rules=rules)
+
+
+def note_columns(estimator: Any, X: Any, features: Features) -> None:
+    estimator.n_features_in_ = features.n_features
+    numbered = getattr(getattr(X, "columns", None), "inferred_type", "string") != "string"
+    if features.names is not None and not numbered:
+        estimator.feature_names_in_ = np.array(features.names, object)
+
+
+def checked_features(estimator: Any, X: Any) -> Features:
+    """Features with the columns that the estimator was fitted on."""
+    features, schema = read_features(X), estimator._schema
+    if features.names not in (None, schema.names) and hasattr(estimator, "feature_names_in_"):
+        try:
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+        except ValueError as error:
+            raise XGBoostError(f"feature_names mismatch. {error}") from None
+    if features.n_features != schema.n_features:
+        raise XGBoostError(
+            f"X has {features.n_features} features, but {type(estimator).__name__} is expecting "
+            f"{schema.n_features} features as input."
+        )
+    return features
+
+
+def table_for(estimator: Any, X: Any) -> Table:
+    return align(checked_features(estimator, X), estimator._schema)
+
+
+def for_other_estimators(X: Any) -> Any:
+    """An array or a compressed matrix, as scikit-learn would hand on. A frame that holds text stays a frame."""
+    if sp.issparse(X):
+        return X if X.format in ("csr", "csc") else X.tocsr()
+    array = np.asarray(X)
+    return X if array.dtype == object and hasattr(type(X), "columns") else array
+
+
+def _one_a_row(y: Any, n_rows: int) -> Array:
+    if y is None:
+        raise XGBoostError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        read_labels(y)  # names the row
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise XGBoostError(
+            f"Found inconsistent numbers of samples: `X` has {n_rows} rows and `y` has {len(y)} labels."
+        )
+    return y
+
+
+def read_targets(y: Any, n_rows: int) -> Array:
+    return read_labels(read_vector(_one_a_row(y, n_rows), "y").astype(np.float64, copy=False))
+
+
+def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """The sorted classes, and each row's position among them."""
+    if isinstance(y, list | tuple):
+        read_labels(y)  # before NumPy spells out a NaN that is among strings
+    labels = read_labels(_one_a_row(y, n_rows))
+    if labels.dtype == object and all(isinstance(label, str) for label in set(labels)):
+        code_of = {label: code for code, label in enumerate(sorted(set(labels)))}  # sorting objects is slow
+        codes = np.fromiter(map(code_of.__getitem__, labels), np.int32, n_rows)
+        return np.array(list(code_of), object), codes
+    if labels.dtype.kind not in "biuU":
+        check_classification_targets(labels)
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels).astype(np.int32)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = _check_sample_weight(
+        sample_weight, np.empty((n_rows, 0)), dtype=np.float64, ensure_non_negative=True, copy=True
+    )
+    if not weights.any():
+        raise XGBoostError("Every `sample_weight` is zero, so there is nothing to fit.")
+    return weights

@@ -1,0 +1,136 @@
+"""Weighted quantiles by selection: the least value at which the weight so far reaches a share of the whole."""
+
+import numpy as np
+
+from hornbeam.runtime.arrays import F64, I32, I64, Array, F64x2
+from hornbeam.runtime.intrinsics import copy, fmax, fmin, imin, mix
+from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.threads import Team
+
+TASK_ROWS = 1024
+
+
+@inline
+def _select(values: F64, weights: F64, level: float) -> float:
+    """Overwrites both arrays, which must not be empty. No branch in a row loop depends on a value."""
+    count, wanted, passed = len(values), 0.0, 0.0
+    for i in range(count):
+        wanted += weights[i]
+    wanted *= level
+    while True:
+        pivot = values[((mix(count, 0) & 0xFFFFFFFF) * count) >> 32]
+        below, equal, n_below = 0.0, 0.0, 0
+        for i in range(count):
+            below += weights[i] * (values[i] < pivot)
+            equal += weights[i] * (values[i] == pivot)
+            n_below += values[i] < pivot
+        side = -1.0
+        if n_below == 0 or passed + below < wanted:
+            side, passed = 1.0, passed + below + equal
+            if passed >= wanted:
+                return pivot
+        n_kept = 0
+        for i in range(count):
+            value = values[i]
+            values[n_kept], weights[n_kept] = value, weights[i]
+            n_kept += side * value > side * pivot
+        if n_kept == 0:
+            return pivot
+        count = n_kept
+
+
+class GroupQuantiles(Struct):
+    """A quantile for each group of rows, such as a leaf's. Its memory serves one call after another."""
+
+    values: F64
+    weights: F64
+    groups: I32
+    level: float
+    reach: float
+    ends: I64  # by group: where its next row goes, and in the end where its rows stop
+    listed: F64x2  # (value or weight, place)
+    results: F64
+    shifts: F64x2  # (group, weighted sum or weight)
+
+    def __init__(self, n_rows: int, team: Team) -> None:
+        super().__init__(listed=np.empty((2, n_rows + 1)))
+        self._team = team
+
+    def find(self, values: Array, weights: Array, groups: Array, counts: Array, level: float) -> Array:
+        """`counts` is each group's number of rows of weight above 0. An empty group gets 0."""
+        self.values, self.weights, self.groups, self.level = values, weights, groups, level
+        self.ends, self.results = np.cumsum(counts) - counts, np.zeros(len(counts))
+        _list_by_group(self)
+        if len(values) < 8 * TASK_ROWS:
+            _select_in_groups(self, 0, -1)
+        else:
+            self._team.run(_select_in_groups, self, len(counts))
+        return self.results
+
+    def shift_by_clipped_mean(self, reach: float) -> Array:
+        """The last quantiles, plus each group's mean deviation from its own, cut off at `reach`."""
+        self.reach, self.shifts = reach, np.zeros((len(self.results), 2))
+        _shift(self)
+        return self.results
+
+
+@kernel
+def _list_by_group(job: GroupQuantiles, _: int, __: int) -> None:
+    values, weights = job.listed[0], job.listed[1]
+    for row in range(len(job.values)):
+        group, counted = job.groups[row], job.weights[row] > 0.0
+        place = job.ends[group] if counted else len(values) - 1
+        values[place], weights[place] = job.values[row], job.weights[row]
+        job.ends[group] += counted
+
+
+@kernel
+def _select_in_groups(job: GroupQuantiles, task: int, thread: int) -> None:
+    """One group a task, or all of them if `thread` is negative."""
+    for group in range(task, len(job.ends) if thread < 0 else task + 1):
+        start, stop = job.ends[group - 1] if group else 0, job.ends[group]
+        if stop > start:
+            job.results[group] = _select(job.listed[0][start:stop], job.listed[1][start:stop], job.level)
+
+
+@kernel
+def _shift(job: GroupQuantiles, _: int, __: int) -> None:
+    for row in range(len(job.values)):
+        group, weight = job.groups[row], job.weights[row]
+        job.shifts[group][0] += weight * fmin(
+            fmax(job.values[row] - job.results[group], -job.reach), job.reach
+        )
+        job.shifts[group][1] += weight
+    for group in range(len(job.results)):
+        if job.shifts[group][1] > 0.0:
+            job.results[group] += job.shifts[group][0] / job.shifts[group][1]
+
+
+class _RowMedians(Struct):
+    values: F64x2
+    weights: F64
+    scratch: F64x2  # (2 * thread + {0: values, 1: weights}, column)
+    results: F64
+
+
+def row_medians(values: Array, weights: Array, team: Team) -> Array:
+    """The weighted median of each row's first `len(weights)` values."""
+    job = _RowMedians(
+        values=values,
+        weights=weights,
+        scratch=np.empty((2 * team.size, len(weights) + 16)),
+        results=np.empty(len(values)),
+    )
+    team.run(_median_of_rows, job, -(-len(values) // TASK_ROWS))
+    return job.results
+
+
+@kernel
+def _median_of_rows(job: _RowMedians, task: int, thread: int) -> None:
+    count = len(job.weights)
+    values, weights = job.scratch[2 * thread][:count], job.scratch[2 * thread + 1][:count]
+    for row in range(task * TASK_ROWS, imin((task + 1) * TASK_ROWS, len(job.results))):
+        copy(values, job.values[row][:count])
+        copy(weights, job.weights)
+        job.results[row] = _select(values, weights, 0.5)

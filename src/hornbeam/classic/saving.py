@@ -1,0 +1,235 @@
+"""Model files with no pickle in them.
+
+The trees and columns go through the one writer and reader, and all else among the model's extras. Gradient
+boosting's file is then one of XGBoost's. AdaBoost's is wrapped in another object, which XGBoost refuses.
+"""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from hornbeam.classic.base import Packed
+from hornbeam.classic.gradient_boosting import HISTORIES
+from hornbeam.classic.losses import Exponential
+from hornbeam.classic.nodes import GAIN, VALUE, WEIGHT
+from hornbeam.classic.trees import TreeRegressor, limits_of
+from hornbeam.errors import XGBoostError
+from hornbeam.model import files
+from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.model.model import Forest, Model
+from hornbeam.model.tree import BEYOND, LEAF, Tree
+from hornbeam.runtime.arrays import Array
+from hornbeam.runtime.maths import exp_of
+from hornbeam.sklearn.labels import classes_from_json, classes_to_json
+
+VERSION = 1
+Source = str | os.PathLike[str] | bytes | bytearray
+_WRAPPER = b'"hornbeam_adaboost"'
+_WRAPPED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\s*" + _WRAPPER + rb"\s*:\s*(.*)\}\s*\Z", re.DOTALL)
+
+
+def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None:
+    members, loss = estimator._members(), estimator._loss_type()
+    if estimator._intercept is None:
+        raise XGBoostError("A file cannot hold `init`, which is another estimator. Use pickle or joblib.")
+    width, intercept = estimator.n_trees_per_iteration_, estimator._intercept
+    record = _record(estimator, members) | {
+        "arrays": {name: _text(vars(estimator)[name]) for name in HISTORIES if name in vars(estimator)},
+        "rates": _text(estimator._rates),
+        "intercept": _text(intercept),
+        "zero": isinstance(estimator.init_, str),
+        "loss": estimator._loss_name,
+        "seed": estimator._seed,
+        "max_features": estimator.max_features_,
+    }
+    base_score = intercept
+    if loss.objective == "binary:logistic":
+        base_score = 1 / (1 + exp_of(-intercept * _margin_factor(estimator)))
+    forest = Forest(
+        _plain_trees(estimator),
+        list(range(width)) * (len(members) // width),
+        [*range(0, len(members) + 1, width)],
+    )
+    params = {"objective": loss.objective} | ({"num_class": width} if width > 1 else {})
+    extras = {"classic": record, "estimator_type": "classifier" if is_classifier(estimator) else "regressor"}
+    if "classes" in record:
+        extras["classes"] = record["classes"]
+    files.save(Model(estimator._schema, forest, base_score, params, extras=extras), path)
+
+
+def load_gradient_boosting(estimator: Any, source: Source) -> None:
+    model = files.load(source)
+    with _reading(estimator, model) as record:
+        width = estimator.n_trees_per_iteration_ = getattr(estimator, "n_trees_per_iteration_", 1)
+        members = [
+            TreeRegressor(**limits_of(estimator), random_state=seed)._hold(tree, summary, model.schema)
+            for tree, summary, seed in _members(model, record, 1)
+        ]
+        estimator.estimators_ = np.fromiter(members, object, len(members)).reshape(-1, width)
+        n_stages = estimator.n_estimators_ = len(estimator.estimators_)
+        for name in record["arrays"].keys() & HISTORIES:
+            setattr(estimator, name, _array(record["arrays"][name], n_stages))
+        if hasattr(estimator, "oob_scores_"):
+            estimator.oob_score_ = estimator.oob_scores_[-1]
+        estimator._rates = _array(record["rates"], n_stages)
+        intercept = estimator._intercept = _array(record["intercept"], width)
+        estimator._loss_name, estimator._seed = record["loss"], int(record["seed"]) % 2**32
+        estimator.max_features_ = int(record["max_features"])
+        if record["zero"]:
+            estimator.init_ = "zero"
+        elif is_classifier(estimator):
+            priors = estimator._loss_type().chances(intercept[:, None])[0]
+            estimator._fit_constant(np.arange(len(priors), dtype=np.float64), priors)
+        else:
+            estimator._fit_constant(intercept)
+        for member, plain in zip(members, _plain_trees(estimator), strict=True):
+            if not np.array_equal(member._tree.values, plain.values):
+                raise ValueError("its leaves were changed after it was saved")
+
+
+def save_adaboost(estimator: Any, path: str | os.PathLike[str]) -> None:
+    estimator._require_fit()
+    if not estimator._has_own_trees():
+        raise XGBoostError(
+            f"A file cannot hold {type(estimator.estimator_).__name__} learners. Use pickle or joblib, or boost "
+            f"`hornbeam.classic.{estimator._tree_type.__name__}`."
+        )
+    members = estimator.estimators_
+    record = _record(estimator, members) | {
+        "limits": _plain(limits_of(estimator.estimator_)),
+        "default": estimator.estimator is None,
+        "real": getattr(estimator, "_real", False),
+        "says": _text(estimator.estimator_weights_),
+        "errors": _text(estimator.estimator_errors_),
+    }
+    trees = [_plain_tree(member, 0.0) for member in members]
+    forest = Forest(trees, [0] * len(trees), list(range(len(trees) + 1)))
+    model = Model(
+        estimator._schema, forest, np.zeros(1), {"objective": "reg:squarederror"}, extras={"classic": record}
+    )
+    raw = b"{" + _WRAPPER + b":" + files.to_bytes(model, "json") + b"}"
+    try:
+        with atomic_writer(path) as file:
+            file.write(raw)
+    except OSError as error:
+        raise XGBoostError(f"Cannot save the model to {path}: {error.strerror}.") from error
+
+
+def load_adaboost(estimator: Any, source: Source) -> None:
+    try:
+        raw = source if isinstance(source, bytes | bytearray) else Path(source).expanduser().read_bytes()
+    except OSError as error:
+        raise XGBoostError(f"Cannot load a model from {source!s}: {error.strerror}.") from error
+    wrapped = _WRAPPED.match(raw)
+    model = files.load(wrapped[1] if wrapped else source)  # which says what any other file seems to be
+    with _reading(estimator, model) as record:
+        estimator.estimator_ = estimator._tree_type(**record["limits"])
+        if estimator.estimator is None and not record["default"]:
+            estimator.estimator = estimator.estimator_
+        estimator._real = bool(record["real"])
+        members = _members(model, record, getattr(estimator, "n_classes_", 1))
+        estimator.estimators_ = [estimator._member(*member) for member in members]
+        estimator.estimator_weights_ = _array(record["says"], -1)
+        estimator.estimator_errors_ = _array(record["errors"], len(estimator.estimator_weights_))
+        if not np.isfinite(estimator._says()).all():
+            raise ValueError("a learner's weight is not finite")
+
+
+def _kind(estimator: Any) -> str:
+    """The name of our class, of which the user's may be a subclass."""
+    return next(cls.__name__ for cls in type(estimator).__mro__ if cls.__module__.startswith(__package__))
+
+
+def _record(estimator: Any, members: list[Any]) -> dict[str, Any]:
+    params = {
+        name: value
+        for name, value in estimator.get_params(deep=False).items()
+        if name != "n_jobs" and isinstance(value, str | int | float | np.generic | None)
+    }
+    record = {
+        "version": VERSION,
+        "kind": _kind(estimator),
+        "params": _plain(params),
+        "named": hasattr(estimator, "feature_names_in_"),
+        "seeds": [member.random_state for member in members],
+        "summaries": _text(np.concatenate([member._summary for member in members])),
+    }
+    return record | ({"classes": classes_to_json(estimator.classes_)} if is_classifier(estimator) else {})
+
+
+@contextmanager
+def _reading(estimator: Any, model: Model) -> Iterator[dict[str, Any]]:
+    """Restores what every kind has, and turns whatever a damaged record raises into one error."""
+    record, kind = model.extras.get("classic"), _kind(estimator)
+    found = record.get("kind") if isinstance(record, dict) else "another kind of estimator or a Booster"
+    if found != kind or not isinstance(record, dict):
+        raise XGBoostError(f"Cannot load this model into {kind}: it was saved by {found}.")
+    try:
+        if record["version"] > VERSION:
+            raise ValueError("a newer release of Hornbeam wrote it; upgrade to read it")
+        given = estimator.get_params(deep=False)
+        signature = type(estimator)().get_params(deep=False)
+        unset = {name for name, value in given.items() if repr(value) == repr(signature[name])}
+        vars(estimator).update({name: value for name, value in record["params"].items() if name in unset})
+        estimator._validate_params()
+        estimator._schema, estimator._packed = model.schema, Packed()
+        estimator.n_features_in_ = model.schema.n_features
+        if record["named"]:
+            estimator.feature_names_in_ = np.array(model.schema.names, object)
+        if is_classifier(estimator):
+            estimator._hold_classes(classes_from_json(record["classes"]))
+        yield record
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise XGBoostError(f"Cannot load this {kind}, whose file is damaged or altered: {error}.") from None
+
+
+def _members(model: Model, record: dict[str, Any], n_values: int) -> list[tuple[Tree, Array, int]]:
+    if not isinstance(model.learner, Forest) or len(model.learner.trees) != len(record["seeds"]):
+        raise ValueError("its number of trees has changed")
+    ends = np.cumsum([len(tree.nodes) for tree in model.learner.trees])
+    summaries = _array(record["summaries"], ends[-1], VALUE + n_values)
+    if not np.isfinite(summaries[:, VALUE:]).all():
+        raise ValueError("a leaf's value is not finite")
+    return list(zip(model.learner.trees, np.split(summaries, ends[:-1]), record["seeds"], strict=True))
+
+
+def _margin_factor(estimator: Any) -> float:
+    return 2.0 if estimator._loss_type() is Exponential else 1.0
+
+
+def _plain_trees(estimator: Any) -> list[Tree]:
+    scales = estimator._scales() * _margin_factor(estimator)
+    return list(map(_plain_tree, estimator._members(), scales))
+
+
+def _plain_tree(member: Any, scale: float) -> Tree:
+    """The tree with the figures that XGBoost expects, which are float32."""
+    nodes, summary = member._tree.nodes.copy(), member._summary
+    nodes["gain"], nodes["cover"] = _single(summary[:, GAIN]), _single(summary[:, WEIGHT])
+    means = summary[:, VALUE : VALUE + 1]
+    values = np.where(nodes["left"][:, None] == LEAF, means * scale, 0.0)
+    return Tree(nodes, _single(values), _single(means), member._tree.sets)
+
+
+def _single(values: Array) -> Array:
+    return values.clip(-BEYOND, BEYOND).astype(np.float32)
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(values, default=lambda number: number.item()))
+
+
+def _text(values: Array) -> str:
+    return base64.b64encode(np.asarray(values, "<f8").tobytes()).decode()
+
+
+def _array(text: str, *shape: int) -> Array:
+    return np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(np.float64).reshape(shape)

@@ -1,0 +1,105 @@
+"""Scores rows with many trees. The predictor finds the leaves; their values are added here, in float64."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from hornbeam.data.table import DenseTable, SparseTable, Table
+from hornbeam.model.schema import Schema
+from hornbeam.model.tree import Tree
+from hornbeam.predict.forest import ForestPredictor
+from hornbeam.runtime.arrays import F64, I64, Array, F64x2, I32x2
+from hornbeam.runtime.intrinsics import imin
+from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.struct import Struct
+from hornbeam.runtime.threads import Team
+
+MOST_LEAVES = 1 << 21  # rows times trees, held at once
+TASK_ROWS, TILE = 1024, 64
+
+
+class _Adding(Struct):
+    leaves: I32x2  # (row, tree)
+    first_tree: int  # that of column 0
+    first_row: int
+    starts: I64  # by tree: its first node in `values`
+    values: F64x2  # (node, output of the tree)
+    scales: F64  # by tree
+    trees_a_round: int  # each adds to its own output
+    sums: F64x2  # (output, row)
+
+
+@kernel
+def _add(job: _Adding, task: int, _: int) -> None:
+    stop = imin((task + 1) * TASK_ROWS, len(job.leaves))
+    for start in range(task * TASK_ROWS, stop, TILE):
+        for column in range(len(job.leaves[0])):
+            tree = job.first_tree + column
+            first, scale = job.starts[tree], job.scales[tree]
+            for output in range(len(job.values[0])):
+                sums = job.sums[tree % job.trees_a_round + output][job.first_row :]
+                for row in range(start, imin(start + TILE, stop)):
+                    sums[row] += scale * job.values[first + job.leaves[row][column]][output]
+
+
+class Committee:
+    """Trees, with `values` (node, output) for each."""
+
+    def __init__(
+        self, trees: Sequence[Tree], values: Sequence[Array], schema: Schema, trees_a_round: int = 1
+    ) -> None:
+        self.predictor = ForestPredictor(trees, [0] * len(trees), schema)
+        self._starts = np.cumsum([0, *map(len, values)], dtype=np.int64)[:-1]
+        self._values, self._trees_a_round = np.ascontiguousarray(np.concatenate(values)), trees_a_round
+
+    def add(self, table: Table, sums: Array, scales: Array, team: Team) -> Array:
+        """Adds each tree's value times its scale to `sums` (output, row), in order, and returns them."""
+        job = self._job(sums, scales)
+        for job.first_row, job.leaves in self._leaves_by_rows(table, team):
+            team.run(_add, job, -(-len(job.leaves) // TASK_ROWS))
+        return sums
+
+    def add_by_round(self, table: Table, sums: Array, scales: Array, team: Team) -> Iterator[Array]:
+        """As `add`, yielding a copy of the sums after each round."""
+        job, width = self._job(sums, scales), self._trees_a_round
+        step = width * max(1, 4 * MOST_LEAVES // (width * table.n_rows + 1))
+        for first in range(0, len(self._starts), step):
+            leaves = self.predictor.leaves(table, team, self.predictor.all_trees[first : first + step])
+            for column in range(0, leaves.shape[1], width):
+                job.first_tree, job.leaves = first + column, leaves[:, column : column + width].copy()
+                team.run(_add, job, -(-table.n_rows // TASK_ROWS))
+                yield sums.copy()
+
+    def each(self, table: Table, team: Team) -> Iterator[Array]:
+        """Each tree's one value, (row, tree), for one stretch of rows after another."""
+        for _, leaves in self._leaves_by_rows(table, team):
+            yield self._values.ravel().take(leaves + self._starts)
+
+    def _job(self, sums: Array, scales: Array) -> _Adding:
+        if len(scales) < len(self._starts) or len(sums) != self._trees_a_round * self._values.shape[1]:
+            raise ValueError("The estimator's fitted attributes do not agree in size; fit it again.")
+        return _Adding(
+            starts=self._starts,
+            values=self._values,
+            scales=np.ascontiguousarray(scales, np.float64),
+            trees_a_round=self._trees_a_round,
+            sums=sums,
+        )
+
+    def _leaves_by_rows(self, table: Table, team: Team) -> Iterator[tuple[int, Array]]:
+        step = max(MOST_LEAVES // len(self._starts), TILE)
+        for start in range(0, max(table.n_rows, 1), step):
+            part = table if table.n_rows <= step else _stretch(table, start, min(start + step, table.n_rows))
+            yield start, self.predictor.leaves(part, team)
+
+
+def _stretch(table: Table, start: int, stop: int) -> Table:
+    if isinstance(table, SparseTable):
+        starts = table.row_starts[start : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return SparseTable(
+            starts - starts[0], table.columns[entries], table.values[entries], stop - start, table.missing
+        )
+    values = table.values
+    values = [column[start:stop] for column in values] if isinstance(values, list) else values[start:stop]
+    return DenseTable(values, stop - start, table.missing)

@@ -1,0 +1,196 @@
+"""Single trees as estimators: the members of the ensembles, and AdaBoost's weak learner."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+
+from hornbeam.classic import inputs
+from hornbeam.classic.base import Classic, real, whole
+from hornbeam.classic.growing import TreeFitter
+from hornbeam.classic.nodes import COUNT, GAIN, SPREAD, VALUE, WEIGHT
+from hornbeam.model.schema import Schema
+from hornbeam.model.tree import LEAF, Tree
+from hornbeam.predict.forest import ForestPredictor
+from hornbeam.runtime.arrays import Array
+
+UNDEFINED = -2  # scikit-learn's feature and threshold at a leaf
+
+LIMITS: dict[str, list[Any]] = {
+    "max_depth": [whole(1), None],
+    "min_samples_split": [whole(2), Interval(RealNotInt, 0.0, 1.0, closed="right")],
+    "min_samples_leaf": [whole(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
+    "min_weight_fraction_leaf": [real(0.0, 0.5, "both")],
+    "max_features": [
+        whole(1),
+        Interval(RealNotInt, 0.0, 1.0, closed="right"),
+        StrOptions({"sqrt", "log2"}),
+        None,
+    ],
+    "max_leaf_nodes": [whole(2), None],
+    "min_impurity_decrease": [real(0.0)],
+    "ccp_alpha": [real(0.0)],
+}
+
+
+def limits_of(estimator: Any) -> dict[str, Any]:
+    return {name: getattr(estimator, name) for name in LIMITS}
+
+
+def normalised(importances: Array) -> Array:
+    total = importances.sum()
+    return importances / total if total > 0 else importances
+
+
+class Structure(NamedTuple):
+    """A tree under the names of scikit-learn's `tree_`. A value goes left if it is at most `threshold`."""
+
+    node_count: int
+    n_leaves: int
+    max_depth: int
+    children_left: Array
+    children_right: Array
+    feature: Array
+    threshold: Array  # NaN at a split of categories
+    right_categories: dict[int, Array]  # by node, for such splits
+    missing_go_to_left: Array
+    value: Array  # (node, 1, class or 1)
+    impurity: Array
+    n_node_samples: Array
+    weighted_n_node_samples: Array
+
+
+class ClassicTree(Classic):
+    """An exact CART tree. Its parameters mean what they do in scikit-learn's trees."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Classic._parameter_constraints | LIMITS
+    _FITTED_PRIVATE = ("_schema", "_tree", "_summary")
+    _tree: Tree
+    _summary: Array
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_depth, self.max_leaf_nodes, self.max_features = max_depth, max_leaf_nodes, max_features
+        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease, self.ccp_alpha = min_impurity_decrease, ccp_alpha
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_tree" in self.__dict__
+
+    def _hold(self, tree: Tree, summary: Array, schema: Schema) -> Self:
+        self._tree, self._summary, self._schema = tree, summary, schema
+        self.n_features_in_, self.n_outputs_ = schema.n_features, 1
+        return self
+
+    def _read_targets(self, y: Any, n_rows: int) -> Array:
+        return inputs.read_targets(y, n_rows)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._validate_params()
+        with self._replacing(), self._team() as team:
+            features = inputs.training_features(X)
+            n_rows = features.n_rows
+            targets, weights = self._read_targets(y, n_rows), inputs.read_weights(sample_weight, n_rows)
+            schema, n_classes = inputs.new_schema(features, weights), getattr(self, "n_classes_", 0)
+            fitter = TreeFitter(features, schema, limits_of(self), team, n_rows, weights, n_classes)
+            weights = np.ones(n_rows) if weights is None else weights
+            if not n_classes:
+                fitter.expect(targets[weights > 0], float(np.median(targets[weights > 0])))
+            tree, summary, _ = fitter.fit(targets, weights, self._draw_seed())
+            inputs.note_columns(self, X, features)
+            return self._hold(tree, summary, schema)
+
+    def apply(self, X: Any) -> Array:
+        """The node that each row ends in."""
+        self._require_fit()
+        table = inputs.table_for(self, X)
+        predictor = ForestPredictor([self._tree], [0], self._schema)
+        return predictor.leaves(table, self._team(table.n_rows))[:, 0].astype(np.intp)
+
+    def _falls_in_impurity(self) -> Array:
+        gains = self._summary[:, GAIN] / self._summary[0, WEIGHT]
+        return np.bincount(self._tree.nodes["feature"], gains, self.n_features_in_)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the fall in impurity."""
+        self._require_fit()
+        return normalised(self._falls_in_impurity())
+
+    @property
+    def tree_(self) -> Structure:
+        self._require_fit()
+        nodes, summary, levels = self._tree.nodes, self._summary, self._schema.levels
+        leaves, categorical = nodes["left"] == LEAF, nodes["categorical"] != 0
+        depth, level = 0, nodes[:1]
+        while len(splits := level[level["left"] != LEAF]):
+            depth, level = depth + 1, nodes[np.concatenate([splits["left"], splits["right"]])]
+        thresholds = np.where(categorical, np.nan, np.nextafter(nodes["threshold"], -np.inf))
+        return Structure(
+            node_count=len(nodes),
+            n_leaves=int(leaves.sum()),
+            max_depth=depth,
+            children_left=nodes["left"].astype(np.intp),
+            children_right=nodes["right"].astype(np.intp),
+            feature=np.where(leaves, UNDEFINED, nodes["feature"]).astype(np.intp),
+            threshold=np.where(leaves, UNDEFINED, thresholds),
+            right_categories={
+                node: levels[nodes["feature"][node]].values[self._tree.right_levels(node)]
+                for node in np.flatnonzero(categorical).tolist()
+            },
+            missing_go_to_left=nodes["default_left"].copy(),
+            value=summary[:, None, VALUE:].copy(),
+            impurity=summary[:, SPREAD] / summary[:, WEIGHT],
+            n_node_samples=summary[:, COUNT].astype(np.intp),
+            weighted_n_node_samples=summary[:, WEIGHT].copy(),
+        )
+
+    def get_depth(self) -> int:
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        return self.tree_.n_leaves
+
+
+class TreeRegressor(RegressorMixin, ClassicTree):
+    """An exact regression tree that lowers the squared error."""
+
+    def predict(self, X: Any) -> Array:
+        leaves = self.apply(X)
+        return self._summary[leaves, VALUE]
+
+
+class TreeClassifier(ClassifierMixin, ClassicTree):
+    """An exact classification tree that lowers the Gini impurity."""
+
+    def _hold_classes(self, classes: Array) -> Self:
+        self.classes_, self.n_classes_ = classes, len(classes)
+        return self
+
+    def _read_targets(self, y: Any, n_rows: int) -> Array:
+        classes, codes = inputs.read_classes(y, n_rows)
+        self._hold_classes(classes)
+        return codes
+
+    def predict_proba(self, X: Any) -> Array:
+        leaves = self.apply(X)
+        return self._summary[leaves, VALUE:]
+
+    def predict(self, X: Any) -> Array:
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
