@@ -19,7 +19,7 @@ from hornbeam.model.model import Model
 from hornbeam.objectives import Loss, Objective
 from hornbeam.params import Params
 from hornbeam.predict.scoring import Scoring
-from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.peers import Peers, peers_of
 from hornbeam.runtime.threads import Team
 from hornbeam.tree.fixed_point import NotFiniteError
 
@@ -114,8 +114,9 @@ class Session:
         if tracked.scorers is None:
             default = [] if params.disable_default_eval_metric else [self._objective.default_metric]
             metrics = [make_metric(name, params, self._objective) for name in params.eval_metric or default]
+            peers = peers_of(matrix, self._peers)
             tracked.scorers = [
-                (m.name, m.bind(tracked.info, tracked.n_rows, self.team, self._peers)) for m in metrics
+                (m.name, m.bind(tracked.info, tracked.n_rows, self.team, peers)) for m in metrics
             ]
         margins = tracked.catch_up(self.scoring, self.team)
         return [(name, scorer(margins)) for name, scorer in tracked.scorers]
@@ -133,7 +134,7 @@ def _method(setting: Setting) -> Method:
         return Revision(setting)
     if "grow" not in params.updater:
         raise XGBoostError(
-            f"`updater`={params.updater} grows no trees. Set `process_type`=update to run it on a model's trees."
+            f"`updater`={params.updater} grows no trees. Set `process_type`=update to revise a model's."
         )
     return Trees(setting)
 

@@ -3,8 +3,8 @@
 As in XGBoost, the model then holds only the rounds revised so far.
 """
 
-from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +16,13 @@ from hornbeam.model.model import Forest
 from hornbeam.model.tree import Tree
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.predict.scoring import Scoring
-from hornbeam.tree.grower import _rules
+from hornbeam.tree.grower import tree_rules
 from hornbeam.tree.revise import prune, refit
 
 
-@dataclass(frozen=True)
-class _Progress:
+class _Progress(NamedTuple):
     original: Forest
     n_revised: int
-
-
-# Kept by forest, as a session may be dropped at any time. A copy or a saved model starts again.
-_PROGRESS: WeakKeyDictionary[Forest, _Progress] = WeakKeyDictionary()
 
 
 class Revision(Method):
@@ -35,12 +30,12 @@ class Revision(Method):
         super().__init__(setting)
         assert isinstance(setting.model.learner, Forest)
         self.forest = setting.model.learner
-        self._rules = _rules(setting.params, setting.model.schema)
+        self.tree_rules = tree_rules(setting.params, setting.model.schema)
 
     def _progress(self) -> _Progress:
-        progress = _PROGRESS.get(self.forest)
+        progress = self.forest.revising and _Progress(*self.forest.revising)
         if progress is None or progress.n_revised != self.forest.n_rounds:  # it has grown since
-            progress = _Progress(replace(self.forest), 0)
+            progress = _Progress(replace(self.forest, revising=None), 0)
         if progress.n_revised == progress.original.n_rounds:
             raise XGBoostError(
                 "No more tree left for updating: `process_type`=update revises one round a call, and the "
@@ -68,7 +63,7 @@ class Revision(Method):
         forest.trees, forest.outputs = forest.trees[:first] + trees, original.outputs[:stop]
         forest.round_starts = original.round_starts[: index + 2]
         forest.scales = original.scales and original.scales[:stop]
-        _PROGRESS[forest] = _Progress(original, index + 1)
+        forest.revising = _Progress(original, index + 1)
         for each in tracked if index == 0 else ():
             each.n_trees = -1
 
@@ -86,7 +81,7 @@ class Revision(Method):
                     tree,
                     leaf_of_row,
                     gradients[output : output + tree.values.shape[1]],
-                    self._rules,
+                    self.tree_rules,
                     shrinkage,
                     setting.peers,
                     params.refresh_leaf,

@@ -68,9 +68,7 @@ class BoosterState:
         old = self.params.given
         changes = {name: value for name, value in changes.items() if name not in old or old[name] != value}
         if changes.get("device", "cpu") != "cpu" and changes.get("verbosity", self.params.verbosity):
-            warnings.warn(
-                "Hornbeam has no GPU engine, so `device` is ignored and the CPU is used.", stacklevel=2
-            )
+            warnings.warn("Device is changed from GPU to CPU, as Hornbeam has no GPU engine.", stacklevel=2)
         if changes.keys() == {"eta"} and self._session:  # what a learning-rate schedule does each round
             self.params = Params(old | changes)
             self.model.params["eta"] = changes["eta"]
@@ -101,10 +99,15 @@ class BoosterState:
         return model
 
     def save_config(self) -> str:
-        return config_json.save_config(self._model, self.params)
+        return config_json.save_config(self._model, self.params, self._objective.default_metric)
 
     def load_config(self, config: str) -> None:
-        self.set_param(config_json.load_config(config))
+        stated = config_json.load_config(config)
+        # A configuration lists the default metric too, which must go on following the objective.
+        implied = [make_objective(Params(stated)).default_metric]
+        if stated.get("eval_metric") == implied and not stated.get("disable_default_eval_metric"):
+            stated["eval_metric"] = implied if "eval_metric" in config_json.set_exactly(config) else []
+        self.set_param(stated)
 
     # Attributes
 
@@ -204,7 +207,7 @@ class BoosterState:
         if model is not None:
             learner = copy.copy(model.learner)  # trees are never written to, so they can be shared
             for name, value in vars(learner).items():
-                setattr(learner, name, copy.copy(value))
+                setattr(learner, name, None if name == "revising" else copy.copy(value))
             model = replace(
                 model, learner=learner, attributes=dict(model.attributes), extras=copy.deepcopy(model.extras)
             )

@@ -19,6 +19,8 @@ class Forest:
     round_starts: list[int] = field(default_factory=lambda: [0])  # each round's first tree, then the total
     scales: list[float] | None = None  # dropout's float32 multiplier for each tree
     num_parallel_tree: int = 1
+    # While `process_type="update"` works through a forest: that forest, and how many rounds are done. Not saved.
+    revising: "tuple[Forest, int] | None" = None
 
     @property
     def n_rounds(self) -> int:

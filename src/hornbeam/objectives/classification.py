@@ -107,6 +107,7 @@ class SoftmaxLoss(Loss):
 
 
 class SoftProb(Objective):
+    multi_target = False
     name, default_metric, loss, link = "multi:softprob", "mlogloss", SoftmaxLoss, links.SOFTMAX
 
     def n_outputs(self, n_label_columns: int) -> int:

@@ -1,6 +1,7 @@
 """Scores tables with a forest. One predictor may serve several threads at once."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,10 @@ from hornbeam.data.reader import DenseReader, SparseReader, column_traits
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
+from hornbeam.predict.crowns import SWEEP_ROWS, Crowns, find_crowns
 from hornbeam.predict.packed import pack
 from hornbeam.predict.traversal import (
-    FEW_ROWS,
     LARGEST_TILE,
-    SWEEP_ROWS,
     DenseTraversal,
     SparseTraversal,
     descend,
@@ -23,7 +23,8 @@ from hornbeam.predict.traversal import (
 from hornbeam.runtime.arrays import aligned_empty
 from hornbeam.runtime.threads import Team, resolve_threads
 
-TILE_BYTES = 1 << 19  # of codes
+FEW_ROWS = 8  # fewer than this are not worth a sweep
+TILE_BYTES = 1 << 19  # of codes and planes
 # Work is counted in rows times trees, each a nanosecond or a few.
 WORK_A_THREAD = 1 << 18  # less than this does not pay for starting one
 WORK_A_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
@@ -71,6 +72,10 @@ class ForestPredictor:
         self._run(table, threads, trees=trees, leaves=leaves)
         return leaves
 
+    @cached_property
+    def _crowns(self) -> Crowns:
+        return find_crowns(self.forest)
+
     def _traversal(self, table: Table, tile_rows: int, n_threads: int) -> DenseTraversal | SparseTraversal:
         job: DenseTraversal | SparseTraversal
         if isinstance(table, DenseTable):
@@ -84,34 +89,34 @@ class ForestPredictor:
             tile_rows=tile_rows,
             tiles_a_task=1,
             codes=aligned_empty((n_threads, self._n_slots * tile_rows), np.int32),
-            planes=aligned_empty((n_threads, self.forest.first_planes[-1] * tile_rows), np.uint8),
             descend_kernel=descend.address,
         )
+        if tile_rows > FEW_ROWS:
+            job.crowns = self._crowns
+            job.planes = aligned_empty((n_threads, job.crowns.first_planes[-1] * tile_rows), np.uint8)
         return job
 
     def _run(self, table: Table, threads: Team | int, **fields: NDArray[np.generic]) -> None:
-        n_rows, row_work = (
-            table.n_rows,
-            len(fields["trees"]) + self._n_slots * isinstance(table, DenseTable) + 1,
-        )
+        n_rows, dense = table.n_rows, isinstance(table, DenseTable)
         if not n_rows or not len(fields["trees"]):
             return
+        row_work = len(fields["trees"]) + self._n_slots * dense + 1
         if not isinstance(threads, Team):
             wanted = n_rows * row_work // WORK_A_THREAD
             threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
-        tile_rows = min(LARGEST_TILE, TILE_BYTES // (4 * self._n_slots + 1), -(-n_rows // threads.size))
-        tile_rows = n_rows if n_rows < FEW_ROWS else max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS
+        tile_rows = n_rows
+        if n_rows >= FEW_ROWS:
+            row_bytes = 4 * self._n_slots + int(self._crowns.first_planes[-1]) + 1
+            tile_rows = min(LARGEST_TILE, TILE_BYTES // row_bytes, -(-n_rows // threads.size))
+            tile_rows = max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS
         job = self._traversal(table, tile_rows, threads.size)
         job.set_fields(**fields)
-        n_tiles = -(-n_rows // tile_rows)
-        tiles_a_call = min(n_tiles, threads.size * max(1, WORK_A_CALL // (row_work * tile_rows)))
+        tiles_a_call = min(
+            -(-n_rows // tile_rows), threads.size * max(1, WORK_A_CALL // (row_work * tile_rows))
+        )
         job.tiles_a_task = -(-tiles_a_call // (8 * threads.size)) if threads.size > 1 else tiles_a_call
         task_rows, n_tasks = job.tiles_a_task * tile_rows, -(-tiles_a_call // job.tiles_a_task)
         with threads:
-            for job.first_row in range(0, n_rows, n_tasks * task_rows):
-                left = -(-(n_rows - job.first_row) // task_rows)
-                threads.run(
-                    traverse_dense if isinstance(table, DenseTable) else traverse_sparse,
-                    job,
-                    min(n_tasks, left),
-                )
+            for first_row in range(0, n_rows, n_tasks * task_rows):
+                job.first_row, n_left = first_row, -(-(n_rows - first_row) // task_rows)
+                threads.run(traverse_dense if dense else traverse_sparse, job, min(n_tasks, n_left))

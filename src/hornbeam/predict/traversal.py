@@ -1,36 +1,30 @@
 """Takes a tile of rows down the trees.
 
-A crown is swept node by node over all the tile's rows, 32 or 64 to an instruction. Below it, the rows that
-are not yet at a leaf take one step each in turn, so that their loads overlap and nothing is mispredicted.
+Below a tree's crown, the rows that are not yet at a leaf take one step each in turn, so that their loads
+overlap and nothing is mispredicted.
 """
 
 from hornbeam.data.bins import code_column, code_of
 from hornbeam.data.reader import DenseReader, SparseReader, absent_value, read_column, stored_value
 from hornbeam.model.tree import LEAF
-from hornbeam.predict.packed import LEVEL_OFFSET, PLANE_CODES, PackedForest
-from hornbeam.runtime.arrays import F64, I32, I64, U8, U32, Array, F64x2, I32x2, Record, U8x2
+from hornbeam.predict.crowns import LARGEST_TILE, Crowns, crown_size, fill_planes, sweep
+from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, child_of
+from hornbeam.runtime.arrays import F64, I32, I64, Array, F64x2, I32x2, Record, U8x2
 from hornbeam.runtime.intrinsics import (
-    choose,
-    clear,
     imax,
     imin,
     local_f64,
     local_i32,
     local_u8,
-    step_bytes,
-    unsigned_below,
 )
 from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import run_kernel
 
-LARGEST_TILE = 512
-SWEEP_ROWS = 64  # a sweep covers a multiple of this
-FEW_ROWS = 8  # fewer than this are walked one by one, from the root
-
 
 class Traversal(Struct):
     forest: PackedForest
+    crowns: Crowns  # unset for a few rows, which are walked one by one from the root
     trees: I64  # those to use
     scales: F64  # by tree, for its values; empty if all are 1
     n_rows: int
@@ -61,19 +55,13 @@ def _task_rows(job: Traversal, task: int) -> tuple[int, int]:
 @subroutine
 def _finish_codes(job: Traversal, thread: int, slot: int, first: int, stop: int) -> None:
     """Puts some rows' codes, fresh from the bins, in the forms that steps and crowns compare."""
-    forest = job.forest
-    codes, feature = job.codes[thread][slot * job.tile_rows :], forest.features[slot]
-    missing = forest.bins.counts[feature]
-    if forest.bins.categorical[feature]:
-        for i in range(first, stop):
+    bins, feature, start = job.forest.bins, job.forest.features[slot], slot * job.tile_rows
+    codes, missing = job.codes[thread][start + first : start + stop], bins.counts[feature]
+    if bins.categorical[feature]:
+        for i in range(len(codes)):
             codes[i] = 0 if codes[i] == missing else codes[i] + LEVEL_OFFSET
-    for plane in range(forest.first_planes[slot], forest.first_planes[slot + 1]):
-        bytes_, offset = (
-            job.planes[thread][plane * job.tile_rows :],
-            (plane - forest.first_planes[slot]) * PLANE_CODES,
-        )
-        for i in range(first, stop):
-            bytes_[i] = 255 if codes[i] == missing else imin(imax(codes[i] - offset, 0), PLANE_CODES)
+    if len(job.crowns.first_planes):
+        fill_planes(job.crowns, slot, codes, missing, job.planes[thread][first:], job.tile_rows)
 
 
 @kernel
@@ -118,28 +106,28 @@ def descend(job: Traversal, start: int, thread: int) -> None:
     forest, codes, count = job.forest, job.codes[thread], imin(job.tile_rows, job.n_rows - start)
     nodes, crown_nodes = local_i32(LARGEST_TILE)[:count], local_u8(LARGEST_TILE)
     for place in range(len(job.trees)):
-        tree = forest.trees[job.trees[place]]
-        steps = forest.steps[tree.first_node :]
-        if count < FEW_ROWS:
+        index = job.trees[place]
+        tree, steps = forest.trees[index], forest.steps[forest.trees[index].first_node :]
+        if len(job.crowns.first_planes) == 0:
             for i in range(count):
                 node = 0
                 while steps[node].left != LEAF:
-                    node = _child(steps[node], codes[steps[node].slot * job.tile_rows + i], forest.sets, True)
+                    node = child_of(
+                        steps[node], codes[steps[node].slot * job.tile_rows + i], forest.sets, True
+                    )
                 nodes[i] = node
         else:
-            _sweep(job, thread, tree, crown_nodes[: (count + SWEEP_ROWS - 1) & -SWEEP_ROWS])
+            sweep(job.crowns, index, job.planes[thread], job.tile_rows, crown_nodes[: (count + 63) & -64])
             for i in range(count):
                 nodes[i] = crown_nodes[i]
-            if tree.categorical:
-                _walk(job, thread, steps, nodes, True)
-            elif not tree.all_crown:
-                _walk(job, thread, steps, nodes, False)
+            if 2 * crown_size(job.crowns, index) + 1 < tree.n_nodes:
+                _walk(job, thread, tree, nodes)
 
         if len(job.leaves):
             for i in range(count):
                 job.leaves[start + i][place] = forest.node_ids[tree.first_node + nodes[i]]
             continue
-        scale = job.scales[job.trees[place]] if len(job.scales) else 1.0
+        scale = job.scales[index] if len(job.scales) else 1.0
         for output in range(tree.width):
             values, margins = (
                 forest.values[output][tree.first_node :],
@@ -150,37 +138,35 @@ def descend(job: Traversal, start: int, thread: int) -> None:
 
 
 @inline
-def _sweep(job: Traversal, thread: int, tree: Record, nodes: U8) -> None:
-    clear(nodes)
-    for index in range(tree.first_crown, tree.first_crown + tree.n_crown):
-        step = job.forest.crowns[index]
-        plane, node, left = job.planes[thread][step.plane * job.tile_rows :], step.node, step.left
-        low, span = step.low, step.span
-        for start in range(0, len(nodes), SWEEP_ROWS):
-            step_bytes(nodes, plane, start, node, left, low, span)
-
-
-@inline
-def _child(step: Record, code: int, sets: U32, categorical: bool) -> int:
-    right = unsigned_below(code - step.low, step.span)
-    if not categorical:
-        return step.left + right
-    bit = imin(code, step.span)
-    word = sets[choose(step.low < 0, ~step.low + (bit >> 5), 0)]
-    return step.left + choose(step.low < 0, (word >> (bit & 31)) & 1, int(right))
-
-
-@inline
-def _walk(job: Traversal, thread: int, steps: Array, nodes: I32, categorical: bool) -> None:
-    codes, walking, n_walking = job.codes[thread], local_i32(LARGEST_TILE), 0
+def _walk(job: Traversal, thread: int, tree: Record, nodes: I32) -> None:
+    """Rows at a leaf stay there, and drop out between passes, whenever that spares enough of the work."""
+    steps, walking = job.forest.steps[tree.first_node :], local_i32(LARGEST_TILE)[: len(nodes)]
     for i in range(len(nodes)):
-        walking[n_walking] = i
-        n_walking += steps[nodes[i]].left != LEAF
-    while n_walking:
-        count, n_walking = n_walking, 0
-        for k in range(count):
-            i = walking[k]
-            step = steps[nodes[i]]
-            node = _child(step, codes[step.slot * job.tile_rows + i], job.forest.sets, categorical)
-            nodes[i], walking[n_walking] = node, i
-            n_walking += steps[node].left != LEAF
+        walking[i] = i
+    n_unfinished = 0
+    for i in range(len(nodes)):
+        n_unfinished += steps[nodes[i]].left != LEAF
+    while n_unfinished:
+        if 4 * n_unfinished < 3 * len(walking):
+            kept = 0
+            for k in range(len(walking)):
+                i = walking[kept] = walking[k]
+                kept += steps[nodes[i]].left != LEAF
+            walking = walking[:kept]
+        if tree.categorical:
+            n_unfinished = _step_each(job, thread, steps, nodes, walking, True)
+        else:
+            n_unfinished = _step_each(job, thread, steps, nodes, walking, False)
+
+
+@inline
+def _step_each(job: Traversal, thread: int, steps: Array, nodes: I32, walking: I32, categorical: bool) -> int:
+    codes, sets, n_unfinished = job.codes[thread], job.forest.sets, 0
+    for k in range(len(walking)):
+        i = walking[k]
+        step = steps[nodes[i]]
+        node = nodes[i] = imax(
+            nodes[i], child_of(step, codes[step.slot * job.tile_rows + i], sets, categorical)
+        )
+        n_unfinished += steps[node].left != LEAF
+    return n_unfinished

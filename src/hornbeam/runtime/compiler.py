@@ -5,6 +5,7 @@ and emit machine code for it, and then again inside each caller. Here the IR is 
 once a kernel, which is most of why the first run is short.
 """
 
+import gc
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -81,7 +82,13 @@ def compile_kernel(
     function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
 ) -> bytes:
     """An object file that defines `int64 symbol(void *job, int64 task, int64 thread)`."""
-    return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
+    collecting = gc.isenabled()
+    gc.disable()  # the compiler makes millions of objects that stay alive, and looking them over costs a fifth
+    try:
+        return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @global_compiler_lock
@@ -113,6 +120,9 @@ def optimised_module(
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     # Many hot loops are short, and would never enter a body that is several vectors long.
     tuning.loop_vectorization, tuning.loop_interleaving, tuning.slp_vectorization = True, False, False
+    tuning.loop_unrolling = (
+        False  # it would double LLVM's time; the few loops that gain are `unrolled` by name
+    )
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     # Anything else would have to come from Numba, which a later process does not import.

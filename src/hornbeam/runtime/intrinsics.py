@@ -153,14 +153,14 @@ def to_float(b: Builder, value: Any) -> Any:
 
 @intrinsic(None)
 def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any) -> None:
-    """For 64 bytes from `start`, given `node, left, low, span`:
+    """For 64 bytes from `start`, given `node, left, mask, low, span`:
 
-    where `nodes` holds `node`, it gets `left`, plus 1 if `low <= codes < low + span`.
+    where `nodes` holds `node`, it gets `left`, plus 1 if `low <= codes & mask < low + span`.
     """
-    node, left, low, span = (_repeat(b, b.trunc(value, BYTE), 64) for value in constants)
+    node, left, mask, low, span = (_repeat(b, b.trunc(value, BYTE), 64) for value in constants)
     target = nodes.at(b, start, node.type)
     before, code = b.load(target, align=1), b.load(codes.at(b, start, node.type), align=1)
-    child = b.sub(left, b.sext(b.icmp_unsigned("<", b.sub(code, low), span), node.type))
+    child = b.sub(left, b.sext(b.icmp_unsigned("<", b.sub(b.and_(code, mask), low), span), node.type))
     b.store(b.select(b.icmp_unsigned("==", before, node), child, before), target, align=1)
 
 

@@ -61,6 +61,25 @@ def subroutine(function: Function) -> Function:
     return function
 
 
+def unrolled(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int, Any], None]]:
+    """Turns `step(i, state)` into `steps(count, state)`, which takes from 1 to `most` steps without a loop."""
+
+    def from_step(first: int, step: Callable[[int, Any], None]) -> Callable[[int, Any], None]:
+        if first == most - 1:
+            return inline(lambda count, state: step(first, state))
+        rest = from_step(first + 1, step)
+
+        @inline
+        def steps(count: int, state: Any) -> None:
+            step(first, state)
+            if count > first + 1:
+                rest(count, state)
+
+        return steps
+
+    return lambda step: from_step(0, inline(step))
+
+
 def intrinsic(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """An operation for kernels, written as `function(builder, *llvm_values)` that emits its LLVM IR.
 

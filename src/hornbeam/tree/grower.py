@@ -48,7 +48,7 @@ class Grower:
         team: Team,
         min_split_rows: int = 0,
     ) -> None:
-        rules = _rules(params, schema)
+        rules = tree_rules(params, schema)
         rules.min_split_rows = max(2 * rules.min_rows, min_split_rows if min_split_rows > 2 else 0)
         n_levels = np.zeros(schema.n_features, np.int32)
         n_levels[list(schema.levels)] = [len(levels.values) for levels in schema.levels.values()]
@@ -115,7 +115,7 @@ class Grower:
         self._room = n_nodes if n_nodes == self._most_nodes else n_nodes - 2 * len(growth.batch)
 
 
-def _rules(params: Params, schema: Schema) -> Rules:
+def tree_rules(params: Params, schema: Schema) -> Rules:
     signs = monotone_signs(params, schema)
     return Rules(
         l1=params.reg_alpha,

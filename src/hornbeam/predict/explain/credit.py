@@ -23,7 +23,8 @@ from hornbeam.predict.explain.points import (
     extend_group,
     finish_group,
 )
-from hornbeam.predict.traversal import Traversal, _child
+from hornbeam.predict.packed import child_of
+from hornbeam.predict.traversal import Traversal
 from hornbeam.runtime.arrays import F64, F32x2, F64x2, I64x2, Record
 from hornbeam.runtime.intrinsics import clear, imax, imin, local_i32
 from hornbeam.runtime.kernel import Kernel, inline, kernel
@@ -65,7 +66,7 @@ def _route(job: Explaining, thread: int, step: Record, edge: Record, row: int, l
     codes, node = job.codes[thread][edge.slot * job.tile_rows + row :], edge.node
     states, before = job.states[thread][edge.level * lanes :], job.states[thread][edge.level_before * lanes :]
     for i in range(lanes):
-        follows = _child(step, codes[i], job.forest.sets, step.low < 0) == node
+        follows = child_of(step, codes[i], job.forest.sets, step.low < 0) == node
         states[i] = (STRAYS + follows) * (before[i] >> 1)
 
 
@@ -221,7 +222,7 @@ def _credit_steps(
         for i in range(lanes):
             step = steps[nodes[i]]
             if step.left != LEAF:
-                child = _child(step, codes[step.slot * job.tile_rows + i], job.forest.sets, step.low < 0)
+                child = child_of(step, codes[step.slot * job.tile_rows + i], job.forest.sets, step.low < 0)
                 credits[step.slot * lanes + i] += scale * (means[child] - means[nodes[i]])
                 nodes[i] = child
 

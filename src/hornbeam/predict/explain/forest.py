@@ -118,7 +118,6 @@ class ForestExplainer:
             scales=self._predictor.scales,
             tile_rows=lanes,
             codes=scratch(self._n_slots * lanes, np.int32),
-            planes=scratch(int(forest.first_planes[-1]) * lanes, np.uint8),
             paths=self._paths,
             n_outputs=self._n_outputs,
             side=len(self._traits) + 1,

@@ -5,6 +5,7 @@ from hornbeam.data.pages.sparse import SparsePage
 from hornbeam.runtime.arrays import I32, I64, U8, Pair, Pairs
 from hornbeam.runtime.intrinsics import (
     clear,
+    copy,
     copy_bytes,
     imax,
     imin,
@@ -13,7 +14,7 @@ from hornbeam.runtime.intrinsics import (
     pair,
     prefetch,
 )
-from hornbeam.runtime.kernel import inline, kernel, subroutine
+from hornbeam.runtime.kernel import inline, kernel, subroutine, unrolled
 from hornbeam.runtime.threads import run_kernel
 from hornbeam.tree.fixed_point import quantise
 from hornbeam.tree.growth import NONE
@@ -206,29 +207,31 @@ def _add_run(
         prefetch(source, fetched[k] * step)
         prefetch(gradients, 2 * fetched[k])
         for i in range(start, start + stride):
-            _add_row(cells, codes[i * step :], pairs[i], count)
+            _add_row(count, (cells, codes[i * step :], pairs[i]))
         start += stride
     for i in range(start, len(pairs)):
-        _add_row(cells, codes[i * step :], pairs[i], count)
+        _add_row(count, (cells, codes[i * step :], pairs[i]))
 
 
-@inline
-def _add_row(cells: Pairs, codes: U8, sums: Pair, count: int) -> None:
-    for lane in range(LONGEST_RUN):  # a constant, so that the loop unrolls
-        cells[lane * BYTE_CELLS + codes[lane]] += sums
-        if lane + 1 == count:
-            break
+@unrolled(LONGEST_RUN)
+def _add_row(lane: int, row: tuple[Pairs, U8, Pair]) -> None:
+    cells, codes, sums = row
+    cells[lane * BYTE_CELLS + codes[lane]] += sums
 
 
 @subroutine
 def _add_lanes(cells: Pairs, codes: U8, step: int, pairs: Pairs, lanes: I64) -> None:
     """Up to MOST_LANES columns of any width and position."""
+    own = local_i64(LANE_ENTRIES)  # a copy that no store can alias, so it stays in registers
+    copy(own, lanes)
     for i in range(len(pairs)):
-        sums, row = pairs[i], codes[i * step :]
-        for lane in range(MOST_LANES):
-            cells[lanes[3 * lane + 2] + (load_32(row, lanes[3 * lane]) & lanes[3 * lane + 1])] += sums
-            if 3 * lane + 3 == len(lanes):
-                break
+        _add_lane(len(lanes) // 3, (cells, codes[i * step :], pairs[i], own))
+
+
+@unrolled(MOST_LANES)
+def _add_lane(lane: int, row: tuple[Pairs, U8, Pair, I64]) -> None:
+    cells, codes, sums, lanes = row
+    cells[lanes[3 * lane + 2] + (load_32(codes, lanes[3 * lane]) & lanes[3 * lane + 1])] += sums
 
 
 @inline

@@ -89,22 +89,23 @@ def _route_at(job: _Routing, place: int) -> Route:
 
 @inline
 def _goes_right(route: Route, code: int) -> int:
-    return route[2][code] if route[1] == BY_TABLE else int(unsigned_below(code - route[0], route[1]))
+    low, span, table = route
+    return table[code] if span == BY_TABLE else 0 + unsigned_below(code - low, span)
 
 
 @subroutine
 def _divide(rows: Rows, thread: int, block: int, node: int, codes: U8, width: int, route: Route) -> None:
     """Divides the node's rows in one block, keeping their order. `codes` holds `width` bytes a row."""
-    left = rows.growth.nodes[node].left
+    left, (low, span, table) = rows.growth.nodes[node].left, route
     for kind in range(ACTIVE, SPAN_ENTRIES, 2):
         listed, spill = rows_of(rows, block, node, kind), rows.spill[thread]
         leaves = rows.leaf_of_row[block * rows.block_rows :]
         last = not rows.growth.nodes[left].holds_rows
         # The same call thrice, so that the usual cases get loops of their own.
-        if width == 1 and route[1] == BY_TABLE:
-            n_right = _send(listed, spill, leaves, left, last, codes, 1, (0, BY_TABLE, route[2]))
+        if width == 1 and span == BY_TABLE:
+            n_right = _send(listed, spill, leaves, left, last, codes, 1, (0, BY_TABLE, table))
         elif width == 1:
-            n_right = _send(listed, spill, leaves, left, last, codes, 1, (route[0], route[1] & 511, route[2]))
+            n_right = _send(listed, spill, leaves, left, last, codes, 1, (low, span & 511, table))
         else:
             n_right = _send(listed, spill, leaves, left, last, codes, width, route)
         if not last:
