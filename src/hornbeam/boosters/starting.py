@@ -7,6 +7,7 @@ import numpy as np
 from hornbeam.data.align import extend_schema, same_layout
 from hornbeam.data.binning import schema_of
 from hornbeam.data.matrix import DMatrix
+from hornbeam.data.merged_schema import cluster_schema
 from hornbeam.data.paged.batches import BatchedFeatures
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest, Linear, Model
@@ -14,7 +15,7 @@ from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
 from hornbeam.objectives import Objective
 from hornbeam.params import Params
-from hornbeam.runtime.peers import Peers
+from hornbeam.runtime.peers import Peers, peers_of
 from hornbeam.runtime.threads import Team
 
 UNFITTED_BASE_SCORE = 0.5
@@ -59,6 +60,8 @@ def adapt_model(model: Model, matrix: DMatrix) -> Model:
     if isinstance(matrix.features, BatchedFeatures):
         known = same_layout(schema_of(matrix), model.schema)  # which saves a pass through the data
         schema = model.schema if known else matrix.features.schema(matrix.info.row_weight(), model.schema)
+    elif (peers := peers_of(matrix)).size > 1:
+        schema = cluster_schema(matrix.features, matrix.info.row_weight(), model.schema, peers)
     else:
         schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
     if schema is model.schema or not isinstance(model.learner, Forest):

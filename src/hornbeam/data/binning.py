@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from hornbeam.data.align import align, learn_schema, same_layout
 from hornbeam.data.bins import Bins, make_bins
 from hornbeam.data.cuts import find_cuts
+from hornbeam.data.merged_cuts import cluster_cuts
+from hornbeam.data.merged_schema import cluster_schema
 from hornbeam.data.paged.batches import BatchedFeatures, BatchedTable
 from hornbeam.data.paged.binning import batched_cuts, batched_page, batched_scored_page, unshared
 from hornbeam.data.pages.dense import dense_page
@@ -19,6 +21,7 @@ from hornbeam.data.transpose import Transposed, columns_of
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.params import PARAMETERS
+from hornbeam.runtime.peers import ALONE, Peers, peers_of
 from hornbeam.runtime.threads import Team, resolve_threads
 
 if TYPE_CHECKING:
@@ -27,7 +30,9 @@ if TYPE_CHECKING:
 
 def schema_of(matrix: "DMatrix") -> Schema:
     """The schema of a new model trained on the matrix."""
-    if "schema" not in matrix.cache:
+    if "schema" not in matrix.cache and (peers := peers_of(matrix)).size > 1:
+        matrix.cache["schema"] = cluster_schema(matrix.features, matrix.info.row_weight(), None, peers)
+    elif "schema" not in matrix.cache:
         learn: Any = BatchedFeatures.schema if isinstance(matrix.features, BatchedFeatures) else learn_schema
         matrix.cache["schema"] = learn(matrix.features, matrix.info.row_weight())
     return matrix.cache["schema"]
@@ -47,17 +52,22 @@ def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -
     if known_max_bin == max_bin and same_layout(known_schema, schema):
         return unshared(page)
     source: DenseReader | Transposed | BatchedTable
+    peers = peers_of(matrix)
     if isinstance(matrix.features, BatchedFeatures):
         source = BatchedTable(matrix.features, schema)
         bins, has_missing = batched_cuts(source, matrix.info.row_weight(), max_bin, team, matrix.cache)
     else:
-        source = columns_of(align(matrix.features, schema, validate=False), schema)
-        bins, has_missing = find_cuts(source, schema, matrix.info.row_weight(), max_bin, team.size)
+        table, weight = align(matrix.features, schema, validate=False), matrix.info.row_weight()
+        source = columns_of(table, schema)
+        if peers.size > 1:
+            bins, has_missing = cluster_cuts(table, schema, weight, max_bin, team.size, peers)
+        else:
+            bins, has_missing = find_cuts(source, schema, weight, max_bin, team.size)
     if (reference := getattr(matrix, "ref", None)) is not None and max_bin == max_bin_of(
         reference, matrix.max_bin
     ):
         bins = _with_edges_of(reference, schema, max_bin, team)
-    page = _page(source, bins, bins.counts + has_missing, team, trained=True)
+    page = _page(source, bins, bins.counts + has_missing, team, trained=True, peers=peers)
     matrix.cache["page"] = schema, max_bin, page
     return page
 
@@ -75,12 +85,14 @@ def _page(
     n_codes: NDArray[np.int32],
     team: Team,
     trained: bool,
+    peers: Peers = ALONE,
 ) -> Page:
     if isinstance(source, BatchedTable):
         return batched_page(source, bins, n_codes, team, trained)
     if isinstance(source, DenseReader):
-        return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained)
-    return sparse_page(source, bins, team, trained)
+        all_rows = sum(peers.gather(source.n_rows))
+        return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows)
+    return sparse_page(source, bins, team, trained, peers)
 
 
 def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Bins:

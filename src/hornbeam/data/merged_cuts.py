@@ -16,6 +16,7 @@ from hornbeam.data.bins import EVERY_VALUE
 from hornbeam.data.cuts import Cuts, bins_opened_by, integer_weights, weight_exponent
 from hornbeam.data.quantiles import choose_cuts, find_openers
 from hornbeam.data.runs import Run, sorted_run
+from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import float32_boundary
@@ -25,7 +26,7 @@ from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.peers import ALONE, Peers
 from hornbeam.runtime.struct import Struct
 
-__all__ = ["Run", "common_exponent", "integer_weights", "merged_cuts", "sorted_run"]
+__all__ = ["Run", "cluster_cuts", "common_exponent", "integer_weights", "merged_cuts", "sorted_run"]
 
 PIECES = 16  # that a bucket is split into
 MOST_SPLITS = 1 << 15  # in one exchange, roughly; it bounds the memory, however many features there are
@@ -68,6 +69,21 @@ def merged_cuts(runs: Sequence[Run], schema: Schema, max_bin: int, peers: Peers 
     openers[np.repeat(counts > 0, job.n_edges + 1)] = np.concatenate([[], *found])
     bins = bins_opened_by(openers, job.n_edges, job.precise, job.filled, schema, max_bin)
     return Cuts(bins, (has_missing > 0).astype(np.uint8))
+
+
+def cluster_cuts(
+    table: Table,
+    schema: Schema,
+    weights: NDArray[np.float64] | None,
+    max_bin: int,
+    n_threads: int,
+    peers: Peers,
+) -> Cuts:
+    """The cuts of all the workers' rows. Either all have weights or none has."""
+    row_weights = None
+    if weights is not None:
+        row_weights = integer_weights(weights, common_exponent(len(weights), weights.max(initial=0), peers))
+    return merged_cuts([sorted_run(table, schema, row_weights, n_threads)], schema, max_bin, peers)
 
 
 def _feature_sets(counts: NDArray[np.int64], max_bin: int) -> Iterator[NDArray[np.int64]]:

@@ -15,6 +15,7 @@ from hornbeam.data.sparse_codes import rows_of
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels, Schema
+from hornbeam.runtime.peers import Peers
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +47,18 @@ def summarise(
     return Summary(schema, n_rows, stored_zeros, blank)
 
 
+def cluster_schema(
+    features: Features, weight: NDArray[Any] | None, previous: Schema | None, peers: Peers
+) -> Schema:
+    """The schema of all the workers' rows."""
+    return merged_schema(peers.gather(summarise(features, weight, previous)), previous)
+
+
 def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) -> Schema:
     """Give the same `previous` as to `summarise`. It is itself the result if the data has nothing new."""
     summaries = [summary for summary in summaries if summary.n_rows] or summaries[:1]
     for summary in summaries[1:]:
-        _check_alike(summaries[0], summary)
+        check_alike(summaries[0], summary)
     if previous is not None:
         return _extended(previous, [summary.schema for summary in summaries])
     first, levels = summaries[0].schema, {}
@@ -63,7 +71,7 @@ def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) 
     return replace(first, types=_types(summaries, levels), levels=levels, zero_rules=_zero_rules(summaries))
 
 
-def _check_alike(first: Summary, other: Summary) -> None:
+def check_alike(first: Summary, other: Summary) -> None:
     a, b = first.schema, other.schema
     if a.n_features != b.n_features:
         raise XGBoostError(f"One batch of rows has {a.n_features} columns and another has {b.n_features}.")

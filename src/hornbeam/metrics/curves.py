@@ -145,7 +145,7 @@ class _AllRows:
 
     @staticmethod
     def whole(part: Array, peers: Peers) -> Array:
-        return np.ascontiguousarray(part if peers.size == 1 else np.concatenate(peers.gather(part), axis=-1))
+        return np.ascontiguousarray(peers.whole(part))
 
     def sweep(
         self, sweep: Kernel, scores: Array, output: int, of_class: bool, top: int | None = None

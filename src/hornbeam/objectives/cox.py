@@ -30,21 +30,19 @@ class RiskSets(Struct):
 
     def arrange(self, label: Array, weight: Array | None, team: Team, peers: Peers) -> None:
         self.team, self.peers = team, peers
-        whole = np.concatenate(peers.gather(label[:, 0]))
+        whole = peers.whole(label[:, 0])
         self.order = np.argsort(np.abs(whole), kind="stable")
         whole = whole[self.order]
         self.flags = (whole > 0).astype(np.uint8)
         self.flags[1:][np.abs(whole[:-1]) == np.abs(whole[1:])] |= TIED
         self.weight = np.empty(0)
         if any(peers.gather(weight is not None)):
-            self.weight = np.concatenate(peers.gather(np.ones(len(label)) if weight is None else weight))[
-                self.order
-            ]
+            self.weight = peers.whole(np.ones(len(label)) if weight is None else weight)[self.order]
         self.at_risk, self.n_tasks = np.empty(len(whole)), count_tasks(len(whole), team)
         self.present = self.weight[np.argsort(self.order)] > 0 if not self.weight.all() else slice(None)
 
     def sum_risks(self, margins: Array) -> None:
-        self.margins = margins if self.peers.size == 1 else np.concatenate(self.peers.gather(margins))
+        self.margins = self.peers.whole(margins)
         self.top = self.margins[self.present].max(initial=-np.inf)
         self.team.run(_risks, self, self.n_tasks)
         _accumulate(self)
@@ -125,7 +123,7 @@ class CoxLoss(Loss):
         sets.arrange(self.label, self.weight, self.team, self.peers)
         places = np.empty_like(sets.order)
         places[sets.order] = np.arange(len(places))
-        self.job.places = places[self.peers.before(len(self.label)) :][: len(self.label)]
+        self.job.places = places[self.peers.row_numbers(len(self.label))]
         self.job.sums = np.empty(2 * len(places))
 
     def compute(self, round_index: int) -> None:

@@ -43,11 +43,14 @@ def agree(fault: str | None, peers: Peers) -> None:
 
 def require(good: Array, values: Array, demand: str, peers: Peers) -> None:
     """Names the first row, of the whole data, that is not good."""
-    first_row, fault = peers.before(len(good)), None
+    if all(peers.gather(bool(good.all()))):
+        return
+    numbers, fault = peers.row_numbers(len(good)), None
     if not good.all():
         cell = np.unravel_index(good.argmin(), good.shape)
-        fault = f"{demand}, but row {first_row + cell[0]} has {values[cell].tolist()}."
-    agree(fault, peers)
+        fault = int(numbers[cell[0]]), values[cell].tolist()
+    row, value = min(filter(None, peers.gather(fault)))
+    raise XGBoostError(f"{demand}, but row {row} has {value}.")
 
 
 def checked_labels(

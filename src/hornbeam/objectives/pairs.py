@@ -26,7 +26,7 @@ class Pairs(Groups):
     normalises: bool
     divides_by_gap: bool
     key: int  # of this round's draws
-    first_row: int  # of this worker, in the whole data
+    row_numbers: I64  # in the whole data, if pairs are drawn
     places: F64x3  # (threads, N_COLUMNS, places) of scratch
     biases: F64x2  # by position in the input: as a pair's better row, and as its worse one
     costs: I64x3  # (threads, biases, TALLY)
@@ -159,7 +159,7 @@ def _drawn_pairs(
                     end += 1
             row = by_label[at]
             other = int(
-                uniform(job.key, (job.first_row + start + row) * job.n_pairs + draw) * (count - end + first)
+                uniform(job.key, job.row_numbers[start + row] * job.n_pairs + draw) * (count - end + first)
             )
             own, partner = (
                 place_of[row],

@@ -38,7 +38,8 @@ class PairwiseLoss(Loss):
         )
         if self.drawn or self.measure == pairs.NDCG:
             job.sort_labels(self.team, keep_order=self.drawn)
-        job.first_row = peers.before(len(self.label))
+        if self.drawn:
+            job.row_numbers = peers.row_numbers(len(self.label))
         job.places = np.zeros((job.n_threads, pairs.N_COLUMNS, job.longest + pairs.PADDING))
         self.derivatives = pairs.kernel_for(self.drawn, params.lambdarank_unbiased)
 

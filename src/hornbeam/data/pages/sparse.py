@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.bins import Bins, code_of
+from hornbeam.data.bins import Bins, code_column, code_of
 from hornbeam.data.pages.page import FEATURE, GROUP, NO_CELL, Page, name_cells
-from hornbeam.data.reader import absent_value, stored_value
+from hornbeam.data.reader import absent_value
 from hornbeam.data.transpose import Transposed
 from hornbeam.runtime.arrays import I32, I64, I64x2
 from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.peers import ALONE, Peers
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
 
@@ -33,7 +34,9 @@ class _Filling(Struct):
     first_features: I64  # of each task, then the total
 
 
-def sparse_page(columns: Transposed, bins: Bins, team: Team, trained: bool) -> SparsePage:
+def sparse_page(
+    columns: Transposed, bins: Bins, team: Team, trained: bool, peers: Peers = ALONE
+) -> SparsePage:
     page = SparsePage(
         bins=bins,
         n_rows=columns.reader.n_rows,
@@ -46,7 +49,7 @@ def sparse_page(columns: Transposed, bins: Bins, team: Team, trained: bool) -> S
     job = _Filling(page=page, columns=columns, first_features=_even_ranges(columns.starts, 4 * team.size))
     team.run(_fill_columns, job, len(job.first_features) - 1)
     if trained:
-        fill_rows(page, lay_out_groups(page), team)
+        fill_rows(page, lay_out_groups(page, peers), team)
     return page
 
 
@@ -63,21 +66,23 @@ def _even_ranges(starts: NDArray[np.int64], n_ranges: int) -> NDArray[np.int64]:
     return np.unique(np.concatenate([[0], inner, [len(starts) - 1]]))
 
 
-def lay_out_groups(page: SparsePage) -> NDArray[np.int64]:
+def lay_out_groups(page: SparsePage, peers: Peers = ALONE) -> NDArray[np.int64]:
     """From `column_starts` and the absent codes alone. Returns each group's first feature, then the total."""
-    features, n_entries = page.features, int(page.column_starts[-1])
+    # The counts are those of all workers, so that all lay out their cells alike.
+    starts, n_rows = peers.add(page.column_starts), max(sum(peers.gather(page.n_rows)), 1)
+    features, n_entries = page.features, int(starts[-1])
     counted = features["absent_code"] != page.bins.counts
     page.counts_absent = counted.any()
-    features["n_codes"] = np.where(np.diff(page.column_starts) > 0, page.bins.counts + counted, 0)
+    features["n_codes"] = np.where(np.diff(starts) > 0, page.bins.counts + counted, 0)
     cell_starts = np.concatenate([[0], np.cumsum(features["n_codes"], dtype=np.int64)])
-    n_groups = min(cell_starts[-1] // GROUP_CELLS + 2, n_entries // (LEAST_ROW_COST * max(page.n_rows, 1)))
+    n_groups = min(cell_starts[-1] // GROUP_CELLS + 2, n_entries // (LEAST_ROW_COST * n_rows))
     # Threads take a group each, so the work of both building and searching should be even.
-    firsts = _even_ranges(page.column_starts + 4 * cell_starts, max(1, n_groups))
+    firsts = _even_ranges(starts + 4 * cell_starts, max(1, n_groups))
     features["group"] = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
     features["first_cell"] = NO_CELL + 1 + cell_starts[:-1] - cell_starts[firsts[features["group"]]]
     page.groups = np.zeros(len(firsts) - 1, GROUP)
     page.groups["n_cells"] = NO_CELL + 1 + np.diff(cell_starts[firsts])
-    page.groups["row_cost"] = 4 + 2 * np.diff(page.column_starts[firsts]) / max(page.n_rows, 1)
+    page.groups["row_cost"] = 4 + 2 * np.diff(starts[firsts]) / n_rows
     name_cells(page)
     return firsts
 
@@ -87,8 +92,8 @@ def _fill_columns(job: _Filling, task: int, _: int) -> None:
     page, reader = job.page, job.columns.reader
     for feature in range(job.first_features[task], job.first_features[task + 1]):
         page.features[feature].absent_code = code_of(page.bins, feature, absent_value(reader, feature))
-        for k in range(page.column_starts[feature], page.column_starts[feature + 1]):
-            page.codes[k] = code_of(page.bins, feature, stored_value(reader, job.columns.entries[k]))
+        start, stop = page.column_starts[feature], page.column_starts[feature + 1]
+        code_column(page.bins, feature, job.columns.values[start:stop], page.codes[start:stop])
 
 
 @kernel

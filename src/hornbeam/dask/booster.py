@@ -1,0 +1,120 @@
+"""The client's booster. Its rounds are grown on the cluster, and it keeps each as soon as it is finished.
+
+So callbacks run here, once, on an ordinary model, and a run that loses a worker has all it needs to go on.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from distributed import Client
+
+from hornbeam.core import Booster
+from hornbeam.dask.crew import Crew
+from hornbeam.dask.links import WorkerLostError
+from hornbeam.dask.matrix import DaskDMatrix
+from hornbeam.dask.replica import Job, Round, Scores
+from hornbeam.dask.waiting import GLANCE
+from hornbeam.errors import XGBoostError
+
+MOST_ATTEMPTS = 5  # at one round
+
+Result = TypeVar("Result")
+logger = logging.getLogger("hornbeam.dask")
+
+
+class ClusterBooster(Booster):
+    """Its copies and pickles are plain boosters."""
+
+    _crew: Crew | None = None
+
+    def attach(self, client: Client, matrices: list[DaskDMatrix], job: Job) -> None:
+        """Makes the model for the first of the matrices, or adapts it to that."""
+        self._client, self._matrices, self._job = client, matrices, job
+        self._scores: Scores = []
+        self._start_again()
+        self._persist(lambda _: None)
+
+    def detach(self) -> None:
+        if self._crew is not None:
+            self._crew.disband()
+        self._crew = None
+
+    def copy(self) -> Any:
+        return Booster(model_file=self)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return Booster, (), self.__getstate__()
+
+    def update(self, dtrain: Any, iteration: int, fobj: Callable[..., Any] | None = None) -> None:
+        if dtrain is not self._matrices[0]:
+            raise XGBoostError("A booster that is training on a cluster cannot learn from other data.")
+        if self.model.learner is not self._learner:  # a callback has loaded another model
+            self._start_again()
+        params = self.params.given
+        self._take(self._persist(lambda crew: self._add_round(crew, iteration, params)))
+        if self.params.process_type == "update":
+            self._revisions.append((iteration, params))
+
+    def evaluate(self, evals: Any, custom_metric: Any = None, output_margin: bool = False) -> Scores:
+        """The run's own evaluation sets were scored with the last round."""
+        if any(isinstance(matrix, DaskDMatrix) for matrix, _ in evals):
+            asked = [(self._matrices.index(m) if m in self._matrices else None, name) for m, name in evals]
+            if asked != self._job.evals or custom_metric is not self._job.custom_metric:
+                raise XGBoostError("To score a DaskDMatrix during training, list it in `evals`.")
+            return self._scores
+        return super().evaluate(evals, custom_metric, output_margin)
+
+    def _start_again(self) -> None:
+        self.detach()
+        # A model whose rounds are being revised holds only those done so far, so a resume repeats them.
+        self._original = self.copy()
+        self._revisions: list[tuple[int, dict[str, Any]]] = []
+
+    def _persist(self, work: Callable[[Crew], Result]) -> Result:
+        """Does the work with the workers that there are, starting it again whenever one is lost."""
+        for attempt in range(1, MOST_ATTEMPTS + 1):
+            try:
+                return work(self._crew or self._muster())
+            except WorkerLostError as error:
+                self.detach()
+                reason = str(error)
+            logger.warning("%s Training resumes after round %d.", reason, self.num_boosted_rounds())
+            time.sleep(attempt * GLANCE)  # the scheduler may not have noticed yet
+        raise XGBoostError(
+            f"Training lost a worker {MOST_ATTEMPTS} times without finishing a round. {reason} "
+            "Check the workers' logs and memory limits, and that they can reach one another."
+        )
+
+    def _muster(self) -> Crew:
+        self._crew = crew = Crew(self._client)
+        crew.enlist(self._matrices)
+        source = self._original if self._revisions else self
+        self._workers_params = source.params.given
+        threads = {"nthread": source.params.nthread if source.params.nthread > 0 else crew.n_threads()}
+        model = None if source._unfitted else source._model
+        model = crew.command("start", self._job, model, self._workers_params | threads)
+        for iteration, params in self._revisions:
+            self._add_round(crew, iteration, params)
+        if not self._revisions:
+            model.attributes = self._attributes
+            self._adopt(model, self.params.given)
+            self._unfitted, self._learner = False, model.learner
+        return crew
+
+    def _add_round(self, crew: Crew, iteration: int, params: dict[str, Any]) -> Round:
+        known, self._workers_params = self._workers_params, params
+        changes = {name: value for name, value in params.items() if known.get(name) != value}
+        return crew.command("add_round", iteration, changes)
+
+    def _take(self, finished: Round) -> None:
+        forest, new = self._forest("A cluster"), finished.forest
+        first = new.round_starts[-2]
+        new.trees, new.outputs = forest.trees[:first] + new.trees, forest.outputs[:first] + new.outputs
+        vars(forest).update(vars(new))
+        if finished.loss_state:
+            self.model.extras["loss"] = finished.loss_state
+        self._session = self._scoring = None
+        self._scores = finished.scores
+        self.set_attr(best_iteration=None, best_score=None)
