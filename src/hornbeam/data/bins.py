@@ -6,11 +6,12 @@ from numpy.typing import NDArray
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import BEYOND
 from hornbeam.runtime.arrays import F64, I32, I64, U8
-from hornbeam.runtime.intrinsics import bit_length, choose, imax, imin, leading_not_above, local_f64
+from hornbeam.runtime.intrinsics import bit_length, choose, clear, imax, imin, leading_not_above, local_f64
 from hornbeam.runtime.kernel import inline, subroutine
 from hornbeam.runtime.struct import Struct
 
 BLOCK = 16  # edges compared in one step
+MOST_CACHED_EDGES = 1 << 12
 EVERY_VALUE = 2**31 - 2  # as `max_bin`: each distinct value gets a bin, and the bins remember them
 
 
@@ -83,6 +84,20 @@ def code_of(bins: Bins, feature: int, value: float) -> int:
     return _search(edges, 0, 1 << bit_length(len(edges)), value)
 
 
+@inline
+def _search_together(edges: F64, values: F64, codes: I32, missing: int) -> None:
+    """All the binary searches take each step together, so that their cache misses overlap."""
+    clear(codes[: len(values)])
+    width = 1 << bit_length(len(edges))
+    while width > 1:
+        width >>= 1
+        for i in range(len(values)):
+            probe = imin(codes[i] + width, len(edges))
+            codes[i] = choose(edges[probe - 1] <= values[i], probe, codes[i])
+    for i in range(len(values)):
+        codes[i] = missing if values[i] != values[i] else codes[i]
+
+
 @subroutine
 def code_column(bins: Bins, feature: int, values: F64, codes: I32) -> None:
     """`code_of` for many values, in two vector comparisons each for up to 256 bins."""
@@ -100,6 +115,8 @@ def code_column(bins: Bins, feature: int, values: F64, codes: I32) -> None:
             edge = edges[k]
             for i in range(len(values)):
                 codes[i] += values[i] >= edge
+    elif len(edges) > MOST_CACHED_EDGES:
+        _search_together(edges, values, codes, missing)
     else:
         shift = imax(bit_length(len(edges)) - 4, 4)
         pivots = local_f64(BLOCK)

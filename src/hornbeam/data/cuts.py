@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.bins import EVERY_VALUE, Bins, make_bins
 from hornbeam.data.quantiles import find_openers
-from hornbeam.data.reader import DenseReader, absent_value, read_column, stored_value
+from hornbeam.data.reader import DenseReader, absent_value, read_column
 from hornbeam.data.transpose import Transposed
 from hornbeam.model.schema import ABSENT_IS_ZERO, Schema
 from hornbeam.model.tree import float32_boundary
@@ -76,7 +76,7 @@ def _copy_sparse(block: _SparseBlock, _: int, __: int) -> None:
         start, absent_weight = columns.starts[feature], block.total_weight
         count = columns.starts[feature + 1] - start
         for i in range(count):
-            value = stored_value(columns.reader, columns.entries[start + i])
+            value = columns.values[start + i]
             values[i] = INF if value != value else value
             if len(block.weights):
                 block.weights[k][i] = (

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hornbeam.data.reader import DenseReader, SparseReader, column_traits
+from hornbeam.data.reader import DenseReader, SparseReader, column_traits, stored_value
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
-from hornbeam.runtime.arrays import I32, I64
+from hornbeam.runtime.arrays import F64, I32, I64
 from hornbeam.runtime.kernel import kernel
 from hornbeam.runtime.struct import Struct
 
@@ -17,7 +17,7 @@ class Transposed(Struct):
     reader: SparseReader
     starts: I64  # (features + 1,)
     rows: I32  # ascending within a column
-    entries: I64  # where the reader keeps each value
+    values: F64  # clean
 
 
 @kernel
@@ -35,7 +35,7 @@ def _transpose(columns: Transposed, _: int, __: int) -> None:
         for entry in range(reader.row_starts[row], reader.row_starts[row + 1]):
             place = starts[reader.columns[entry] + 1]
             starts[reader.columns[entry] + 1] = place + 1
-            columns.rows[place], columns.entries[place] = row, entry
+            columns.rows[place], columns.values[place] = row, stored_value(reader, entry)
 
 
 def transpose(reader: SparseReader) -> Transposed:
@@ -44,7 +44,7 @@ def transpose(reader: SparseReader) -> Transposed:
         reader=reader,
         starts=np.zeros(len(reader.traits) + 1, np.int64),
         rows=np.empty(size, np.int32),
-        entries=np.empty(size, np.int64),
+        values=np.empty(size),
     )
     _transpose(columns)
     return columns

@@ -58,7 +58,7 @@ class ForestPredictor:
             if job.__dict__.get("trees") is not trees:
                 job.trees = trees
             traverse_dense(job)
-            job.reader.table = None
+            del job.reader.table  # the caller's data is not kept alive
             self._idle.append(job)
         else:
             self._run(table, threads, trees=trees, margins=margins)

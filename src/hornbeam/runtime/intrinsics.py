@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder as Builder
 
 from hornbeam.runtime.arrays import PAIR, Of
 from hornbeam.runtime.kernel import intrinsic
 
 BYTE, INT32, INT, REAL = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 PAIR_VECTOR = ir.VectorType(INT, 2)
-Builder = ir.IRBuilder
 UNBOUNDED = 2**62
 
 

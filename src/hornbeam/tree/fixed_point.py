@@ -98,9 +98,16 @@ def _measure(job: FixedPoint, block: int, thread: int) -> None:
         most_grad, most_hess, odd = facts[MOST_GRAD], facts[MOST_HESS], facts[MAY_CANCEL]
         first, repeats = _block_gradients(job, 0, block), _block_repeats(job, block)
         for i in range(len(values) >> 1):
+            grad, hess = values[2 * i], values[2 * i + 1]
+            most_grad, most_hess = imax(most_grad, bits_of(abs(grad))), imax(most_hess, bits_of(abs(hess)))
+            odd |= (hess < 0.0) | ((hess == 0.0) & (grad != 0.0))
+        for i in range(
+            len(values) >> 1 if output else 0
+        ):  # output 0 speaks for all on whether a bin is empty
+            odd |= (first[2 * i + 1] == 0.0) & (values[2 * i + 1] != 0.0)
+        for i in range(len(values) >> 1 if len(repeats) else 0):
             grad, hess = _row_gradients(values, repeats, i)
             most_grad, most_hess = imax(most_grad, bits_of(abs(grad))), imax(most_hess, bits_of(abs(hess)))
-            odd |= (hess < 0.0) | ((first[2 * i + 1] == 0.0) & ((grad != 0.0) | (hess != 0.0)))
         facts[MOST_GRAD], facts[MOST_HESS], facts[MAY_CANCEL] = most_grad, most_hess, odd
 
 

@@ -49,8 +49,8 @@ class Cutting:
         learned = np.where(
             (page.bins.filled < self.dense_share) & (page.bins.counts > 1), EITHER_WAY, MISSING_LEFT
         )
-        ways = {"learn": learned, "left": MISSING_LEFT, "right": MISSING_RIGHT}[self.default_direction]
-        return np.broadcast_to(ways, len(page.features)).astype(np.uint8)
+        fixed = {"left": MISSING_LEFT, "right": MISSING_RIGHT}.get(self.default_direction)
+        return (learned if fixed is None else np.full_like(learned, fixed)).astype(np.uint8)
 
 
 def with_float32_midpoints(tree: Tree, bins: Bins) -> Tree:

@@ -93,6 +93,8 @@ def _drop_empty(histograms: Histograms, index: int, start: int, channel: int) ->
             length += (hess != 0) | keep_all
     else:
         for k in range(len(along)):
+            prefetch(parent, k + 96)
+            prefetch(along, k + 192)
             cell, sums = along[k], built[k]
             rest = parent[k] - sums
             cells[length], built[length] = cell, sums
