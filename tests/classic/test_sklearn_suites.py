@@ -12,10 +12,10 @@ from hornbeam import classic
 
 NAMES = ["GradientBoostingRegressor", "GradientBoostingClassifier", "AdaBoostClassifier", "AdaBoostRegressor"]
 EXPECTED_FAILURES = {
-    "test_check_inputs_predict_stages": "calls the private `predict_stages` on scikit-learn's tree type",
     "test_max_feature_regression": "reads the private `_loss`",
     "test_huber_overfit": "reads the private `_loss`",
     "test_oob_improvement": "expects the figures that scikit-learn's random numbers give",
+    "test_multinomial_error_exact_backward_compat": "pins rounding: our own softmax differs by 1e-15",
     "test_criterion_param_deprecation": "`criterion` is accepted without a warning",
 }
 RUNNER = f"""

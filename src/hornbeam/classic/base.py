@@ -55,7 +55,7 @@ class Classic(BaseEstimator):
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }
-    _FITTED_PRIVATE = ("_schema", "_packed")
+    _FITTED_PRIVATE: ClassVar[tuple[str, ...]] = ("_schema", "_packed")
 
     random_state: Any
     n_jobs: int | None

@@ -61,6 +61,7 @@ class GradientBoosting(Classic):
     n_iter_no_change: int | None
     tol: float
 
+    init_: Any
     estimators_: Array  # (stage, output)
     train_score_: Array
     oob_scores_: Array
@@ -71,7 +72,7 @@ class GradientBoosting(Classic):
     _intercept: Array | None  # None if `init` is the user's estimator
 
     def _take(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
         """As float64. Sets `n_trees_per_iteration_`."""

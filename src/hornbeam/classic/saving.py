@@ -59,9 +59,9 @@ def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None
         [*range(0, len(members) + 1, width)],
     )
     params = {"objective": loss.objective} | ({"num_class": width} if width > 1 else {})
-    extras = {"classic": record, "estimator_type": "classifier" if is_classifier(estimator) else "regressor"}
-    if "classes" in record:
-        extras["classes"] = record["classes"]
+    extras: dict[str, Any] = {"classic": record, "estimator_type": "regressor"}
+    if is_classifier(estimator):  # so that `XGBClassifier` can open the file too
+        extras |= {"estimator_type": "classifier", "classes": record["classes"]}
     files.save(Model(estimator._schema, forest, base_score, params, extras=extras), path)
 
 
