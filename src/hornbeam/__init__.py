@@ -1,6 +1,6 @@
 """Gradient boosting in Python, with XGBoost's interface and model files."""
 
-from hornbeam import callback, core, objective, plotting, sklearn, training
+from hornbeam import callback, core, interop, interpret, objective, plotting, sklearn, training
 from hornbeam.classic import (
     AdaBoostClassifier,
     AdaBoostRegressor,
@@ -9,6 +9,7 @@ from hornbeam.classic import (
 )
 from hornbeam.config import config_context, get_config, set_config
 from hornbeam.core import Booster, DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
+from hornbeam.interop import alias_as_xgboost, build_info
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.training import cv, train
@@ -31,11 +32,14 @@ __all__ = [
     "XGBRFRegressor",
     "XGBRanker",
     "XGBRegressor",
+    "alias_as_xgboost",
+    "build_info",
     "callback",
     "config_context",
     "core",
     "cv",
     "get_config",
+    "interpret",
     "objective",
     "plot_importance",
     "plot_learning_curve",
@@ -48,3 +52,7 @@ __all__ = [
     "train",
     "training",
 ]
+
+
+def __getattr__(name: str) -> object:
+    raise AttributeError(interop.why_absent(__name__, name))

@@ -114,9 +114,9 @@ def test_split_value_histogram(bins):
     booster, model = both("frame")
     expected = booster.get_split_value_histogram("count", bins=bins)
     pd.testing.assert_frame_equal(split_value_histogram(model, "count", bins=bins), expected)
-    for feature, message in (("town", "categorical"), ("absent", "no feature")):
-        with pytest.raises(XGBoostError, match=message):
-            split_value_histogram(model, feature)
+    assert split_value_histogram(model, "absent").shape == (0, 2)
+    with pytest.raises(XGBoostError, match="categorical"):
+        split_value_histogram(model, "town")
 
 
 @pytest.mark.parametrize("name", CASES)

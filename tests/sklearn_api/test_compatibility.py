@@ -4,7 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,10 +18,6 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 3)).round(1)
 y = 2 * X[:, 0] + X[:, 1] + rng.normal(size=300)
 NAMES = ["XGBModel", "XGBRegressor", "XGBClassifier", "XGBRanker", "XGBRFRegressor", "XGBRFClassifier"]
-TIES = dict.fromkeys(
-    ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
-    "weighted gradients are rounded to float32, which breaks exact ties between splits another way",
-)
 
 
 @parametrize_with_checks(
@@ -32,7 +28,6 @@ TIES = dict.fromkeys(
         XGBRFRegressor(n_estimators=4, subsample=1.0),
         XGBRFClassifier(n_estimators=4, subsample=1.0),
     ],
-    expected_failed_checks=lambda estimator: TIES if is_classifier(estimator) else {},
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

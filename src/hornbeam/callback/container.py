@@ -21,7 +21,10 @@ class CallbackContainer:
         distinct = list({id(callback): callback for callback in callbacks}.values())
         for callback in distinct:
             if not isinstance(callback, TrainingCallback):
-                raise TypeError(f"callback must be an instance of `TrainingCallback`, not {callback!r}.")
+                raise TypeError(
+                    f"callback must be an instance of `TrainingCallback`, not {callback!r}. To use one that "
+                    "was written for XGBoost, call `hornbeam.alias_as_xgboost()` before importing it."
+                )
         if metric is not None and not callable(metric):
             raise TypeError("`custom_metric` must be a function; name built-in metrics in `eval_metric`.")
         # Limits go last, so that the round which reaches one is still printed, saved and judged.

@@ -5,5 +5,14 @@ from hornbeam.data.matrix import DMatrix, QuantileDMatrix
 from hornbeam.data.paged.iterator import DataIter
 from hornbeam.data.paged.matrix import ExtMemQuantileDMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.interop import build_info
 
-__all__ = ["Booster", "DMatrix", "DataIter", "ExtMemQuantileDMatrix", "QuantileDMatrix", "XGBoostError"]
+__all__ = [
+    "Booster",
+    "DMatrix",
+    "DataIter",
+    "ExtMemQuantileDMatrix",
+    "QuantileDMatrix",
+    "XGBoostError",
+    "build_info",
+]

@@ -13,6 +13,7 @@ from hornbeam.data.align import check_columns
 from hornbeam.data.categories import Categories
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.interop import convert_booster
 from hornbeam.model import dumps, importance, tree_table
 from hornbeam.model.files.atomic import atomic_writer
 from hornbeam.model.model import Forest
@@ -118,21 +119,24 @@ class Booster(BoosterLearning):
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         return Categories.of(self.model.schema)
 
+    def to_xgboost(self) -> Any:
+        """A copy as an `xgboost.Booster`, for tools that accept no other. See docs/ecosystem.md."""
+        return convert_booster(self)
+
 
 def _chosen_rounds(rounds: Any, n_rounds: int) -> range:
     if rounds is Ellipsis:
         return range(n_rounds)
     if isinstance(rounds, slice):
-        start, stop, step = (
-            rounds.start or 0,
-            rounds.stop or n_rounds,
-            1 if rounds.step is None else rounds.step,
-        )
+        first, last = (0 if end is Ellipsis else end for end in (rounds.start, rounds.stop))
+        start, stop, step = first or 0, last or n_rounds, 1 if rounds.step is None else rounds.step
+    elif isinstance(rounds, tuple):
+        raise XGBoostError("Only supports slicing through 1 dimension, the rounds.")
     else:
         start, stop, step = operator.index(rounds), operator.index(rounds) + 1, 1
     if start < 0 or stop < 0 or step < 1:
         raise XGBoostError("Rounds are chosen by non-negative numbers, with a positive step.")
-    if stop > n_rounds or start >= n_rounds:
+    if stop > n_rounds or (start >= n_rounds and stop == n_rounds):
         raise IndexError(f"Layer index out of range: the model has {n_rounds} rounds.")
     if start >= stop:
         raise XGBoostError(f"The slice {start}:{stop} holds no rounds.")

@@ -107,6 +107,8 @@ class BoosterPrediction(BoosterState):
         if not strict:
             return leaves[:, 0] if leaves.shape[1] == 1 else leaves
         n_rounds, n_parallel = (rounds[1] or forest.n_rounds) - rounds[0], forest.num_parallel_tree
+        if len(set(np.diff(forest.round_starts[rounds[0] : rounds[0] + n_rounds + 1]))) > 1:
+            raise XGBoostError("`strict_shape` cannot lay out vector leaf trees together with other trees.")
         return leaves.reshape(
             table.n_rows, n_rounds, leaves.shape[1] // max(n_rounds * n_parallel, 1), n_parallel
         )
@@ -126,6 +128,8 @@ class BoosterPrediction(BoosterState):
         if predict_type != "value" and predict_type != "margin":
             raise XGBoostError(f"`predict_type` must be 'value' or 'margin', not {predict_type!r}.")
         scoring = self._scorer()
+        if scoring.model.schema.n_features == 1 and isinstance(data, np.ndarray) and data.ndim == 1:
+            data = data if data.dtype.names else data[:, None]  # it can only be that one column
         features = read_features(data, missing=missing, feature_types=feature_types)
         table = align(
             features, scoring.model.schema, validate=validate_features, unseen=self.params.unseen_categories

@@ -38,8 +38,9 @@ _UPDATER_SECTIONS = {
 }
 
 
-def save_config(model: Model | None, params: Params) -> str:
+def save_config(model: Model | None, params: Params, default_metric: str | None = None) -> str:
     texts = _texts(model, params)
+    implied = [default_metric] if default_metric and not params.disable_default_eval_metric else []
 
     def sections(*keys: str) -> dict[str, Any]:
         return {
@@ -68,7 +69,7 @@ def save_config(model: Model | None, params: Params) -> str:
     learner: dict[str, Any] = sections("generic_param", "learner_train_param") | {
         "gradient_booster": booster,
         "learner_model_param": settings.write_model_param(model, params),
-        "metrics": [{"name": name} for name in params.eval_metric],
+        "metrics": [settings.write_metric(name, params) for name in params.eval_metric or implied],
         "objective": settings.write_objective(params, model.extras if model else {}),
     }
     # Our draws have no state, but XGBoost loads no configuration without its generator's: a fresh one.
@@ -108,6 +109,11 @@ def load_config(text: str | bytes | bytearray) -> dict[str, Any]:
     return ours | {
         name: value for name, value in stated.items() if not settings.same_in_float32(ours.get(name), value)
     }
+
+
+def set_exactly(text: str | bytes | bytearray) -> dict[str, Any]:
+    """What the user had set, for a configuration that `load_config` reads. XGBoost's do not say."""
+    return dict(json.loads(text).get(_OURS, {}))
 
 
 def _stated(learner: dict[str, Any]) -> dict[str, Any]:

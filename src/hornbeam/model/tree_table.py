@@ -60,13 +60,12 @@ def split_value_histogram(
     """How often a feature is split where: each occupied bin's upper edge (`SplitValue`) and `Count`.
 
     Splits that only tell present values from missing ones have no place on that scale and are left out.
+    A name that no split uses gives an empty table.
     """
     forest, features = forest_of(model, "get_split_value_histogram"), FeatureMap(model.schema, fmap)
     column = next((at for at in range(model.schema.n_features) if features.name(at) == feature), None)
-    if column is None:
-        raise XGBoostError(f"The model has no feature named {feature!r}.")
     if column in model.schema.levels:
-        raise XGBoostError(f"{feature!r} is categorical, so its splits have no values to count.")
+        raise XGBoostError(f"{feature!r} is categorical, so it doesn't have split values to count.")
     thresholds = [
         float(node.threshold_text)
         for tree in forest.trees

@@ -98,7 +98,9 @@ def _objective(value: Any) -> str:
 
 
 def _names(value: Any) -> list[str]:
-    return list(dict.fromkeys(map(_name, _items(value))))
+    # The last metric decides early stopping, so a set must not leave their order to chance.
+    ordered = sorted(value) if isinstance(value, set | frozenset) else value
+    return list(dict.fromkeys(map(_name, _items(ordered))))
 
 
 def _reals(value: Any) -> list[float]:

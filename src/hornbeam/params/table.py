@@ -39,7 +39,7 @@ class General:
     device: str = declare(
         "cpu",
         text("cpu, cuda or gpu, the last two with an optional :N", r"cpu|(cuda|gpu)(:\d+)?"),
-        "Where to run.",
+        "Hornbeam runs on the CPU, and warns if another device is named.",
     )
     verbosity: int = declare(1, integer(0, 3), "0 is silent. Defaults to `set_config`'s value.")
 
@@ -244,11 +244,15 @@ ALIASES = {entry.alias: name for name, entry in PARAMETERS.items() if entry.alia
 RETIRED = (
     "deterministic_histogram",
     "enable_categorical",
+    "lambda_bias",
     "n_gpus",
+    "num_feature",
+    "num_output_group",
     "predictor",
     "silent",
     "single_precision_histogram",
     "sketch_eps",
+    "sketch_ratio",
     "use_cuda_async_pool",
     "use_label_encoder",
     "use_rmm",

@@ -32,7 +32,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         "balanced", or a weight by label. It multiplies `sample_weight`.
     """
 
-    _kind = "classifier"
+    _estimator_type = "classifier"
 
     def __init__(
         self, objective: str | Function | None = "binary:logistic", *, class_weight: Any = None, **kwargs: Any
@@ -47,11 +47,12 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
     @cached_property
     def classes_(self) -> NDArray[Any]:
-        return _classes_of(self.get_booster())
+        """The sorted labels. For multi-label data, a row of them for each column, as scikit-learn has it."""
+        return _by_column(_classes_of(self.get_booster()), self.get_booster())
 
     @cached_property
     def n_classes_(self) -> int:
-        return len(self.classes_)
+        return self.classes_.shape[-1]
 
     def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         given = labels.read_labels(training.label)
@@ -98,7 +99,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     def _adopt(self, booster: Booster, history: EvalsLog, classes: NDArray[Any] | None = None) -> None:
         classes = _classes_of(booster) if classes is None else classes
         super()._adopt(booster, history)
-        self.classes_, self.n_classes_ = classes, len(classes)
+        self.classes_, self.n_classes_ = _by_column(classes, booster), len(classes)
 
     def predict(
         self,
@@ -120,7 +121,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             codes = scores.astype(np.intp)
         else:
             codes = scores > (0 if objective == "binary:logitraw" else 0.5)
-        return self.classes_.take(codes, mode="clip")  # a lone class is always the answer
+        classes = self.classes_[0] if self.classes_.ndim == 2 else self.classes_
+        return classes.take(codes, mode="clip")  # a lone class is always the answer
 
     def predict_proba(
         self,
@@ -137,7 +139,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             scores = softmax(scores, axis=1)
         elif objective == "binary:logitraw":
             scores = expit(scores)
-        if len(self.classes_) == 1:
+        if self.n_classes_ == 1:
             is_multi_label = scores.ndim == 2 and objective not in _MULTICLASS
             return np.ones(scores.shape if is_multi_label else (len(scores), 1), scores.dtype)
         if scores.ndim == 2:
@@ -150,6 +152,12 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
 def _encoded(sample: Sample, classes: NDArray[Any], name: str) -> Sample:
     return sample._replace(label=labels.encode(labels.read_labels(sample.label, name), classes, name))
+
+
+def _by_column(classes: NDArray[Any], booster: Booster) -> NDArray[Any]:
+    model = booster.model
+    is_multi_label = model.n_outputs > 1 and model.params["objective"] not in _MULTICLASS
+    return np.tile(classes, (model.n_outputs, 1)) if is_multi_label else classes
 
 
 def _classes_of(booster: Booster) -> NDArray[Any]:

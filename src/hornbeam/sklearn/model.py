@@ -12,6 +12,7 @@ import hornbeam.sklearn
 from hornbeam.callback import EvalsLog
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.interop import convert_estimator
 from hornbeam.model.importance import IMPORTANCE_TYPES
 from hornbeam.params import ALIASES, PARAMETERS, Params, explicit
 from hornbeam.sklearn import saving
@@ -38,7 +39,6 @@ _FIXED_ONCE_TRAINED = frozenset(
         "updater",
         "feature_selector",
         "process_type",
-        "eval_metric",
     }
 )
 
@@ -84,7 +84,7 @@ class XGBModel(Fitted):
         As for `DMatrix`.
     """
 
-    _kind: ClassVar[str | None] = None
+    _estimator_type: ClassVar[str | None] = None
     _loaded: frozenset[str] = frozenset()  # parameters whose values came from a file
 
     def __sklearn_tags__(self) -> Tags:
@@ -186,7 +186,10 @@ class XGBModel(Fitted):
             obj=obj,
             custom_metric=as_custom_metric(metrics, self._adapt_metric),
             previous=xgb_model,
-            extras={"estimator_type": self._kind, "estimator": saving.settings_to_json(self.__dict__)},
+            extras={
+                "estimator_type": self._estimator_type,
+                "estimator": saving.settings_to_json(self.__dict__),
+            },
         )
 
     def _adapt_metric(self, function: Function) -> Function:
@@ -236,16 +239,18 @@ class XGBModel(Fitted):
         """Write the model, with its parameters and class labels, as XGBoost's `.json` or `.ubj`."""
         booster = self.get_booster().copy()
         booster.model.extras["estimator"] = saving.settings_to_json(self.__dict__)
-        if self._kind is not None:
-            booster.set_attr(**{saving.KIND_ATTRIBUTE: json.dumps({"_estimator_type": self._kind})})
+        if self._estimator_type is not None:
+            booster.set_attr(**{saving.KIND_ATTRIBUTE: json.dumps({"_estimator_type": self._estimator_type})})
         booster.save_model(fname)
 
     def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> None:
         """Read a model and its parameters. Parameters that were set on this estimator stay."""
         booster = Booster(model_file=fname)
         kind = saving.saved_kind(booster)
-        if kind and self._kind and kind != self._kind:
-            raise TypeError(f"Loading an estimator with different type. Expecting: {self._kind}, got: {kind}")
+        if kind and self._estimator_type and kind != self._estimator_type:
+            raise TypeError(
+                f"Loading an estimator with different type. Expecting: {self._estimator_type}, got: {kind}"
+            )
         booster.set_attr(**{saving.KIND_ATTRIBUTE: None})
         defaults, chosen = self._defaults(), self._chosen()
         taken = {ALIASES.get(name, name) for name in chosen}
@@ -261,6 +266,10 @@ class XGBModel(Fitted):
             self.kwargs = {name: value for name, value in self.kwargs.items() if name not in self._loaded}
         self._assign({name: defaults[name] for name in self._loaded if name in defaults} | restored)
         self._loaded = frozenset(restored)
+
+    def to_xgboost(self) -> Any:
+        """A fitted copy as XGBoost's estimator of this kind. A classifier's copy predicts labels' positions."""
+        return convert_estimator(self)
 
     def _settings_of(self, booster: Booster) -> dict[str, Any]:
         return saving.saved_settings(booster)
@@ -294,6 +303,8 @@ def _adjust(booster: Booster, params: dict[str, Any]) -> None:
         for name, value in params.items()
         if ALIASES.get(name, name) in PARAMETERS.keys() - _FIXED_ONCE_TRAINED
     }
+    if "eval_metric" in adjustable:
+        adjustable["eval_metric"] = split_metrics(adjustable["eval_metric"])[0]
     given = booster.params.given
     unset = {ALIASES.get(name, name) for name, value in adjustable.items() if value is None} & given.keys()
     defaults = Params({name: value for name, value in given.items() if name not in unset})

@@ -16,7 +16,7 @@ class XGBRanker(XGBModel):
     A frame's column named `qid` gives the queries, and is not a feature.
     """
 
-    _kind = "ranker"
+    _estimator_type = "ranker"
 
     def __init__(self, objective: str | None = "rank:ndcg", **kwargs: Any) -> None:
         super().__init__(objective=objective, **kwargs)
@@ -95,7 +95,8 @@ def _with_queries(sample: Sample, prefix: str) -> Sample:
     features, column = _split_qid(sample.data)
     given = sum(each is not None for each in (sample.group, sample.qid, column))
     if given == 0:
-        raise XGBoostError(f"Either `{prefix}group` or `{prefix}qid` is required for ranking task.")
+        where = ", given for each pair in `eval_set` as `eval_group` or `eval_qid`" if prefix else ""
+        raise XGBoostError(f"Either `group` or `qid` is required for ranking task{where}.")
     if given > 1:
         raise XGBoostError(f"Give only one of `{prefix}group`, `{prefix}qid` and a column named `qid`.")
     return sample if column is None else sample._replace(data=features, qid=column)

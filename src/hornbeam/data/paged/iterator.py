@@ -73,7 +73,9 @@ def read_pass(iterator: DataIter, reading: dict[str, Any]) -> Iterator[Batch]:
     """Every batch from the first on. `reading` holds keywords for `read_features`."""
     calls: list[dict[str, Any]] = []
 
-    def input_data(data: Any, label: Any = None, **fields: Any) -> None:
+    def input_data(data: Any, label: Any = None, *unnamed: Any, **fields: Any) -> None:
+        if unnamed:
+            raise TypeError("Keyword arguments are required after `label`: input_data(X, y, weight=w).")
         if unknown := fields.keys() - {*ROW_FIELDS, "feature_names", "feature_types", "feature_weights"}:
             raise TypeError(f"input_data() got an unexpected keyword argument {min(unknown)!r}")
         calls.append({"data": data, "label": label, **fields})

@@ -47,10 +47,13 @@ def stand_in_names(names: tuple[str, ...]) -> list[str]:
 
 def write_private(model: Model, file_names: list[str], finer_nodes: dict[int, NDArray[np.int64]]) -> str:
     schema, learner = model.schema, model.learner
+    # A pass that revised the trees is over: training on from the file must grow new ones, as in XGBoost.
+    revising = ("process_type", "updater") if model.params.get("process_type") == "update" else ()
+    left_out = (*_ABOUT_THE_MACHINE, *revising)
     record: dict[str, Any] = {
         "version": VERSION,
         "shape": [int(schema.n_features), model.n_outputs],
-        "params": {name: value for name, value in model.params.items() if name not in _ABOUT_THE_MACHINE},
+        "params": {name: value for name, value in model.params.items() if name not in left_out},
         "base_score": model.base_score.tolist(),
         "float64_output": bool(model.float64_output),
         "missing": float(schema.missing),

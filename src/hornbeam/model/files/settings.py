@@ -42,6 +42,12 @@ _OBJECTS: dict[str, tuple[str, tuple[str, ...]]] = {
     "reg:expectileerror": ("expectile_loss_param", ("expectile_alpha",)),
     "survival:aft": ("aft_loss_param", ("aft_loss_distribution", "aft_loss_distribution_scale")),
 }
+_OBJECTIVE_OF_METRIC = {
+    "mphe": "reg:pseudohubererror",
+    "quantile": "reg:quantileerror",
+    "expectile": "reg:expectileerror",
+    "aft-nloglik": "survival:aft",
+}
 
 
 def spelled(value: Any) -> str:
@@ -86,6 +92,13 @@ def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
                 padding = [1] * (min(tracked, _MOST_PADDED) - len(biases))
                 objective[side] = np.array(biases + padding, np.float32)
     return dict(sorted(objective.items()))
+
+
+def write_metric(name: str, params: Params) -> dict[str, Any]:
+    """XGBoost's metrics keep their own copies of the parameters that they share with an objective."""
+    key, names = _OBJECTS.get(_OBJECTIVE_OF_METRIC.get(name, ""), ("", ()))
+    values = {each: spelled(getattr(params, each) or []) for each in names}
+    return {"name": name} | ({key: values} if values else {})
 
 
 def read_objective(objective: dict[str, Any]) -> dict[str, Any]:
