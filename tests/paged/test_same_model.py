@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from support.batches import Slices, mixed_frame
 
 import hornbeam as hb
-from hornbeam.data.paged import budget
+from hornbeam.data.paged import budget, labels
 
 N = 70_000  # three blocks of rows, and so three windows
 CUTS = [1, 1, 700, 9_000, 9_003, 50_000]
@@ -68,6 +68,20 @@ def test_settings(params):
     matrix = hb.ExtMemQuantileDMatrix(Slices(FRAME, CUTS, label=y))
     assert model_bytes(params, matrix) == model_bytes(params, hb.DMatrix(FRAME, y))
     assert list(matrix.cache["page"][2].windows(3, 23_360, True)) == [(0, 1), (1, 2), (2, 3)]
+
+
+@pytest.mark.parametrize("objective", ["reg:squarederror", "reg:quantileerror", "multi:softprob"])
+def test_labels_on_disk(objective):
+    y, params = np.digitize(Y, [1, 2.5]), {"objective": objective, "max_depth": 2, "nthread": 2}
+    params |= {"num_class": 3} if "multi" in objective else {"quantile_alpha": 0.3}
+    paged, plain = hb.ExtMemQuantileDMatrix(Slices(FRAME, CUTS, label=y)), hb.DMatrix(FRAME, y)
+    assert labels.file_of(paged.info.label).n_windows == 2
+    scores = {}, {}
+    models = [
+        model_bytes(params, matrix, evals=[(matrix, "train")], evals_result=log)
+        for matrix, log in zip((paged, plain), scores, strict=True)
+    ]
+    assert models[0] == models[1] and scores[0] == scores[1]
 
 
 def test_weights_margins_and_a_named_missing_value():

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hornbeam.data.align import align, check_columns
 from hornbeam.data.matrix import DMatrix
 from hornbeam.data.paged.batches import BatchedTable, by_batch, tables_of, whole
+from hornbeam.data.paged.labels import check_labels
 from hornbeam.data.table import Table
 from hornbeam.model.model import Forest, Model
 from hornbeam.predict.forest import ForestPredictor
@@ -56,6 +57,7 @@ class Tracked:
         return self.n_trees == _size(model)
 
     def catch_up(self, scoring: Scoring, team: Team) -> NDArray[np.float64]:
+        check_labels(self.info.label, only_if_changed=True)
         learner, n_trees = scoring.model.learner, _size(scoring.model)
         if self.n_trees == n_trees:
             return self.margins

@@ -20,6 +20,7 @@ from hornbeam.data.paged.batches import BatchedFeatures, Batches, parts_of, tabl
 from hornbeam.data.paged.budget import Budget
 from hornbeam.data.paged.first_pass import Survey, cache_directory, survey
 from hornbeam.data.paged.iterator import ROW_FIELDS, DataIter, is_iterator
+from hornbeam.data.paged.labels import check_labels
 from hornbeam.data.snapshot import spilled_copy
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
@@ -108,7 +109,7 @@ class DMatrix:
 
     def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> Survey:
         directory = cache_directory(getattr(iterator, "cache_prefix", None))
-        batches = Batches(iterator, reading, Budget(), directory, on_disk=True)
+        batches = Batches(iterator, reading, Budget(), directory, on_disk=directory is not None)
         found = survey(batches, keep_copy=True, sorting_threads=0)
         return found if directory else found._replace(features=whole(found.features))
 
@@ -229,6 +230,7 @@ class DMatrix:
     def _exported(self, field: str) -> NDArray[np.floating[Any]]:
         """A float32 copy, or float64 where float32 would lose the values' spread around their offset."""
         values = getattr(self.info, field)
+        check_labels(values)
         if values is None or not values.size:
             return np.empty(0, np.float32)
         if values.ndim == 2 and values.shape[1] == 1:
@@ -282,11 +284,13 @@ class DMatrix:
             raise XGBoostError("Slicing may cut this matrix's groups apart. Pass allow_groups=True to do so.")
         rows = row_indices(rindex, self.num_row())
         part = DMatrix.borrowing(self.features.take(rows), nthread=self.nthread)
+        check_labels(self.info.label)
         part.info = self.info.take(rows)
         return part
 
     def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
         """Write a file that `DMatrix(fname)` reads back. XGBoost cannot read it."""
+        check_labels(self.info.label)
         save_matrix(fname, whole(self.features), self.info)
 
 

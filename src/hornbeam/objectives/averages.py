@@ -78,6 +78,6 @@ class Average:
         job.point_at(margins)
         tallies = job.tallies
         tallies.fill(0)
-        self.team.run(self.terms, job, job.n_tasks)
+        job.run(self.terms, self.team)
         merged = self.peers.add(tallies[0] if len(tallies) == 1 else np.add.reduce(tallies))
         return [float(total(tally) / self.mass) for tally in merged]

@@ -56,7 +56,7 @@ class Loss:
         self.compute(round_index)
 
     def compute(self, round_index: int) -> None:
-        self.team.run(self.derivatives, self.job, self.job.n_tasks)
+        self.job.run(self.derivatives, self.team)
 
     def intercept(self) -> Array:
         """The `base_score` to start from, one an output."""

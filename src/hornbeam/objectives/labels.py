@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.data.paged.labels import check_labels
 from hornbeam.errors import XGBoostError
 from hornbeam.runtime.arrays import Array
 from hornbeam.runtime.peers import Peers
@@ -58,6 +59,7 @@ def checked_labels(
 ) -> Array:
     """The (rows, columns) labels. A worker with no rows need not have any."""
     label, fault = info.label, None
+    check_labels(label)
     if n_rows and label is None:
         fault = f"{user} needs labels. Give the data a `label`."
     elif n_rows and label is not None and len(label) != n_rows:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hornbeam.data.paged.labels import file_of
 from hornbeam.runtime.arrays import F64, Array, F32x2, F64x2, F64x3
-from hornbeam.runtime.intrinsics import imin, local_f64
+from hornbeam.runtime.intrinsics import imax, imin, local_f64
 from hornbeam.runtime.kernel import Kernel, inline, kernel
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
@@ -24,6 +25,8 @@ class Rows(Struct):
     weight: F64  # empty if all are 1
     ones: F64
     n_tasks: int
+    window: int  # labels on disk are read in `n_windows` turns, each of `n_tasks` tasks
+    n_windows: int
     upper: F64  # where the label is an interval, its other end
     levels: F64  # one quantile or expectile level an output
     shape: float  # the loss's own parameter, such as Tweedie's power
@@ -33,7 +36,15 @@ class Rows(Struct):
         self.ones, self.n_tasks = _ONES, count_tasks(len(label) * n_outputs, team)
         if weight is not None:
             self.weight = weight
-        self.expected = (n_outputs, len(label))
+        self.expected, self.label_file = (n_outputs, len(label)), file_of(label)
+
+    def run(self, row_loop: Kernel, team: Team) -> None:
+        if self.label_file is None:
+            return team.run(row_loop, self, self.n_tasks)
+        self.n_windows = self.label_file.n_windows
+        for self.window in self.label_file.sweep():  # noqa: B020
+            team.run(row_loop, self, self.n_tasks)
+        self.window = self.n_windows = 0
 
     def point_at(self, margins: Array) -> None:
         if margins is not self.__dict__.get("margins"):
@@ -66,8 +77,9 @@ def count_tasks(cells: int, team: Team) -> int:
 
 @inline
 def rows_of(job: Rows, task: int) -> tuple[int, int]:
-    n_rows = len(job.margins[0])
-    return n_rows * task // job.n_tasks, n_rows * (task + 1) // job.n_tasks
+    n_rows, n_shares = len(job.margins[0]), job.n_tasks * imax(job.n_windows, 1)
+    share = job.window * job.n_tasks + task
+    return n_rows * share // n_shares, n_rows * (share + 1) // n_shares
 
 
 @inline

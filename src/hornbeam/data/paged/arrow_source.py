@@ -70,21 +70,51 @@ class DatasetIter(DataIter):
                 yield batch
 
     def _scan(self) -> Iterator[Any]:
-        import pyarrow.dataset as ds
-
-        options = None
-        if isinstance(getattr(self._dataset, "format", None), ds.ParquetFileFormat):
-            options = ds.ParquetFragmentScanOptions(
-                use_buffered_stream=True, buffer_size=_READ_BYTES, pre_buffer=False
+        if fragments := _parquet_fragments(self._dataset):
+            for fragment in fragments:
+                yield from self._stream(fragment)
+        else:
+            yield from self._dataset.to_batches(
+                columns=self._columns,
+                batch_size=self._batch_rows,
+                batch_readahead=0,
+                fragment_readahead=0,
+                use_threads=False,
             )
-        yield from self._dataset.to_batches(
-            columns=self._columns,
-            batch_size=self._batch_rows,
-            batch_readahead=0,
-            fragment_readahead=0,
-            fragment_scan_options=options,
-            use_threads=False,
-        )
+
+    def _stream(self, fragment: Any) -> Iterator[Any]:
+        """A dataset's scanner would hold two whole row groups, however large they are."""
+        import pyarrow as pa
+        import pyarrow.dataset as ds
+        import pyarrow.parquet as pq
+
+        keys, schema = ds.get_partition_keys(fragment.partition_expression), self._dataset.schema
+        with fragment.open() as source:
+            file = pq.ParquetFile(source, buffer_size=_READ_BYTES, pre_buffer=False)
+            stored = set(file.schema_arrow.names).intersection(self._columns)
+            groups = [group.id for group in fragment.row_groups]
+            for batch in file.iter_batches(self._batch_rows, groups, sorted(stored), use_threads=False):
+                arrays = [
+                    batch[name] if name in stored else pa.repeat(keys.get(name), batch.num_rows)
+                    for name in self._columns
+                ]
+                types = [schema.field(name).type for name in self._columns]
+                # Integers beyond 2**53 may round when another file makes their column fractions.
+                arrays = [
+                    a.cast(t, safe=not pa.types.is_floating(t)) for a, t in zip(arrays, types, strict=True)
+                ]
+                yield pa.record_batch(arrays, self._columns)
+
+
+def _parquet_fragments(dataset: Any) -> list[Any]:
+    """Empty unless the dataset is simply Parquet files."""
+    import pyarrow.dataset as ds
+
+    try:
+        fragments = list(dataset.get_fragments())
+    except ValueError:  # it has a filter
+        return []
+    return fragments if all(isinstance(each, ds.ParquetFileFragment) for each in fragments) else []
 
 
 def _known(argument: str, names: Any, present: list[str]) -> list[str]:
@@ -118,13 +148,14 @@ def _opened(source: Any) -> Any:
     try:
         folder = len(paths) == 1 and os.path.isdir(paths[0])
         dataset = ds.dataset(paths[0], partitioning="hive") if folder else ds.dataset(paths)
-        schemas = {fragment.path: fragment.physical_schema for fragment in dataset.get_fragments()}
+        fragments = list(dataset.get_fragments())
+        schemas = {fragment.path: fragment.physical_schema for fragment in fragments}
         _require_same_columns(schemas, source)
         # Arrow takes the first file's types, which may be too narrow for a later one.
         schema = pa.unify_schemas([dataset.schema, *schemas.values()], promote_options="permissive")
     except pa.ArrowException as error:
         raise XGBoostError(f"Cannot read {source} as Parquet: {error}") from None
-    return dataset.replace_schema(schema)
+    return ds.FileSystemDataset(fragments, schema, dataset.format, dataset.filesystem)
 
 
 def _found(path: str | os.PathLike[str]) -> list[str]:

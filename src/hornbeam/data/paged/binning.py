@@ -12,6 +12,7 @@ from hornbeam.data.paged.batches import BatchedTable
 from hornbeam.data.paged.dense import batched_dense_page
 from hornbeam.data.paged.sparse import DiskSparsePage, SparseCodes
 from hornbeam.data.paged.stored_runs import StoredRuns
+from hornbeam.data.paged.write_behind import writing_behind
 from hornbeam.data.pages.page import Page
 from hornbeam.data.runs import sorted_run
 from hornbeam.data.transpose import MOST_ROWS
@@ -31,12 +32,12 @@ def batched_cuts(
     if runs is None or not same_layout(sorted_for, tables.schema):
         runs = StoredRuns(tables.features.batches.directory)
         exponent = None if weights is None else weight_exponent(len(weights), weights.max())
-        with runs.file.closing_on_error():
+        with runs.file.closing_on_error(), writing_behind() as later:
             for rows, table in tables:
                 own = None if weights is None else integer_weights(weights[rows], exponent)
-                runs.add(sorted_run(table, tables.schema, own, team.size))
+                later(runs.add, sorted_run(table, tables.schema, own, team.size))
                 del table
-            runs.file.seal()
+        runs.file.seal()
     return runs.cuts(tables.schema, max_bin)
 
 

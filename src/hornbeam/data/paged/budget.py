@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from hornbeam.data.info import RowInfo
+from hornbeam.data.paged.labels import file_of
 from hornbeam.errors import XGBoostError
 
 LARGEST_BUFFER, SMALLEST_BUFFER = 32 << 20, 64 << 10
@@ -45,7 +46,7 @@ class Budget:
 
     def check_training(self, n_rows: int, info: RowInfo, n_outputs: int, sampled: bool) -> None:
         row_bytes = ROW_BYTES + n_outputs * (OUTPUT_BYTES + sampled * SAMPLED_BYTES)
-        kept = n_rows * row_bytes + sum(array.nbytes for array in info.arrays().values())
+        kept = n_rows * row_bytes + sum(a.nbytes for a in info.arrays().values() if not file_of(a))
         self._require(
             kept + BUFFERS_TO_TRAIN * self.buffer_bytes,
             f"training on {n_rows:,} rows, with {kept / max(n_rows, 1):.0f} bytes of each in memory,",

@@ -10,6 +10,7 @@ from hornbeam.data.bins import Bins
 from hornbeam.data.paged.batches import BatchedTable
 from hornbeam.data.paged.cache_file import CacheFile, Stored, Window
 from hornbeam.data.paged.windows import block_ranges
+from hornbeam.data.paged.write_behind import writing_behind
 from hornbeam.data.pages.dense import DensePage, dense_page, lay_out
 from hornbeam.data.reader import DenseReader
 from hornbeam.data.transpose import columns_of
@@ -82,7 +83,12 @@ def _fill(
     page: DensePage, parts: Iterable[tuple[int, DensePage]], store: Callable[[bool, int, NDArray[Any]], None]
 ) -> None:
     """Copies in pages that have the same columns and groups, each from its first row on."""
-    for first_row, part in parts:
+
+    def copy_in(first_row: int, part: DensePage) -> None:
         for by_row, codes in ((False, part.by_column), (True, part.by_row)):
             for (target, step), (source, _) in zip(_strips(page, by_row), _strips(part, by_row), strict=True):
                 store(by_row, target + first_row * step, codes[source : source + part.n_rows * step])
+
+    with writing_behind() as later:
+        for first_row, part in parts:
+            later(copy_in, first_row, part)

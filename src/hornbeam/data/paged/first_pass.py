@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from hornbeam.data.align import align
@@ -15,7 +15,9 @@ from hornbeam.data.paged.cache_file import CacheFile
 from hornbeam.data.paged.iterator import read_pass
 from hornbeam.data.paged.joined_info import InfoJoiner
 from hornbeam.data.paged.joining import evened
+from hornbeam.data.paged.labels import on_disk
 from hornbeam.data.paged.stored_runs import StoredRuns
+from hornbeam.data.paged.write_behind import writing_behind
 from hornbeam.data.runs import sorted_run
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
@@ -36,40 +38,39 @@ def cache_directory(prefix: str | os.PathLike[str] | None) -> str | None:
 
 def survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
     """With `sorting_threads`, it also sorts the batches, where that needs nothing of the later ones."""
-    reading = _Reading(batches)
-    summaries: list[Summary] = []
-    runs = None
+    reading, summaries = _Reading(batches), list[Summary]()
     with ExitStack() as files:
+        runs = StoredRuns(batches.directory)
+        files.enter_context(runs.file.closing_on_error())
         if keep_copy:
             batches.copy = files.enter_context(CacheFile(batches.directory).closing_on_error())
-        start = 0
-        for part in evened(reading, batches.budget.buffer_bytes):
-            weight = reading.info.weights(start, start + part.n_rows)
-            summaries.append(summarise(part, weight))
-            if batches.copy:
-                batches.copied.append(part.map_arrays(batches.copy.append))
-            if sorting_threads and weight is None and not batches.is_sparse:
-                if runs is None:
-                    runs = StoredRuns(batches.directory)
-                    files.enter_context(runs.file.closing_on_error())
-                own = summaries[-1].schema
-                runs.add(sorted_run(align(part, own), own, None, sorting_threads))
-            start += part.n_rows
-            del part
-        info = reading.info.joined()
+        start, sorting = 0, sorting_threads > 0
+        with writing_behind() as later:
+            for part in evened(reading, batches.budget.buffer_bytes):
+                weight = reading.info.weights(start, start + part.n_rows)
+                summaries.append(summarise(part, weight))
+                if batches.copy:
+                    batches.copied.append(part.map_arrays(batches.copy.append))
+                if sorting := sorting and weight is None and not batches.is_sparse:
+                    own = summaries[-1].schema
+                    later(runs.add, sorted_run(align(part, own), own, None, sorting_threads))
+                start += part.n_rows
+                del part
+        header, info = reading.header(), reading.info.joined()
         if not start:
-            return Survey(reading.header(), info, {})
-        for file in (batches.copy, runs and runs.file):
-            if file:
-                file.seal()
-        features = BatchedFeatures(**{name: getattr(reading.header(), name) for name in Features.__slots__})
+            return Survey(header, info, {})
+        runs.file.seal()
+        if batches.copy:
+            batches.copy.seal()
+        if batches.on_disk and info.label is not None and info.label.nbytes > batches.budget.buffer_bytes:
+            info = replace(info, label=on_disk(info.label, batches.directory, batches.budget.buffer_bytes))
+        features = BatchedFeatures(**{field.name: getattr(header, field.name) for field in fields(header)})
         features = replace(features, values=batches, n_rows=start)  # type: ignore[arg-type]
         if any(summary.schema.n_features != features.n_features for summary in summaries):
-            features.types = batches.types = None
-            return Survey(features, info, {})
+            return Survey(features, info, {})  # sparse batches of different widths take another pass
         schema = merged_schema(summaries)
         features.types = batches.types = features.types and schema.types
-        return Survey(features, info, {"schema": schema, "runs": (schema, runs)})
+        return Survey(features, info, {"schema": schema} | ({"runs": (schema, runs)} if sorting else {}))
 
 
 class _Reading:
