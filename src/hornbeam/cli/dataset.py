@@ -24,7 +24,7 @@ from hornbeam.data.columns import CategoryColumn, Column
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 
-_FEATURE_TYPES = {"category": "c", "boolean": "i"}
+FEATURE_TYPES = {"category": "c", "boolean": "i"}
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
     with database(reading.threads) as engine:
         tables = [open_table(path, engine, reading, [roles.target]) for path in paths]
         header = tables[0].header
-        columns, categorical = _assign_roles(header, roles)
-        _refuse_new_columns(header, [table.header for table in tables[1:]])
+        columns, categorical = assign_roles(header, roles)
+        refuse_new_columns(header, [table.header for table in tables[1:]])
         names = [*columns.features, *filter(None, (columns.target, columns.weight, columns.group))]
         requests = [Request(name, name in categorical or name == columns.group) for name in names]
         batches = [batch for table in tables for batch in table.batches(requests)]
@@ -71,7 +71,7 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
 
     label = as_labels(parts[columns.target or ""], numeric_target, columns.target in categorical)
     _refuse_totals(parts[columns.target or ""], label)
-    weight = _weights(parts[columns.weight]) if columns.weight else None
+    weight = read_weights(parts[columns.weight]) if columns.weight else None
     groups = _groups(parts[columns.group]) if columns.group else None
     kinds: list[Kind] = []
     values: list[Column] = []
@@ -79,13 +79,13 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
         cells = parts.pop(name)
         kinds.append("category" if name in categorical else joined_kind(cells))
         values.append(as_categories(cells) if kinds[-1] == "category" else as_numbers(cells, kinds[-1]))
-    types = tuple(_FEATURE_TYPES.get(kind, "float") for kind in kinds)
+    types = tuple(FEATURE_TYPES.get(kind, "float") for kind in kinds)
     features = Features(values, n_rows, len(values), columns.features, types, from_frame=True)
     columns = replace(columns, kinds=tuple(kinds), missing=tuple(reading.na or ()))
     return Dataset(features, label, weight, groups, columns)
 
 
-def _assign_roles(header: Header, roles: Roles) -> tuple[Columns, list[str]]:
+def assign_roles(header: Header, roles: Roles) -> tuple[Columns, list[str]]:
     def one(name: str | None) -> str | None:
         return None if name is None else header.names[header.require([name])[0]]
 
@@ -103,7 +103,7 @@ def _assign_roles(header: Header, roles: Roles) -> tuple[Columns, list[str]]:
     return columns, header.spelled(roles.categorical)
 
 
-def _refuse_new_columns(first: Header, others: list[Header]) -> None:
+def refuse_new_columns(first: Header, others: list[Header]) -> None:
     known = {"", *map(folded, first.names)}
     for header in others:
         if new := [name for name in header.names if folded(name) not in known]:
@@ -123,7 +123,7 @@ def _refuse_totals(targets: list[Cells], label: NDArray[Any]) -> None:
             )
 
 
-def _weights(parts: list[Cells]) -> NDArray[np.float64]:
+def read_weights(parts: list[Cells]) -> NDArray[np.float64]:
     weights = as_numbers(parts, "number").astype(np.float64)
     refuse_missing(parts, ~(np.isfinite(weights) & (weights >= 0)), "a finite weight of 0 or more")
     return weights

@@ -1,5 +1,7 @@
 """One fit, as `train` does it and as `cv` does it for each fold."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,6 +29,11 @@ class Fit(NamedTuple):
     estimator: XGBModel
     held: Dataset | None
     rounds_run: int
+
+
+class Scores(NamedTuple):
+    by_metric: dict[str, float]
+    n_rows: int
 
 
 class _Watch(TrainingCallback):
@@ -70,13 +77,20 @@ def fit(data: Dataset, task: Task, recipe: Recipe, title: str = "Training") -> F
         watched: dict[str, Any] = {"eval_set": [(held.features, held.label)]}
         watched["sample_weight_eval_set"] = [_weight(held, task)]
         arguments |= watched | ({"eval_qid": [held.groups]} if task == "ranking" else {})
+    with watching(estimator, patience, title) as watch:
+        estimator.fit(training.features, training.label, verbose=False, **arguments)
+    data.columns.save_in(estimator.get_booster().model)
+    return Fit(estimator, held, watch.rounds)
+
+
+@contextmanager
+def watching(estimator: XGBModel, patience: int, title: str) -> Iterator[_Watch]:
+    """Gives the estimator its progress bar and early stopping, for one fit."""
     with progress(title, estimator.get_num_boosting_rounds()) as update:
         watch = _Watch(update)
         estimator.callbacks = [watch, *([EarlyStopping(patience, save_best=True)] if patience else [])]
-        estimator.fit(training.features, training.label, verbose=False, **arguments)
+        yield watch
     estimator.callbacks = None
-    data.columns.save_in(estimator.get_booster().model)
-    return Fit(estimator, held, watch.rounds)
 
 
 def _split(data: Dataset, task: Task, recipe: Recipe) -> tuple[Dataset, Dataset | None]:
@@ -116,10 +130,15 @@ def _weight(data: Dataset, task: Task) -> Any:
 
 
 def score(estimator: Any, data: Dataset, task: Task) -> dict[str, float]:
-    """The metrics that training watched, and if the user named none, some that are easier to read."""
     label = labels.encode(data.label, estimator.classes_) if task == "classification" else data.label
     qid = data.groups if task == "ranking" else None
-    matrix = DMatrix.borrowing(data.features, label, weight=_weight(data, task), qid=qid)
+    return score_matrix(
+        estimator, DMatrix.borrowing(data.features, label, weight=_weight(data, task), qid=qid)
+    )
+
+
+def score_matrix(estimator: Any, matrix: DMatrix) -> dict[str, float]:
+    """The metrics that training watched, and if the user named none, some that are easier to read."""
     booster = estimator.get_booster().copy()
     objective = booster.params.objective
     if not estimator.eval_metric and objective in _REPORTED:

@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from typer import Option
 
 from hornbeam.cli.dataset import Dataset, load_dataset
 from hornbeam.cli.files.paths import check_output, expand
-from hornbeam.cli.fitting import Fit, fit, prepared, score
+from hornbeam.cli.fitting import Fit, Scores, fit, prepared, score
 from hornbeam.cli.importance import importance_of, report_features
 from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
 from hornbeam.cli.recipe import Recipe, infer_task
+from hornbeam.cli.streamed.fitting import fit_streamed
 from hornbeam.cli.terminal import Report, counted, figure, note, progress
 
 
@@ -24,17 +26,27 @@ def train(
     roles: Roles,
     learning: Learning,
     reading: Reading,
+    memory_limit: Annotated[
+        str | None, Option(metavar="SIZE", help="Such as 2GB: keep the features on disk, not in memory.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model, stopping early on held-out rows, and save it."""
     started = time.perf_counter()
     paths, recipe, report = expand(files), Recipe.of(learning, reading.threads), Report(as_json)
     check_output(out, paths)
-    data, task = load_and_describe(paths, roles, reading, recipe, report)
-    result = fit(data, task, recipe)
+    if memory_limit is None:
+        data, task = load_and_describe(paths, roles, reading, recipe, report)
+        result = fit(data, task, recipe)
+        held = result.held
+        scores = Scores(score(result.estimator, held, task), len(held.label)) if held else Scores({}, 0)
+    else:
+        result, task, scores = fit_streamed(
+            paths, roles, reading, recipe, memory_limit, partial(_describe, report)
+        )
     result.estimator.save_model(out)
 
-    _report_fit(report, result, task, recipe)
+    _report_fit(report, result, scores, task, recipe)
     seconds = time.perf_counter() - started
     report.line("Model", f"{out}, in {seconds:.1f} s", model=out, seconds=round(seconds, 3))
     report_features(report, *importance_of(result.estimator, result.estimator.importance_type), top=10)
@@ -47,17 +59,21 @@ def load_and_describe(
     with progress("Reading"):
         data = load_dataset(paths, roles, reading, recipe.numeric_target)
     task, reason = infer_task(data, recipe)
+    _describe(report, data, task, reason)
+    return prepared(data, task), task
+
+
+def _describe(report: Report, data: Dataset, task: Task, reason: str) -> None:
     columns = data.columns
     kinds = dict(zip(columns.features, columns.kinds, strict=True))
-    report.line("Data", data.describe(), rows=len(data.label), columns=kinds, target=columns.target)
+    report.line("Data", data.describe(), rows=data.features.n_rows, columns=kinds, target=columns.target)
     report.line("Task", reason, task=task)
     for name in columns.features:
         if name.lower() == "id":
             note(f"{name!r} is being used as a feature. If it only names the rows, pass --id {name}.")
-    return prepared(data, task), task
 
 
-def _report_fit(report: Report, result: Fit, task: Task, recipe: Recipe) -> None:
+def _report_fit(report: Report, result: Fit, held: Scores, task: Task, recipe: Recipe) -> None:
     estimator = result.estimator
     booster = estimator.get_booster()
     kept, params = booster.num_boosted_rounds(), booster.params
@@ -70,8 +86,7 @@ def _report_fit(report: Report, result: Fit, task: Task, recipe: Recipe) -> None
         params=params.given,
         classes=estimator.classes_.tolist() if task == "classification" else None,
     )
-    scores = score(estimator, result.held, task) if result.held else {}
-    n_held = len(result.held.label) if result.held else 0
+    scores, n_held = held
     text = ", ".join(f"{metric} {figure(value)}" for metric, value in scores.items())
     report.line(
         "Score",
