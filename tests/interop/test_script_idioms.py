@@ -1,6 +1,7 @@
 """Small habits of XGBoost scripts."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -144,3 +145,14 @@ def test_the_shap_summary_draws_a_real_models_values():
         drawn = np.concatenate([dots.get_offsets()[:, 0] for dots in ax.collections])
         np.testing.assert_allclose(np.sort(drawn), np.sort(values, axis=None), atol=1e-6)
         matplotlib.pyplot.close(ax.figure)
+
+
+@pytest.mark.parametrize("given", ["binary:logistic", "binary:hinge", None])
+def test_a_multiclass_fit_shows_its_objective_and_does_not_bind_the_next(given):
+    model = xgb.XGBClassifier(n_estimators=2, objective=given).fit(X, np.digitize(y, [4, 7]))
+    model = pickle.loads(pickle.dumps(model))
+    assert model.objective == model.get_xgb_params()["objective"] == "multi:softprob"
+    assert model.get_params()["objective"] == given
+    fresh = xgb.XGBClassifier(n_estimators=2, objective=given).fit(X, y > 5)
+    assert model.fit(X, y > 5).get_booster().save_raw() == fresh.get_booster().save_raw()
+    assert model.objective == given

@@ -74,7 +74,9 @@ def check_onnx(handed):
     def run(model):
         graph = convert_xgboost(handed(model), initial_types=[("X", FloatTensorType([None, 4]))])
         session = onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
-        return session.run(None, {"X": X})
+        results = session.run(None, {"X": X})
+        assert session.get_outputs()[-1].shape[-1] == results[-1].shape[-1]
+        return results
 
     regressor, *classifiers = fitted()
     stopped = hornbeam.XGBRegressor(learning_rate=0.9, early_stopping_rounds=3, validation_fraction=0.3)

@@ -33,6 +33,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     """
 
     _estimator_type = "classifier"
+    _inferred_objective: str | None = None
 
     def __init__(
         self, objective: str | Function | None = "binary:logistic", *, class_weight: Any = None, **kwargs: Any
@@ -44,6 +45,25 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    @property
+    def objective(self) -> Any:
+        """After a multi-class fit, the one that the labels led to, which tools expect to find here."""
+        return self._inferred_objective or self._given_objective
+
+    @objective.setter
+    def objective(self, objective: Any) -> None:
+        self.__dict__["objective"] = objective
+        self.__dict__.pop("_inferred_objective", None)
+
+    @property
+    def _given_objective(self) -> Any:
+        """The caller's choice. Clones and the next fit follow it, so they do not depend on this fit."""
+        return vars(self)["objective"]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        params = super().get_params(deep)
+        return params | {"objective": self._given_objective} if "objective" in params else params
 
     @cached_property
     def classes_(self) -> NDArray[Any]:
@@ -71,6 +91,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     def _plan_classes(self, plan: Plan, classes: NDArray[Any], multi_label: bool) -> None:
         """The classes decide the objective's kind and `num_class`."""
         objective = plan.params.get("objective", "binary:logistic")
+        if self._inferred_objective:
+            objective = self._given_objective or "binary:logistic"
         continues_multiclass = plan.previous is not None and plan.previous.params.objective in _MULTICLASS
         if (len(classes) > 2 or continues_multiclass) and objective not in _MULTICLASS:
             objective = "multi:softprob"
@@ -86,9 +108,10 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
     def _adapt_metric(self, function: Function) -> Function:
         score = on_rows(function)
-        if not judges_classes(function) or self.objective == "multi:softmax":
+        objective = self._given_objective
+        if not judges_classes(function) or objective == "multi:softmax":
             return score
-        cut = 0 if callable(self.objective) or self.objective == "binary:logitraw" else 0.5
+        cut = 0 if callable(objective) or objective == "binary:logitraw" else 0.5
 
         def score_classes(scores: NDArray[Any], matrix: DMatrix) -> Any:
             one_of_many = scores.size > matrix.get_label().size
@@ -100,6 +123,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         classes = _classes_of(booster) if classes is None else classes
         super()._adopt(booster, history)
         self.classes_, self.n_classes_ = _by_column(classes, booster), len(classes)
+        given, used = self._given_objective, booster.params.objective
+        inferred = used in _MULTICLASS and given not in _MULTICLASS and not callable(given)
+        self._inferred_objective = used if inferred else None
 
     def predict(
         self,

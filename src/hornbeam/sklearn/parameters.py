@@ -1,7 +1,8 @@
 """An estimator's constructor arguments, and which of them are the booster's."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ DEFAULT_N_ESTIMATORS = 100
 
 class Parameters(BaseEstimator):
     """`None` means the booster's default. Other keywords are kept in `kwargs`, and reach the booster."""
+
+    # Always present, as onnxmltools otherwise takes this for an XGBoost too old to have `get_xgb_params`.
+    kwargs: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(
         self,
