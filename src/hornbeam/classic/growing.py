@@ -48,11 +48,11 @@ class _Job(Tally):
 
 
 @kernel
-def _write_gradients(job: _Job, _: int, __: int) -> None:
+def _write_gradients(job: _Job, weights_only: int, _: int) -> None:
     weights = job.weights
     for row in range(len(job.repeats)):
         job.repeats[row] = fmax(weights[row] * job.weight_scale, LEAST_WEIGHT)
-    for output in range(len(job.gradients)):
+    for output in range(0 if weights_only else len(job.gradients)):
         out = job.gradients[output]
         for row in range(len(job.targets)):
             gradient = (job.centre - job.targets[row]) * job.target_scale
@@ -143,12 +143,13 @@ class TreeFitter:
         self._job.set_fields(centre=centre, target_scale=scale, bend=bend)
 
     def fit(self, targets: Array, weights: Array, seed: int) -> Grown:
-        """`targets` holds float64 values, or int32 classes."""
+        """`targets` holds float64 values, or int32 classes. Given the same classes, the same rows must count."""
         job, limits, rules = self._job, self._limits, self._builder.grower.growth.rules
         of_classes = targets.dtype == np.int32
+        unchanged = vars(job).get("classes") is targets
         setattr(job, "classes" if of_classes else "targets", targets)
         job.weights = weights
-        _write_gradients(job)
+        _write_gradients(job, unchanged)
 
         share, decrease = limits["min_weight_fraction_leaf"], limits["min_impurity_decrease"]
         mass = float(weights.sum()) if share or decrease else 0.0
