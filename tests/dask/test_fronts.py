@@ -92,6 +92,7 @@ def test_an_asynchronous_client_on_a_cluster_that_requires_tls():
 
     async def work():
         settings = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tls", "security": True}
+        settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its HTTP server
         async with (
             distributed.LocalCluster(n_workers=2, processes=False, asynchronous=True, **settings) as cluster,
             distributed.Client(cluster, asynchronous=True) as client,
@@ -108,3 +109,18 @@ def test_an_asynchronous_client_on_a_cluster_that_requires_tls():
     booster, predictions = asyncio.run(work())
     assert_same_model(booster, hb.train({}, hb.DMatrix(NUMBERS, Y), 3))
     np.testing.assert_array_equal(predictions, booster.inplace_predict(NUMBERS))
+
+
+def test_groups_with_weights_and_arrays_of_unknown_length(client):
+    sizes, weight = np.full(30, N // 30), np.arange(1.0, 31)
+    params = {"n_estimators": 2, "eval_metric": ndcg_score}
+    fields = {"sample_weight": weight, "group": sizes}
+    watched = {"eval_group": [sizes], "sample_weight_eval_set": [weight], "verbose": False}
+    local = hb.XGBRanker(**params).fit(NUMBERS, GRADES, eval_set=[(NUMBERS, GRADES)], **fields, **watched)
+    data = dd.from_array(NUMBERS, N // 3).to_dask_array()
+    label, sizes, weight = (da.from_array(each, len(each) // 3) for each in (GRADES, sizes, weight))
+    watched |= {"eval_group": [sizes], "sample_weight_eval_set": [weight], "eval_set": [(data, label)]}
+    model = hd.DaskXGBRanker(**params).fit(data, label, group=sizes, sample_weight=weight, **watched)
+    assert_same_model(model.get_booster(), local.get_booster())
+    assert model.evals_result() == local.evals_result()
+    np.testing.assert_array_equal(model.predict(data).compute(), local.predict(NUMBERS))

@@ -132,7 +132,7 @@ def test_cuts_of_a_reference_and_feature_weights(client):
     assert_same_model(hd.train(client, params, dtrain)["booster"], expected)
 
 
-def test_rows_stay_on_their_workers(client):
+def test_rows_stay_on_their_workers_and_these_count_as_busy(client):
     spread = Spread(client)
     dtrain = hd.DaskDMatrix(client, spread(X), spread(Y))
     before = dict(client.who_has(dtrain.parts))
@@ -141,6 +141,8 @@ def test_rows_stay_on_their_workers(client):
     class Look(hb.callback.TrainingCallback):
         def after_iteration(self, model, epoch, evals_log):
             self.during = dict(client.who_has(dtrain.parts))
+            self.idle = [address for address, tasks in client.processing().items() if not tasks]
 
     hd.train(client, SAMPLED, dtrain, 1, callbacks=[look := Look()])
     assert look.during == before
+    assert not look.idle

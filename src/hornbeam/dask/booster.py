@@ -53,7 +53,7 @@ class ClusterBooster(Booster):
         if self.model.learner is not self._learner:  # a callback has loaded another model
             self._start_again()
         params = self.params.given
-        self._take(self._persist(lambda crew: self._add_round(crew, iteration, params)))
+        self._take(self._persist(lambda crew: self._ask_for_round(crew, iteration, params)))
         if self.params.process_type == "update":
             self._revisions.append((iteration, params))
 
@@ -96,14 +96,14 @@ class ClusterBooster(Booster):
         model = None if source._unfitted else source._model
         model = crew.command("start", self._job, model, self._workers_params | threads)
         for iteration, params in self._revisions:
-            self._add_round(crew, iteration, params)
+            self._ask_for_round(crew, iteration, params)
         if not self._revisions:
             model.attributes = self._attributes
             self._adopt(model, self.params.given)
             self._unfitted, self._learner = False, model.learner
         return crew
 
-    def _add_round(self, crew: Crew, iteration: int, params: dict[str, Any]) -> Round:
+    def _ask_for_round(self, crew: Crew, iteration: int, params: dict[str, Any]) -> Round:
         known, self._workers_params = self._workers_params, params
         changes = {name: value for name, value in params.items() if known.get(name) != value}
         return crew.command("add_round", iteration, changes)

@@ -50,7 +50,7 @@ def weighed(client: Client, sample: Sample, classes: NDArray[Any], class_weight:
     """`sample` has codes for labels."""
     weights = sample.weight or [None] * len(sample.label)
     if isinstance(class_weight, str) and class_weight == "balanced":
-        running = np.zeros(len(classes))
+        running: Any = np.zeros(len(classes))
         for codes, own in zip(sample.label, weights, strict=True):
             running = client.submit(_add_masses, running, codes, own, pure=False)
         (masses,) = results(client, [running])

@@ -12,7 +12,7 @@ from distributed import Client, Future
 
 from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
-from hornbeam.dask.member import COMMAND_OP, LEADER, Member
+from hornbeam.dask.member import COMMAND_OP, LEADER, Member, keep_busy
 from hornbeam.dask.replica import Layout
 from hornbeam.dask.waiting import GLANCE, finish
 
@@ -26,7 +26,7 @@ class Crew:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._addresses: list[str] = []
-        self._members: list[Future] = []
+        self._members: list[Future] = []  # by rank, and then the tasks that keep them busy
 
     def enlist(self, matrices: list[DaskDMatrix]) -> None:
         homes = self._homes(matrices)
@@ -50,19 +50,23 @@ class Crew:
         except Exception:
             self.n_threads()  # Dask has its own errors for an actor whose worker died
             raise
+        self._members += [
+            self._client.submit(keep_busy, key.encode(), workers=[address], pure=False)
+            for key, address in zip(keys, addresses, strict=True)
+        ]
 
     def _homes(self, matrices: list[DaskDMatrix]) -> list[list[str]]:
         """Each partition's worker. Of several that have a copy, it is the one with the fewest rows so far."""
         parts = [part for matrix in matrices for part in matrix.parts]
         finish(self._client, parts)
-        holders, homes = self._client.who_has(parts), []
+        holders, homes = self._client.who_has(parts), list[list[str]]()
         for matrix in matrices:
             loads: dict[str, int] = {}
             homes.append([])
             for part, facts in zip(matrix.parts, matrix.facts, strict=True):
                 if not holders.get(part.key):
                     raise WorkerLostError("A partition was lost as training began.")
-                home = min(sorted(holders[part.key]), key=lambda address: loads.get(address, 0))  # noqa: B023
+                home = min(sorted(holders[part.key]), key=lambda address: loads.get(address, 0))
                 loads[home] = loads.get(home, 0) + facts.n_rows
                 homes[-1].append(home)
         return homes
@@ -80,7 +84,7 @@ class Crew:
         message = {"op": COMMAND_OP, "key": self._members[LEADER].key, "data": data}
         reply = asyncio.run_coroutine_threadsafe(
             self._client.scheduler.proxy(msg=message, worker=self._addresses[LEADER]),
-            self._client.loop.asyncio_loop,
+            self._client.loop.asyncio_loop,  # type: ignore[union-attr]
         )
         try:
             while not wait([reply], GLANCE).done:

@@ -85,10 +85,12 @@ class DaskModel(XGBModel):
     def _lazily(self, method: str, X: Any, base_margin: Any = None, **keywords: Any) -> Any:
         if isinstance(X, DaskDMatrix):
             raise TypeError("An estimator predicts from a Dask array or frame, not from a DaskDMatrix.")
-        local = self._local(
+        local: Any = self._local(
             missing=self.missing, feature_types=self.feature_types, enable_categorical=self.enable_categorical
         )
-        vars(local).update({name: value for name, value in vars(self).items() if name.endswith("classes_")})
+        local.__dict__.update(
+            {name: value for name, value in vars(self).items() if name.endswith("classes_")}
+        )
         local._Booster = for_tasks(self.get_booster())
         predictor = partial(_call_method, local, method, keywords)
         return call(self.client, lambda: map_rows(predictor, X, base_margin))

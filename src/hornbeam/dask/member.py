@@ -5,13 +5,15 @@ The client speaks only to the first member, which passes each command on and hea
 """
 
 import asyncio
+import contextvars
 import pickle
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cloudpickle
-from distributed import Status, Worker, get_worker
+from distributed import Status, Worker, get_worker, secede
 from distributed.comm import Comm
 
 from hornbeam.dask.links import LINK_OP, Links, WorkerLostError
@@ -21,6 +23,7 @@ from hornbeam.dask.waiting import GLANCE
 
 COMMAND_OP = "hornbeam-command"
 LEADER = 0
+_NOTE = "Raised on the worker"
 _CLOSING = (Status.closing, Status.closed, Status.failed)
 
 
@@ -31,6 +34,7 @@ class Member:
         self._links = Links(self._worker, keys, addresses, rank)
         self._replica = Replica(parts, layouts, self._links)
         self._thread = ThreadPoolExecutor(1, "hornbeam")
+        self._context = contextvars.copy_context()  # a task's, so that `get_worker` works in users' functions
         self._watcher: asyncio.Task[None] | None = None
         _install_handlers(self._worker)
 
@@ -62,7 +66,7 @@ class Member:
         links = self._links
         try:
             method, arguments = pickle.loads(command)
-            result = getattr(self._replica, method)(*arguments)
+            result = self._context.run(getattr(self._replica, method), *arguments)
             return pickle.dumps(result) if links.rank == LEADER else b""
         except BaseException as error:
             pickled = _pickled(error, self._worker.address)
@@ -83,15 +87,24 @@ class Member:
             del self._replica
 
 
+def keep_busy(key: bytes) -> None:
+    """A task that lasts as long as the member, or Dask would take the worker for idle and might retire it."""
+    worker = get_worker()
+    secede()
+    while key.decode() in worker.state.actors and worker.status not in _CLOSING:
+        time.sleep(GLANCE)
+
+
 def _pickled(error: BaseException, address: str) -> bytes:
-    if error.__traceback__ and not any("Raised on" in note for note in getattr(error, "__notes__", ())):
-        error.add_note(
-            f"Raised on the worker {address}:\n{''.join(traceback.format_tb(error.__traceback__))}"
-        )
+    """Its traceback and causes go as text, since they may hold anything."""
+    summary = "".join(traceback.format_exception_only(error))
+    if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
+        error.add_note(f"{_NOTE} {address}:\n{''.join(traceback.format_exception(error))}")
+    error.__traceback__ = error.__context__ = error.__cause__ = None
     try:
         pickle.loads(pickled := cloudpickle.dumps(error))
     except Exception:
-        return pickle.dumps(RuntimeError("".join(traceback.format_exception_only(error))))
+        return pickle.dumps(RuntimeError(summary))
     return pickled
 
 

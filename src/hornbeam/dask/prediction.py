@@ -111,6 +111,8 @@ def _predict_in_place(booster: Booster, keywords: dict[str, Any], rows: Any, mar
 def map_rows(predictor: Predictor, data: Any, base_margin: Any = None) -> Any:
     """A try on no rows gives the result's shape, and finds faults in the columns and arguments at once."""
     counts: Any
+    no_rows: Any
+    fields: dict[str, list[Any]]
     if isinstance(data, DaskDMatrix):
         counts, no_rows, fields = [each.n_rows for each in data.facts], data.empty, {"data": data.parts}
     else:

@@ -27,7 +27,7 @@ def call(client: Client, function: Callable[[], Any]) -> Any:
     return asyncio.to_thread(function) if client.asynchronous else function()
 
 
-def finish(client: Client, futures: Sequence[Future], check: Callable[[], None] = lambda: None) -> None:
+def finish(client: Client, futures: Sequence[Future], check: Callable[[], object] = lambda: None) -> None:
     """Waits for all the futures, but raises as soon as one fails. `check` may raise to end the wait."""
     patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
     last_staffed = time.monotonic()
