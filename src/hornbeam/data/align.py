@@ -1,6 +1,6 @@
 """Between input and a model: learn a schema from features, and lay features out by a schema."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, is_missing
 from hornbeam.data.features import Features
-from hornbeam.data.levels import checked_levels, comparable, distinct_values, extended_levels, positions
+from hornbeam.data.levels import (
+    NO_LEVELS,
+    checked_levels,
+    comparable,
+    distinct_values,
+    extended_levels,
+    positions,
+    with_declared_codes,
+)
 from hornbeam.data.sparse_codes import entries_by_column, rows_of, with_stored_zeros
 from hornbeam.data.table import DenseTable, SparseTable, Table
 from hornbeam.data.zero_rules import Rows, extend_zero_rules, learn_zero_rules
@@ -18,6 +26,7 @@ from hornbeam.model.schema import ABSENT_IS_ZERO, Levels, Schema
 
 # Up to this many rows, one small matrix is cheaper for a reader to take than a list of columns.
 _STACKED_ROWS = 256
+_GLANCE = 256  # rows
 
 
 def learn_schema(features: Features, weight: NDArray[Any] | None = None) -> Schema:
@@ -29,14 +38,16 @@ def learn_schema(features: Features, weight: NDArray[Any] | None = None) -> Sche
     for index, column, counted in _columns(features, categorical, rows):
         try:
             coded = not isinstance(column, CategoryColumn)
-            levels[index] = checked_levels(distinct_values(column, counted, missing), coded)
+            found = checked_levels(distinct_values(column, counted, missing), coded)
+            levels[index] = with_declared_codes(found, column)
         except ColumnError as error:
             raise error.naming(index, features.names) from None
     types = features.types
     if types is None and levels:
         types = tuple("c" if index in levels else "q" for index in range(features.n_features))
     zero_rules = learn_zero_rules(features, rows, missing, levels)
-    return Schema(features.n_features, features.names, types, levels, missing, zero_rules)
+    blank = _blank_columns(features, rows, missing).difference(levels)
+    return Schema(features.n_features, features.names, types, levels, missing, zero_rules, blank)
 
 
 def extend_schema(schema: Schema, features: Features, weight: NDArray[Any] | None = None) -> Schema:
@@ -45,7 +56,11 @@ def extend_schema(schema: Schema, features: Features, weight: NDArray[Any] | Non
     rows = _counted_rows(features, weight)
     missing = schema.missing if features.missing is None else features.missing
     levels, types = dict(schema.levels), schema.types
-    for index, column, counted in _columns(_with_absent_codes(features, schema), schema.levels, rows):
+    blank = schema.blank and schema.blank & _blank_columns(features, rows, missing)
+    for index in (schema.blank - blank).intersection(_categorical_columns(features)):
+        levels[index] = NO_LEVELS  # only now does the column show that it holds categories
+        types = types and (*types[:index], "c", *types[index + 1 :])
+    for index, column, counted in _columns(_with_absent_codes(features, schema), list(levels), rows):
         old, declared = levels[index], _declares_codes(features, index)
         try:
             column = comparable(column, old, missing, declared, features.from_frame)
@@ -62,9 +77,9 @@ def extend_schema(schema: Schema, features: Features, weight: NDArray[Any] | Non
         except ColumnError as error:
             raise error.naming(index, features.names or schema.names) from None
     zero_rules = extend_zero_rules(schema.zero_rules, features, rows, missing)
-    if levels == schema.levels and zero_rules is schema.zero_rules:
+    if levels == schema.levels and zero_rules is schema.zero_rules and blank == schema.blank:
         return schema
-    return replace(schema, types=types, levels=levels, zero_rules=zero_rules)
+    return replace(schema, types=types, levels=levels, zero_rules=zero_rules, blank=blank)
 
 
 def align(features: Features, schema: Schema, *, validate: bool = True, unseen: str = "missing") -> Table:
@@ -81,7 +96,7 @@ def align(features: Features, schema: Schema, *, validate: bool = True, unseen: 
     def lay_out(index: int, column: Column) -> NDArray[Any]:
         declared = _declares_codes(features, index)
         try:
-            if (levels := schema.levels.get(index)) is None:
+            if (levels := schema.levels.get(index, NO_LEVELS if index in schema.blank else None)) is None:
                 return _numeric(column, declared, missing)
             column = comparable(column, levels, missing, declared, features.from_frame)
             return positions(column, levels, missing, unseen == "error")
@@ -106,12 +121,12 @@ def align(features: Features, schema: Schema, *, validate: bool = True, unseen: 
 
 
 def same_layout(a: Schema, b: Schema) -> bool:
-    """Whether `align` accepts the same features under both, and gives tables that are read alike."""
+    """Whether `align` gives the same tables under both, and they are read alike."""
     if a is b:
         return True
     rules_a, rules_b = (np.uint8(0) if s.zero_rules is None else s.zero_rules for s in (a, b))
     return (
-        (a.n_features, a.names, a.levels.keys()) == (b.n_features, b.names, b.levels.keys())
+        (a.n_features, a.names, a.levels.keys(), a.blank) == (b.n_features, b.names, b.levels.keys(), b.blank)
         and np.array_equal(a.missing, b.missing, equal_nan=True)
         and bool(np.all(rules_a == rules_b))
         and all(_same_levels(levels, b.levels[index]) for index, levels in a.levels.items())
@@ -158,6 +173,28 @@ def _counted_rows(features: Features, weight: NDArray[Any] | None) -> Rows:
     if weight is not None and len(weight) != features.n_rows:
         raise XGBoostError(f"There are {len(weight)} weights for {features.n_rows} rows.")
     return None if weight is None or weight.all() else weight != 0
+
+
+def _blank_columns(features: Features, rows: Rows, missing: float) -> frozenset[int]:
+    """The dense columns with no value in the rows that count. Most are ruled out by their first few rows."""
+    values = features.values
+    if isinstance(values, SparseTable):
+        return frozenset()
+
+    def is_blank(column: Column, part: slice) -> bool:
+        counted = None if rows is None else rows[part]
+        if isinstance(column, CategoryColumn):
+            empty = column.codes[part] < 0
+        else:
+            empty = is_missing(column[part], missing)
+        return bool((empty if counted is None else empty[counted]).all())
+
+    suspects: Iterable[int] = range(features.n_features)
+    if isinstance(values, np.ndarray):
+        first = 0 if rows is None else int(rows.argmax())
+        suspects = np.flatnonzero(is_missing(values[first : first + 1], missing).all(axis=0)).tolist()
+    parts = slice(_GLANCE), slice(_GLANCE, None)
+    return frozenset(i for i in suspects if all(is_blank(features.column(i), part) for part in parts))
 
 
 def _categorical_columns(features: Features) -> list[int]:

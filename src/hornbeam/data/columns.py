@@ -33,9 +33,12 @@ class CategoryColumn:
 
     def present(self, rows: NDArray[np.bool_] | None = None) -> NDArray[Any]:
         """The entries of `values` that the rows hold."""
+        return self.values[self.used(rows)]
+
+    def used(self, rows: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
         used = np.zeros(len(self.values) + 1, bool)
         used.put(self.codes if rows is None else self.codes[rows], True)
-        return self.values[used[:-1]]
+        return used[:-1]
 
     def take(self, rows: NDArray[np.intp]) -> "CategoryColumn":
         declared = None if self.declared is None else self.declared[rows]

@@ -17,6 +17,7 @@ from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_number
 from hornbeam.data.containers import Contents, Values
 from hornbeam.data.containers.arrays import read_array
 from hornbeam.data.containers.sparse import read_sparse, to_scipy
+from hornbeam.data.levels import decoded
 from hornbeam.data.table import READABLE, SparseTable
 from hornbeam.errors import XGBoostError
 
@@ -93,7 +94,8 @@ class Features:
         if isinstance(types, Categories):
             if self.from_frame:
                 return self  # its categories are matched by value in any case
-            types = ["q" if values is None else "c" for values in types.values]
+            typed = self.with_types(["q" if values is None else "c" for values in types.values])
+            return typed._with_decoded(types)
         checked = self._one_a_column(
             "feature_types", [types] * self.n_features if isinstance(types, str) else types
         )
@@ -110,6 +112,20 @@ class Features:
                         f"{error.naming(index, self.names)} Or give it type 'c' in feature_types."
                     ) from None
         return replace(self, values=values, types=checked)
+
+    def _with_decoded(self, categories: Categories) -> "Features":
+        """Dense codes as the categories that they stand for."""
+        if isinstance(self.values, SparseTable) or categories.empty():
+            return self
+        columns = [self.column(index) for index in range(self.n_features)]
+        missing = np.nan if self.missing is None else self.missing
+        for index, (column, values) in enumerate(zip(columns, categories.values, strict=True)):
+            if values is not None and len(values) and not isinstance(column, CategoryColumn):
+                try:
+                    columns[index] = decoded(column, values, missing)
+                except ColumnError as error:
+                    raise error.naming(index, self.names) from None
+        return replace(self, values=columns)
 
     def _one_a_column(self, argument: str, items: Iterable[Any]) -> tuple[str, ...]:
         strings = tuple(map(str, items))

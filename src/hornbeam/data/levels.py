@@ -1,5 +1,6 @@
 """Learning a categorical column's levels, and finding each row's position among them."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,6 +14,7 @@ from hornbeam.model.schema import Levels
 # Positions travel as float32, and XGBoost's files hold codes only in this range.
 CATEGORY_LIMIT = 2**24
 _BLOCK = 2**15  # rows at a time, so that temporaries stay in cache
+NO_LEVELS = Levels(np.empty(0, object))
 
 
 def distinct_values(column: Column, rows: NDArray[np.bool_] | None, missing: float) -> NDArray[Any]:
@@ -52,7 +54,24 @@ def extended_levels(levels: Levels, values: NDArray[Any]) -> Levels:
     if not len(values) or not len(new := values[np.isnan(lookup(levels).find(values))]):
         return levels
     joined = np.concatenate([levels.values, new]) if len(levels.values) else new
-    return checked_levels(joined, levels.coded, levels.open_ended)
+    extended = checked_levels(joined, levels.coded, levels.open_ended)
+    return extended if levels.coded else extended.as_recoded()  # no one dtype has numbered them all
+
+
+def with_declared_codes(levels: Levels, column: Column) -> Levels:
+    """The levels learnt from a column, with the codes that its container gives them."""
+    if not isinstance(column, CategoryColumn) or column.declared is None:
+        return levels
+    by_code = np.arange(len(column.values) + 1)
+    if column.declared is not column.codes:
+        by_code.put(column.codes, column.declared)
+    used = np.flatnonzero(column.used())
+    found = lookup(levels).find(column.values[used])
+    places, codes = found[found == found].astype(np.intp), by_code[used][found == found]
+    declared = np.full(len(levels.values), -1)
+    declared[places] = codes
+    declared[places[declared[places] != codes]] = -1  # a dictionary may repeat a value
+    return replace(levels, declared=declared)
 
 
 class Lookup:
@@ -131,9 +150,10 @@ def comparable(column: Column, levels: Levels, missing: float, declared: bool, f
             return column
     elif levels.coded or not len(levels.values):
         return column
-    elif declared:
-        return _decoded(column, levels, missing)
-    elif index.equal_their_codes or (from_frame and not index.is_text):
+    elif declared or (levels.imported and index.is_text and not from_frame):
+        if not levels.recoded:
+            return decoded(column, levels.values, missing)
+    elif not index.is_text and (from_frame or (index.equal_their_codes and not levels.recoded)):
         return column
     if len(found := distinct_values(column, None, missing)):
         raise _mismatch(found[:1].tolist()[0], levels, isinstance(column, CategoryColumn))
@@ -163,22 +183,29 @@ def positions(column: Column, levels: Levels, missing: float, refuse_unseen: boo
     return found
 
 
-def _decoded(codes: NDArray[Any], levels: Levels, missing: float) -> CategoryColumn:
+def decoded(codes: NDArray[Any], values: NDArray[Any], missing: float) -> CategoryColumn:
+    """The column in which each number stands for the value at that position."""
     present = ~is_missing(codes, missing)
-    known = present & (codes >= 0) & (codes < len(levels.values)) & (codes == np.trunc(codes))
+    known = present & (codes >= 0) & (codes < len(values)) & (codes == np.trunc(codes))
     if (strays := present & ~known & (codes != -1)).any():  # -1 is how pandas codes a null
         raise ColumnError(
             f"has type 'c' and holds {codes[strays][0]}, which is not a code of the model's "
-            f"{len(levels.values)} categories. Pass a frame with the categories themselves."
+            f"{len(values)} categories. Pass a frame with the categories themselves."
         )
-    column = CategoryColumn(np.where(known, codes, np.int64(-1)).astype(np.int32), levels.values)
-    return column.take(np.arange(len(codes))) if len(codes) < len(levels.values) else column
+    column = CategoryColumn(np.where(known, codes, np.int64(-1)).astype(np.int32), values)
+    return column.take(np.arange(len(codes))) if len(codes) < len(values) else column
 
 
 def _mismatch(example: object, levels: Levels, is_category: bool) -> ColumnError:
     known = f"{'codes' if levels.coded else 'categories'} such as {levels.values[:3].tolist()}"
     if is_category:
         return ColumnError(f"holds {example!r}, but the model was trained on {known}. Convert it to match.")
+    if levels.recoded:
+        return ColumnError(
+            f"holds bare numbers ({example!r}), but the model numbers its {known} differently from the "
+            "training data. Pass a frame with the categories themselves. For positions in the model's "
+            "`get_categories()`, give that as feature_types."
+        )
     return ColumnError(
         f"holds bare numbers ({example!r}), but the model was trained on {known}. Pass a frame with the "
         "categories themselves, or declare the numbers to be the model's codes with feature_types 'c'."

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.align import extend_schema, learn_schema
-from hornbeam.data.columns import CategoryColumn, ColumnError, count_present
+from hornbeam.data.columns import ColumnError
 from hornbeam.data.features import Features
-from hornbeam.data.levels import checked_levels, extended_levels
+from hornbeam.data.levels import NO_LEVELS, checked_levels, extended_levels, lookup
 from hornbeam.data.sparse_codes import rows_of
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
@@ -23,7 +23,6 @@ class Summary:
     schema: Schema  # of the batch alone
     n_rows: int  # of those that have weight
     stored_zeros: NDArray[np.int32] | None  # the columns that store one; None for dense data
-    blank: frozenset[int]  # a frame's columns of numbers that are all missing, and so might be anything
 
 
 def summarise(
@@ -31,20 +30,13 @@ def summarise(
 ) -> Summary:
     """`previous` is the schema of the model that training continues from."""
     schema = learn_schema(features, weight) if previous is None else extend_schema(previous, features, weight)
-    values, stored_zeros, blank = features.values, None, frozenset[int]()
+    values, stored_zeros = features.values, None
     if isinstance(values, SparseTable):
         entries = np.flatnonzero(values.values == 0)
         counted = entries if weight is None else entries[weight[rows_of(values, entries)] != 0]
         stored_zeros = np.unique(values.columns[counted])
-    elif isinstance(values, list):
-        blank = frozenset(
-            index
-            for index, column in enumerate(values)
-            if not isinstance(column, CategoryColumn)
-            and not (count_present(column[:1], schema.missing) or count_present(column, schema.missing))
-        )
     n_rows = features.n_rows if weight is None else int(np.count_nonzero(weight))
-    return Summary(schema, n_rows, stored_zeros, blank)
+    return Summary(schema, n_rows, stored_zeros)
 
 
 def cluster_schema(
@@ -68,7 +60,10 @@ def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) 
                 levels[index] = found
         except ColumnError as error:
             raise error.naming(index, first.names) from None
-    return replace(first, types=_types(summaries, levels), levels=levels, zero_rules=_zero_rules(summaries))
+    blank = first.blank.intersection(*(summary.schema.blank for summary in summaries))
+    return replace(
+        first, types=_types(summaries, levels), levels=levels, zero_rules=_zero_rules(summaries), blank=blank
+    )
 
 
 def check_alike(first: Summary, other: Summary) -> None:
@@ -91,12 +86,14 @@ def _levels(index: int, summaries: Sequence[Summary]) -> Levels | None:
     """None if the column turns out to hold numbers, having seemed categorical only where it was empty."""
     found = [summary.schema.levels[index] for summary in summaries if index in summary.schema.levels]
     held = [levels for levels in found if len(levels.values) or levels.coded]
-    has_numbers = any(index not in s.schema.levels and index not in s.blank for s in summaries)
+    has_numbers = any(index not in s.schema.levels and index not in s.schema.blank for s in summaries)
     if not held:
         return None if has_numbers else found[0]
     if has_numbers or len({levels.coded for levels in held}) > 1:
         raise ColumnError("holds categories in one batch of rows and numbers in another. Give it one type.")
-    return checked_levels(_union([levels.values for levels in held]), held[0].coded)
+    merged = checked_levels(_union([levels.values for levels in held]), held[0].coded)
+    numbered = [(lookup(merged).find(own.values), own.declared) for own in held if own.declared is not None]
+    return merged if all(np.array_equal(*pair) for pair in numbered) else merged.as_recoded()
 
 
 def _union(parts: list[NDArray[Any]]) -> NDArray[Any]:
@@ -132,11 +129,14 @@ def _zero_rules(summaries: Sequence[Summary]) -> NDArray[np.uint8] | None:
 
 def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
     levels, types, rules = {}, previous.types, previous.zero_rules
-    for index, old in previous.levels.items():
+    for index in sorted(set(previous.levels).union(*(schema.levels for schema in schemas))):
+        old = previous.levels.get(index, NO_LEVELS)
         found = [schema.levels[index] for schema in schemas if index in schema.levels]
         try:
             new = _union([old.values[:0], *(own.values[len(old.values) :] for own in found)])
-            if len(found) == len(schemas):
+            if all(index in schema.levels or index in schema.blank for schema in schemas):
+                if old is NO_LEVELS:
+                    types = types and (*types[:index], "c", *types[index + 1 :])
                 coded = any(own.coded for own in found)
                 levels[index] = extended_levels(old if coded == old.coded else replace(old, coded=True), new)
             elif len(new):
@@ -148,6 +148,7 @@ def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
     for schema in schemas:
         if rules is not None and (changed := schema.zero_rules != previous.zero_rules).any():
             rules = np.where(changed, schema.zero_rules, rules)  # type: ignore[arg-type]
-    if levels == previous.levels and rules is previous.zero_rules:
+    blank = previous.blank.intersection(*(schema.blank for schema in schemas))
+    if levels == previous.levels and rules is previous.zero_rules and blank == previous.blank:
         return previous
-    return replace(previous, types=types, levels=levels, zero_rules=rules)
+    return replace(previous, types=types, levels=levels, zero_rules=rules, blank=blank)

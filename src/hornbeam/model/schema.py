@@ -1,6 +1,7 @@
 """What a model remembers about its input columns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,18 @@ class Levels:
     # XGBoost's files do not list the codes that training saw, and it sends any code outside a split's
     # set left. Such a code is read as position `len(values)`, rather than as missing.
     open_ended: bool = False
+    # Each level's code in the training data's own dtype, or -1 if it has had several; None without such a
+    # dtype. Trees never depend on these. They only tell whether a bare code has a single meaning.
+    declared: NDArray[np.int64] | None = None
+    imported: bool = False  # XGBoost listed the values, and it reads any array's numbers as their codes
+
+    @cached_property
+    def recoded(self) -> bool:
+        """Whether the codes that the user knows differ from the positions here."""
+        return self.declared is not None and not np.array_equal(self.declared, np.arange(len(self.values)))
+
+    def as_recoded(self) -> "Levels":
+        return replace(self, declared=np.full(len(self.values), -1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +46,4 @@ class Schema:
     levels: dict[int, Levels] = field(default_factory=dict)  # by column, for categorical columns only
     missing: float = np.nan  # stands for a missing value, besides NaN, unless the caller names another
     zero_rules: NDArray[np.uint8] | None = None  # (n_features,); None means ZERO_AS_GIVEN throughout
+    blank: frozenset[int] = frozenset()  # dense columns of numbers that held none, and so might be anything

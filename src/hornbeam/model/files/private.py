@@ -75,6 +75,12 @@ def write_private(model: Model, file_names: list[str], finer_nodes: dict[int, ND
             if isinstance(learner, Linear) or not can_list(levels)
         ],
     }
+    marked = {
+        "blank": schema.blank,
+        "recoded": [column for column, levels in schema.levels.items() if levels.recoded],
+        "imported": [column for column, levels in schema.levels.items() if levels.imported],
+    }
+    record |= {mark: sorted(map(int, columns)) for mark, columns in marked.items() if columns}
     if schema.zero_rules is not None:
         record["zero_rules"] = _pack_rules(schema.zero_rules)
     if isinstance(learner, Forest):
@@ -153,6 +159,32 @@ class Private:
             flags = (fields.field(entry, flag, bool) for flag in ("coded", "open_ended"))
             found[column] = checked_levels(values, column, *flags)
         return found
+
+    def marked(self, mark: str) -> frozenset[int]:
+        columns = fields.integers(self.record, mark).tolist() if mark in self.record else []
+        if not all(0 <= column < self.n_features for column in columns):
+            raise XGBoostError(f"the attribute `{ATTRIBUTE}` has damaged `{mark}` features")
+        return frozenset(columns)
+
+    def with_origins(self, levels: dict[int, Levels]) -> dict[int, Levels]:
+        """The levels, with what decides whether bare numbers may stand for them."""
+        recoded, imported = self.marked("recoded"), self.marked("imported") if self.record else levels
+        found = dict(levels)
+        for column, own in levels.items():
+            if not own.coded:
+                found[column] = (
+                    own.as_recoded() if column in recoded else replace(own, imported=column in imported)
+                )
+        return found
+
+    def blank(self, learner: Forest | Linear, levels: dict[int, Levels]) -> frozenset[int]:
+        """The columns that training found empty, unless XGBoost has used them since."""
+        if not (blank := self.marked("blank").difference(levels)):
+            return blank
+        if isinstance(learner, Linear):
+            return blank.difference(np.flatnonzero(learner.coefficients.any(axis=1)).tolist())
+        splits = (tree.nodes["feature"][tree.nodes["left"] != LEAF] for tree in learner.trees)
+        return blank.difference(*(features.tolist() for features in splits))
 
     def zero_rules(self) -> NDArray[np.uint8] | None:
         if "zero_rules" not in self.record:

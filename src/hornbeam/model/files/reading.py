@@ -62,9 +62,10 @@ def read_model(document: Any) -> Model:
         n_features,
         tuple(names) or None,
         tuple(types) or None,
-        levels,
+        private.with_origins(levels),
         private.missing(),
         private.zero_rules(),
+        private.blank(fitted, levels),
     )
     extras = settings.read_position_bias(objective, private.extras())
     return Model(schema, fitted, base_score, params, float64_output, attributes, extras)
