@@ -67,19 +67,38 @@ class BoosterLearning(BoosterPrediction):
         return self._session
 
     def _add_round(self, dtrain: DMatrix, custom: CustomLoss | None) -> None:
-        if not (self._session and self._session.trains_on(dtrain, custom is not None)):
-            self._prepare(dtrain, custom is not None)
-        session = self._open_session()
+        undo = self._undoer()
         try:
+            if not (self._session and self._session.trains_on(dtrain, custom is not None)):
+                self._prepare(dtrain, custom is not None)
+            session = self._open_session()
             with session.team:
                 session.add_round(dtrain, custom)
-        except BaseException:
-            self._session = None
-            raise
-        finally:
             self._scoring = None
-        if self._attributes:
-            self.set_attr(best_iteration=None, best_score=None)
+            if self._attributes:
+                self.set_attr(best_iteration=None, best_score=None)
+        except BaseException:
+            undo()
+            raise
+
+    def _undoer(self) -> Callable[[], None]:
+        """A function that takes back a round. It copies no trees, as a round only appends to their lists."""
+        dicts, lists = [vars(self), self._attributes], []
+        if self._model is not None:
+            dicts += [self._model.extras, learner := vars(self._model.learner)]
+            lists = [(items, len(items)) for items in learner.values() if isinstance(items, list)]
+        copies = [(each, each.copy()) for each in dicts]
+
+        def undo() -> None:
+            for each, copy in copies:
+                for key in each.keys() - copy.keys():
+                    del each[key]
+                each.update(copy)
+            for items, length in lists:
+                del items[length:]
+            self._session = self._scoring = None
+
+        return undo
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: Callable[..., Any] | None = None) -> None:
         """Adds a round. `fobj(margins, dtrain) -> (gradient, hessian)` replaces the objective's own."""

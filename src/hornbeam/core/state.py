@@ -49,9 +49,15 @@ class BoosterState:
         if model is not None:
             objective.to_margin(model.base_score)
             model = replace(model, params={**params.given, "objective": objective.name})
-            self._attributes = model.attributes
-        self._model, self.params, self._objective = model, params, objective
-        self._session = self._scoring = None
+        attributes = self._attributes if model is None else model.attributes
+        vars(self).update(  # in one step, which Ctrl-C cannot split
+            _model=model,
+            params=params,
+            _objective=objective,
+            _attributes=attributes,
+            _session=None,
+            _scoring=None,
+        )
 
     def reset(self) -> Self:
         """Frees the memory that training keeps between rounds."""
