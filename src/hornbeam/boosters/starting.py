@@ -24,6 +24,11 @@ UNFITTED_BASE_SCORE = 0.5
 def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
     """A model with no rounds, whose intercept is not fitted."""
     schema, n_outputs = schema_of(matrix), outputs_for(matrix, params, objective)
+    if not schema.n_features:
+        raise XGBoostError(
+            f"The training data has no columns: found 0 feature(s) (shape=({matrix.num_row()}, 0)) while a "
+            "minimum of 1 is required."
+        )
     base_score = np.array(params.base_score or [UNFITTED_BASE_SCORE], np.float64)
     if len(base_score) not in (1, n_outputs):
         raise XGBoostError(

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 from hornbeam.model.feature_map import FeatureMap, FilePath
 from hornbeam.model.model import Linear, Model
-from hornbeam.model.tree import LEAF, NODE
+from hornbeam.model.tree import LEAF, NODE, Tree
 
 IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")
 
@@ -33,6 +34,21 @@ def importance(model: Model, importance_type: str = "weight", fmap: FilePath = "
     used, owners, counts = np.unique(nodes["feature"][is_split], return_inverse=True, return_counts=True)
     scores: Any = counts.astype(np.float64)
     if importance_type != "weight":
+        if importance_type.endswith("gain"):
+            _require_sound_gains(nodes["gain"][is_split], model.learner.trees)
         totals = np.bincount(owners, np.nan_to_num(nodes[importance_type.removeprefix("total_")][is_split]))
         scores = totals if importance_type.startswith("total_") else totals / counts
     return dict(zip(map(features.name, used.tolist()), scores.tolist(), strict=True))
+
+
+def _require_sound_gains(gains: NDArray[np.float32], trees: list[Tree]) -> None:
+    """A gain goes with the square of the labels, so it leaves the float32 range long before a leaf does."""
+    largest, limits = np.abs(gains).max(initial=0), np.finfo(np.float32)
+    underflow = (
+        len(gains) and largest < limits.tiny and 0 < max(np.abs(t.values).max() for t in trees) < 1e-15
+    )
+    if underflow or largest >= limits.max:
+        raise XGBoostError(
+            "The labels' scale puts the splits' gains outside the float32 range that a model holds. "
+            "Rescale the labels, or use the `importance_type` weight or cover."
+        )

@@ -28,6 +28,7 @@ class Loss:
         self.objective, self.params, self.team, self.peers = objective, objective.params, team, peers
         self.user = f"The objective {objective.name}"
         self.label, self.weight = self.read_labels(info, n_rows), self.read_weights(info, n_rows)
+        labels.require_above_underflow(self.label if objective.predicts_label else None, self.weight, peers)
         self.n_outputs = objective.n_outputs(self.label.shape[1])
         self.job: Any = self.job_type(
             positive_weight=self.params.scale_pos_weight if self.scales_positives else 1.0

@@ -1,7 +1,7 @@
 """Checks of labels. Every worker raises the same error, so that none is left waiting for the others."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from hornbeam.data.paged.labels import check_labels
 from hornbeam.errors import XGBoostError
 from hornbeam.runtime.arrays import Array
 from hornbeam.runtime.peers import Peers
+
+SMALLEST_SCALE = 1e-32  # a residual a million times smaller is still a normal float32
 
 
 class Domain(NamedTuple):
@@ -76,6 +78,28 @@ def checked_labels(
     label = np.ascontiguousarray(label if n_rows else np.empty((0, width)), np.float64)
     require(domain.holds(label), label, f"{user} needs labels that are {domain.words}", peers)
     return label
+
+
+def require_above_underflow(label: Array | None, weight: Array | None, peers: Peers) -> None:
+    """Gradients and leaves are float32. `label` is given where they scale with it."""
+    heaviest = 1.0 if weight is None else float(weight.max(initial=0))
+    heaviest = max(peers.gather(heaviest if label is None or len(label) else 0.0))
+    if 0 < heaviest < SMALLEST_SCALE:
+        raise XGBoostError(
+            f"The largest weight is {heaviest:.3g}, too small for float32 gradients. Scale the weights up."
+        )
+    for column in () if label is None else label.T:
+        counted: Any = True if weight is None else weight > 0
+        ends = peers.gather(
+            (column.min(initial=np.inf, where=counted), column.max(initial=-np.inf, where=counted))
+        )
+        spread = max(most for _, most in ends) - min(least for least, _ in ends)
+        if spread > 0 and heaviest > 0 and spread * min(heaviest, 1) < SMALLEST_SCALE:
+            weighed = f" and the largest weight is {heaviest:.3g}" if heaviest < 1 else ""
+            raise XGBoostError(
+                f"The labels differ by at most {spread:.3g}{weighed}, too little for float32 gradients and "
+                "leaves. Scale them up."
+            )
 
 
 def require_single(width: int, user: str) -> None:
