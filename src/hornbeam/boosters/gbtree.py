@@ -34,7 +34,7 @@ class Trees(Method):
         self._width = model.n_outputs if params.multi_strategy == "multi_output_tree" else 1
         self._prunes = "prune" in params.updater and params.gamma > 0
         self._builder = self._make_builder(self._width)
-        self._rows: dict[Tracked, Rows | None] = {setting.train: self._builder.rows}
+        self._rows: dict[Tracked, Rows | None] = {setting.train: self._training_rows()}
         self._dropout = Dropout(params, self.forest) if Dropout.applies(params, self.forest) else None
         self._sampler = None
         if params.subsample < 1:
@@ -53,6 +53,15 @@ class Trees(Method):
         schema, weights = setting.model.schema, setting.train.info.feature_weights
         page = training_page(matrix, schema, cutting.max_bin, setting.team)
         return TreeBuilder(page, schema, params, cutting, width, setting.team, setting.peers, weights)
+
+    def _training_rows(self) -> Rows | None:
+        """None if they must be scored by value: `exact` gives a row of zero weight no bin of its own."""
+        weight = self.setting.train.info.weight
+        return (
+            None
+            if self._builder.cutting.exact and weight is not None and not weight.all()
+            else self._builder.rows
+        )
 
     def take_repeats(self, repeats: NDArray[np.float32]) -> bool:
         if self._sampler is None:
@@ -125,7 +134,7 @@ class Trees(Method):
             raise XGBoostError("An objective's `split_grad` needs `multi_strategy`=multi_output_tree.")
         if width != self._builder.grower.growth.n_outputs:
             self._builder = self._make_builder(width)
-            self._rows = {self.setting.train: self._builder.rows}
+            self._rows = {self.setting.train: self._training_rows()}
 
     def _pruned(self, tree: Tree) -> tuple[Tree, NDArray[np.float32]]:
         """The pruned tree, and the value that it gives to the rows of each of the unpruned tree's nodes."""
