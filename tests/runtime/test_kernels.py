@@ -18,6 +18,7 @@ from hornbeam.runtime.threads import Team, resolve_threads
 
 class Job(Struct):
     whole: I64
+    spare: I64
     real: F64
     pairs: Pairsx2
     calls: Counter
@@ -131,14 +132,14 @@ def test_draws_are_uniform_and_streams_differ():
 def test_partial_sorts(size):
     @kernel
     def ends(job: Job, lowest: int, highest: int) -> None:
-        sort_ends(job.whole, lowest, highest)
+        sort_ends(job.whole, lowest, highest, job.spare)
 
     @kernel
     def lowest(job: Job, count: int, _: int) -> None:
-        select_lowest(job.whole, count)
+        select_lowest(job.whole, count, job.spare)
 
     keys, few = np.random.default_rng(size).permutation(size) - 9, size // 3 + 1
-    ends(job := Job(whole=keys.copy()), few, few)
+    ends(job := Job(whole=keys.copy(), spare=keys.copy()), few, few)
     assert job.whole[:few].tolist() == sorted(keys)[:few] and job.whole[-few:].tolist() == sorted(keys)[-few:]
-    lowest(job := Job(whole=keys.copy()), few)
+    lowest(job := Job(whole=keys.copy(), spare=keys.copy()), few)
     assert sorted(job.whole[:few]) == sorted(keys)[:few]

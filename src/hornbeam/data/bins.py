@@ -6,7 +6,16 @@ from numpy.typing import NDArray
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import BEYOND
 from hornbeam.runtime.arrays import F64, I32, I64, U8
-from hornbeam.runtime.intrinsics import bit_length, choose, clear, imax, imin, leading_not_above, local_f64
+from hornbeam.runtime.intrinsics import (
+    bit_length,
+    choose,
+    clear,
+    count_not_above,
+    imax,
+    imin,
+    leading_not_above,
+    local_f64,
+)
 from hornbeam.runtime.kernel import inline, subroutine
 from hornbeam.runtime.struct import Struct
 
@@ -65,13 +74,13 @@ def bins_below(bins: Bins, feature: int, threshold: float) -> int:
 
 
 @inline
-def _search(edges: F64, start: int, width: int, value: float) -> int:
-    """The bin, given that it is at least `start` and at most `start + width`, a power of two."""
+def _narrow(edges: F64, start: int, width: int, value: float) -> int:
+    """From a bin within `width` of `start`, a power of two, to one within BLOCK of the result."""
     while width > BLOCK:
         width >>= 1
         probe = imin(start + width, len(edges))
         start = choose(edges[probe - 1] <= value, probe, start)
-    return imin(start + leading_not_above(edges, start, value), len(edges))
+    return start
 
 
 @inline
@@ -81,7 +90,8 @@ def code_of(bins: Bins, feature: int, value: float) -> int:
     if bins.categorical[feature]:
         return imin(int(value), bins.counts[feature])
     edges = edges_of(bins, feature)
-    return _search(edges, 0, 1 << bit_length(len(edges)), value)
+    start = _narrow(edges, 0, 1 << bit_length(len(edges)), value)
+    return imin(start + leading_not_above(edges, start, value), len(edges))
 
 
 @inline
@@ -122,7 +132,12 @@ def code_column(bins: Bins, feature: int, values: F64, codes: I32) -> None:
         pivots = local_f64(BLOCK)
         for k in range(BLOCK):
             pivots[k] = edges[imin((k + 1) << shift, len(edges)) - 1]
+        # Short loops, since the processor overlaps many more searches in those than in one long one.
         for i in range(len(values)):
-            value = values[i]
-            start = imin(leading_not_above(pivots, 0, value) << shift, len(edges))
-            codes[i] = choose(value != value, missing, _search(edges, start, 1 << shift, value))
+            codes[i] = imin(count_not_above(pivots, 0, values[i]) << shift, len(edges))
+        for i in range(len(values) if shift > 4 else 0):
+            codes[i] = _narrow(edges, codes[i], 1 << shift, values[i])
+        for i in range(len(values)):
+            codes[i] += leading_not_above(edges, codes[i], values[i])
+        for i in range(len(values)):
+            codes[i] = missing if values[i] != values[i] else imin(codes[i], len(edges))

@@ -19,9 +19,8 @@ from hornbeam.runtime.maths import INF
 from hornbeam.runtime.struct import Struct
 
 BLOCK_VALUES = 1 << 17  # a block of columns fits the second-level cache, unless one column is longer
-SORTING_BYTES = (
-    1 << 26
-)  # threads beyond two join in only while their blocks fit in this, or in the pages' size
+# Threads beyond two join in only while their blocks fit in this, or in the size of the pages.
+SORTING_BYTES = 1 << 23
 TILE = 512
 
 Result = TypeVar("Result")

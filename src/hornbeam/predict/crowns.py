@@ -13,11 +13,11 @@ import numpy as np
 from hornbeam.model.tree import LEAF
 from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, starts_of
 from hornbeam.runtime.arrays import I32, I64, U8, U32, Array, Of, Record
-from hornbeam.runtime.intrinsics import clear, imax, imin, local_i32, local_u8, step_bytes
-from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.intrinsics import clear, copy_bytes, imax, imin, local_i32, local_u8, step_bytes
+from hornbeam.runtime.kernel import inline, kernel, unrolled
 from hornbeam.runtime.struct import Struct
 
-SWEEP_ROWS = 64  # what `step_bytes` covers
+SWEEP_ROWS = 128  # a tile is a multiple of this
 PLANE_CODES = 254
 MOST_LEVELS = 1 << 13  # a feature with more is not worth tabulating, so a crown stops at its splits
 LARGEST_TILE = 512  # rows
@@ -130,12 +130,30 @@ def crown_size(crowns: Crowns, tree: int) -> int:
 
 
 @inline
-def sweep(crowns: Crowns, tree: int, planes: U8, plane_bytes: int, nodes: U8) -> None:
-    """Sets `nodes`, a multiple of SWEEP_ROWS long, to where the crown leaves each row."""
-    clear(nodes)
-    for index in range(crowns.first_steps[tree], crowns.first_steps[tree + 1]):
-        step = crowns.steps[index]
-        plane = planes[step.plane * plane_bytes :]
-        node, left, mask, low, span = step.node, step.left, step.mask, step.low, step.span
-        for start in range(0, len(nodes), SWEEP_ROWS):
-            step_bytes(nodes, plane, start, node, left, mask, low, span)
+def sweep(crowns: Crowns, tree: int, planes: U8, plane_bytes: int, nodes: I32) -> None:
+    """Sets `nodes` to where the crown leaves each row."""
+    steps, start = crowns.steps[crowns.first_steps[tree] : crowns.first_steps[tree + 1]], 0
+    while len(nodes) - start > SWEEP_ROWS:
+        _sweep_rows(steps, planes[start:], plane_bytes, nodes[start : start + 2 * SWEEP_ROWS], 4)
+        start += 2 * SWEEP_ROWS
+    if start < len(nodes):
+        _sweep_rows(steps, planes[start:], plane_bytes, nodes[start:], 2)
+
+
+@inline
+def _sweep_rows(steps: Array, planes: U8, plane_bytes: int, nodes: I32, n_vectors: int) -> None:
+    """With a constant `n_vectors`, the rows' nodes stay in registers."""
+    held = local_u8(256)
+    clear(held)
+    for index in range(len(steps)):
+        _step_vectors(n_vectors, (held, planes[steps[index].plane * plane_bytes :], steps[index]))
+    reached = local_u8(256)
+    copy_bytes(reached, 0, held, 0, 256)
+    for i in range(len(nodes)):
+        nodes[i] = reached[i]
+
+
+@unrolled(4)
+def _step_vectors(vector: int, state: tuple[U8, U8, Record]) -> None:
+    held, plane, step = state
+    step_bytes(held, plane, 64 * vector, step.node, step.left, step.mask, step.low, step.span)

@@ -23,11 +23,14 @@ from hornbeam.predict.traversal import (
 from hornbeam.runtime.arrays import aligned_empty
 from hornbeam.runtime.threads import Team, resolve_threads
 
-FEW_ROWS = 8  # fewer than this are not worth a sweep
+FEW_ROWS, SOME_ROWS = 4, 256  # a few are not worth a sweep, and some are not worth setting up a job for
+MOST_COPIED_COLUMNS = 1024
 TILE_BYTES = 1 << 19  # of codes and planes
 # Work is counted in rows times trees, each a nanosecond or a few.
 WORK_A_THREAD = 1 << 18  # less than this does not pay for starting one
 WORK_A_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
+
+_KeptJob = tuple[DenseTraversal | SparseTraversal, NDArray[np.float64]]
 
 
 class ForestPredictor:
@@ -37,7 +40,10 @@ class ForestPredictor:
         self.scales = np.empty(0)
         self._traits = column_traits(schema)
         self._n_slots = len(self.forest.features)
-        self._idle: list[DenseTraversal] = []  # set up for a few dense rows, where setting up would dominate
+        # For a few rows, setting up would be most of the work, so jobs are kept, each with its own input.
+        one_thread = 2 * WORK_A_THREAD // (len(trees) + 1)
+        self._most_copied = min(SOME_ROWS, one_thread) if schema.n_features <= MOST_COPIED_COLUMNS else -1
+        self._idle: dict[int, list[_KeptJob]] = {FEW_ROWS: [], SOME_ROWS: []}
 
     def add_margins(
         self,
@@ -48,20 +54,22 @@ class ForestPredictor:
     ) -> None:
         """Adds the chosen trees' values, in order, to `margins` (outputs, rows)."""
         trees = self.all_trees if trees is None else trees
-        if table.n_rows < FEW_ROWS and type(table) is DenseTable:
-            try:
-                job = self._idle.pop()
-            except IndexError:
-                job = self._traversal(table, FEW_ROWS, 1)  # type: ignore[assignment]
-            job.reader.point_at(table)
-            job.n_rows, job.margins = table.n_rows, margins
-            if job.__dict__.get("trees") is not trees:
-                job.trees = trees
-            traverse_dense(job)
-            del job.reader.table  # the caller's data is not kept alive
-            self._idle.append(job)
-        else:
+        n_rows = table.n_rows
+        if n_rows > self._most_copied or type(table) is not DenseTable or type(table.values) is list:
             self._run(table, threads, trees=trees, margins=margins)
+            return
+        capacity = FEW_ROWS if n_rows <= FEW_ROWS else SOME_ROWS
+        try:
+            job, rows = kept = self._idle[capacity].pop()
+        except IndexError:
+            rows = np.empty((capacity, len(self._traits)))
+            job, rows = kept = self._traversal(DenseTable(rows, capacity), capacity, 1), rows
+        rows[:n_rows] = table.values
+        job.n_rows, job.margins, job.reader.missing = n_rows, margins, table.missing
+        if job.__dict__.get("trees") is not trees:
+            job.trees = trees
+        traverse_dense(job)
+        self._idle[capacity].append(kept)
 
     def leaves(
         self, table: Table, threads: Team | int, trees: NDArray[np.int64] | None = None
@@ -105,7 +113,7 @@ class ForestPredictor:
             wanted = n_rows * row_work // WORK_A_THREAD
             threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
         tile_rows = n_rows
-        if n_rows >= FEW_ROWS:
+        if n_rows > FEW_ROWS:
             row_bytes = 4 * self._n_slots + int(self._crowns.first_planes[-1]) + 1
             tile_rows = min(LARGEST_TILE, TILE_BYTES // row_bytes, -(-n_rows // threads.size))
             tile_rows = max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS

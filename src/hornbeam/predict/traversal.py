@@ -15,7 +15,7 @@ from hornbeam.runtime.intrinsics import (
     imin,
     local_f64,
     local_i32,
-    local_u8,
+    prefetch,
 )
 from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.struct import Struct
@@ -104,7 +104,7 @@ def traverse_sparse(job: SparseTraversal, task: int, thread: int) -> None:
 @kernel
 def descend(job: Traversal, start: int, thread: int) -> None:
     forest, codes, count = job.forest, job.codes[thread], imin(job.tile_rows, job.n_rows - start)
-    nodes, crown_nodes = local_i32(LARGEST_TILE)[:count], local_u8(LARGEST_TILE)
+    nodes = local_i32(LARGEST_TILE)[:count]
     for place in range(len(job.trees)):
         index = job.trees[place]
         tree, steps = forest.trees[index], forest.steps[forest.trees[index].first_node :]
@@ -117,9 +117,9 @@ def descend(job: Traversal, start: int, thread: int) -> None:
                     )
                 nodes[i] = node
         else:
-            sweep(job.crowns, index, job.planes[thread], job.tile_rows, crown_nodes[: (count + 63) & -64])
-            for i in range(count):
-                nodes[i] = crown_nodes[i]
+            for node in range(256, imin(tree.n_nodes, 16 * count), 4):  # four steps fill a cache line
+                prefetch(steps, node)
+            sweep(job.crowns, index, job.planes[thread], job.tile_rows, nodes)
             if 2 * crown_size(job.crowns, index) + 1 < tree.n_nodes:
                 _walk(job, thread, tree, nodes)
 

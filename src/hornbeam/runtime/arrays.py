@@ -5,6 +5,8 @@ and `len(a)` work, an index is never negative, and `a[i]` on several dimensions 
 Loads widen to int64 or float64 and stores narrow, so all of a kernel's arithmetic is in those two types.
 """
 
+import math
+import mmap
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -60,6 +62,12 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     raw = np.empty(size + 2 * CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def sparingly_used(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """A large array of which little may be touched. NumPy's own would become resident 2 MB at a time."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size + CACHE_LINE, access=mmap.ACCESS_COPY))
 
 
 def enlarged(array: Array, length: int) -> Array:

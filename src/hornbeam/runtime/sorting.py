@@ -1,7 +1,9 @@
-"""Sorting inside a kernel, for the short lists that the split search and column sampling make."""
+"""Sorting inside a kernel, for the short lists that the split search and column sampling make. Each function needs
+as much `spare` room as it has keys.
+"""
 
 from hornbeam.runtime.arrays import I64
-from hornbeam.runtime.intrinsics import bits_of, count_not_above, local_i64, mix
+from hornbeam.runtime.intrinsics import bits_of, copy, count_not_above, local_i64, mix
 from hornbeam.runtime.kernel import inline, subroutine
 
 LARGEST_KEY = 2**63 - 1
@@ -15,7 +17,7 @@ def sort_key(value: float) -> int:
 
 
 @subroutine
-def sort_ends(keys: I64, lowest: int, highest: int) -> None:
+def sort_ends(keys: I64, lowest: int, highest: int, spare: I64) -> None:
     """Puts the `lowest` least and the `highest` greatest of distinct keys in their sorted places.
 
     A quicksort that leaves the middle alone, with no branch that depends on a key.
@@ -26,7 +28,7 @@ def sort_ends(keys: I64, lowest: int, highest: int) -> None:
     while True:
         wanted = start < lowest or stop > len(keys) - highest
         if wanted and stop - start > 16:
-            middle = start + _partition(keys[start:stop])
+            middle = start + _partition(keys[start:stop], spare)
             if middle - start < stop - middle:
                 pending[n_pending], pending[n_pending + 1] = middle + 1, stop
                 stop = middle
@@ -47,11 +49,11 @@ def sort_ends(keys: I64, lowest: int, highest: int) -> None:
 
 
 @inline
-def select_lowest(keys: I64, count: int) -> None:
+def select_lowest(keys: I64, count: int, spare: I64) -> None:
     """Moves the `count` least of distinct keys to the front, in no order."""
     start, stop = 0, len(keys)
     while start < count < stop:
-        middle = start + _partition(keys[start:stop])
+        middle = start + _partition(keys[start:stop], spare)
         if middle < count:
             start = middle + 1
         else:
@@ -59,7 +61,7 @@ def select_lowest(keys: I64, count: int) -> None:
 
 
 @inline
-def _partition(keys: I64) -> int:
+def _partition(keys: I64, spare: I64) -> int:
     """Moves a pivot to its sorted place, which it returns, with the lesser keys before it."""
     last = len(keys) - 1
     chosen = ((mix(keys[0], last) & 0xFFFFFFFF) * last) >> 32
@@ -68,9 +70,8 @@ def _partition(keys: I64) -> int:
     below = 0
     for i in range(last):
         key = keys[i]
-        keys[i] = keys[below]
-        keys[below] = key
+        keys[below] = spare[i - below] = key
         below += key < pivot
-    keys[last] = keys[below]
     keys[below] = pivot
+    copy(keys[below + 1 :], spare[: last - below])
     return below

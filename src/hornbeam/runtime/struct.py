@@ -46,7 +46,9 @@ class _Reference:
             if value.dtype != kind.dtype or value.ndim != kind.ndim or not value.flags.c_contiguous:
                 raise TypeError(f"{type(struct).__name__}.{self.name} takes a contiguous array {kind}")
             words[self.word] = address_of(value)
-            for word, length in enumerate(value.shape, self.word + 1):
+            word = self.word
+            for length in value.shape:
+                word += 1
                 words[word] = length
         elif isinstance(value, kind):
             words[self.word] = value.address

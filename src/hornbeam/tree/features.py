@@ -26,7 +26,7 @@ class FeatureChoice(Struct):
     of_tree: I64  # the tree's features
     in_tree: U8  # by feature
     groups: U8x2  # (group, feature): the features that may share a path
-    scratch: I64x2  # (thread, feature)
+    scratch: I64x2  # two rows a thread
 
     def __init__(
         self, growth: Growth, params: Params, weights: NDArray[np.float64] | None, groups: list[list[int]]
@@ -49,7 +49,7 @@ class FeatureChoice(Struct):
         self.varies_by_node = self.n_for_node < n_for_tree or bool(groups)
         self.random = self.n_for_node < n_features
         if self.varies_by_tree or self.varies_by_node:
-            self.scratch = np.empty((growth.n_threads, n_features), np.int64)
+            self.scratch = np.empty((2 * growth.n_threads, n_features), np.int64)
         if self.varies_by_node:
             growth.allowed = np.empty((2 * len(growth.batch), n_features), np.uint8)
 
@@ -69,7 +69,7 @@ def _share(rate: float, count: int) -> int:
 
 
 @subroutine
-def _draw(choice: FeatureChoice, features: I64, count: int, stream: int, counter: int) -> None:
+def _draw(choice: FeatureChoice, features: I64, count: int, stream: int, counter: int, spare: I64) -> None:
     """Moves a random `count` of the features to the front: those whose exponential clocks ring first."""
     if count == len(features):
         return
@@ -80,17 +80,17 @@ def _draw(choice: FeatureChoice, features: I64, count: int, stream: int, counter
         if len(choice.weights):
             time = -log(1.0 - time) / fmax(choice.weights[feature], 1e-200)
         features[i] = (sort_key(time) & -(2**31)) | feature
-    select_lowest(features, count)
+    select_lowest(features, count, spare)
     for i in range(count):
         features[i] &= 2**31 - 1
 
 
 @kernel
 def _choose_for_tree(choice: FeatureChoice, _: int, __: int) -> None:
-    features = choice.scratch[0]
+    features, spare = choice.scratch[0], choice.scratch[1]
     for feature in range(len(features)):
         features[feature] = feature
-    _draw(choice, features, len(choice.of_tree), TREE, 0)
+    _draw(choice, features, len(choice.of_tree), TREE, 0, spare)
     clear(choice.in_tree)
     for i in range(len(choice.of_tree)):
         choice.of_tree[i] = features[i]
@@ -99,14 +99,18 @@ def _choose_for_tree(choice: FeatureChoice, _: int, __: int) -> None:
 
 @kernel
 def _choose_for_node(choice: FeatureChoice, new: int, thread: int) -> None:
-    growth, features = choice.growth, choice.scratch[thread][: len(choice.of_tree)]
+    growth, features = choice.growth, choice.scratch[2 * thread][: len(choice.of_tree)]
     node, allowed = growth.first_new + new, growth.allowed[new]
     if not growth.nodes[node].searched:
         return
     for i in range(len(features)):
         features[i] = choice.of_tree[i]
-    _draw(choice, features, choice.n_for_level, LEVEL, growth.nodes[node].depth)
-    _draw(choice, features[: choice.n_for_level], choice.n_for_node, NODE, node)
+    _draw(
+        choice, features, choice.n_for_level, LEVEL, growth.nodes[node].depth, choice.scratch[2 * thread + 1]
+    )
+    _draw(
+        choice, features[: choice.n_for_level], choice.n_for_node, NODE, node, choice.scratch[2 * thread + 1]
+    )
     constrained = len(choice.groups) > 0 and node > 0
     clear(allowed)
     if constrained:

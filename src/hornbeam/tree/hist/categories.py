@@ -1,7 +1,7 @@
 """Splits of a categorical feature: one level against the rest, or a cut through the levels sorted by weight."""
 
 from hornbeam.runtime.arrays import I64
-from hornbeam.runtime.intrinsics import imax, imin, pair, to_float, to_float32
+from hornbeam.runtime.intrinsics import imax, imin, pair, to_float, to_float32, unsigned_below
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.sorting import sort_ends, sort_key
 from hornbeam.tree.gain import leaf_weight
@@ -22,8 +22,8 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     cells, first_cell = histograms.cells[start : start + count], histograms.page.features[feature].first_cell
     keys, n_levels = histograms.keys[thread], histograms.page.bins.counts[feature]
     for k in range(count):
-        histograms.places[thread][cells[k] - first_cell] = k
-        keys[k] = cells[k] - first_cell
+        level = cells[k] - first_cell
+        histograms.places[thread][level], keys[k] = k, level
 
     if n_levels < rules.max_onehot:
         _list_singles(histograms, thread, count, any_missing)
@@ -39,7 +39,7 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     keys = keys[: _rank_levels(histograms, thread, node, n_members)]
     # The cuts from the top mirror those from the bottom, unless missing values or the limit tell them apart.
     n_ends = 2 if any_missing or n_members < n_levels - 1 else 1
-    sort_ends(keys, n_members, n_members * (n_ends - 1))
+    sort_ends(keys, n_members, n_members * (n_ends - 1), histograms.keys[thread][len(keys) :])
     for end in range(n_ends):
         _list_sides(histograms, thread, keys, end * (len(keys) - 1), 1 - 2 * end, n_members)
         chosen = try_cuts(histograms.scan, thread, node, feature, 0, n_members, False)
@@ -76,20 +76,21 @@ def _rank_levels(histograms: Histograms, thread: int, node: int, n_members: int)
         keys[k] += sort_key(to_float32(ranks[k]))
         n_negative += ranks[k] < 0.0
         n_positive += ranks[k] > 0.0
-    if imin(n_negative, n_positive) >= n_members:
-        return count
 
-    # An empty level weighs 0. Only the first and the last few of them can be within reach of an end.
-    n_levels, reach = histograms.page.bins.counts[run[RUN_FEATURE]], n_members + count
-    places, n_keys, level = histograms.places[thread], count, 0
-    while level < n_levels:
-        place = imin(places[level] & LEVEL_BITS, count - 1)
-        empty = keys[place] & LEVEL_BITS != level  # `places` is stale there
-        keys[n_keys], places[level] = level, NONE if empty else place
-        n_keys += empty
-        level += 1
-        if level == reach and n_levels - reach > level:
-            level = n_levels - reach
+    # An empty level weighs 0, so the first few and the last few may be within reach of an end.
+    cells, places = histograms.cells[run[RUN_START] : run[RUN_START] + count], histograms.places[thread]
+    first_cell, n_levels = (
+        histograms.page.features[run[RUN_FEATURE]].first_cell,
+        histograms.page.bins.counts[run[RUN_FEATURE]],
+    )
+    n_keys = count
+    for end in range(2):
+        step, level, k = 1 - 2 * end, end * (n_levels - 1), end * (count - 1)
+        stop = imin(n_keys + n_members - (n_positive if end else n_negative), n_levels)
+        while n_keys < stop:
+            occupied = unsigned_below(k, count) and cells[k] - first_cell == level
+            keys[n_keys], places[level] = level, k if occupied else NONE
+            n_keys, k, level = n_keys + 1 - occupied, k + step * occupied, level + step
     return n_keys
 
 
