@@ -184,6 +184,7 @@ PADDED_WIDTHS = (100, 1000, 10_000, 100_000)
 MADE: dict[str, Callable[[Bench], Data]] = {
     "tall": partial(_synthetic, rows=1_000_000),
     "tall_nan": partial(_synthetic, rows=1_000_000, missing=0.1),
+    "tall_4m": partial(_synthetic, rows=4_000_000),
     "tall_10m": partial(_synthetic, rows=10_000_000),
     "medium": partial(_synthetic, rows=200_000),
     "small": partial(_synthetic, rows=50_000),

@@ -2,8 +2,10 @@
 
 from benchmarks.suites import (
     classic,
+    cluster,
     curves,
     explain,
+    external_memory,
     family,
     files,
     fits,
@@ -19,6 +21,7 @@ SUITES = [
     fits.SETTINGS,
     native.SUITE,
     threads.SUITE,
+    cluster.SUITE,
     prediction.SUITE,
     explain.SUITE,
     files.SUITE,
@@ -28,4 +31,5 @@ SUITES = [
     curves.EMPTY_COLUMNS,
     curves.BINS,
     processes.SUITE,
+    external_memory.SUITE,
 ]
