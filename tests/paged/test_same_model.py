@@ -84,6 +84,19 @@ def test_labels_on_disk(objective):
     assert models[0] == models[1] and scores[0] == scores[1]
 
 
+def test_batches_may_number_their_categories_differently():
+    """The files differ in one note: this model refuses bare codes, which have had several meanings."""
+    frame = FRAME.astype({"shop": "category"})
+    batches = Slices(frame, CUTS, label=Y)
+    for batch in batches.batches:
+        batch["data"] = batch["data"].assign(shop=batch["data"].shop.cat.remove_unused_categories())
+    paged, plain = (
+        hb.train(SAMPLED, m, 3) for m in (hb.ExtMemQuantileDMatrix(batches), hb.DMatrix(frame, Y))
+    )
+    assert paged.get_dump(with_stats=True) == plain.get_dump(with_stats=True)
+    assert np.array_equal(paged.inplace_predict(frame), plain.inplace_predict(frame))
+
+
 def test_weights_margins_and_a_named_missing_value():
     rng = np.random.default_rng(1)
     X = rng.integers(-1, 500, (N, 4)).astype(np.float32)

@@ -15,7 +15,7 @@ class Slices(hb.DataIter):
     def __init__(self, data, cuts, cache_prefix=None, **fields):
         super().__init__(cache_prefix)
         self.batches = [
-            {"data": _rows(data, start, stop)} | {name: each[start:stop] for name, each in fields.items()}
+            {"data": data[start:stop]} | {name: each[start:stop] for name, each in fields.items()}
             for start, stop in pairwise([0, *cuts, data.shape[0]])
         ]
         self.position = self.n_passes = 0
@@ -32,14 +32,6 @@ class Slices(hb.DataIter):
         return True
 
 
-def _rows(data, start, stop):
-    """Each batch of a frame knows only its own categories."""
-    if not isinstance(data, pd.DataFrame):
-        return data[start:stop]
-    part = data.iloc[start:stop]
-    return part.assign(**{c: part[c].cat.remove_unused_categories() for c in part.select_dtypes("category")})
-
-
 def mixed_frame(n_rows, seed=0):
     """Numbers of several kinds, with gaps, and categories that drift along the rows."""
     rng = np.random.default_rng(seed)
@@ -51,7 +43,7 @@ def mixed_frame(n_rows, seed=0):
             "time": 1_700_000_000 + np.arange(n_rows) // 50,
             "flag": rng.random(n_rows) < 0.3,
             "few": rng.integers(0, 5, n_rows),
-            "shop": pd.Categorical(np.char.add("s", drift.astype(str))),
+            "shop": np.char.add("s", drift.astype(str)),
             "many": pd.Categorical(rng.integers(0, 400, n_rows)),
         }
     )

@@ -42,9 +42,7 @@ class InfoJoiner:
             fields["group_starts"] = self.n_rows + info.group_starts[self._continues_query(batch) : -1]
         if (weight := info.row_weight()) is not None:
             fields["weight"] = weight
-            self._weighs_groups &= info.group_starts is not None and len(info.group_starts) - 1 == np.size(
-                info.weight
-            )
+            self._weighs_groups &= weight is not info.weight
         for name, values in fields.items():
             self._bytes.setdefault(name, bytearray()).extend(values.reshape(-1).view(np.uint8).data)
         self.n_rows += n_rows

@@ -133,7 +133,9 @@ def _joined_column(columns: list[Column]) -> Column:
     codes, passed = [], 0
     for column in columns:
         if not isinstance(column, CategoryColumn) or _is_empty(column):
-            codes.append(np.full(len(getattr(column, "codes", column)), -1, np.int32))
+            codes.append(
+                np.full(len(column.codes if isinstance(column, CategoryColumn) else column), -1, np.int32)
+            )
         else:
             own = np.append(places[passed : passed + len(column.values)], -1).astype(np.int32)
             codes.append(own.take(column.codes))

@@ -65,10 +65,7 @@ class SparseCodes:
 
     def page(self) -> "DiskSparsePage":
         """Moving its window changes a page, so each user gets its own."""
-        held = {name: getattr(self.layout, name, None) for name in self.layout.fields}
-        page = DiskSparsePage(**{name: value for name, value in held.items() if isinstance(value, _HELD)})
-        page.source, page.window_rows = self, self.window_rows
-        return page
+        return DiskSparsePage(self)
 
     def arranged(self, ranges: list[tuple[int, int]], block_rows: int) -> _Arranged:
         with self._lock:
@@ -131,11 +128,15 @@ class SparseCodes:
             start = stop
 
 
-_HELD = (np.ndarray, Bins, int)
-
-
 class DiskSparsePage(SparsePage):
     """Its columns hold only the entries of the window."""
+
+    def __init__(self, source: SparseCodes) -> None:
+        held = {name: getattr(source.layout, name, None) for name in source.layout.fields}
+        super().__init__(
+            **{name: each for name, each in held.items() if isinstance(each, np.ndarray | Bins | int)}
+        )
+        self.source, self.window_rows = source, source.window_rows
 
     def windows(self, n_blocks: int, block_rows: int, by_row: bool) -> Iterator[tuple[int, int]]:
         ranges = block_ranges(n_blocks, block_rows, self.window_rows)
