@@ -92,7 +92,7 @@ def keep_busy(key: bytes) -> None:
     worker = get_worker()
     secede()
     while key.decode() in worker.state.actors and worker.status not in _CLOSING:
-        time.sleep(GLANCE)
+        time.sleep(GLANCE / 10)
 
 
 def _pickled(error: BaseException, address: str) -> bytes:
