@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -96,12 +98,23 @@ class XGBModel(Fitted):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A fitted booster takes them too, except those that define its model."""
-        if self.__sklearn_is_fitted__():
-            _adjust(self._Booster, params)
-        self._assign(params)
-        if self._loaded:
-            self._loaded -= params.keys()
+        with self._all_or_nothing():
+            self._assign(params)
+            if self._loaded:
+                self._loaded -= params.keys()
+            if self.__sklearn_is_fitted__():
+                _adjust(self._Booster, params)
         return self
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Puts the attributes back after an error or Ctrl-C."""
+        before = self.__dict__.copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def fit(
         self,
@@ -165,7 +178,8 @@ class XGBModel(Fitted):
             verbose_eval=None if verbose is True and not watched else verbose,
             **self._train_arguments(plan),
         )
-        self._adopt(booster, history, plan.classes)
+        with self._all_or_nothing():
+            self._adopt(booster, history, plan.classes)
         return self
 
     def _plan(self, xgb_model: Any) -> Plan:
@@ -261,11 +275,12 @@ class XGBModel(Fitted):
             and (name in defaults or name in OWN_NAMES or name in PARAMETERS)
         }
         _adjust(booster, chosen)
-        self._adopt(booster, {})
-        if self._keywords():
-            self.kwargs = {name: value for name, value in self.kwargs.items() if name not in self._loaded}
-        self._assign({name: defaults[name] for name in self._loaded if name in defaults} | restored)
-        self._loaded = frozenset(restored)
+        with self._all_or_nothing():
+            self._adopt(booster, {})
+            if self._keywords():
+                self.kwargs = {name: value for name, value in self.kwargs.items() if name not in self._loaded}
+            self._assign({name: defaults[name] for name in self._loaded if name in defaults} | restored)
+            self._loaded = frozenset(restored)
 
     def to_xgboost(self) -> Any:
         """A fitted copy as XGBoost's estimator of this kind. A classifier's copy predicts labels' positions."""
