@@ -101,7 +101,8 @@ class ForestPredictor:
         )
         if tile_rows > FEW_ROWS:
             job.crowns = self._crowns
-            job.planes = aligned_empty((n_threads, job.crowns.first_planes[-1] * tile_rows), np.uint8)
+            n_planes = max(job.crowns.first_planes[-1], 1)  # a sweep slices them even if no tree has a split
+            job.planes = aligned_empty((n_threads, n_planes * tile_rows), np.uint8)
         return job
 
     def _run(self, table: Table, threads: Team | int, **fields: NDArray[np.generic]) -> None:
