@@ -61,6 +61,9 @@ class StreamedFiles:
             raise XGBoostError("--memory-limit takes Parquet, CSV or TSV files, not LIBSVM.")
         if roles.target is None:
             raise XGBoostError("Name the column to predict with --target.")
+        # Otherwise DuckDB holds whole row groups, and reads far ahead of the batch in hand.
+        engine.connection.execute("SET disable_parquet_prefetching = true")
+        engine.connection.execute(f"SET streaming_buffer_size = '{batch_bytes} bytes'")
         self._tables = [
             _ColumnarParquet(path, engine, reading)
             if format_of(path) == "parquet"
