@@ -67,8 +67,10 @@ def test_leaves_and_margins(params, n_rows):
 
 
 @pytest.mark.parametrize("n_rows", [1, 5, 3000])
-def test_sparse_rows_score_as_their_dense_form(n_rows):
+@pytest.mark.parametrize("absent", [0, 0.95])
+def test_sparse_rows_score_as_their_dense_form(absent, n_rows):
     booster, X, _ = trained(max_depth=9)
+    X[np.random.default_rng(1).random(X.shape) < absent] = np.nan
     present = ~np.isnan(X[:n_rows])
     sparse = sp.csr_matrix((X[:n_rows][present], np.nonzero(present)), shape=present.shape)
     np.testing.assert_array_equal(booster.inplace_predict(sparse), booster.inplace_predict(X[:n_rows]))

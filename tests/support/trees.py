@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 
 def few_valued(n_rows=3000, missing=0.0, seed=0):
@@ -17,6 +18,11 @@ def continuous(n_rows=3000, n_columns=6, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n_rows, n_columns))
     return X, X[:, 0] + np.sin(3 * X[:, 1]) + X[:, 2] * X[:, 3] + 0.5 * rng.normal(size=n_rows)
+
+
+def padded_sparse(X, n_empty=200):
+    """With zeros and NaN absent, and empty columns enough that it is binned as a sparse page."""
+    return sp.hstack([sp.csr_matrix(np.nan_to_num(X)), sp.csr_matrix((len(X), n_empty))], format="csr")
 
 
 def with_categories(X, columns=(0, 1, 4, 5)):

@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from support.trees import assert_close_in_scale, continuous, few_valued, naive_tree, with_categories
+from support.trees import (
+    assert_close_in_scale,
+    continuous,
+    few_valued,
+    naive_tree,
+    padded_sparse,
+    with_categories,
+)
 
 import hornbeam
 from hornbeam.core import XGBoostError
@@ -149,7 +156,7 @@ def trees_of(booster):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_running_out_of_histogram_memory_changes_nothing(monkeypatch, sparse):
     X, y = few_valued(4000, 0.3)
-    X = sp.csr_matrix(np.nan_to_num(X)) if sparse else with_categories(X)
+    X = padded_sparse(X) if sparse else with_categories(X)
     params = {"max_depth": 14, "nthread": 2}
     expected = trees_of(hornbeam.train(params, hornbeam.DMatrix(X, y), 2))
     for name, value in {"KEPT_BYTES": 0, "KEPT_WHOLES": 2, "PARTS_BYTES": 0, "MOST_UNITS": 6}.items():
@@ -165,9 +172,10 @@ def test_unlimited_depth_fits_every_row():
 
 
 @pytest.mark.parametrize("method", ["hist", "approx", "exact"])
-def test_sparse_pages_give_the_trees_of_dense_ones(method):
+@pytest.mark.parametrize("absent", [0.5, 0.9])
+def test_sparse_pages_give_the_trees_of_dense_ones(absent, method):
     X, y = continuous(3000, 40)
-    X[np.random.default_rng(1).random(X.shape) < 0.8] = 0
+    X[:, 1:][np.random.default_rng(1).random((3000, 39)) < absent] = 0
     params = {"tree_method": method, "colsample_bytree": 0.8, "subsample": 0.9, "max_depth": 9}
     sparse = hornbeam.train(params, hornbeam.DMatrix(sp.csr_matrix(X), y), 4)
     assert trees_of(sparse) == trees_of(
@@ -175,9 +183,10 @@ def test_sparse_pages_give_the_trees_of_dense_ones(method):
     )
 
 
-def test_training_on_from_dense_to_sparse_counts_absent_entries_as_zero():
+@pytest.mark.parametrize("absent", [0.5, 0.9])
+def test_training_on_from_dense_to_sparse_counts_absent_entries_as_zero(absent):
     X, y = continuous(2000, 8)
-    X[np.random.default_rng(1).random(X.shape) < 0.6] = 0
+    X[np.random.default_rng(1).random(X.shape) < absent] = 0
     first = hornbeam.train({}, hornbeam.DMatrix(X, y), 2)
     dense, sparse = (
         hornbeam.train({}, hornbeam.DMatrix(Z, y), 3, xgb_model=first) for Z in (X, sp.csr_matrix(X))

@@ -6,8 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
-from support.trees import continuous, few_valued, with_categories
+from support.trees import continuous, few_valued, padded_sparse, with_categories
 
 import hornbeam
 
@@ -28,7 +27,7 @@ CASES = {
 def data(form, n_rows=40_000):
     X, y = few_valued(n_rows, missing=0.1)
     X = np.column_stack([X, continuous(n_rows)[0]])
-    X = sp.csr_matrix(np.nan_to_num(X) * (X > 1)) if form == "sparse" else with_categories(X)
+    X = padded_sparse(X * (X > 1)) if form == "sparse" else with_categories(X)
     return X, y > 1, np.random.default_rng(0).uniform(0, 2, n_rows)
 
 

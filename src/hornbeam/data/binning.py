@@ -17,7 +17,7 @@ from hornbeam.data.pages.page import Page
 from hornbeam.data.pages.sparse import sparse_page
 from hornbeam.data.reader import DenseReader
 from hornbeam.data.table import Table
-from hornbeam.data.transpose import Transposed, columns_of
+from hornbeam.data.transpose import Transposed, columns_of, has_gaps
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.params import PARAMETERS
@@ -26,6 +26,10 @@ from hornbeam.runtime.threads import Team, resolve_threads
 
 if TYPE_CHECKING:
     from hornbeam.data.matrix import DMatrix
+
+
+# Sparse data this full takes no more memory as a dense page of byte codes, which is faster.
+CELLS_AN_ENTRY = 6
 
 
 def schema_of(matrix: "DMatrix") -> Schema:
@@ -64,7 +68,7 @@ def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -
         else:
             bins, has_missing = find_cuts(source, schema, weight, max_bin, team.size)
     if (reference := getattr(matrix, "ref", None)) is not None and max_bin == max_bin_of(
-        reference, matrix.max_bin
+        reference, getattr(matrix, "max_bin", None)
     ):
         bins = _with_edges_of(reference, schema, max_bin, team)
     page = _page(source, bins, bins.counts + has_missing, team, trained=True, peers=peers)
@@ -82,17 +86,19 @@ def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, team: T
 def _page(
     source: DenseReader | Transposed | BatchedTable,
     bins: Bins,
-    n_codes: NDArray[np.int32],
+    n_codes: NDArray[Any],
     team: Team,
     trained: bool,
     peers: Peers = ALONE,
 ) -> Page:
     if isinstance(source, BatchedTable):
         return batched_page(source, bins, n_codes, team, trained)
-    if isinstance(source, DenseReader):
-        all_rows = sum(peers.gather(source.n_rows))
-        return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows)
-    return sparse_page(source, bins, team, trained, peers)
+    all_rows = sum(peers.gather(source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows))
+    if isinstance(source, Transposed):
+        if CELLS_AN_ENTRY * sum(peers.gather(len(source.rows))) <= all_rows * len(n_codes):
+            return sparse_page(source, bins, team, trained, peers)
+        n_codes = bins.counts + np.any(peers.gather(has_gaps(source)), axis=0)
+    return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows)
 
 
 def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Bins:

@@ -1,13 +1,15 @@
 """A sparse table's entries, listed by column."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hornbeam.data.reader import DenseReader, SparseReader, column_traits, stored_value
+from hornbeam.data.reader import DenseReader, SparseReader, absent_value, column_traits, stored_value
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.runtime.arrays import F64, I32, I64
-from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.intrinsics import choose
+from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.struct import Struct
 
 MOST_ROWS = 2**31 - 1  # in one page
@@ -36,6 +38,35 @@ def _transpose(columns: Transposed, _: int, __: int) -> None:
             place = starts[reader.columns[entry] + 1]
             starts[reader.columns[entry] + 1] = place + 1
             columns.rows[place], columns.values[place] = row, stored_value(reader, entry)
+
+
+@inline
+def first_from(rows: I32, row: int) -> int:
+    """The first place in ascending `rows` that holds `row` or more."""
+    start, count = 0, len(rows)
+    while count > 1:
+        start = choose(rows[start + (count >> 1) - 1] < row, start + (count >> 1), start)
+        count -= count >> 1
+    return start + (count == 1 and rows[start] < row)
+
+
+@inline
+def spread_column(columns: Transposed, feature: int, start: int, out: F64) -> None:
+    """Fills `out` with the feature's values from row `start` on, absent ones included."""
+    absent, first = absent_value(columns.reader, feature), columns.starts[feature]
+    for i in range(len(out)):
+        out[i] = absent
+    rows = columns.rows[first : columns.starts[feature + 1]]
+    for k in range(first_from(rows, start), first_from(rows, start + len(out))):
+        out[rows[k] - start] = columns.values[first + k]
+
+
+def has_gaps(columns: Transposed) -> NDArray[np.bool_]:
+    """By feature: whether some row's value is absent or missing."""
+    gaps = np.diff(columns.starts) < columns.reader.n_rows
+    for feature in np.flatnonzero(~gaps).tolist():
+        gaps[feature] = np.isnan(columns.values[columns.starts[feature] : columns.starts[feature + 1]]).any()
+    return gaps
 
 
 def transpose(reader: SparseReader) -> Transposed:

@@ -15,9 +15,11 @@ from hornbeam.predict.packed import pack
 from hornbeam.predict.traversal import (
     LARGEST_TILE,
     DenseTraversal,
+    FullTraversal,
     SparseTraversal,
     descend,
     traverse_dense,
+    traverse_full,
     traverse_sparse,
 )
 from hornbeam.runtime.arrays import aligned_empty
@@ -30,6 +32,9 @@ TILE_BYTES = 1 << 19  # of codes and planes
 WORK_A_THREAD = 1 << 18  # less than this does not pay for starting one
 WORK_A_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
 
+SLOTS_AN_ENTRY = 12  # binning a lone entry costs as much as binning this many values of a column
+
+_KERNELS = {DenseTraversal: traverse_dense, SparseTraversal: traverse_sparse, FullTraversal: traverse_full}
 _KeptJob = tuple[DenseTraversal | SparseTraversal, NDArray[np.float64]]
 
 
@@ -89,7 +94,11 @@ class ForestPredictor:
         if isinstance(table, DenseTable):
             job = DenseTraversal(reader=DenseReader(traits=self._traits).point_at(table))
         else:
-            job = SparseTraversal(reader=SparseReader(traits=self._traits).point_at(table))
+            job = SparseTraversal()
+            sample = table.columns[table.row_starts[0] : table.row_starts[min(table.n_rows, 64)]]
+            if SLOTS_AN_ENTRY * np.count_nonzero(self.forest.slots[sample] >= 0) > 64 * self._n_slots:
+                job = FullTraversal(values=np.empty((n_threads, self._n_slots + 1, tile_rows + 8)))
+            job.reader = SparseReader(traits=self._traits).point_at(table)
         job.set_fields(
             forest=self.forest,
             scales=self.scales,
@@ -128,4 +137,4 @@ class ForestPredictor:
         with threads:
             for first_row in range(0, n_rows, n_tasks * task_rows):
                 job.first_row, n_left = first_row, -(-(n_rows - first_row) // task_rows)
-                threads.run(traverse_dense if dense else traverse_sparse, job, min(n_tasks, n_left))
+                threads.run(_KERNELS[type(job)], job, min(n_tasks, n_left))

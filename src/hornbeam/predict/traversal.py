@@ -9,7 +9,7 @@ from hornbeam.data.reader import DenseReader, SparseReader, absent_value, read_c
 from hornbeam.model.tree import LEAF
 from hornbeam.predict.crowns import LARGEST_TILE, Crowns, crown_size, fill_planes, sweep
 from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, child_of
-from hornbeam.runtime.arrays import F64, I32, I64, Array, F64x2, I32x2, Record, U8x2
+from hornbeam.runtime.arrays import F64, I32, I64, Array, F64x2, F64x3, I32x2, Record, U8x2
 from hornbeam.runtime.intrinsics import (
     imax,
     imin,
@@ -44,6 +44,10 @@ class DenseTraversal(Traversal):
 
 class SparseTraversal(Traversal):
     reader: SparseReader
+
+
+class FullTraversal(SparseTraversal):
+    values: F64x3  # (thread, slot + 1, row); the first takes the features that are not in use
 
 
 @inline
@@ -99,6 +103,27 @@ def traverse_sparse(job: SparseTraversal, task: int, thread: int) -> None:
                         _finish_codes(job, thread, slot, i, i + 1)
             if not wiping:
                 run_kernel(job.descend_kernel, job, start, thread)
+
+
+@kernel
+def traverse_full(job: FullTraversal, task: int, thread: int) -> None:
+    """For sparse rows that hold many of the features in use: a tile is spread out, and binned as a dense one."""
+    forest, reader, tile = job.forest, job.reader, job.values[thread]
+    first, stop = _task_rows(job, task)
+    for start in range(first, stop, job.tile_rows):
+        count = imin(job.tile_rows, stop - start)
+        for slot in range(len(forest.features)):
+            values, absent = tile[slot + 1], absent_value(reader, forest.features[slot])
+            for i in range(count):
+                values[i] = absent
+        for i in range(count):
+            for entry in range(reader.row_starts[start + i], reader.row_starts[start + i + 1]):
+                tile[forest.slots[reader.columns[entry]] + 1][i] = stored_value(reader, entry)
+        for slot in range(len(forest.features)):
+            codes = job.codes[thread][slot * job.tile_rows :]
+            code_column(forest.bins, forest.features[slot], tile[slot + 1][:count], codes)
+            _finish_codes(job, thread, slot, 0, count)
+        run_kernel(job.descend_kernel, job, start, thread)
 
 
 @kernel

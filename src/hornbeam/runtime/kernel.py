@@ -19,9 +19,9 @@ class Kernel:
     Call it to run one task on this thread, or give it to `Team.run` to spread many tasks over threads.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], job_type: type[Struct] | None = None) -> None:
         self.function = function
-        self.job_type: type[Struct] = next(iter(function.__annotations__.values()))
+        self.job_type: type[Struct] = job_type or next(iter(function.__annotations__.values()))
         self.__doc__ = function.__doc__
 
     @cached_property

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.binning import scored_page
+from hornbeam.data.paged.batches import BatchedTable
 from hornbeam.data.pages.page import Page
 from hornbeam.data.table import Table
 from hornbeam.model.schema import Schema
@@ -44,7 +45,7 @@ class TreeBuilder:
         tree = self.grower.grow(self.engine, gradients, key, shrinkage)
         return with_float32_midpoints(tree, self.page.bins) if self.cutting.exact else tree
 
-    def follow(self, table: Table) -> Rows | None:
+    def follow(self, table: Table | BatchedTable) -> Rows | None:
         """Takes other rows down each later tree too, or returns None: exact thresholds fall inside bins."""
         if self.cutting.exact:
             return None

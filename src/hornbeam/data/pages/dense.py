@@ -1,6 +1,7 @@
 """A dense page: a byte or a few for each column of each row. Features with few codes share a column."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 from hornbeam.data.bins import Bins, code_column
 from hornbeam.data.pages.page import FEATURE, GROUP, NO_CELL, Page, name_cells
 from hornbeam.data.reader import DenseReader, read_column
-from hornbeam.runtime.arrays import I32, U8, Array, Of, aligned_empty
+from hornbeam.data.transpose import Transposed, spread_column
+from hornbeam.runtime.arrays import F64, I32, U8, Array, Of, aligned_empty
 from hornbeam.runtime.intrinsics import clear, imin, local_f64, local_i32
-from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.kernel import Kernel, inline
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
 
@@ -43,11 +45,19 @@ class DensePage(Page):
 
 
 def dense_page(
-    reader: DenseReader, bins: Bins, n_codes: NDArray[np.int32], team: Team, trained: bool, all_rows: int = 0
+    reader: DenseReader | Transposed,
+    bins: Bins,
+    n_codes: NDArray[np.int32],
+    team: Team,
+    trained: bool,
+    all_rows: int = 0,
 ) -> DensePage:
-    page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows)
-    n_tiles = -(-page.n_rows // TILE)
-    team.run(_fill, _Filling(page=page, reader=reader), n_tiles)
+    if isinstance(reader, DenseReader):
+        page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows)
+        team.run(_fill, _Filling(page=page, reader=reader), -(-page.n_rows // TILE))
+    else:
+        page = lay_out(bins, n_codes, reader.reader.n_rows, trained, all_rows)
+        team.run(_fill_from_sparse, _SparseFilling(page=page, reader=reader), -(-page.n_rows // TILE))
     return page
 
 
@@ -61,7 +71,9 @@ def lay_out(
     shared = _share_columns(n_codes, min(256, (all_rows or n_rows) // ROWS_A_SHARED_CODE) if trained else 0)
     features = np.zeros(len(n_codes), FEATURE)
     features["n_codes"] = n_codes
-    columns, groups, sizes = [], [], n_codes.tolist()
+    columns: list[tuple[int, ...]] = []
+    groups: list[tuple[int, ...]] = []
+    sizes = n_codes.tolist()
     column_of, places, first_cells = ([0] * len(sizes) for _ in range(3))
     column_bytes = row_bytes = n_members = 0
     for members in _into_groups(shared):
@@ -153,22 +165,32 @@ class _Filling(Struct):
     reader: DenseReader
 
 
-@kernel
-def _fill(job: _Filling, tile: int, _: int) -> None:
-    page, start = job.page, tile * TILE
-    values = local_f64(TILE)[: imin(TILE, page.n_rows - start)]
-    codes, joint = local_i32(TILE), local_i32(TILE)
-    for index in range(len(page.columns)):
-        column = page.columns[index]
-        clear(joint)
-        for member in range(column.first_member, column.first_member + column.n_members):
-            feature = page.members[member]
-            read_column(job.reader, feature, start, values)
-            code_column(page.bins, feature, values, codes)
-            place = page.features[feature].place
-            for i in range(len(values)):
-                joint[i] += codes[i] * place
-        store_codes(page, index, start, joint[: len(values)])
+class _SparseFilling(Struct):
+    page: DensePage
+    reader: Transposed
+
+
+def _filler(job_type: type[Struct], read: Callable[[Any, int, int, F64], None]) -> Kernel:
+    def fill(job: _Filling, tile: int, _: int) -> None:
+        page, start = job.page, tile * TILE
+        values = local_f64(TILE)[: imin(TILE, page.n_rows - start)]
+        codes, joint = local_i32(TILE), local_i32(TILE)
+        for index in range(len(page.columns)):
+            column = page.columns[index]
+            clear(joint)
+            for member in range(column.first_member, column.first_member + column.n_members):
+                feature = page.members[member]
+                read(job.reader, feature, start, values)
+                code_column(page.bins, feature, values, codes)
+                place = page.features[feature].place
+                for i in range(len(values)):
+                    joint[i] += codes[i] * place
+            store_codes(page, index, start, joint[: len(values)])
+
+    return Kernel(fill, job_type)
+
+
+_fill, _fill_from_sparse = _filler(_Filling, read_column), _filler(_SparseFilling, spread_column)
 
 
 @inline

@@ -12,8 +12,9 @@ from hornbeam.data.bins import bins_below
 from hornbeam.data.pages.dense import DensePage
 from hornbeam.data.pages.page import Page
 from hornbeam.data.pages.sparse import SparsePage
+from hornbeam.data.transpose import first_from
 from hornbeam.runtime.arrays import I32, U8, U16, Array, Of, U8x2
-from hornbeam.runtime.intrinsics import choose, copy, imin, load_32, unsigned_below
+from hornbeam.runtime.intrinsics import copy, imin, load_32, unsigned_below
 from hornbeam.runtime.kernel import inline, kernel, subroutine
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
@@ -179,16 +180,6 @@ def _route_sparse(job: _SparseRouting, _: int, __: int) -> None:
         _route_feature(job, place)
 
 
-@inline
-def _first_from(rows: I32, row: int) -> int:
-    """The first place in ascending `rows` that holds `row` or more."""
-    start, count = 0, len(rows)
-    while count > 1:
-        start = choose(rows[start + (count >> 1) - 1] < row, start + (count >> 1), start)
-        count -= count >> 1
-    return start + (count == 1 and rows[start] < row)
-
-
 @kernel
 def _partition_sparse(job: _SparseRouting, task: int, thread: int) -> None:
     """Spreads the column's entries over the block or, for a small node, looks each row up in the column."""
@@ -200,7 +191,7 @@ def _partition_sparse(job: _SparseRouting, task: int, thread: int) -> None:
         feature = rows.growth.chosen.records[node].feature
         absent, start = _goes_right(route, page.features[feature].absent_code), page.column_starts[feature]
         column = page.rows[start : page.column_starts[feature + 1]]
-        first, stop = _first_from(column, first_row), _first_from(column, first_row + rows.block_rows)
+        first, stop = first_from(column, first_row), first_from(column, first_row + rows.block_rows)
         stored, codes = column[first:stop], page.codes[start + first :]
         n_rows = len(rows_of(rows, block, node, ACTIVE)) + len(rows_of(rows, block, node, PASSIVE))
         if 16 * n_rows > len(stored) + (rows.block_rows >> 6):
@@ -212,7 +203,7 @@ def _partition_sparse(job: _SparseRouting, task: int, thread: int) -> None:
             for kind in range(ACTIVE, SPAN_ENTRIES, 2):
                 listed = rows_of(rows, block, node, kind)
                 for i in range(len(listed)):
-                    place = _first_from(stored, first_row + listed[i])
+                    place = first_from(stored, first_row + listed[i])
                     found = place < len(stored) and stored[place] == first_row + listed[i]
                     sides[listed[i]] = _goes_right(route, codes[place]) if found else absent
         _divide(rows, thread, block, node, sides, 1, (1, 1, sides))
