@@ -165,7 +165,7 @@ def test_exact_keeps_a_weak_split_above_a_strong_one():
 )
 def test_held_out_loss_on_real_data(name, rows, method):
     frame, target = dataset(name, rows)
-    frame = frame.astype({column: "category" for column in frame.select_dtypes(exclude="number")})
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), "category"))
     regression = name in ("ames", "california")
     y = np.log(target) if regression else target.factorize()[0]
     params = {"objective": "reg:squarederror" if regression else "binary:logistic", "tree_method": method}
