@@ -171,15 +171,20 @@ class PseudoHuberError(Objective):
 
 @gradient_kernel
 def _squared_log(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """Below the label, Gauss-Newton's hessian is the greater and keeps an outlier's step short.
+    """Below the label, Gauss-Newton's hessian is the greater. Far below, it grows with the square of the
+    distance, so that an outlier cannot drag the rows that share its leaves.
 
     Under the least label, where the loss soars and then ends, its last parabola carries on.
     """
     shifted = fmax(1.0 + margin, job.levels[output])
     ratio = shifted / (1.0 + label)
-    secant = ratio * log(ratio) / (ratio - 1.0) if ratio != 1.0 else 1.0
+    distance = log(ratio)
+    secant = ratio * distance / (ratio - 1.0) if ratio != 1.0 else 1.0
+    remoteness = fmax(-distance - 1.0, 1.0)
     relative = job.scales[output] / shifted
-    return relative * relative * secant * (margin - label), relative * relative * fmax(secant, 1.0)
+    return relative * relative * secant * (margin - label), relative * relative * fmax(
+        secant, remoteness * remoteness
+    )
 
 
 class SquaredLogLoss(Loss):
