@@ -183,10 +183,11 @@ def _blank_columns(features: Features, rows: Rows, missing: float) -> frozenset[
 
     def is_blank(column: Column, part: slice) -> bool:
         counted = None if rows is None else rows[part]
-        if isinstance(column, CategoryColumn):
-            empty = column.codes[part] < 0
-        else:
-            empty = is_missing(column[part], missing)
+        empty = (
+            column.codes[part] < 0
+            if isinstance(column, CategoryColumn)
+            else is_missing(column[part], missing)
+        )
         return bool((empty if counted is None else empty[counted]).all())
 
     suspects: Iterable[int] = range(features.n_features)

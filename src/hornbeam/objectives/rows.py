@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbeam.data.paged.labels import file_of
+from hornbeam.errors import XGBoostError
 from hornbeam.runtime.arrays import F64, Array, F32x2, F64x2, F64x3
 from hornbeam.runtime.intrinsics import imax, imin, local_f64
 from hornbeam.runtime.kernel import Kernel, inline, kernel
@@ -49,7 +50,10 @@ class Rows(Struct):
     def point_at(self, margins: Array) -> None:
         if margins is not self.__dict__.get("margins"):
             if margins.shape != self.expected:
-                raise ValueError(f"margins have shape {margins.shape}, not {self.expected}")
+                raise XGBoostError(
+                    f"The model has {len(margins)} output(s) for {margins.shape[-1]} rows, but the labels call for "
+                    f"{self.expected[0]} for {self.expected[1]}. Give labels with the columns used in training."
+                )
             self.margins = margins
 
 
