@@ -1,0 +1,100 @@
+"""The kernel cache is optional, and starting costs no compilation. One tiny kernel stands for all."""
+
+import os
+import sys
+
+import pytest
+from support.processes import finish, run, start
+
+# The package's own `__init__` is left out, as importing scikit-learn would take most of each test's time.
+TINY = """
+    import importlib.util, sys
+
+    sys.modules["hornbeam"] = importlib.util.module_from_spec(importlib.util.find_spec("hornbeam"))
+    from hornbeam.runtime.kernel import inline, kernel
+    from hornbeam.runtime.struct import Struct
+
+    class Job(Struct):
+        start: int
+
+    def answer(step=1):
+        @inline
+        def callee(value):
+            return value + step
+
+        @kernel
+        def tiny(job: Job, task: int, _: int) -> int:
+            return callee(job.start)
+
+        return tiny(Job(start=41))
+"""
+ASK = "print(answer(), 'compiled' if 'numba' in sys.modules else 'loaded')"
+
+
+def test_racing_writers_leave_one_sound_file_and_an_edit_gets_its_own(tmp_path):
+    cache = tmp_path / "not" / "there"
+    racers = [start(TINY, "print(answer())", HORNBEAM_CACHE_DIR=cache) for _ in range(3)]
+    assert list(map(finish, racers)) == ["42"] * 3
+    assert len(list(cache.iterdir())) == 1
+    assert run(TINY, ASK, "print(answer(2))", HORNBEAM_CACHE_DIR=cache) == "42 loaded\n43"
+
+
+def test_damaged_files_are_compiled_again_and_mended(tmp_path):
+    ask = "print([answer(step) for step in range(4)], 'numba' in sys.modules)"
+    run(TINY, ask, HORNBEAM_CACHE_DIR=tmp_path)
+    emptied, cut, garbled, swapped = tmp_path.iterdir()
+    swapped.write_bytes(emptied.read_bytes())
+    emptied.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:200])
+    garbled.write_bytes(garbled.read_bytes()[:100] + b"\xcc" * 20 + garbled.read_bytes()[120:])
+    assert run(TINY, ask, HORNBEAM_CACHE_DIR=tmp_path) == "[41, 42, 43, 44] True"
+    assert run(TINY, ask, HORNBEAM_CACHE_DIR=tmp_path) == "[41, 42, 43, 44] False"
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "locked").mkdir(0o555)
+    # Permissions do not stop root, but nobody can make a folder inside a file.
+    again = f"import os; os.environ['HORNBEAM_CACHE_DIR'] = {str(tmp_path / 'file' / 'cache')!r}; print(answer(2))"
+    assert run(TINY, ASK, again, HORNBEAM_CACHE_DIR=tmp_path / "locked") == "42 compiled\n43"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_only_a_terminal_is_told_why_it_waits_and_only_once(tmp_path):
+    def shown_on_a_terminal():
+        reader, terminal = os.openpty()
+        try:
+            run(TINY, "answer(1), answer(2)", stderr=terminal, HORNBEAM_CACHE_DIR=tmp_path)
+            os.write(terminal, b"end\n")
+            text = b""
+            while b"end" not in text:
+                text += os.read(reader, 4096)
+            return text.count(b"compiling")
+        finally:
+            os.close(reader)
+            os.close(terminal)
+
+    assert [shown_on_a_terminal(), shown_on_a_terminal()] == [1, 0]
+    assert start(TINY, "answer(3)", HORNBEAM_CACHE_DIR=tmp_path).communicate() == ("", "")
+
+
+def test_importing_compiles_nothing(tmp_path):
+    script = "import sys, hornbeam; print({'numba', 'llvmlite.binding'} & sys.modules.keys())"
+    assert run(script, HORNBEAM_CACHE_DIR=tmp_path) == "set()"
+    assert not list(tmp_path.iterdir())
+
+
+def test_another_dtype_or_layout_needs_no_other_kernel():
+    script = """
+        import numpy as np
+        import hornbeam as hb
+        from hornbeam.runtime import loader
+
+        x = np.random.default_rng(0).integers(0, 99, (300, 4)).astype(float)
+        counts = set()
+        for form in (x, x.astype("f4"), x.astype(">i2"), np.asfortranarray(x), x[::-1], np.broadcast_to(x, x.shape)):
+            hb.XGBRegressor(n_estimators=2).fit(form, x[:, 0]).predict(form)
+            counts.add(len(loader._addresses))
+        print(len(counts))
+    """
+    assert run(script) == "1"
