@@ -1,6 +1,7 @@
 """Gradient boosting in Python, with XGBoost's interface and model files."""
 
 from hornbeam import callback, core, interop, interpret, objective, plotting, sklearn, training
+from hornbeam.auto import AutoClassifier, AutoRegressor
 from hornbeam.classic import (
     AdaBoostClassifier,
     AdaBoostRegressor,
@@ -19,6 +20,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoClassifier",
+    "AutoRegressor",
     "Booster",
     "DMatrix",
     "DataIter",

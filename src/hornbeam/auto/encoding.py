@@ -1,0 +1,118 @@
+"""From the user's columns to the design: the columns that the boosters see."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.auto.folds import Folds
+from hornbeam.auto.statistics import Codes, Statistic, Tallies
+from hornbeam.auto.target import Rows, Target
+from hornbeam.data.align import align, learn_schema
+from hornbeam.data.features import Features
+from hornbeam.data.table import SparseTable
+from hornbeam.model.schema import ABSENT_IS_ZERO, Levels, Schema
+
+MOST_NATIVE_LEVELS = 16  # trees overfit a column with more, so statistics replace it
+_ID_SHARE = 0.9  # of rows with a value of their own, from which a column counts as an id or free text
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The design holds the columns that pass as they are, then each statistic's."""
+
+    schema: Schema
+    statistics: list[Statistic]
+    sparse: bool  # trained on a sparse matrix, which has no categories and passes whole
+
+    @cached_property
+    def _replaced(self) -> list[int]:
+        return [each.columns[0] for each in self.statistics if len(each.columns) == 1]
+
+    @cached_property
+    def _passed(self) -> list[int]:
+        return np.setdiff1d(np.arange(self.schema.n_features), self._replaced).tolist()
+
+    @cached_property
+    def sources(self) -> Rows:
+        """(2, design columns): the two input columns that share the credit for each, often the same one."""
+        made = [(each.columns[0], each.columns[-1]) for each in self.statistics for _ in each.table]
+        return np.hstack([np.tile(self._passed, (2, 1)), np.reshape(made, (-1, 2)).T]).astype(np.intp)
+
+    @cached_property
+    def _types(self) -> tuple[str, ...]:
+        passed = ["c" if column in self.schema.levels else "q" for column in self._passed]
+        return (*passed, *["q"] * (self.sources.shape[1] - len(passed)))
+
+    def design(self, features: Features) -> Features:
+        laid_out = _laid_out(features, self.schema, self.sparse)
+        codes = _codes(laid_out, self._replaced)
+        return self._joined(laid_out, [each.look_up(codes) for each in self.statistics])
+
+    def _joined(self, laid_out: Features, statistics: list[NDArray[np.float32]]) -> Features:
+        if not self.schema.levels:
+            return laid_out
+        columns = [*map(laid_out.column, self._passed), *(row for each in statistics for row in each)]
+        return Features(columns, laid_out.n_rows, len(columns), types=self._types)
+
+    def by_column(self, values: NDArray[Any], sources: Rows | None = None) -> NDArray[np.float64]:
+        """Adds up (..., design columns), or values for the design columns in `sources`, by input column."""
+        if sources is None and not self.statistics:
+            return values.astype(np.float64)
+        totals = np.zeros((self.schema.n_features, *values.shape[:-1]))
+        for columns in self.sources if sources is None else self.sources[:, sources]:
+            np.add.at(totals, columns, np.moveaxis(values, -1, 0).astype(np.float64) / 2)
+        return np.moveaxis(totals, 0, -1)
+
+
+class TrainingDesign:
+    """An encoder, with the designs of its own training rows."""
+
+    def __init__(self, features: Features, target: Target, *, statistics: bool, pairs: bool) -> None:
+        sparse = isinstance(features.values, SparseTable)
+        schema = _without_ids(learn_schema(features), features)
+        self._laid_out = _laid_out(features, schema, sparse)
+        many = [column for column, levels in schema.levels.items() if len(levels.values) > MOST_NATIVE_LEVELS]
+        self._tallies = Tallies(_codes(self._laid_out, sorted(many) if statistics else []), target, pairs)
+        self.encoder = Encoder(schema, self._tallies.statistics, sparse)
+
+    def seen_from(self, folds: Folds, training: Rows | None = None) -> Features:
+        """All the rows, as a model of the `training` rows sees them; by default, a model of all."""
+        training = np.arange(folds.n_rows) if training is None else training
+        return self.encoder._joined(self._laid_out, self._tallies.values(folds, training))
+
+
+def _without_ids(schema: Schema, features: Features) -> Schema:
+    """An id or a free text keeps only its repeated values, as the rest would only swell the model."""
+    if not schema.levels:
+        return schema
+    levels = dict(schema.levels)
+    for column, codes in _codes(_laid_out(features, schema, False), list(levels)).items():
+        counts = np.bincount(codes, minlength=len(levels[column].values) + 1)[1:]
+        if (counts == 1).sum() >= max(_ID_SHARE * counts.sum(), MOST_NATIVE_LEVELS) and not levels[
+            column
+        ].coded:
+            repeated = levels[column].values[counts > 1]
+            levels[column] = Levels(repeated if len(repeated) else np.empty(0, object))
+    return replace(schema, levels=levels)
+
+
+def _laid_out(features: Features, schema: Schema, sparse: bool) -> Features:
+    """Numbers and levels' positions, without names. They are dense unless training's were sparse."""
+    table = align(features, schema)
+    if not isinstance(table, SparseTable):
+        return Features(table.values, table.n_rows, schema.n_features)  # type: ignore[arg-type]
+    if sparse:
+        return Features(table, table.n_rows, schema.n_features)
+    dense = np.full((table.n_rows, schema.n_features), np.nan, table.values.dtype)
+    if schema.zero_rules is not None:
+        zeros = np.flatnonzero(schema.zero_rules == ABSENT_IS_ZERO)
+        dense[:, np.setdiff1d(zeros, list(schema.levels))] = 0
+    dense[np.repeat(np.arange(table.n_rows), np.diff(table.row_starts)), table.columns] = table.values
+    return Features(dense, *dense.shape)
+
+
+def _codes(laid_out: Features, columns: list[int]) -> Codes:
+    return {at: np.fmax(np.asarray(laid_out.column(at)) + 1, 0).astype(np.int64) for at in columns}

@@ -1,0 +1,312 @@
+"""The scikit-learn estimators. The method is imported on first use, to keep `import hornbeam` quick."""
+
+import os
+from dataclasses import replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from hornbeam.auto.recipes import Method
+from hornbeam.auto.target import Floats, Metric, Target
+from hornbeam.callback import TimeBudget
+from hornbeam.core import DMatrix
+from hornbeam.data.features import Features, read_features
+from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Forest, Model
+from hornbeam.params import Params, explicit
+from hornbeam.runtime.threads import Team, resolve_threads
+from hornbeam.sklearn import labels
+from hornbeam.sklearn.parameters import as_seed
+
+if TYPE_CHECKING:
+    from hornbeam.auto.ensemble import Ensemble
+
+_SAVED = ("time_budget", "eval_metric", "cv", "random_state")
+
+
+class AutoModel(BaseEstimator):
+    """The base of `AutoClassifier` and `AutoRegressor`, which describe the parameters."""
+
+    _kind: ClassVar[str]
+    _method = Method()
+    _ensemble: "Ensemble"
+    _header: Model  # it has no trees: only the input's schema, and extras that are saved with the model
+
+    def __init__(
+        self,
+        *,
+        time_budget: float | None = None,
+        eval_metric: Any = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.time_budget = time_budget
+        self.eval_metric = eval_metric
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.no_validation = True  # the input checks are Hornbeam's own, with their own messages
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_ensemble" in vars(self)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Train a new model. If this fails or is interrupted, the estimator stays as it was.
+
+        Only the ratios of `sample_weight` matter. Rows with the same value in `groups` are validated
+        together, and `groups` goes to `cv` if that is a splitter.
+        """
+        from hornbeam.auto.fitting import Clock, Job, fit_ensemble
+        from hornbeam.auto.folds import Validation
+
+        clock = Clock(None if self.time_budget is None else TimeBudget(self.time_budget).seconds)
+        params = Params(explicit({"random_state": as_seed(self.random_state), "n_jobs": self.n_jobs}))
+        if y is None:
+            raise XGBoostError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        label, classes = self._read_labels(y)
+        matrix = DMatrix.borrowing(X, label, weight=sample_weight)
+        features, info = matrix.features, matrix.info
+        info.check_trainable(features.n_rows, needs_labels=True)
+        assert info.label is not None
+        if info.label.shape[1] != 1:
+            raise XGBoostError(f"{type(self).__name__} learns one target, but `y` has {info.label.shape[1]}.")
+        kept = np.arange(features.n_rows) if info.weight is None else np.flatnonzero(info.weight)
+        if len(kept) < 2:
+            raise XGBoostError("Validation needs at least 2 rows of non-zero weight, but there is 1 sample.")
+        label, weight = info.label[kept, 0].astype(np.float64), _relative(info.weight)
+        target = Target.of(label, weight, classes)
+        validation = Validation(self.cv, groups, target, kept, features.n_rows, params.seed)
+        features = features if len(kept) == features.n_rows else features.take(kept)
+        with Team(resolve_threads(params.nthread)) as team:
+            job = Job(features, target, validation, self._metrics(), params.seed, team, clock, self._method)
+            ensemble = fit_ensemble(job)
+        extras: dict[str, Any] = {"estimator_type": self._kind}
+        extras |= {} if classes is None else {"classes": labels.classes_to_json(classes)}
+        header = Model(ensemble.encoder.schema, Forest(), np.zeros(1), {"objective": "reg:squarederror"})
+        header.extras = extras
+        self._adopt(ensemble, header, classes)
+        return self
+
+    def _read_labels(self, y: Any) -> tuple[Any, NDArray[Any] | None]:
+        """The labels as numbers, and the classes that they stand for."""
+        return y, None
+
+    def _metrics(self) -> list[Metric]:
+        given = self.eval_metric
+        metrics = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+        if not all(isinstance(metric, str) or callable(metric) for metric in metrics):
+            raise XGBoostError(f"`eval_metric` must be a name, a function or a list of them, not {given!r}.")
+        return metrics
+
+    def _adopt(self, ensemble: "Ensemble", header: Model, classes: NDArray[Any] | None) -> None:
+        self._ensemble, self._header = ensemble, header
+        if classes is not None:
+            self.classes_ = classes
+
+    def _fitted(self) -> "Ensemble":
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("need to call fit or load_model beforehand")
+        return self._ensemble
+
+    def _ready(self, X: Any) -> tuple["Ensemble", Features]:
+        ensemble, threads = self._fitted(), Params(explicit({"n_jobs": self.n_jobs})).nthread
+        for booster in ensemble.boosters():
+            if booster.params.nthread != threads:
+                booster.set_param("nthread", threads)
+        return ensemble, read_features(X)
+
+    def _margins(self, X: Any) -> Floats:
+        ensemble, features = self._ready(X)
+        return ensemble.margins(features)
+
+    def shap_values(self, X: Any) -> Floats:
+        """Each input column's part in each row's margin, then the bias.
+
+        The shape is (rows, columns + 1), or (rows, classes, columns + 1) for more than two classes.
+        """
+        ensemble, features = self._ready(X)
+        values = ensemble.shap_values(features)
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
+        """The metrics of `validation_scores_`, on other rows."""
+        margins, classes = self._margins(X), getattr(self, "classes_", None)
+        label = y if classes is None else labels.encode(labels.read_labels(y), classes)
+        info = DMatrix.borrowing(margins, label, weight=sample_weight).info
+        info.check_trainable(len(margins), needs_labels=True)
+        assert info.label is not None
+        label = info.label.reshape(len(margins))
+        target = replace(Target.of(label, info.weight, classes), shift=0.0, scale=1.0)
+        with Team(1) as team:
+            return target.scores(team, self._metrics() or list(self.validation_scores_), margins)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input column's share of the gain."""
+        return self._fitted().importances.copy()
+
+    @property
+    def validation_scores_(self) -> dict[str, float]:
+        """By metric, on training rows as predicted by models that did not see them."""
+        return dict(self._fitted().scores)
+
+    @property
+    def members_(self) -> list[dict[str, Any]]:
+        """The `name`, `weight` and `rounds` of each kind of model that was tried."""
+        return [dict(member) for member in self._fitted().members]
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted().encoder.schema.n_features
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        names = self._fitted().encoder.schema.names
+        if names is None:
+            raise AttributeError("`feature_names_in_` is defined only when `X` has named columns.")
+        return np.array(names, object)
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write one JSON file, whatever its name ends in. XGBoost cannot open it."""
+        from hornbeam.auto import files
+
+        ensemble = self._fitted()
+        given = {name: getattr(self, name) for name in _SAVED}
+        given = {name: int(value) if isinstance(value, Integral) else value for name, value in given.items()}
+        self._header.extras["estimator"] = {name: value for name, value in given.items() if _is_plain(value)}
+        files.save(ensemble, self._header, fname)
+
+    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
+        """Read a model and its parameters. Parameters that were set on this estimator stay."""
+        from hornbeam.auto import files
+
+        return self._take(*files.load(fname))
+
+    def _take(self, ensemble: "Ensemble", header: Model) -> Self:
+        kind, saved = header.extras.get("estimator_type"), header.extras.get("estimator", {})
+        if kind != self._kind:
+            raise TypeError(f"Loading an estimator with different type. Expecting: {self._kind}, got: {kind}")
+        classes = labels.classes_from_json(header.extras.get("classes")) if kind == "classifier" else None
+        n_outputs = len(classes) if classes is not None and len(classes) > 2 else 1
+        whole = isinstance(saved, dict) and (classes is None) == (ensemble.intervals is not None)
+        if len(ensemble.intercept) != n_outputs or not whole:
+            raise XGBoostError(f"The model is damaged: its parts do not make a {kind}.")
+        self._adopt(ensemble, header, classes)
+        earlier = vars(self).get("_loaded", {})
+        unset = [name for name in _SAVED if getattr(self, name) is earlier.get(name)]
+        self._loaded = {name: saved.get(name) for name in unset}
+        vars(self).update(self._loaded)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model goes as its file's bytes, so that a pickle outlives changes to these classes."""
+        from hornbeam.auto import files
+
+        state = dict(vars(self))
+        if self.__sklearn_is_fitted__():
+            state["_file"] = files.to_bytes(state.pop("_ensemble"), state.pop("_header"))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from hornbeam.auto import files
+
+        vars(self).update(vars(type(self)()) | state)
+        if raw := vars(self).pop("_file", None):
+            self._ensemble, self._header = files.load(raw)
+
+
+class AutoClassifier(ClassifierMixin, AutoModel):
+    """A classifier that chooses its own settings, with calibrated probabilities.
+
+    Parameters
+    ----------
+    time_budget
+        Seconds for `fit` to aim at. Without it, the model depends on the data and `random_state` alone.
+    eval_metric
+        What chooses the number of rounds: a name, `f(y_true, y_pred[, sample_weight])`, or a list of them,
+        of which the last decides. By default, log loss.
+    cv
+        A number of folds, a scikit-learn splitter, or a list of (training rows, test rows).
+    n_jobs
+        Threads; by default all. The model does not depend on it.
+    random_state
+        Decides the folds and the sampling. None means 0.
+    """
+
+    _kind = "classifier"
+    classes_: NDArray[Any]
+
+    def _read_labels(self, y: Any) -> tuple[Any, NDArray[Any]]:
+        given = labels.read_labels(y)
+        if given.ndim != 1:
+            raise XGBoostError(f"AutoClassifier learns one target, but `y` has {given.shape[1]}.")
+        classes = labels.find_classes(given)
+        return labels.encode(given, classes), classes
+
+    def decision_function(self, X: Any) -> Floats:
+        """The margins, to which SHAP values add up: the second class's log-odds, or a score for each class."""
+        margins = self._margins(X)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column for each of `classes_`."""
+        margins = self._margins(X)
+        if len(self.classes_) == 1:
+            return np.ones_like(margins)
+        return softmax(margins, axis=1) if margins.shape[1] > 1 else expit(margins * [-1, 1])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+
+class AutoRegressor(RegressorMixin, AutoModel):
+    """A regressor that chooses its own settings, with prediction intervals.
+
+    Its parameters are `AutoClassifier`'s, and its default `eval_metric` is RMSE.
+    """
+
+    _kind = "regressor"
+
+    def predict(self, X: Any) -> Floats:
+        return self._margins(X)[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """(rows, 2) lower and upper bounds, which hold this share of new labels. Widths vary with the row."""
+        ensemble, features = self._ready(X)
+        return ensemble.bounds(features, coverage)
+
+
+def load_auto(path: str | os.PathLike[str]) -> AutoModel:
+    """Whichever of the two estimators saved the file."""
+    from hornbeam.auto import files
+
+    ensemble, header = files.load(path)
+    return (AutoClassifier if "classes" in header.extras else AutoRegressor)()._take(ensemble, header)
+
+
+def _relative(weight: Floats | None) -> Floats | None:
+    """The weights above 0, with a mean of 1, or None if they are all alike."""
+    if weight is None:
+        return None
+    weight = weight[weight > 0] / weight.max()
+    return None if weight.min() == 1 else weight / weight.mean()
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str | int | float) or (
+        isinstance(value, list) and all(isinstance(item, str) for item in value)
+    )

@@ -1,0 +1,111 @@
+"""What is being predicted, and how predictions of it are scored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.callback.direction import larger_is_better
+from hornbeam.core import DMatrix
+from hornbeam.data.features import Features
+from hornbeam.errors import XGBoostError
+from hornbeam.metrics import make_metric
+from hornbeam.objectives import make_objective
+from hornbeam.params import Params
+from hornbeam.runtime.peers import ALONE
+from hornbeam.runtime.threads import Team
+from hornbeam.sklearn.functions import Function, judges_classes, name_of, on_rows
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.intp]
+Metric = str | Function
+Judge = Callable[[Floats], float]  # of (rows, outputs) margins
+
+_FOR_MANY_CLASSES = {"logloss": "mlogloss", "error": "merror"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """Boosters learn `(label - shift) / scale`, so that their settings suit labels in any unit."""
+
+    label: Floats  # numbers, or class codes
+    weight: Floats | None
+    n_classes: int = 0  # 0 for numbers
+    shift: float = 0.0
+    scale: float = 1.0
+    objective: str = "reg:squarederror"
+
+    @classmethod
+    def of(cls, label: Floats, weight: Floats | None, classes: NDArray[Any] | None) -> "Target":
+        if classes is not None:
+            objective = "multi:softprob" if len(classes) > 2 else "binary:logistic"
+            return cls(label, weight, max(len(classes), 2), objective=objective)
+        if label.min() == label.max():
+            return cls(label, weight, shift=float(label[0]))
+        shift = float(np.average(label, weights=weight))
+        reach = np.abs(label - shift).max()
+        spread = reach * np.sqrt(np.average(((label - shift) / reach) ** 2, weights=weight))
+        return cls(label, weight, shift=shift, scale=float(spread))
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"objective": self.objective} | ({"num_class": self.n_classes} if self.n_classes > 2 else {})
+
+    @property
+    def learnt(self) -> Floats:
+        return (self.label - self.shift) / self.scale
+
+    def take(self, rows: Rows) -> "Target":
+        return replace(
+            self, label=self.label[rows], weight=None if self.weight is None else self.weight[rows]
+        )
+
+    def matrix(self, features: Features) -> DMatrix:
+        return DMatrix.borrowing(features, self.learnt, weight=self.weight)
+
+    def loss(self, team: Team, metric: Metric | None = None) -> Judge:
+        """A judge for which lower is better. With no metric, it is the loss that training lowers."""
+        if metric is None:
+            return replace(self, label=self.learnt, shift=0.0, scale=1.0)._judge(team, None)[1]
+        name, judge = self._judge(team, metric)
+
+        def loss(margins: Floats) -> float:
+            if np.isnan(score := judge(margins)):
+                raise XGBoostError(f"`eval_metric` {name} is undefined on the held-out rows. Choose another.")
+            return -score if larger_is_better(name) else score
+
+        return loss
+
+    def scores(self, team: Team, metrics: Sequence[Metric], margins: Floats) -> dict[str, float]:
+        """By name. With no metrics, the usual ones."""
+        if not metrics:
+            metrics = ["logloss", "error"] if self.n_classes else ["rmse", "mae"]
+            metrics += ["auc"] if self.n_classes == 2 and self.label.min() < self.label.max() else []
+        return {name: judge(margins) for name, judge in (self._judge(team, metric) for metric in metrics)}
+
+    def _judge(self, team: Team, metric: Metric | None) -> tuple[str, Judge]:
+        params, n_rows = Params(self.params), len(self.label)
+        objective = make_objective(params)
+        rows = DMatrix.borrowing(np.zeros((n_rows, 1), np.uint8), self.label, weight=self.weight)
+        if callable(metric):
+            function, wants_classes = on_rows(metric), judges_classes(metric)
+
+            def call(margins: Floats) -> float:
+                values = objective.transform(margins * self.scale + self.shift)
+                if self.n_outputs > 1:
+                    return float(function(values.argmax(1) if wants_classes else values, rows))
+                return float(
+                    function((values[:, 0] > 0.5).astype(int) if wants_classes else values[:, 0], rows)
+                )
+
+            return name_of(metric), call
+        name = metric or objective.default_metric
+        name = _FOR_MANY_CLASSES.get(name, name) if self.n_classes > 2 else name
+        scorer = make_metric(name, params, objective).bind(rows.info, n_rows, team, ALONE)
+        return name, lambda margins: scorer(np.ascontiguousarray(margins.T * self.scale + self.shift))
