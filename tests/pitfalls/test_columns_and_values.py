@@ -93,6 +93,15 @@ def test_sparse_and_dense_forms_score_alike(form):
     assert r2(y, fitted.predict(z)) > 0.99
 
 
+def test_sparse_evaluation_rows_without_gaps_follow_a_split_on_presence():
+    x = np.c_[X[:, 0], X[:, 1] > 0]
+    full = x[:, 1] > 0
+    watched = [(sp.csr_matrix(x[full]), Y[full])]
+    model = hb.XGBRegressor(n_estimators=5).fit(sp.csr_matrix(x), Y, eval_set=watched, verbose=False)
+    rmse = np.sqrt(np.mean((model.predict(x[full]) - Y[full]) ** 2))
+    assert model.evals_result()["validation_0"]["rmse"][-1] == pytest.approx(rmse)
+
+
 def test_a_damaged_sparse_matrix_never_reaches_a_kernel(plain):
     damaged = sp.csr_matrix(X)
     damaged.indices[5] = 10**9

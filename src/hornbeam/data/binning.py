@@ -97,7 +97,8 @@ def _page(
     if isinstance(source, Transposed):
         if CELLS_AN_ENTRY * sum(peers.gather(len(source.rows))) <= all_rows * len(n_codes):
             return sparse_page(source, bins, team, trained, peers)
-        n_codes = bins.counts + np.any(peers.gather(has_gaps(source)), axis=0)
+        if trained:  # other rows need a column for any feature that a tree may split, gaps or none
+            n_codes = bins.counts + np.any(peers.gather(has_gaps(source)), axis=0)
     return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows)
 
 

@@ -146,7 +146,7 @@ def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
         except ColumnError as error:
             raise error.naming(index, previous.names) from None
     for schema in schemas:
-        if rules is not None and (changed := schema.zero_rules != previous.zero_rules).any():
+        if rules is not None and np.any(changed := schema.zero_rules != previous.zero_rules):
             rules = np.where(changed, schema.zero_rules, rules)  # type: ignore[arg-type]
     blank = previous.blank.intersection(*(schema.blank for schema in schemas))
     if levels == previous.levels and rules is previous.zero_rules and blank == previous.blank:
