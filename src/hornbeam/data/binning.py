@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from hornbeam.data.matrix import DMatrix
 
 
-# Sparse data this full takes no more memory as a dense page of byte codes, which is faster.
-CELLS_AN_ENTRY = 6
+# Sparse data gets a dense page, which is faster, if its codes take under this much: it is then no larger.
+BYTES_AN_ENTRY = 6
 
 
 def schema_of(matrix: "DMatrix") -> Schema:
@@ -95,7 +95,8 @@ def _page(
         return batched_page(source, bins, n_codes, team, trained)
     all_rows = sum(peers.gather(source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows))
     if isinstance(source, Transposed):
-        if CELLS_AN_ENTRY * sum(peers.gather(len(source.rows))) <= all_rows * len(n_codes):
+        row_bytes = int(np.sum(1 + (bins.counts > 2**8) + 2 * (bins.counts > 2**16)))
+        if BYTES_AN_ENTRY * sum(peers.gather(len(source.rows))) <= all_rows * row_bytes:
             return sparse_page(source, bins, team, trained, peers)
         if trained:  # other rows need a column for any feature that a tree may split, gaps or none
             n_codes = bins.counts + np.any(peers.gather(has_gaps(source)), axis=0)

@@ -118,7 +118,7 @@ def code_column(bins: Bins, feature: int, values: F64, codes: I32) -> None:
     elif bins.categorical[feature]:
         for i in range(len(values)):
             codes[i] = int(values[i] if values[i] < missing else missing)
-    elif len(edges) <= 6:
+    elif len(edges) <= 20:
         for i in range(len(values)):
             codes[i] = missing if values[i] != values[i] else 0
         for k in range(len(edges)):

@@ -1,5 +1,6 @@
 """Finds every feature's bin edges: columns are copied out a block at a time, sorted, and cut."""
 
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
@@ -13,7 +14,7 @@ from hornbeam.data.reader import DenseReader, absent_value, read_column
 from hornbeam.data.transpose import Transposed
 from hornbeam.model.schema import ABSENT_IS_ZERO, Schema
 from hornbeam.model.tree import float32_boundary
-from hornbeam.runtime.arrays import F64, I64, U8, F64x2, I64x2
+from hornbeam.runtime.arrays import F64, I64, U8, F64x2, I64x2, mapped_empty
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.maths import INF
 from hornbeam.runtime.struct import Struct
@@ -152,17 +153,21 @@ def find_cuts(
     }
 
     def cut(features: NDArray[np.int64], length: int) -> NDArray[np.float64]:
-        block = filled_block(source, features, length, shared)
+        if not hasattr(own, "memory"):
+            own.memory = mapped_empty((max((len(each) + 2) * size for each, size in blocks),), np.float64)
+        block = filled_block(source, features, length, shared, own.memory[2 * length :])
         if not numeric[features[0]]:
             return np.zeros(len(features))
         sort_block(block)
-        block.scratch = np.empty((2, length), np.int64)
+        block.scratch = own.memory[: 2 * length].view(np.int64).reshape(2, length)
         _cut_sorted(block)
         front = block.values[:, : n_edges[features].max() + 1]
         return front[np.arange(front.shape[1]) <= n_edges[features, None]]
 
     blocks, n_threads = plan_blocks(source, numeric, n_rows, n_threads)
+    own = threading.local()
     found = map_blocks(cut, blocks, n_threads)
+    del own
 
     starts = np.cumsum(n_edges + 1) - n_edges - 1
     openers = np.zeros(len(n_edges) + n_edges.sum())
@@ -223,15 +228,21 @@ def _blocks(
 
 
 def filled_block(
-    source: DenseReader | Transposed, features: NDArray[np.int64], length: int, shared: dict[str, object]
+    source: DenseReader | Transposed,
+    features: NDArray[np.int64],
+    length: int,
+    shared: dict[str, object],
+    memory: NDArray[np.float64] | None = None,
 ) -> _Block:
     shape = len(features), length
+    values = np.empty(shape) if memory is None else memory[: len(features) * length].reshape(shape)
     if isinstance(source, DenseReader):
-        dense = _DenseBlock(reader=source, features=features, values=np.empty(shape), **shared)
+        dense = _DenseBlock(reader=source, features=features, values=values, **shared)
         dense.weights = np.tile(dense.row_weights, (len(features) if len(dense.row_weights) else 0, 1))
         _copy_dense(dense)
         return dense
-    sparse = _SparseBlock(columns=source, features=features, values=np.full(shape, INF), **shared)
+    values[:] = INF
+    sparse = _SparseBlock(columns=source, features=features, values=values, **shared)
     weighted = len(sparse.row_weights) or (source.reader.traits[features] == ABSENT_IS_ZERO).any()
     sparse.weights = np.zeros(shape if weighted else (0, 0), np.int64)
     _copy_sparse(sparse)

@@ -20,7 +20,7 @@ from hornbeam.runtime.struct import Struct
 SWEEP_ROWS = 128  # a tile is a multiple of this
 PLANE_CODES = 254
 MOST_LEVELS = 1 << 13  # a feature with more is not worth tabulating, so a crown stops at its splits
-LARGEST_TILE = 512  # rows
+LARGEST_TILE = 1024  # rows
 
 # Rows at `node` go to `left`, plus 1 if `low <= byte & mask < low + span`.
 CROWN_STEP = np.dtype(
@@ -32,6 +32,7 @@ class Crowns(Struct):
     forest: PackedForest
     steps: Annotated[Array, Of(CROWN_STEP)]
     first_steps: I64  # (trees + 1,)
+    levels_below: I64  # by tree: at most this many steps remain after its crown
     first_planes: I64  # (slots + 1,)
     n_sets: I64  # by slot: its categorical splits in crowns
     table_starts: I64  # (slots + 1,)
@@ -44,6 +45,7 @@ def find_crowns(forest: PackedForest) -> Crowns:
         forest=forest,
         steps=np.empty(min(len(forest.steps) // 2, 127 * len(forest.trees)), CROWN_STEP),
         first_steps=np.zeros(len(forest.trees) + 1, np.int64),
+        levels_below=np.zeros(len(forest.trees), np.int64),
         n_sets=np.zeros(n_slots, np.int64),
     )
     _list_steps(crowns)
@@ -75,6 +77,17 @@ def _list_steps(crowns: Crowns, _: int, __: int) -> None:
                 crowns.n_sets[step.slot] += step.low < 0
                 count += 1
         crowns.first_steps[index + 1] = count
+        # Counts the levels that have a split outside the crown. Each level's nodes are numbered together.
+        steps, level_end, next_end = forest.steps[forest.trees[index].first_node :], 0, 1
+        counted = False
+        for node in range(forest.trees[index].n_nodes):
+            if node == level_end:
+                level_end, counted = next_end, False
+            left = steps[node].left
+            next_end += 2 * (left != LEAF)
+            if left != LEAF and not counted and (left >= 255 or not reached[left]):
+                crowns.levels_below[index] += 1
+                counted = True
 
 
 @kernel
@@ -122,11 +135,6 @@ def fill_planes(crowns: Crowns, slot: int, codes: I32, n_bins: int, planes: U8, 
                 answers[i] = table[codes[i]]
         for i in range(len(codes)):
             target[i] = answers[i] >> 8 * (plane & 3)
-
-
-@inline
-def crown_size(crowns: Crowns, tree: int) -> int:
-    return crowns.first_steps[tree + 1] - crowns.first_steps[tree]
 
 
 @inline

@@ -90,6 +90,7 @@ class ForestPredictor:
         return find_crowns(self.forest)
 
     def _traversal(self, table: Table, tile_rows: int, n_threads: int) -> DenseTraversal | SparseTraversal:
+        stride = tile_rows + (64 if tile_rows > SOME_ROWS else 0)
         job: DenseTraversal | SparseTraversal
         if isinstance(table, DenseTable):
             job = DenseTraversal(reader=DenseReader(traits=self._traits).point_at(table))
@@ -104,14 +105,15 @@ class ForestPredictor:
             scales=self.scales,
             n_rows=table.n_rows,
             tile_rows=tile_rows,
+            stride=stride,
             tiles_a_task=1,
-            codes=aligned_empty((n_threads, self._n_slots * tile_rows), np.int32),
+            codes=aligned_empty((n_threads, self._n_slots * stride), np.int32),
             descend_kernel=descend.address,
         )
         if tile_rows > FEW_ROWS:
             job.crowns = self._crowns
             n_planes = max(job.crowns.first_planes[-1], 1)  # a sweep slices them even if no tree has a split
-            job.planes = aligned_empty((n_threads, n_planes * tile_rows), np.uint8)
+            job.planes = aligned_empty((n_threads, n_planes * stride), np.uint8)
         return job
 
     def _run(self, table: Table, threads: Team | int, **fields: NDArray[np.generic]) -> None:
@@ -125,7 +127,9 @@ class ForestPredictor:
         tile_rows = n_rows
         if n_rows > FEW_ROWS:
             row_bytes = 4 * self._n_slots + int(self._crowns.first_planes[-1]) + 1
-            tile_rows = min(LARGEST_TILE, TILE_BYTES // row_bytes, -(-n_rows // threads.size))
+            # A forest that outgrows the cache is fetched again for each tile, so it gets longer ones.
+            longest = LARGEST_TILE if self.forest.steps.nbytes > TILE_BYTES else LARGEST_TILE // 2
+            tile_rows = min(longest, TILE_BYTES // row_bytes, -(-n_rows // threads.size))
             tile_rows = max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS
         job = self._traversal(table, tile_rows, threads.size)
         job.set_fields(**fields)

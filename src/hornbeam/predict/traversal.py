@@ -7,7 +7,7 @@ overlap and nothing is mispredicted.
 from hornbeam.data.bins import code_column, code_of
 from hornbeam.data.reader import DenseReader, SparseReader, absent_value, read_column, stored_value
 from hornbeam.model.tree import LEAF
-from hornbeam.predict.crowns import LARGEST_TILE, Crowns, crown_size, fill_planes, sweep
+from hornbeam.predict.crowns import LARGEST_TILE, Crowns, fill_planes, sweep
 from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, child_of
 from hornbeam.runtime.arrays import F64, I32, I64, Array, F64x2, F64x3, I32x2, Record, U8x2
 from hornbeam.runtime.intrinsics import (
@@ -30,9 +30,10 @@ class Traversal(Struct):
     n_rows: int
     first_row: int  # of task 0
     tile_rows: int
+    stride: int  # a little over `tile_rows`, lest a row's codes all compete for the same cache set
     tiles_a_task: int
-    codes: I32x2  # (thread, slot * tile_rows + row)
-    planes: U8x2  # (thread, plane * tile_rows + row)
+    codes: I32x2  # (thread, slot * stride + row)
+    planes: U8x2  # (thread, plane * stride + row)
     margins: F64x2  # (output, row): added to, unless `leaves` is wanted
     leaves: I32x2  # (row, place in `trees`)
     descend_kernel: int
@@ -59,13 +60,13 @@ def _task_rows(job: Traversal, task: int) -> tuple[int, int]:
 @subroutine
 def _finish_codes(job: Traversal, thread: int, slot: int, first: int, stop: int) -> None:
     """Puts some rows' codes, fresh from the bins, in the forms that steps and crowns compare."""
-    bins, feature, start = job.forest.bins, job.forest.features[slot], slot * job.tile_rows
+    bins, feature, start = job.forest.bins, job.forest.features[slot], slot * job.stride
     codes, missing = job.codes[thread][start + first : start + stop], bins.counts[feature]
     if bins.categorical[feature]:
         for i in range(len(codes)):
             codes[i] = 0 if codes[i] == missing else codes[i] + LEVEL_OFFSET
     if len(job.crowns.first_planes):
-        fill_planes(job.crowns, slot, codes, missing, job.planes[thread][first:], job.tile_rows)
+        fill_planes(job.crowns, slot, codes, missing, job.planes[thread][first:], job.stride)
 
 
 @kernel
@@ -76,7 +77,7 @@ def traverse_dense(job: DenseTraversal, task: int, thread: int) -> None:
         for slot in range(len(job.forest.features)):
             feature = job.forest.features[slot]
             read_column(job.reader, feature, start, values)
-            code_column(job.forest.bins, feature, values, job.codes[thread][slot * job.tile_rows :])
+            code_column(job.forest.bins, feature, values, job.codes[thread][slot * job.stride :])
             _finish_codes(job, thread, slot, 0, len(values))
         run_kernel(job.descend_kernel, job, start, thread)
 
@@ -89,7 +90,7 @@ def traverse_sparse(job: SparseTraversal, task: int, thread: int) -> None:
     for slot in range(len(forest.features)):
         code = code_of(forest.bins, forest.features[slot], absent_value(reader, forest.features[slot]))
         for i in range(job.tile_rows):
-            codes[slot * job.tile_rows + i] = code
+            codes[slot * job.stride + i] = code
         _finish_codes(job, thread, slot, 0, job.tile_rows)
     for start in range(first, stop, job.tile_rows):
         for wiping in range(2 if start + job.tile_rows < stop else 1):
@@ -99,7 +100,7 @@ def traverse_sparse(job: SparseTraversal, task: int, thread: int) -> None:
                     slot = forest.slots[feature]
                     if slot >= 0:
                         value = absent_value(reader, feature) if wiping else stored_value(reader, entry)
-                        codes[slot * job.tile_rows + i] = code_of(forest.bins, feature, value)
+                        codes[slot * job.stride + i] = code_of(forest.bins, feature, value)
                         _finish_codes(job, thread, slot, i, i + 1)
             if not wiping:
                 run_kernel(job.descend_kernel, job, start, thread)
@@ -120,7 +121,7 @@ def traverse_full(job: FullTraversal, task: int, thread: int) -> None:
             for entry in range(reader.row_starts[start + i], reader.row_starts[start + i + 1]):
                 tile[forest.slots[reader.columns[entry]] + 1][i] = stored_value(reader, entry)
         for slot in range(len(forest.features)):
-            codes = job.codes[thread][slot * job.tile_rows :]
+            codes = job.codes[thread][slot * job.stride :]
             code_column(forest.bins, forest.features[slot], tile[slot + 1][:count], codes)
             _finish_codes(job, thread, slot, 0, count)
         run_kernel(job.descend_kernel, job, start, thread)
@@ -137,16 +138,14 @@ def descend(job: Traversal, start: int, thread: int) -> None:
             for i in range(count):
                 node = 0
                 while steps[node].left != LEAF:
-                    node = child_of(
-                        steps[node], codes[steps[node].slot * job.tile_rows + i], forest.sets, True
-                    )
+                    node = child_of(steps[node], codes[steps[node].slot * job.stride + i], forest.sets, True)
                 nodes[i] = node
         else:
             for node in range(256, imin(tree.n_nodes, 16 * count), 4):  # four steps fill a cache line
                 prefetch(steps, node)
-            sweep(job.crowns, index, job.planes[thread], job.tile_rows, nodes)
-            if 2 * crown_size(job.crowns, index) + 1 < tree.n_nodes:
-                _walk(job, thread, tree, nodes)
+            sweep(job.crowns, index, job.planes[thread], job.stride, nodes)
+            if job.crowns.levels_below[index]:
+                _walk(job, thread, tree, nodes, job.crowns.levels_below[index])
 
         if len(job.leaves):
             for i in range(count):
@@ -163,35 +162,32 @@ def descend(job: Traversal, start: int, thread: int) -> None:
 
 
 @inline
-def _walk(job: Traversal, thread: int, tree: Record, nodes: I32) -> None:
+def _walk(job: Traversal, thread: int, tree: Record, nodes: I32, n_passes: int) -> None:
     """Rows at a leaf stay there, and drop out between passes, whenever that spares enough of the work."""
     steps, walking = job.forest.steps[tree.first_node :], local_i32(LARGEST_TILE)[: len(nodes)]
     for i in range(len(nodes)):
         walking[i] = i
-    n_unfinished = 0
-    for i in range(len(nodes)):
-        n_unfinished += steps[nodes[i]].left != LEAF
-    while n_unfinished:
-        if 4 * n_unfinished < 3 * len(walking):
+    for _ in range(n_passes):
+        if tree.categorical:
+            n_moved = _step_each(job, thread, steps, nodes, walking, True)
+        else:
+            n_moved = _step_each(job, thread, steps, nodes, walking, False)
+        if n_moved == 0:
+            break
+        if 4 * n_moved < 3 * len(walking):
             kept = 0
             for k in range(len(walking)):
                 i = walking[kept] = walking[k]
                 kept += steps[nodes[i]].left != LEAF
             walking = walking[:kept]
-        if tree.categorical:
-            n_unfinished = _step_each(job, thread, steps, nodes, walking, True)
-        else:
-            n_unfinished = _step_each(job, thread, steps, nodes, walking, False)
 
 
 @inline
 def _step_each(job: Traversal, thread: int, steps: Array, nodes: I32, walking: I32, categorical: bool) -> int:
-    codes, sets, n_unfinished = job.codes[thread], job.forest.sets, 0
+    codes, sets, n_moved = job.codes[thread], job.forest.sets, len(walking)
     for k in range(len(walking)):
         i = walking[k]
         step = steps[nodes[i]]
-        node = nodes[i] = imax(
-            nodes[i], child_of(step, codes[step.slot * job.tile_rows + i], sets, categorical)
-        )
-        n_unfinished += steps[node].left != LEAF
-    return n_unfinished
+        n_moved += step.left >> 63
+        nodes[i] = imax(nodes[i], child_of(step, codes[step.slot * job.stride + i], sets, categorical))
+    return n_moved

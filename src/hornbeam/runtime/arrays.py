@@ -5,6 +5,7 @@ and `len(a)` work, an index is never negative, and `a[i]` on several dimensions 
 Loads widen to int64 or float64 and stores narrow, so all of a kernel's arithmetic is in those two types.
 """
 
+import contextlib
 import math
 import mmap
 from typing import Annotated, Any, NamedTuple
@@ -50,7 +51,7 @@ I64x3 = Annotated[Array, Of(np.int64, 3)]
 F64x3 = Annotated[Array, Of(np.float64, 3)]
 Pairsx3 = Annotated[Array, Of(PAIR, 3)]
 
-CACHE_LINE = 64
+CACHE_LINE, HUGE_PAGE = 64, 1 << 21
 
 
 def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -64,10 +65,17 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def sparingly_used(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """A large array of which little may be touched. NumPy's own would become resident 2 MB at a time."""
+def mapped_empty(shape: tuple[int, ...], dtype: DTypeLike, sparingly: bool = False) -> Array:
+    """Memory straight from the system, which gets it back at once; `malloc` would keep it, for each thread.
+
+    Huge pages are faster, but become resident 2 MB at a time, so not for an array that is used `sparingly`.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    return np.ndarray(shape, dtype, mmap.mmap(-1, size + CACHE_LINE, access=mmap.ACCESS_COPY))
+    memory = mmap.mmap(-1, size + CACHE_LINE, access=mmap.ACCESS_COPY)
+    if not sparingly and size >= HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        with contextlib.suppress(OSError):  # the system may lack them
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.ndarray(shape, dtype, memory)
 
 
 def enlarged(array: Array, length: int) -> Array:

@@ -171,7 +171,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         if scores.ndim == 2:
             return scores
         both = np.empty((len(scores), 2), scores.dtype)
-        both[:, 0] = 1.0 - scores
+        np.subtract(1.0, scores, out=both[:, 0])
         both[:, 1] = scores
         return both
 

@@ -14,7 +14,7 @@ from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
 
 GROUP_CELLS = 1 << 14  # what the second-level cache holds with ease
-LEAST_ROW_COST = 8  # a group visits every row of a node, so it should find this many entries in each
+LEAST_ROW_COST = 8  # a group visits every row of a node, so it should have this much work for each
 
 
 class SparsePage(Page):
@@ -75,7 +75,8 @@ def lay_out_groups(page: SparsePage, peers: Peers = ALONE) -> NDArray[np.int64]:
     page.counts_absent = counted.any()
     features["n_codes"] = np.where(np.diff(starts) > 0, page.bins.counts + counted, 0)
     cell_starts = np.concatenate([[0], np.cumsum(features["n_codes"], dtype=np.int64)])
-    n_groups = min(cell_starts[-1] // GROUP_CELLS + 2, n_entries // (LEAST_ROW_COST * n_rows))
+    work = n_entries + 4 * int(cell_starts[-1])
+    n_groups = min(cell_starts[-1] // GROUP_CELLS + 2, work // (LEAST_ROW_COST * n_rows))
     # Threads take a group each, so the work of both building and searching should be even.
     firsts = _even_ranges(starts + 4 * cell_starts, max(1, n_groups))
     features["group"] = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))

@@ -29,7 +29,7 @@ from hornbeam.runtime.arrays import F64, F32x2, F64x2, I64x2, Record
 from hornbeam.runtime.intrinsics import clear, imax, imin, local_i32
 from hornbeam.runtime.kernel import Kernel, inline, kernel
 
-LANES = 64  # rows that the wide kernels take at once, in vectors
+LANES, FEW_LANES = 64, 16  # rows that the wide kernels take at once, in vectors
 
 
 class Explaining(Traversal):
@@ -273,6 +273,6 @@ def _tile_kernel(lanes: int, pairs: bool, approximate: bool) -> Kernel:
 # By lanes, pairs and approximate. Each is compiled only if it is used.
 TILE_KERNELS = {
     (lanes, *kind): _tile_kernel(lanes, *kind)
-    for lanes in (1, LANES)
+    for lanes in (1, FEW_LANES, LANES)
     for kind in ((False, False), (True, False), (False, True))
 }

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.data.reader import DenseReader, SparseReader, column_traits
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.model.model import Forest, Model
-from hornbeam.predict.explain.credit import LANES, TILE_KERNELS, Explaining
+from hornbeam.predict.explain.credit import FEW_LANES, LANES, TILE_KERNELS, Explaining
 from hornbeam.predict.explain.paths import trace_paths
 from hornbeam.predict.explain.points import GROUP
 from hornbeam.predict.forest import ForestPredictor
@@ -16,7 +16,7 @@ from hornbeam.predict.traversal import traverse_dense, traverse_sparse
 from hornbeam.runtime.arrays import aligned_empty
 from hornbeam.runtime.threads import Team, resolve_threads
 
-WIDE_FROM_ROWS = 15  # a full set of lanes costs about as much as this many rows alone
+WIDE_FROM_ROWS = 5  # the fewer lanes cost about as much as this many rows alone
 SCRATCH_BYTES = 1 << 25  # for each thread; past it, rows are taken one at a time
 # Work is counted in rows times edges times points, each about a nanosecond alone and much less in lanes.
 WORK_A_THREAD = 1 << 18
@@ -72,6 +72,7 @@ class ForestExplainer:
         row_work = self._row_work * (self._n_levels // 2 + 1 if pairs else 1) + n_cells * self._n_outputs
         fits = 8 * LANES * (n_cells + 3 * self._n_level_points) <= SCRATCH_BYTES
         lanes = LANES if n_rows >= WIDE_FROM_ROWS and fits and row_work * LANES <= LARGEST_WIDE_WORK else 1
+        lanes = FEW_LANES if lanes > 1 and n_rows <= 2 * FEW_LANES else lanes
         n_tiles = -(-n_rows // lanes)
         if not isinstance(threads, Team):
             wanted = min(n_tiles, n_rows * row_work // WORK_A_THREAD)
@@ -117,6 +118,7 @@ class ForestExplainer:
             forest=forest,
             scales=self._predictor.scales,
             tile_rows=lanes,
+            stride=lanes,
             codes=scratch(self._n_slots * lanes, np.int32),
             paths=self._paths,
             n_outputs=self._n_outputs,

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hornbeam.data.pages.dense import GROUP_BYTES, DensePage
 from hornbeam.data.pages.page import Page
 from hornbeam.data.pages.sparse import SparsePage
-from hornbeam.runtime.arrays import PAIR, aligned_empty, enlarged, sparingly_used
+from hornbeam.runtime.arrays import HUGE_PAGE, PAIR, aligned_empty, enlarged, mapped_empty
 from hornbeam.runtime.peers import Peers
 from hornbeam.runtime.threads import Team
 from hornbeam.tree.fixed_point import make_fixed_point, start_tree
@@ -125,7 +125,7 @@ def _allocate(page: Page, rows: Rows, cutting: Cutting, peers: Peers) -> Histogr
     n_entries = kept_start + min(most_kept, max(KEPT_WHOLES * whole, KEPT_BYTES // entry_bytes))
     n_units = 2 * n_groups * max(1, min(len(growth.batch), MOST_UNITS // (2 * n_groups or 1)))
 
-    for_lists = sparingly_used if whole * entry_bytes < 1 << 21 else aligned_empty
+    sparingly = whole * entry_bytes < HUGE_PAGE
     bins = page.bins
     most_levels, most_bins = bins.most_levels(), int(bins.counts.max(initial=0))
     most_sorted = 2 * (most_bins if cutting.coarse_bins else most_levels)
@@ -137,8 +137,8 @@ def _allocate(page: Page, rows: Rows, cutting: Cutting, peers: Peers) -> Histogr
         rows=rows,
         fixed_point=make_fixed_point(rows, peers),
         scan=make_scan(growth, max(most_bins + 1, 2 * most_levels)),
-        cells=for_lists((n_entries,), np.int32),
-        sums=for_lists((n_channels, n_entries), PAIR),
+        cells=mapped_empty((n_entries,), np.int32, sparingly),
+        sums=mapped_empty((n_channels, n_entries), PAIR, sparingly),
         full_starts=np.zeros(n_groups + 1, np.int64),
         working_start=working_start,
         longest_list=longest,
