@@ -75,7 +75,11 @@ class Features:
 
         values = self.values
         if isinstance(values, SparseTable):
-            starts, columns, stored = map(convert, (values.row_starts, values.columns, values.values))
+            starts, columns, stored = (
+                convert(values.row_starts),
+                convert(values.columns),
+                convert(values.values),
+            )
             return replace(self, values=SparseTable(starts, columns, stored, self.n_rows))
         if isinstance(values, list):
             return replace(self, values=list(map(convert_column, values)))
@@ -176,13 +180,15 @@ def read_container(data: Any) -> tuple[Contents, bool]:
     return read_array(data), False
 
 
-@cache
-def frame_reader(cls: type) -> Callable[[Any], Contents] | None:
+def _find_frame_reader(cls: type) -> Callable[[Any], Contents] | None:
     for library, classes in _FRAME_CLASSES.items():
         if (module := sys.modules.get(library)) and issubclass(cls, classes(module)):
             family = library.removeprefix("py")
             return getattr(import_module(f"hornbeam.data.containers.{family}_frames"), f"read_{family}")
     return None
+
+
+frame_reader: Callable[[type], Callable[[Any], Contents] | None] = cache(_find_frame_reader)
 
 
 def row_indices(rows: ArrayLike | slice, n_rows: int) -> NDArray[np.intp]:
