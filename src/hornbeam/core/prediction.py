@@ -68,16 +68,14 @@ class BoosterPrediction(BoosterState):
         if plain and tuple(iteration_range) == ALL_ROUNDS:
             session = self._session
             if training and Dropout.applies(self.params, self.model.learner):
-                table, dropout = (
-                    self._table(data, validate_features),
-                    Dropout(self.params, self._forest("Dropout")),
-                )
+                table = self._table(data, validate_features)
+                dropout = Dropout(self.params, self._forest("Dropout"))
                 margins = by_batch(
                     table, base_margin, partial(dropout.margins, scoring, threads=threads), axis=1
                 )
                 return self._outputs(margins, output_margin, strict_shape)
-            if session and (margins := session.known_margins(data)) is not None:
-                return self._outputs(margins.copy(), output_margin, strict_shape)
+            if session and (known := session.known_margins(data)) is not None:
+                return self._outputs(known.copy(), output_margin, strict_shape)
 
         def predicted(table: Table, base_margin: NDArray[np.float64] | None) -> Floats:
             if plain:

@@ -152,6 +152,8 @@ def find_cuts(
         "filled": filled,
     }
 
+    own = threading.local()  # each thread's memory for its blocks
+
     def cut(features: NDArray[np.int64], length: int) -> NDArray[np.float64]:
         if not hasattr(own, "memory"):
             own.memory = mapped_empty((max((len(each) + 2) * size for each, size in blocks),), np.float64)
@@ -165,9 +167,7 @@ def find_cuts(
         return front[np.arange(front.shape[1]) <= n_edges[features, None]]
 
     blocks, n_threads = plan_blocks(source, numeric, n_rows, n_threads)
-    own = threading.local()
     found = map_blocks(cut, blocks, n_threads)
-    del own
 
     starts = np.cumsum(n_edges + 1) - n_edges - 1
     openers = np.zeros(len(n_edges) + n_edges.sum())

@@ -99,7 +99,7 @@ def optimised_module(
     for callee in reachable(function):
         _register(callee)
     cpu_target.target_context.refresh()
-    result = _lower(function, (lowering.struct_type(job_type), types.int64, types.int64))
+    result = _lower(function, (lowering.value_type(job_type), types.int64, types.int64))
 
     module = llvm.parse_assembly(str(_entry_point(result, symbol)))
     libraries = [result.library]

@@ -24,9 +24,7 @@ _lock = threading.RLock()
 _addresses: dict[str, int] = {}
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit a half-finished compilation
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def load(function: Callable[..., Any], job_type: type[Struct]) -> int:
