@@ -44,6 +44,13 @@ def test_cuts_depend_only_on_each_values_total_weight(seed):
     assert max_bin / 2 <= len(weighted) < max_bin
 
 
+def test_weighted_values_that_differ_only_in_their_last_bits():
+    column = 1e15 + np.random.default_rng(0).permutation(200)
+    model = hornbeam.XGBRegressor(n_estimators=1, learning_rate=1, reg_lambda=0, max_depth=0)
+    model.fit(column[:, None], column % 1000, sample_weight=np.full(200, 1.5))
+    np.testing.assert_allclose(model.predict(column[:, None]), column % 1000, atol=1e-4)
+
+
 def test_ordinary_float64_data_gives_the_model_of_its_float32_form():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(30_000, 3)), rng.normal(size=30_000)

@@ -251,11 +251,32 @@ def filled_block(
 
 def sort_block(block: _Block) -> None:
     if len(block.weights):
-        order = np.argsort(block.values, axis=1)
-        block.values = np.take_along_axis(block.values, order, axis=1)
-        block.weights = np.take_along_axis(block.weights, order, axis=1)
+        _reorder(block, _nearly_sorting(block.values))
+        if (block.values[:, 1:] < block.values[:, :-1]).any():
+            _reorder(block, np.argsort(block.values, axis=1, kind="stable"))  # quick, on long sorted runs
     else:
         block.values.sort(axis=1)
+
+
+def _nearly_sorting(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    """An order that is right but for the values' last bits, whose place each one's position takes.
+
+    Sorting such keys is several times as fast as `argsort`.
+    """
+    bits, low = values.view(np.int64), (1 << values.shape[1].bit_length()) - 1
+    keys = bits >> 63
+    keys &= 2**63 - 1
+    keys ^= bits  # now they order as the values do
+    keys &= ~low
+    keys |= np.arange(values.shape[1])
+    keys.sort(axis=1)
+    keys &= low
+    return keys
+
+
+def _reorder(block: _Block, order: NDArray[np.int64]) -> None:
+    order += np.arange(len(order))[:, None] * order.shape[1]
+    block.values, block.weights = block.values.take(order), block.weights.take(order)
 
 
 def map_blocks(

@@ -136,8 +136,8 @@ class Team:
     def run(self, task: Kernel, job: Struct, n_tasks: int) -> None:
         """Runs `task(job, i, thread)` for each `i` below `n_tasks`, with `thread` below `size`."""
         if n_tasks <= 1:
-            if n_tasks:
-                task(job)
+            if n_tasks and task.native(job.address, 0, 0) == FAILED:
+                raise task.failure()
             return
         if not self._depth and self.size > 1:
             with self:

@@ -28,7 +28,7 @@ class Export(Struct):
     def reserve(self, n_nodes: int) -> None:
         self.nodes = np.zeros(n_nodes, NODE)
         self.values, self.weights = np.zeros((2, n_nodes, self.growth.n_outputs), np.float32)
-        self._raw_nodes = self.nodes.view(np.uint8)
+        self._raw_nodes = self.nodes.view(np.uint8).data
 
     def tree(self) -> Tree:
         while (n_words := _export(self)) > len(self.sets):
@@ -36,7 +36,9 @@ class Export(Struct):
         if n_words < 0:
             raise NotFiniteError
         n_nodes = self.growth.n_nodes
-        nodes = self._raw_nodes[: n_nodes * NODE.itemsize].copy().view(NODE)  # NumPy copies records slowly
+        nodes = np.frombuffer(
+            bytearray(self._raw_nodes[: n_nodes * NODE.itemsize]), NODE
+        )  # NumPy copies records slowly
         sets = self.sets[:n_words].copy() if n_words else _NO_SETS
         return Tree(nodes, self.values[:n_nodes].copy(), self.weights[:n_nodes].copy(), sets)
 
