@@ -180,6 +180,13 @@ def _several_targets(bench: Bench) -> Data:
     )
 
 
+def _five_classes(bench: Bench) -> Data:
+    def graded(part: Part) -> Part:
+        return replace(part, y=np.digitize(part.X[:, 1] + part.X[:, 2] + part.y, [-1, 0, 1, 2]))
+
+    return load(bench, "small").each(graded)
+
+
 PADDED_WIDTHS = (100, 1000, 10_000, 100_000)
 MADE: dict[str, Callable[[Bench], Data]] = {
     "tall": partial(_synthetic, rows=1_000_000),
@@ -191,6 +198,8 @@ MADE: dict[str, Callable[[Bench], Data]] = {
     "wide": partial(_synthetic, rows=20_000, width=2000),
     "gappy": partial(_synthetic, rows=200_000, width=50, missing=0.8),
     "sparse": partial(_sparse, rows=200_000, width=10_000, per_row=30),
+    "sparse_50k": partial(_sparse, rows=50_000, width=2000, per_row=20),
+    "five_classes": _five_classes,
     "mq2008_x50": _more_queries,
     "mq2008_binary": _relevant_or_not,
     "hdfail_intervals": _intervals,

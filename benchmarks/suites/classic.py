@@ -75,6 +75,9 @@ SUITE = Suite(
         _classic("gbm-50k", "GradientBoostingClassifier", "small", 6, 10),
         _classic("adaboost-diamonds", "AdaBoostRegressor", "diamonds_onehot", 30, 10),
         _classic("adaboost-50k", "AdaBoostClassifier", "small", 15, 10),
+        _classic("adaboost-classes", "AdaBoostClassifier", "covertype_50k", 30, 10),
+        _classic("adaboost-five", "AdaBoostClassifier", "five_classes", 10, 10),
+        _classic("gbm-sparse", "GradientBoostingClassifier", "sparse_50k", 10, 10),
     ],
     _verdicts,
 )

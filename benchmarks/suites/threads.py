@@ -9,6 +9,8 @@ from benchmarks.libraries import Settings
 from benchmarks.race import Bench, Row, Suite, Trial, Verdict
 from benchmarks.results import Results
 from benchmarks.work import Fit
+from hornbeam.data import cuts
+from hornbeam.data.cuts import map_blocks
 from hornbeam.runtime.threads import Team
 
 
@@ -25,9 +27,17 @@ class WatchedFit(Fit):
             if n_tasks > 1:  # `run` may call itself, so this replaces what the inner call added
                 spread[0] = before + time.perf_counter() - start
 
+        def timed_blocks(*arguments: Any) -> Any:
+            start, found = time.perf_counter(), map_blocks(*arguments)
+            spread[0] += time.perf_counter() - start
+            return found
+
         def run() -> tuple[Any, float]:
             spread[0], start = 0.0, time.perf_counter()
-            with mock.patch.object(Team, "run", timed_run):
+            with (
+                mock.patch.object(Team, "run", timed_run),
+                mock.patch.object(cuts, "map_blocks", timed_blocks),
+            ):
                 return plain.run(), time.perf_counter() - start - spread[0]
 
         return replace(plain, run=run, judge=lambda result: {**plain.judge(result[0]), "serial": result[1]})
@@ -66,7 +76,8 @@ def _verdicts(results: Results) -> list[Verdict]:
 SUITE = Suite(
     "Threads",
     "The serial share is the time that a two-thread fit spends outside `Team.run` calls of several "
-    "tasks, over the one-thread time. Amdahl's estimate also counts uneven tasks and the memory bandwidth "
+    "tasks and the threaded sorting of columns, over the one-thread time. "
+    "Amdahl's estimate also counts uneven tasks and the memory bandwidth "
     "that the cores share. "
     "The 32-thread row is there for its memory; its time means little on fewer cores.",
     [*(row for rows in _PAIRS.values() for row in rows), _CROWD],

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hornbeam.runtime.arrays import PAIR, F64x2, I64x3, Pairsx2, aligned_empty
-from hornbeam.runtime.intrinsics import bits_of, fmin, from_bits, imax, imin, pair, to_float
+from hornbeam.runtime.intrinsics import bits_of, clear, fmin, from_bits, imax, imin, pair, to_float
 from hornbeam.runtime.kernel import inline, subroutine
 from hornbeam.runtime.maths import INF
 from hornbeam.runtime.struct import Struct
@@ -136,28 +136,21 @@ def _rule_out_small(scan: Scan, cuts: Candidates) -> int:
     """Voids the candidates with too little cover or too few rows on a side. Returns the highest gain's bits."""
     thread, node, _, first, count, missing_left = cuts
     growth, rules, gains = scan.growth, scan.growth.rules, scan.gains[thread]
-    totals, left_covers, right_covers = (
-        growth.totals[node],
-        scan.left_covers[thread],
-        scan.right_covers[thread],
-    )
-    for channel in range(len(totals)):
-        hessians, unit, total = (
-            scan.below[thread][2 * channel + 1][first:],
-            growth.units[channel][1],
-            totals[channel].hess,
-        )
+    left_covers, right_covers = scan.left_covers[thread], scan.right_covers[thread]
+    clear(left_covers[:count])
+    clear(right_covers[:count])
+    for channel in range(len(growth.units)):
+        hessians, unit = scan.below[thread][2 * channel + 1][first:], growth.units[channel][1]
         added = scan.missing[thread][channel].hess if missing_left else 0
+        rest = growth.totals[node][channel].hess - added
         if channel < growth.n_outputs:
             for k in range(count):
-                left_covers[k] = (left_covers[k] if channel else 0.0) + to_float(hessians[k] + added) * unit
-                right_covers[k] = (right_covers[k] if channel else 0.0) + to_float(
-                    total - hessians[k] - added
-                ) * unit
+                left_covers[k] += to_float(hessians[k] + added) * unit
+                right_covers[k] += to_float(rest - hessians[k]) * unit
         else:
             for k in range(count):
-                rows = hessians[k] + added
-                gains[k] = gains[k] if imin(rows, total - rows) >= rules.min_rows else -INF
+                fewer = imin(hessians[k] + added, rest - hessians[k])
+                gains[k] = gains[k] if fewer >= rules.min_rows else -INF
     best, least = 0, rules.min_cover * growth.n_outputs
     for k in range(count):
         gains[k] = gains[k] if _covered(left_covers[k], right_covers[k], least) else -INF

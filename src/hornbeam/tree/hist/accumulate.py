@@ -106,9 +106,11 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
         for i in range(count):
             copy_bytes(gathered, 2 * i, gradients, 2 * rows[i], 8)
     grad_scale, hess_scale = fixed_point.scales[channel][0], fixed_point.scales[channel][1]
-    repeats = fixed_point.repeats
+    repeats, times = fixed_point.repeats, histograms.tile_gradients[thread][2 * TILE :]
     for i in range(count if len(repeats) else 0):
-        grad, hess = gathered[2 * i] * repeats[rows[i]], gathered[2 * i + 1] * repeats[rows[i]]
+        times[i] = repeats[rows[i]]
+    for i in range(count if len(repeats) else 0):
+        grad, hess = gathered[2 * i] * times[i], gathered[2 * i + 1] * times[i]
         sums[2 * i], sums[2 * i + 1] = quantise(grad, hess, grad_scale, hess_scale)
     for i in range(0 if len(repeats) else count):
         sums[2 * i], sums[2 * i + 1] = quantise(gathered[2 * i], gathered[2 * i + 1], grad_scale, hess_scale)

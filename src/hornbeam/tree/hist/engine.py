@@ -47,7 +47,7 @@ class HistEngine:
         list_tree_cells(self._histograms)
 
     def repeat_rows(self, repeats: NDArray[np.float32]) -> None:
-        """From now on, multiplies each row's gradients by this whole number; by 1 if it is empty."""
+        """From now on, multiplies each row's gradients by its entry, with no rounding; by 1 if there are none."""
         self._fixed_point.repeats = repeats
 
     def follow(self, page: Page) -> Rows:
@@ -154,7 +154,7 @@ def _allocate(page: Page, rows: Rows, cutting: Cutting, peers: Peers) -> Histogr
         scratch=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
         tile_rows=aligned_empty((n_threads, 2 * TILE), np.int32),
         tile_codes=aligned_empty((n_threads, (TILE + 2) * GROUP_BYTES), np.uint8),
-        tile_gradients=aligned_empty((n_threads, 2 * TILE), np.float32),
+        tile_gradients=aligned_empty((n_threads, 3 * TILE), np.float32),
         tile_sums=tile_sums,
         tile_pairs=tile_sums.view(PAIR),
         keys=np.empty((n_threads, most_sorted + 16), np.int64),

@@ -49,9 +49,15 @@ def search_unit(histograms: Histograms, index: int, thread: int) -> None:
     start = sums_start(histograms, index, 0, thread)
     if histograms.absent_kernel:
         run_kernel(histograms.absent_kernel, histograms, index, thread)
-    length = sibling_length = 0
+    length = sibling_length = n_settled = 0
+    if (
+        unit.sibling == NONE
+    ):  # as at the root, where few cells are empty: those before the first need not move
+        while n_settled < unit.length and histograms.sums[0][start + n_settled].hess != 0:
+            n_settled += 1
+        copy(histograms.cells[start:], histograms.cells[unit.along : unit.along + n_settled])
     for channel in range(len(histograms.sums) - 1, -1, -1):  # channel 0 says what is empty, so it moves last
-        length, sibling_length = _drop_empty(histograms, index, start, channel)
+        length, sibling_length = _drop_empty(histograms, index, start, channel, n_settled)
 
     # The sibling's list took the place of the parent's. The node's own goes behind it if it fits there.
     spare = unit.room - sibling_length
@@ -76,15 +82,17 @@ def _note_list(histograms: Histograms, node: int, group: int, start: int, length
 
 
 @inline
-def _drop_empty(histograms: Histograms, index: int, start: int, channel: int) -> tuple[int, int]:
+def _drop_empty(
+    histograms: Histograms, index: int, start: int, channel: int, n_settled: int
+) -> tuple[int, int]:
     """Closes up the node's list, and turns the parent's into the sibling's. Returns both lengths."""
     unit, keep_all = histograms.units[index], histograms.fixed_point.may_cancel
     along, cells = histograms.cells[unit.along : unit.along + unit.length], histograms.cells[start:]
     parent, built = histograms.sums[channel][unit.along :], histograms.sums[channel][start:]
     parent_first, built_first = histograms.sums[0][unit.along :], histograms.sums[0][start:]
-    length = sibling_length = 0
+    length, sibling_length = n_settled, 0
     if unit.sibling == NONE or channel:  # the general form; below, the usual case
-        for k in range(len(along)):
+        for k in range(length, len(along)):
             sums, hess = built[k], built_first[k].hess
             if unit.sibling != NONE:
                 parent[sibling_length] = parent[k] - sums

@@ -74,7 +74,7 @@ class Histograms(Struct):
     scratch: Pairsx3  # (thread, channel, cell): a whole histogram of one group, stale outside the list
     tile_rows: I32x2
     tile_codes: U8x2
-    tile_gradients: F32x2
+    tile_gradients: F32x2  # and then the rows' repeats
     tile_sums: I64x2
     tile_pairs: Pairsx2  # the same memory
     keys: I64x2
