@@ -75,11 +75,9 @@ class Features:
 
         values = self.values
         if isinstance(values, SparseTable):
-            starts, columns, stored = (
-                convert(values.row_starts),
-                convert(values.columns),
-                convert(values.values),
-            )
+            starts = convert(values.row_starts)
+            columns = convert(values.columns)
+            stored = convert(values.values)
             return replace(self, values=SparseTable(starts, columns, stored, self.n_rows))
         if isinstance(values, list):
             return replace(self, values=list(map(convert_column, values)))

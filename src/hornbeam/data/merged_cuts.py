@@ -115,10 +115,8 @@ def _cut(
         n_pieces, pieces = _survey(buckets.feature[rough], pivots, runs, peers)
         copies, split = np.ones(size, np.int64), np.zeros(size, bool)
         copies[rough], split[rough] = n_pieces, True
-        buckets, split = (
-            _Buckets._make(np.repeat(field, copies) for field in buckets),
-            np.repeat(split, copies),
-        )
+        buckets = _Buckets._make(np.repeat(field, copies) for field in buckets)
+        split = np.repeat(split, copies)
         for field, new in zip(buckets, pieces, strict=True):
             field[split] = new
 

@@ -104,11 +104,9 @@ def read_column(reader: DenseReader, feature: int, start: int, out: F64) -> None
         column = reader.columns[feature]
         address, step, kind = column.address, column.step, column.kind
     else:
-        address, step, kind = (
-            reader.address_of_matrix + feature * reader.column_step,
-            reader.row_step,
-            reader.kind,
-        )
+        address = reader.address_of_matrix + feature * reader.column_step
+        step = reader.row_step
+        kind = reader.kind
     if kind == FLOAT32:
         _widen(f32_at(address), start, step, out)
     elif kind == FLOAT64:

@@ -71,10 +71,8 @@ def add_linear_margins(
         work = table.n_rows * learner.coefficients.size
         if work <= WORK_A_TASK:
             return _add_few(learner, schema, table, margins)
-        job, task = (
-            _DenseScoring(reader=DenseReader(traits=column_traits(schema)).point_at(table)),
-            _add_dense,
-        )
+        job = _DenseScoring(reader=DenseReader(traits=column_traits(schema)).point_at(table))
+        task = _add_dense
     else:
         work = len(table.values) * len(margins)
         job = _SparseScoring(reader=SparseReader().point_at(table))

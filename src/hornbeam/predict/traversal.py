@@ -153,10 +153,8 @@ def descend(job: Traversal, start: int, thread: int) -> None:
             continue
         scale = job.scales[index] if len(job.scales) else 1.0
         for output in range(tree.width):
-            values, margins = (
-                forest.values[output][tree.first_node :],
-                job.margins[tree.output + output][start:],
-            )
+            values = forest.values[output][tree.first_node :]
+            margins = job.margins[tree.output + output][start:]
             for i in range(count):
                 margins[i] += scale * values[nodes[i]]
 

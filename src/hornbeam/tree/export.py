@@ -64,12 +64,10 @@ def _export(job: Export, _: int, __: int) -> int:
         node.threshold = node.gain = 0.0
         if left == NONE:
             continue
-        node.left, node.right, node.feature, node.default_left = (
-            left,
-            left + 1,
-            split.feature,
-            split.default_left,
-        )
+        node.left = left
+        node.right = left + 1
+        node.feature = split.feature
+        node.default_left = split.default_left
         node.gain = fmin(split.gain, BEYOND)
         if split.kind == NUMERIC:
             node.threshold = split.threshold

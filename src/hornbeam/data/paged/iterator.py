@@ -34,11 +34,9 @@ class DataIter(ABC):
         on_host: bool = True,
         min_cache_page_bytes: int | None = None,
     ) -> None:
-        self.cache_prefix, self.on_host, self.min_cache_page_bytes = (
-            cache_prefix,
-            on_host,
-            min_cache_page_bytes,
-        )
+        self.cache_prefix = cache_prefix
+        self.on_host = on_host
+        self.min_cache_page_bytes = min_cache_page_bytes
 
     @abstractmethod
     def reset(self) -> None:

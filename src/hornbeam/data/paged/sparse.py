@@ -88,10 +88,8 @@ class SparseCodes:
             if len(layout.groups):
                 fill_rows(part, firsts, Team(1))
             for group in range(len(layout.groups)):
-                own, at = (
-                    part.row_starts[group],
-                    row_starts.offset + 8 * (group * (layout.n_rows + 1) + start),
-                )
+                own = part.row_starts[group]
+                at = row_starts.offset + 8 * (group * (layout.n_rows + 1) + start)
                 placed: NDArray[np.int64] = own - own[0] + ends[group]
                 file.write(at + 8 * bool(start), placed[bool(start) :])  # the first is the last window's last
                 file.write(cells.offset + 4 * int(placed[0]), part.cells[own[0] : own[-1]])

@@ -92,10 +92,8 @@ def lay_out(
             position += width
             cell += BYTE_CELLS if size <= 256 else size
             n_members += len(sharing)
-        stride, n_bytes = (
-            -(-position // 4) * 4 if position <= 24 else GROUP_BYTES,
-            sum(s <= 256 for s, _ in members),
-        )
+        stride = -(-position // 4) * 4 if position <= 24 else GROUP_BYTES
+        n_bytes = sum(s <= 256 for s, _ in members)
         groups.append(
             (
                 0,

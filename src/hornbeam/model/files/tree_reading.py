@@ -209,10 +209,8 @@ def _shapes(records: Records, n_outputs: int) -> tuple[NDArray[np.int64], NDArra
         if id(header) in known:
             continue
         try:
-            size, width = (
-                fields.count(header, "num_nodes"),
-                max(1, fields.count(header, "size_leaf_vector", "1")),
-            )
+            size = fields.count(header, "num_nodes")
+            width = max(1, fields.count(header, "size_leaf_vector", "1"))
             check_limit(size, MAX_NODES, "nodes")
         except XGBoostError as error:
             raise XGBoostError(f"tree {tree}: {error}") from None

@@ -160,11 +160,9 @@ def _walk(
     job: Explaining, thread: int, index: int, output: int, row: int, lanes: int, pairs: bool, n_points: int
 ) -> None:
     paths, first_node, outline = job.paths, job.forest.trees[index].first_node, job.paths.outlines[index]
-    edges, steps, values = (
-        paths.edges[first_node:],
-        job.forest.steps[first_node:],
-        job.forest.values[output][first_node:],
-    )
+    edges = paths.edges[first_node:]
+    steps = job.forest.steps[first_node:]
+    values = job.forest.values[output][first_node:]
     ts, a_strays = paths.points[T][outline.rule :], paths.points[A_STRAYS][outline.rule :]
     for i in range(lanes):
         job.states[thread][i] = FOLLOWS
@@ -206,16 +204,12 @@ def _credit_steps(
     job: Explaining, thread: int, index: int, output: int, row: int, lanes: int, _: bool
 ) -> None:
     """The approximation: each split on a row's own path is credited with the change in the mean."""
-    first_node, codes, credits = (
-        job.forest.trees[index].first_node,
-        job.codes[thread][row:],
-        job.credits[thread],
-    )
-    steps, means, scale = (
-        job.forest.steps[first_node:],
-        job.paths.means[output][first_node:],
-        _scale(job, index),
-    )
+    first_node = job.forest.trees[index].first_node
+    codes = job.codes[thread][row:]
+    credits = job.credits[thread]
+    steps = job.forest.steps[first_node:]
+    means = job.paths.means[output][first_node:]
+    scale = _scale(job, index)
     nodes = local_i32(LANES)[:lanes]
     clear(nodes)
     for _level in range(job.paths.outlines[index].depth):

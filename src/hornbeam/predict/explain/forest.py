@@ -33,10 +33,8 @@ class ForestExplainer:
         self._n_slots = len(predictor.forest.features)
         outlines, widths = self._paths.outlines, predictor.forest.trees["width"]
         depths, n_points = outlines["depth"].astype(np.int64), outlines["n_points"].astype(np.int64)
-        self._n_levels, self._n_level_points = (
-            int(depths.max()) + 1,
-            int(((depths + 1) * (n_points + GROUP - 1 & -GROUP)).max()),
-        )
+        self._n_levels = int(depths.max()) + 1
+        self._n_level_points = int(((depths + 1) * (n_points + GROUP - 1 & -GROUP)).max())
         self._row_work = int((outlines["n_edges"] * n_points * widths).sum()) + self._n_slots + 1
         self._expected = self._sum_means(predictor.all_trees)
         # Jobs for a single thread and lane, where setting up would dominate.
@@ -87,11 +85,9 @@ class ForestExplainer:
             job.descend_kernel = TILE_KERNELS[lanes, pairs, approximate].address
         reader: Any = job.reader
         reader.point_at(table)
-        job.n_rows, job.square, job.trees = (
-            n_rows,
-            square,
-            self._predictor.all_trees if trees is None else trees,
-        )
+        job.n_rows = n_rows
+        job.square = square
+        job.trees = self._predictor.all_trees if trees is None else trees
         result = "singles" if out.dtype == np.float32 else "doubles"
         setattr(job, result, out.reshape(-1, out.shape[2]))
 

@@ -101,10 +101,8 @@ def _share(job: _Tracing, tree: Record, split: int, node: int) -> float:
 @inline
 def _average(job: _Tracing, tree: Record, n_nodes: int) -> None:
     for output in range(tree.width):
-        means, values = (
-            job.paths.means[output][tree.first_node :],
-            job.forest.values[output][tree.first_node :],
-        )
+        means = job.paths.means[output][tree.first_node :]
+        values = job.forest.values[output][tree.first_node :]
         for node in range(n_nodes - 1, -1, -1):
             left = job.forest.steps[tree.first_node + node].left
             if left == LEAF:

@@ -18,11 +18,9 @@ def edge_terms(t: Any, a_strays: Any, inverse_before: Any, zero: Any, zero_befor
     product is multiplied by; then their rises. See `credit` for the formulas.
     """
     unknown = zero * (1.0 - t)
-    inverse, a_before, ratio = (
-        1.0 / (unknown + t),
-        (1.0 - zero_before) * inverse_before,
-        inverse_before * value,
-    )
+    inverse = 1.0 / (unknown + t)
+    a_before = (1.0 - zero_before) * inverse_before
+    ratio = inverse_before * value
     return (
         inverse,
         (unknown + t) * ratio,

@@ -267,10 +267,8 @@ def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> N
         if count == 0:
             break
         for channel in range(len(histograms.sums)):
-            pairs, cells = (
-                _gather_pairs(histograms, thread, channel, tile[:count]),
-                histograms.scratch[thread][channel],
-            )
+            pairs = _gather_pairs(histograms, thread, channel, tile[:count])
+            cells = histograms.scratch[thread][channel]
             for i in range(count):
                 prefetch(starts, tile[imin(i + 16, count - 1)])
                 prefetch(page.cells, starts[tile[imin(i + 8, count - 1)]])

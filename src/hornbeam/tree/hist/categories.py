@@ -59,16 +59,12 @@ def _rank_levels(histograms: Histograms, thread: int, node: int, n_members: int)
         direction = (
             leaf_weight(rules, grad, hess, -rules.max_step, rules.max_step) if growth.n_outputs > 1 else 1.0
         )
-        grads, hessians = (
-            histograms.scan.below[thread][2 * output],
-            histograms.scan.below[thread][2 * output + 1],
-        )
+        grads = histograms.scan.below[thread][2 * output]
+        hessians = histograms.scan.below[thread][2 * output + 1]
         grad_unit, hess_unit = growth.units[output][0], growth.units[output][1]
         for k in range(count):
-            grad, hess = (
-                to_float(grads[k + 1] - grads[k]) * grad_unit,
-                to_float(hessians[k + 1] - hessians[k]) * hess_unit,
-            )
+            grad = to_float(grads[k + 1] - grads[k]) * grad_unit
+            hess = to_float(hessians[k + 1] - hessians[k]) * hess_unit
             weight = leaf_weight(rules, grad, hess, -rules.max_step, rules.max_step)
             ranks[k] = (ranks[k] if output else 0.0) + direction * weight
     n_negative = n_positive = 0
@@ -79,10 +75,8 @@ def _rank_levels(histograms: Histograms, thread: int, node: int, n_members: int)
 
     # An empty level weighs 0, so the first few and the last few may be within reach of an end.
     cells, places = histograms.cells[run[RUN_START] : run[RUN_START] + count], histograms.places[thread]
-    first_cell, n_levels = (
-        histograms.page.features[run[RUN_FEATURE]].first_cell,
-        histograms.page.bins.counts[run[RUN_FEATURE]],
-    )
+    first_cell = histograms.page.features[run[RUN_FEATURE]].first_cell
+    n_levels = histograms.page.bins.counts[run[RUN_FEATURE]]
     n_keys = count
     for end in range(2):
         step, level, k = 1 - 2 * end, end * (n_levels - 1), end * (count - 1)
@@ -129,11 +123,9 @@ def _record(
     growth = histograms.growth
     index = offer_index(growth, node, thread)
     offer, left_sums = growth.offers.records[index], growth.offers.left_sums[index]
-    offer.kind, offer.n_members, offer.default_left = (
-        kind,
-        len(members),
-        with_missing ^ (kind == MEMBERS_RIGHT),
-    )
+    offer.kind = kind
+    offer.n_members = len(members)
+    offer.default_left = with_missing ^ (kind == MEMBERS_RIGHT)
     for k in range(len(members)):
         growth.offers.members[index][k] = members[k] & LEVEL_BITS
     if kind == MEMBERS_RIGHT:  # the side that was scored as the left one
