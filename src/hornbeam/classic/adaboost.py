@@ -1,6 +1,5 @@
 """AdaBoost's loop, and what its classifier and regressor share."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
@@ -12,7 +11,7 @@ from sklearn.utils._param_validation import HasMethods
 from sklearn.utils.validation import validate_data
 
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Classic, Packed, member_seed, real, whole
+from hornbeam.classic.base import Ensemble, FileFormat, Packed, member_seed, real, whole
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.reweighting import Verdict, Weights
 from hornbeam.classic.scoring import Committee
@@ -23,8 +22,8 @@ from hornbeam.runtime.arrays import Array
 Round = Callable[[int], tuple[Any, Verdict]]  # from a seed to a fitted learner, having moved the weights
 
 
-class AdaBoost(Classic):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Classic._parameter_constraints | {
+class AdaBoost(Ensemble):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Ensemble._parameter_constraints | {
         "estimator": [HasMethods(["fit", "predict"]), None],
         "n_estimators": [whole(1)],
         "learning_rate": [real(0.0, None, "neither")],
@@ -165,28 +164,7 @@ class AdaBoost(Classic):
         says, importances = self._says(), [member.feature_importances_ for member in self.estimators_]
         return np.average(importances, axis=0, weights=says if says.any() else None)
 
-    def __len__(self) -> int:
-        return len(self.estimators_)
+    def _file_format(self) -> FileFormat:
+        from hornbeam.classic.saving import load_adaboost, save_adaboost
 
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
-
-    def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write the model as JSON that only `load_model` opens. The learners must be Hornbeam's trees."""
-        from hornbeam.classic.saving import save_adaboost
-
-        save_adaboost(self, fname)
-
-    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
-        """Read what `save_model` wrote. Parameters that were set on this estimator stay."""
-        from hornbeam.classic.saving import load_adaboost
-
-        with self._replacing():
-            load_adaboost(self, fname)
-        return self
+        return save_adaboost, load_adaboost

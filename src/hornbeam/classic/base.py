@@ -1,9 +1,10 @@
 """What the classic estimators share: checked parameters, threads, seeds, and a fit that is all or nothing."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -20,6 +21,8 @@ from hornbeam.runtime.threads import Team, resolve_threads
 
 PICKLE_VERSION = 1
 SEEDS = 2**31 - 1  # how many; scikit-learn's estimators take no larger one
+
+FileFormat = tuple[Callable[[Any, Any], None], Callable[[Any, Any], None]]  # to save, and to load
 
 
 def whole(least: int) -> Interval:
@@ -108,3 +111,40 @@ class Classic(BaseEstimator):
             )
         self.__dict__.update(state)
         self.__dict__.pop("_hornbeam_pickle", None)
+
+
+class Ensemble(Classic):
+    """A sequence of fitted members that can be saved."""
+
+    estimators_: Any
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def _file_format(self) -> FileFormat:
+        raise NotImplementedError
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """Write all that `load_model` needs to restore the model.
+
+        Gradient boosting writes XGBoost's `.json` or `.ubj`. AdaBoost, whose learners must be Hornbeam's
+        trees, writes JSON that only `load_model` opens.
+        """
+        save, _ = self._file_format()
+        save(self, fname)
+
+    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
+        """Read what `save_model` wrote. Parameters that were set on this estimator stay."""
+        _, load = self._file_format()
+        with self._replacing():
+            load(self, fname)
+        return self

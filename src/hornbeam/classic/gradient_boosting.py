@@ -1,7 +1,6 @@
 """Friedman's gradient boosting machine: fitting, and what the regressor and classifier share."""
 
 import copy
-import os
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam.boosters.starting import adapt_model
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Classic, Packed, real, whole
+from hornbeam.classic.base import Ensemble, FileFormat, Packed, real, whole
 from hornbeam.classic.growing import TreeFitter, features_a_node
 from hornbeam.classic.losses import Loss
 from hornbeam.classic.nodes import VALUE
@@ -33,9 +32,9 @@ Monitor = Callable[[int, Any, dict[str, Any]], Any]
 HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")
 
 
-class GradientBoosting(Classic):
+class GradientBoosting(Ensemble):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Classic._parameter_constraints,
+        **Ensemble._parameter_constraints,
         **LIMITS,
         "learning_rate": [real(0.0)],
         "n_estimators": [whole(1)],
@@ -278,28 +277,7 @@ class GradientBoosting(Classic):
         """Each feature's share of the fall in the trees' squared error."""
         return normalised(sum(member._falls_in_impurity() for member in self._members()))  # type: ignore[arg-type]
 
-    def __len__(self) -> int:
-        return len(self.estimators_)
+    def _file_format(self) -> FileFormat:
+        from hornbeam.classic.saving import load_gradient_boosting, save_gradient_boosting
 
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
-
-    def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write the model as XGBoost's `.json` or `.ubj`, with all that `load_model` needs to restore it."""
-        from hornbeam.classic.saving import save_gradient_boosting
-
-        save_gradient_boosting(self, fname)
-
-    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
-        """Read what `save_model` wrote. Parameters that were set on this estimator stay."""
-        from hornbeam.classic.saving import load_gradient_boosting
-
-        with self._replacing():
-            load_gradient_boosting(self, fname)
-        return self
+        return save_gradient_boosting, load_gradient_boosting

@@ -13,7 +13,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.params import explicit
 from hornbeam.training.fold_models import CVPack, FoldModels
 from hornbeam.training.folds import Fold, make_folds, take
-from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters, read_parameters
+from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
 
 
 class CVResult(NamedTuple):
@@ -76,22 +76,9 @@ def cv(
     return_models, return_predictions
         Return a `CVResult`, whose models and out-of-fold predictions are those of the history's last round.
     """
-    settings, n_rounds = read_parameters(params, num_boost_round)
-    if len(metrics or ()):
+    loop, settings = Loop.of_call(locals(), is_cv=True)
+    if metrics is not None and len(metrics):
         settings |= explicit({"eval_metric": metrics})
-    loop = Loop(
-        n_rounds=n_rounds,
-        obj=obj,
-        custom_metric=custom_metric,
-        callbacks=callbacks,
-        early_stopping_rounds=early_stopping_rounds,
-        maximize=maximize,
-        time_budget=time_budget,
-        verbose_eval=verbose_eval,
-        verbosity=settings.get("verbosity"),
-        is_cv=True,
-        show_stdv=show_stdv,
-    )
     matrix, groups = _read(dtrain, {"label": label, "weight": weight, "qid": qid, "groups": groups})
     splits = make_folds(
         matrix, folds, nfold=nfold, stratified=stratified, shuffle=shuffle, seed=seed, groups=groups

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from hornbeam.callback import (
     CallbackContainer,
@@ -60,6 +60,13 @@ class Loop:
     verbosity: int | None
     is_cv: bool = False
     show_stdv: bool = False
+
+    @classmethod
+    def of_call(cls, arguments: Mapping[str, Any], *, is_cv: bool = False) -> tuple[Self, dict[str, Any]]:
+        """The loop and the booster's parameters, from the arguments of `train` or `cv` by name."""
+        settings, n_rounds = read_parameters(arguments["params"], arguments["num_boost_round"])
+        steering = {each.name: arguments[each.name] for each in fields(cls) if each.name in arguments}
+        return cls(**steering, n_rounds=n_rounds, verbosity=settings.get("verbosity"), is_cv=is_cv), settings
 
     def run(self, model: Any, dtrain: Any = None, evals: Sequence[tuple[Any, str]] = ()) -> Outcome:
         container = CallbackContainer(self._callbacks(), self.custom_metric, self.obj is not None, self.is_cv)

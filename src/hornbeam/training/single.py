@@ -8,7 +8,7 @@ from hornbeam.callback import EvalsLog, TrainingCallback
 from hornbeam.callback.stopping import NO_EVALUATION_DATA
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
-from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters, read_parameters
+from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
 
 ModelSource = Booster | str | os.PathLike[str] | bytes | bytearray
 
@@ -57,7 +57,7 @@ def train(
     time_budget
         Seconds after which no further round starts.
     """
-    settings, n_rounds = read_parameters(params, num_boost_round)
+    loop, settings = Loop.of_call(locals())
     if not isinstance(dtrain, DMatrix):
         raise TypeError(f"`dtrain` must be a DMatrix, not {type(dtrain).__name__}: use DMatrix(X, label=y).")
     watched = list(evals or ())
@@ -66,17 +66,6 @@ def train(
             raise TypeError("Invalid type for the `evals`: it must be a list of (DMatrix, name) pairs.")
     if early_stopping_rounds and not watched:
         raise XGBoostError(NO_EVALUATION_DATA)
-    loop = Loop(
-        n_rounds=n_rounds,
-        obj=obj,
-        custom_metric=custom_metric,
-        callbacks=callbacks,
-        early_stopping_rounds=early_stopping_rounds,
-        maximize=maximize,
-        time_budget=time_budget,
-        verbose_eval=verbose_eval,
-        verbosity=settings.get("verbosity"),
-    )
     matrices = [dtrain, *(matrix for matrix, _ in watched)]
     booster = Booster(settings, matrices, xgb_model, custom_objective=obj is not None)
     outcome = loop.run(booster, dtrain, watched)
