@@ -16,6 +16,7 @@ from support.xgboost_models import CODES, FRAME, matrix, trained
 
 from hornbeam.model.files import load
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
+from hornbeam.training.cross_validation import CVResult
 
 NOT_MATHS = r"$\nonsense^$"
 
@@ -135,3 +136,18 @@ def test_shap_summary_of_several_outputs_and_sparse_rows():
         plot_shap_summary(values, CODES[:9], output=0)
     ax = plot_shap_summary(values, sp.csr_matrix(CODES), output=3, max_num_features=1, max_rows=50)
     assert (row_names(ax), len(ax.collections[0].get_offsets())) == (["f3"], 50)
+
+
+@pytest.mark.parametrize("values_format", ["{v}", "{v:,.2f}"])
+@pytest.mark.parametrize("name", ["a", "a long name " * 5])
+@pytest.mark.parametrize("low", [1.0, -987_654_321.0])
+def test_large_importances_are_printed_inside_the_axes(values_format, name, low):
+    ax = plot_importance({name: 987_654_321.0, "b": low}, values_format=values_format)
+    ax.figure.draw_without_rendering()
+    for text in ax.texts:
+        assert ax.bbox.x0 < text.get_window_extent().x0 < text.get_window_extent().x1 < ax.bbox.x1
+
+
+def test_a_learning_curve_takes_cv_results_that_hold_models():
+    result = CVResult({"test-rmse-mean": [3.0, 2.0]}, [], None)
+    assert plot_learning_curve(result).lines[0].get_ydata().tolist() == [3.0, 2.0]

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 300
+_OWN_AXES_INCHES = 4.5  # what `width_beside` leaves, once the layout has been worked out
 
 
 def plot_importance(
@@ -54,16 +55,20 @@ def plot_importance(
     if ylabel and max_num_features is None and len(shown) < len(sizes):
         ylabel = f"{ylabel} (top {len(shown)} of {len(sizes):,})"
 
+    inches = _OWN_AXES_INCHES if ax is None else ax.bbox.width / ax.figure.dpi
     ax = ax or new_axes(width_beside(labels), max(3, 1.2 + 0.2 * len(shown)))
+    share = 0.05  # of the axes' width, kept free beyond the longest bar
     bars = ax.barh(range(len(shown)), values, **{"align": "center", "height": height, **kwargs})
     if show_values:
         texts = [
             number(value) if values_format == "{v}" else values_format.format(v=value) for value in values
         ]
-        ax.bar_label(bars, texts, padding=3, **LITERAL)
+        printed = ax.bar_label(bars, texts, padding=3, **LITERAL)
+        widest = max(printed, key=lambda each: len(each.get_text())).get_window_extent().width
+        share = min(share + widest / ax.figure.dpi / inches, 0.4)
     ax.set_yticks(range(len(shown)), labels, **LITERAL)
     low, high = min(0, *values), max(0, *values)
-    room = 0.16 * (high - low) or 1
+    room = (high - low) * share / (1 - share * (1 + (low < 0))) or 1
     ax.set_xlim(xlim or (low - room * (low < 0), high + room))
     ax.set_ylim(ylim or (-1, len(shown)))
     for text, place in ((title, ax.set_title), (xlabel, ax.set_xlabel), (ylabel, ax.set_ylabel)):

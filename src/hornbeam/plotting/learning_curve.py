@@ -32,6 +32,7 @@ def plot_learning_curve(
     `metric` defaults to the last, which early stopping watches. Folds show as a band of one standard
     deviation, and an estimator's best round as a dashed line. Other keywords go to `Axes.plot`.
     """
+    results = getattr(results, "history", results)  # a `CVResult`
     curves = _curves(results.evals_result() if hasattr(results, "evals_result") else results)
     metrics = list(dict.fromkeys(name for _, name in curves))
     if not metrics:
