@@ -12,7 +12,7 @@ from hornbeam.data.binning import max_bin_of, training_page
 from hornbeam.data.paged.batches import by_batch, check_memory
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest
-from hornbeam.model.tree import Tree
+from hornbeam.model.tree import LARGEST, Tree
 from hornbeam.params import Params
 from hornbeam.predict.scoring import Scoring
 from hornbeam.runtime.random import Purpose, stream
@@ -22,6 +22,9 @@ from hornbeam.tree.methods import Cutting
 from hornbeam.tree.revise import prune, refit
 from hornbeam.tree.rows import Rows
 from hornbeam.tree.sampling import RowSampler
+
+_HESSIAN_FOLLOWS_LABELS = ("count:poisson", "reg:tweedie", "reg:logistic", "binary:logistic")
+_TINY_LABEL = 0.1
 
 
 class Trees(Method):
@@ -96,6 +99,7 @@ class Trees(Method):
                 outputs.append(output)
         if not forest.trees and all(len(tree.nodes) == 1 for tree in trees):
             self._refuse_if_weights_block(gradients)
+            self._refuse_if_labels_block(gradients)
 
         if self._dropout:
             forest.scales = self._dropout.scales_after(len(trees), params.eta / params.num_parallel_tree)
@@ -164,20 +168,37 @@ class Trees(Method):
 
     def _refuse_if_weights_block(self, gradients: Gradients) -> None:
         """A first round with no split is an error if it comes of weights too small for `min_child_weight`."""
-        least, weight = self.setting.params.min_child_weight, self.setting.train.info.row_weight()
-        peers, width = self.setting.peers, self._builder.grower.growth.n_outputs
-        if not least or not any(peers.gather(weight is not None and ((weight > 0) & (weight < 1)).any())):
-            return
-        weight = np.ones(0) if weight is None else weight
-        hessians = gradients[:, 1::2]
+        weight = self.setting.train.info.row_weight()
+        if any(self.setting.peers.gather(weight is not None and ((weight > 0) & (weight < 1)).any())):
+            weight = np.ones(0) if weight is None else weight
+            sizes = np.repeat(np.where(weight > 0, weight, 1), 2)
+            remedy = "Weights are absolute: scale them to a mean of about 1"
+            self._refuse_if_blocked(gradients, sizes, "with these weights", remedy)
+
+    def _refuse_if_labels_block(self, gradients: Gradients) -> None:
+        """Likewise for tiny labels. Counts and classes never are, however few or rare."""
+        label = self.setting.train.info.label
+        if self.setting.params.objective in _HESSIAN_FOLLOWS_LABELS:
+            largest = max(self.setting.peers.gather(0.0 if label is None else float(label.max(initial=0))))
+            if 0 < largest < _TINY_LABEL:
+                self._refuse_if_blocked(
+                    gradients, largest, f"with labels of at most {largest:.3g}", "Scale the labels up"
+                )
+
+    def _refuse_if_blocked(
+        self, gradients: Gradients, sizes: NDArray[np.floating] | float, cause: str, remedy: str
+    ) -> None:
+        """If the hessians are too small for any split, but would not be once divided by `sizes`."""
+        least, peers = self.setting.params.min_child_weight, self.setting.peers
+        hessians, width = gradients[:, 1::2], self._builder.grower.growth.n_outputs
         cover = np.sum(peers.gather(hessians.sum(axis=1, dtype=np.float64)), axis=0).max()
-        if cover - max(peers.gather(hessians.max(initial=0))) >= 2 * least:
+        if not least or cover - max(peers.gather(hessians.max(initial=0))) >= 2 * least:
             return
-        unweighted = (gradients / np.repeat(np.where(weight > 0, weight, 1), 2)).astype(np.float32)
-        for output in range(0, len(unweighted) - width + 1, width):
-            if len(self._builder.grow(unweighted[output : output + width], 0, 1.0).nodes) > 1:
+        scaled = (gradients.astype(np.float64) / sizes).clip(-LARGEST, LARGEST).astype(np.float32)
+        for output in range(0, len(scaled) - width + 1, width):
+            if len(self._builder.grow(scaled[output : output + width], 0, 1.0).nodes) > 1:
                 raise XGBoostError(
-                    f"No split is possible: with these weights the hessians add up to {cover:.3g}, and each side "
-                    f"of a split needs `min_child_weight`={least:g}. Weights are absolute: scale them to a mean "
-                    "of about 1, or lower `min_child_weight` and `reg_lambda` in proportion."
+                    f"No split is possible: {cause} the hessians add up to {cover:.3g}, and each side of a "
+                    f"split needs `min_child_weight`={least:g}. {remedy}, or lower `min_child_weight` and "
+                    "`reg_lambda` in proportion."
                 )

@@ -8,10 +8,12 @@ import numpy as np
 
 from hornbeam.data.reader import DenseReader, SparseReader, column_traits, read_column, stored_value
 from hornbeam.data.table import DenseTable, SparseTable, Table
+from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
+from hornbeam.model.tree import LARGEST
 from hornbeam.predict.linear import regressor
 from hornbeam.runtime.arrays import F32, F64, I32, I64, F32x2, I64x2, aligned_empty
-from hornbeam.runtime.intrinsics import bits_of, from_bits, imin, local_f64
+from hornbeam.runtime.intrinsics import bits_of, from_bits, imax, imin, local_f64
 from hornbeam.runtime.kernel import kernel
 from hornbeam.runtime.struct import Struct
 from hornbeam.runtime.threads import Team
@@ -33,6 +35,7 @@ class Regressors(Struct):
     values: F32
     run_columns: I32  # the column of each RUN entries
     least: F64  # by column: the smallest size of a non-zero value
+    most: F64  # and the largest
     n_nonzero: I64
 
 
@@ -50,7 +53,8 @@ class _SparseReading(Struct):
 def read_regressors(table: Table, schema: Schema, team: Team) -> Regressors:
     n_rows, n_columns = table.n_rows, schema.n_features + 1
     shape = (n_columns, -(-n_rows // LANES) * LANES)
-    columns = Regressors(n_rows=n_rows, least=np.empty(n_columns), n_nonzero=np.empty(n_columns, np.int64))
+    least, most = np.empty((2, n_columns))
+    columns = Regressors(n_rows=n_rows, least=least, most=most, n_nonzero=np.empty(n_columns, np.int64))
     if isinstance(table, DenseTable):
         full = columns.full = aligned_empty(shape, np.float32)
         full[-1], full[:, n_rows:] = 1, 0
@@ -59,6 +63,11 @@ def read_regressors(table: Table, schema: Schema, team: Team) -> Regressors:
     else:
         _transpose(table, schema, columns, team)
     team.run(_survey, columns, n_columns)
+    if infinite := np.flatnonzero(most >= LARGEST).tolist():
+        raise XGBoostError(
+            f"`booster`=gblinear cannot fit column {schema.names[infinite[0]] if schema.names else infinite[0]!r}, "
+            "which holds a value that is infinite or beyond the float32 range. Replace it, or use trees."
+        )
 
     wants_full = columns.n_nonzero[:-1].sum() >= FULL_FROM * n_rows * schema.n_features
     if wants_full and isinstance(table, SparseTable):
@@ -133,9 +142,11 @@ def _survey(columns: Regressors, column: int, _: int) -> None:
         values = columns.full[column]
     else:
         values = columns.values[columns.starts[column] : columns.starts[column + 1]]
-    least, count = _HUGE_BITS, 0
+    least, most, count = _HUGE_BITS, 0, 0
     for i in range(len(values)):
         size = bits_of(abs(values[i]))
         least = imin(least, size if size else _HUGE_BITS)
+        most = imax(most, size)
         count += size != 0
+    columns.most[column] = from_bits(most)
     columns.least[column], columns.n_nonzero[column] = from_bits(least) if count else 0.0, count

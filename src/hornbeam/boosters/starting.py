@@ -10,6 +10,7 @@ from hornbeam.data.matrix import DMatrix
 from hornbeam.data.merged_schema import cluster_schema
 from hornbeam.data.paged.batches import BatchedFeatures
 from hornbeam.errors import XGBoostError
+from hornbeam.model.constraints import monotone_signs
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
@@ -29,6 +30,7 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
             f"The training data has no columns: found 0 feature(s) (shape=({matrix.num_row()}, 0)) while a "
             "minimum of 1 is required."
         )
+    schema = _with_empty_columns_as_numbers(schema, params)
     base_score = np.array(params.base_score or [UNFITTED_BASE_SCORE], np.float64)
     if len(base_score) not in (1, n_outputs):
         raise XGBoostError(
@@ -42,6 +44,18 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
     return Model(
         schema, learner, np.resize(base_score, n_outputs), {**params.given, "objective": objective.name}
     )
+
+
+def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
+    """A column of `None` is read as categories, of which it has none. It yields where numbers are needed."""
+    empty = {index for index, levels in schema.levels.items() if not (len(levels.values) or levels.coded)}
+    if empty and params.booster != "gblinear":
+        empty &= set(np.flatnonzero(monotone_signs(params, replace(schema, levels={}))).tolist())
+    if not empty:
+        return schema
+    levels = {index: each for index, each in schema.levels.items() if index not in empty}
+    types = schema.types and tuple("float" if i in empty else kind for i, kind in enumerate(schema.types))
+    return replace(schema, types=types, levels=levels, blank=schema.blank | empty)
 
 
 def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:

@@ -1,7 +1,8 @@
 """The kinds of value that parameters take.
 
 Each kind reads a user's value, or XGBoost's string form of it, into plain Python. It raises `ValueError`
-or `TypeError` on anything else, and the caller words the message from `accepts`.
+or `TypeError` on anything else, and the caller words the message from `accepts`. A limit that `accepts` leaves
+unsaid, as few ever meet it, is worded by an `OverflowError`.
 """
 
 import ast
@@ -77,7 +78,13 @@ def real(accepts: str, holds: Callable[[float], bool]) -> Kind:
 
 def integer(low: int, high: int = INT32_MAX) -> Kind:
     accepts = f"an integer, {low} or more" if high == INT32_MAX else f"an integer from {low} to {high}"
-    return _checked(accepts, _integer, lambda number: low <= number <= high)
+
+    def holds(number: int) -> bool:
+        if number > high == INT32_MAX:
+            raise OverflowError(f"an integer from {low} to {high:,}")
+        return low <= number <= high
+
+    return _checked(accepts, _integer, holds)
 
 
 def text(accepts: str, pattern: str) -> Kind:

@@ -61,10 +61,9 @@ def _parse(spelling: str, value: Any) -> Any:
         raise XGBoostError(f"Unknown parameter `{spelling}`. {_advice(spelling)}")
     try:
         return parameter.kind.parse(value)
-    except (TypeError, ValueError):
-        raise XGBoostError(
-            f"`{spelling}` must be {parameter.kind.accepts}; got {reprlib.repr(value)}."
-        ) from None
+    except (TypeError, ValueError, OverflowError) as error:
+        accepts = error if isinstance(error, OverflowError) else parameter.kind.accepts
+        raise XGBoostError(f"`{spelling}` must be {accepts}; got {reprlib.repr(value)}.") from None
 
 
 def _advice(unknown: str) -> str:
