@@ -70,6 +70,7 @@ class Member:
         folds = self._course.folds
         sums = np.zeros((folds.n_rows, self._course.target.n_outputs))
         for booster, test, (_, rows) in zip(boosters, tests, folds.trained, strict=True):
+            booster.evaluate([(test, "test")])  # from now on, its margins follow each new tree
             sums[rows] += booster.predict(test, output_margin=True, strict_shape=True)
         margins = sums[folds.held] / self._times_held[folds.held, None]
         loss = self._loss(margins)
@@ -91,8 +92,6 @@ class Trees(Member):
         boosters = [
             self._booster(self._params(k), *pair) for k, pair in enumerate(zip(trainings, tests, strict=True))
         ]
-        for booster, test in zip(boosters, tests, strict=True):
-            booster.evaluate([(test, "test")])  # from now on its margins follow each new tree
         began, done, self.rounds = time.monotonic(), 0, 0
         while done < min(recipe.most_rounds, 20 + self.rounds * 9 // 8):
             # A check after the first round keeps a tight budget, and lets pure noise stop at once.

@@ -26,7 +26,7 @@ class Recipe:
 _SMALL_LEAVES = {"min_child_weight": 0.01, "reg_lambda": 0.3}
 SHALLOW = Recipe(
     "shallow",
-    600,
+    1000,
     _SMALL_LEAVES | {"eta": 0.12, "max_depth": 4, "subsample": 0.8, "colsample_bynode": 0.5},
 )
 DEEP = Recipe(
@@ -44,9 +44,9 @@ DEEP = Recipe(
 )
 CAUTIOUS = Recipe(
     "cautious",
-    600,
+    300,
     {
-        "eta": 0.04,
+        "eta": 0.06,
         "max_depth": 6,
         "subsample": 0.6,
         "colsample_bynode": 0.2,

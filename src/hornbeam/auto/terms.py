@@ -27,7 +27,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class DenseTerms:
-    """An indicator for each level; for each number, its clipped value and its rank, both standardised. All have mean 0."""
+    """A centred indicator for each level; for each number, its clipped value and its rank, both standardised."""
 
     curves: list[Curve]
 
