@@ -39,6 +39,19 @@ def test_cache_files_have_no_name_and_go_with_the_matrix(data, tmp_path):
     assert not open_files_in(tmp_path) and booster.num_boosted_rounds() == 2
 
 
+def test_a_partition_reads_only_the_columns_that_are_split(monkeypatch):
+    sweep, widths = CacheFile.sweep, []
+    matrix = hb.ExtMemQuantileDMatrix(batches())
+
+    def watched(file, windows):
+        widths.extend(sum(each.extent[1] - each.extent[0] for each in window) / len(X) for window in windows)
+        return sweep(file, windows)
+
+    monkeypatch.setattr(CacheFile, "sweep", watched)
+    hb.train({"max_depth": 1}, matrix, 1)
+    assert widths == [4, 1]  # bytes a row, for the root's histogram and for its split
+
+
 @pytest.mark.parametrize("failing_pass", [0, 1])
 def test_an_iterators_own_error_arrives_whole_and_frees_the_disk(failing_pass, tmp_path):
     class Failing(Slices):

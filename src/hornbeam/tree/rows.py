@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hornbeam.data.pages.page import Page
-from hornbeam.runtime.arrays import I32, U16, F32x2, F64x2, U16x2
+from hornbeam.runtime.arrays import I32, U16, Array, F32x2, F64x2, U16x2
 from hornbeam.runtime.intrinsics import imin
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.struct import Struct
@@ -54,9 +54,9 @@ def make_rows(growth: Growth, n_rows: int) -> Rows:
     )
 
 
-def sweep(rows: Rows, page: Page, by_row: bool) -> Iterator[int]:
-    """Moves the window over a page on disk, and yields its number of blocks each time."""
-    for first, stop in page.windows(len(rows.order), rows.block_rows, by_row):
+def sweep(rows: Rows, page: Page, features: Array | None = None) -> Iterator[int]:
+    """Moves the window over a disk page's rows, or some features' columns, and yields its number of blocks."""
+    for first, stop in page.windows(len(rows.order), rows.block_rows, features):
         rows.first_block, rows.stop_block = first, stop
         yield stop - first
 

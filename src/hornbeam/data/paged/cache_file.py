@@ -44,11 +44,12 @@ class Stored(NamedTuple):
 
 
 @dataclass(eq=False)
-class Window:
-    """The bytes that are worked on together."""
+class Stretch:
+    extent: Extent
+    checked: Stamp  # the file's, when these bytes were last known to be sound
 
-    extents: list[Extent]
-    checked: Stamp  # the file's, when they were last known to be sound
+
+Window = list[Stretch]  # the bytes that are worked on together
 
 
 class CacheFile:
@@ -106,7 +107,7 @@ class CacheFile:
         del self._written
 
     def window(self, extents: list[Extent]) -> Window:
-        return Window(extents, self._sealed)
+        return [Stretch(extent, self._sealed) for extent in extents]
 
     def read(self, stored: Stored) -> NDArray[Any]:
         """A checked copy of an array that was appended."""
@@ -127,9 +128,9 @@ class CacheFile:
             for index, window in enumerate(windows):
                 if ahead:
                     ahead.result()
-                elif window.checked != self._stamp() or not self._still_cached(window):
+                elif not self._is_checked(window) or not self._still_cached(window):
                     self._check(window)
-                due = index + 1 < len(windows) and windows[index + 1].checked != self._stamp()
+                due = index + 1 < len(windows) and not self._is_checked(windows[index + 1])
                 ahead = reader.submit(self._check, windows[index + 1]) if due else None
                 try:
                     yield index
@@ -142,7 +143,7 @@ class CacheFile:
         stamp = self._stamp()
         if stamp[0] != self._sealed[0] if only_if_changed else stamp != self._sealed:
             self._check(whole := self.window([(0, self.size)]))
-            self._sealed = whole.checked
+            self._sealed = whole[0].checked
 
     def release(self) -> None:
         """Takes the mapped pages out of this process's memory. The system may go on caching them."""
@@ -160,22 +161,27 @@ class CacheFile:
             raise self._damaged(f"it has {status.st_size} bytes, not {self.size}")
         return status.st_mtime_ns, usage.ru_inblock, usage.ru_majflt
 
+    def _is_checked(self, window: Window) -> bool:
+        stamp = self._stamp()
+        return all(stretch.checked == stamp for stretch in window)
+
     def _still_cached(self, window: Window) -> bool:
         """Maps the window, and says whether that took no reading from the disk."""
         if sys.platform == "linux":
             with suppress(OSError):
-                for start, stop in window.extents:
+                for start, stop in (stretch.extent for stretch in window):
                     start -= start % mmap.PAGESIZE
                     self._mapping.madvise(_POPULATE_READ, start, stop - start)
-                return window.checked == self._stamp()
+                return self._is_checked(window)
         return False
 
     def _check(self, window: Window) -> None:
         """Reading it also brings it into the system's cache, where the mapping finds it."""
         stamp, scratch = self._stamp(), memoryview(bytearray(PIECE_BYTES))
-        for start, stop, checksum in self._pieces_in(window.extents):
+        for start, stop, checksum in self._pieces_in(stretch.extent for stretch in window):
             self._read_piece(scratch[: stop - start], start, checksum)
-        window.checked = stamp
+        for stretch in window:
+            stretch.checked = stamp
 
     def _read_piece(self, target: memoryview, start: int, checksum: int) -> None:
         try:

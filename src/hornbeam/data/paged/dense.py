@@ -14,6 +14,7 @@ from hornbeam.data.paged.write_behind import writing_behind
 from hornbeam.data.pages.dense import DensePage, dense_page, lay_out
 from hornbeam.data.reader import DenseReader
 from hornbeam.data.transpose import columns_of
+from hornbeam.runtime.arrays import Array
 from hornbeam.runtime.threads import Team
 
 Strips = list[tuple[int, int]]  # each column's or group's first byte, and its bytes a row
@@ -32,8 +33,8 @@ class DiskDensePage(DensePage):
         self.file, self.window_rows = file, max(window_bytes // max(row_bytes, 1), 1)
         self._windows: dict[tuple[int, bool], list[Window]] = {}
 
-    def windows(self, n_blocks: int, block_rows: int, by_row: bool) -> Iterator[tuple[int, int]]:
-        ranges = block_ranges(n_blocks, block_rows, self.window_rows)
+    def windows(self, n_blocks: int, block_rows: int, features: Array | None) -> Iterator[tuple[int, int]]:
+        ranges, by_row = block_ranges(n_blocks, block_rows, self.window_rows), features is None
         if (block_rows, by_row) not in self._windows:
             rows = [(first * block_rows, min(stop * block_rows, self.n_rows)) for first, stop in ranges]
             strips = _strips(self, by_row)
@@ -41,7 +42,11 @@ class DiskDensePage(DensePage):
                 self.file.window([(at + first * step, at + stop * step) for at, step in strips])
                 for first, stop in rows
             ]
-        for index in self.file.sweep(self._windows[block_rows, by_row]):
+        windows = self._windows[block_rows, by_row]
+        if features is not None:
+            columns = np.unique(self.features["column"][features]).tolist()
+            windows = [[window[column] for column in columns] for window in windows]
+        for index in self.file.sweep(windows):
             yield ranges[index]
 
 

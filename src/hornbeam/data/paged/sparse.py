@@ -19,6 +19,7 @@ from hornbeam.data.paged.cache_file import CacheFile, Extent, Stored, Window
 from hornbeam.data.paged.windows import block_ranges
 from hornbeam.data.pages.sparse import SparsePage, fill_rows, lay_out_groups, sparse_page
 from hornbeam.data.transpose import Transposed, columns_of
+from hornbeam.runtime.arrays import Array
 from hornbeam.runtime.threads import Team
 
 _ENTRY_BYTES = 32  # in memory while a window is arranged; 8 of them are in the window
@@ -136,8 +137,9 @@ class DiskSparsePage(SparsePage):
         )
         self.source, self.window_rows = source, source.window_rows
 
-    def windows(self, n_blocks: int, block_rows: int, by_row: bool) -> Iterator[tuple[int, int]]:
-        ranges = block_ranges(n_blocks, block_rows, self.window_rows)
+    def windows(self, n_blocks: int, block_rows: int, features: Array | None) -> Iterator[tuple[int, int]]:
+        """A window's columns are one stretch of the file, so they are read whatever the `features` are."""
+        ranges, by_row = block_ranges(n_blocks, block_rows, self.window_rows), features is None
         if self.__dict__.get("block_rows") != block_rows:
             self.arranged, self.block_rows = self.source.arranged(ranges, block_rows), block_rows
             self.file = self.arranged.file

@@ -50,8 +50,11 @@ class Page(Struct):
     # A page on disk is worked through a window of this many rows at a time; one in memory is one window.
     window_rows = 0
 
-    def windows(self, n_blocks: int, block_rows: int, by_row: bool) -> Iterable[tuple[int, int]]:
-        """The first and stop block of each window, in order. `by_row` says which half of the page is read."""
+    def windows(self, n_blocks: int, block_rows: int, features: Array | None) -> Iterable[tuple[int, int]]:
+        """The first and stop block of each window, in order.
+
+        It holds the columns of these `features` or, with None, the half of the page that is by row.
+        """
         return ((0, n_blocks),)
 
 

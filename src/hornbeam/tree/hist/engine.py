@@ -81,7 +81,7 @@ class HistEngine:
         histograms, page, team = self._histograms, self._histograms.page, self._team
         while len(page.groups):
             n_tasks = plan(histograms)
-            for _ in sweep(self.rows, page, by_row=True) if page.window_rows and n_tasks else (None,):
+            for _ in sweep(self.rows, page) if page.window_rows and n_tasks else (None,):
                 team.run(self._accumulate, histograms, n_tasks)
             if n_shared := histograms.n_shared:
                 team.run(merge_parts, histograms, n_shared * team.size)

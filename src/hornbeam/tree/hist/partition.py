@@ -4,6 +4,7 @@ Every split becomes a *route* over the codes of a column: the range of codes tha
 categorical feature or a shared column, a table with 1 for each code that does.
 """
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -60,9 +61,13 @@ class Partitioner:
 
     def partition(self) -> None:
         self._route(self._job)
-        page = self._job.page
-        for n_blocks in sweep(self.rows, page, by_row=False) if page.window_rows else self._whole:
+        for n_blocks in self._sweep() if self._job.page.window_rows else self._whole:
             self._team.run(self._partition, self._job, n_blocks)
+
+    def _sweep(self) -> Iterator[int]:
+        growth = self.rows.growth
+        features = growth.chosen.records["feature"][growth.batch[: growth.n_batch]]
+        return sweep(self.rows, self._job.page, features)
 
 
 @inline
