@@ -74,14 +74,15 @@ def test_estimators(client, name, params, y):
         np.testing.assert_array_equal(getattr(model, method)(dX).compute(), getattr(local, method)(X))
 
 
-def test_ranker_sorts_rows_by_query(client):
+def test_ranker_sorts_rows_by_query_and_is_quiet_by_default(client, capsys):
     frame = X.assign(qid=np.random.default_rng(0).integers(0, 30, N))
     order = np.argsort(frame.qid, kind="stable").to_numpy()
     params = {"n_estimators": 3, "subsample": 0.8, "eval_metric": ndcg_score}
     pair = frame.iloc[order], GRADES[order]
     local = hb.XGBRanker(**params).fit(*pair, eval_set=[pair], verbose=False)
     pair = dd.from_pandas(frame, npartitions=4), dd.from_pandas(pd.Series(GRADES), npartitions=4)
-    model = hd.DaskXGBRanker(**params).fit(*pair, eval_set=[pair], verbose=False)
+    model = hd.DaskXGBRanker(**params).fit(*pair, eval_set=[pair])
+    assert not capsys.readouterr().out
     assert_same_model(model.get_booster(), local.get_booster())
     assert model.evals_result() == local.evals_result()
     np.testing.assert_array_equal(model.predict(pair[0]).compute(), local.predict(frame))

@@ -211,6 +211,41 @@ class DaskXGBRanker(DaskModel, XGBRanker):
         super().__init__(**kwargs)
         self.allow_group_split, self.coll_cfg = allow_group_split, coll_cfg
 
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        group: Any = None,
+        qid: Any = None,
+        sample_weight: Any = None,
+        base_margin: Any = None,
+        eval_set: Any = None,
+        eval_group: Any = None,
+        eval_qid: Any = None,
+        verbose: bool | int | None = False,
+        xgb_model: Any = None,
+        sample_weight_eval_set: Any = None,
+        base_margin_eval_set: Any = None,
+        feature_weights: Any = None,
+    ) -> Any:
+        """As `XGBRanker.fit`, but quiet by default, like XGBoost's."""
+        return super().fit(
+            X,
+            y,
+            group=group,
+            qid=qid,
+            sample_weight=sample_weight,
+            base_margin=base_margin,
+            eval_set=eval_set,
+            eval_group=eval_group,
+            eval_qid=eval_qid,
+            verbose=verbose,
+            xgb_model=xgb_model,
+            sample_weight_eval_set=sample_weight_eval_set,
+            base_margin_eval_set=base_margin_eval_set,
+            feature_weights=feature_weights,
+        )
+
     def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         split = _with_qid_apart(training)
         watched = [split if each.is_same(training) else _with_qid_apart(each) for each in watched]
