@@ -72,11 +72,13 @@ def test_settings(client, params, fields):
     compare(Spread(client), params, **fields)
 
 
+@pytest.mark.parametrize("filled", [0.05, 0.5], ids=["sparse page", "dense page"])
 @pytest.mark.parametrize("after_dense", [False, True])
-def test_sparse_rows_with_columns_that_some_workers_lack(client, after_dense):
+def test_sparse_rows_with_columns_that_some_workers_lack(client, after_dense, filled):
     rng = np.random.default_rng(0)
-    dense = rng.normal(size=(N, 150)) * (rng.random((N, 150)) < 0.2)
+    dense = rng.normal(size=(N, 150)) * (rng.random((N, 150)) < filled)
     dense[:900, :20] = 0
+    dense[:, 21] = rng.integers(1, 4, N) * (np.arange(N) < N - 50)  # only one worker sees its gaps
     y = dense[:, ::7].sum(axis=1)
     previous = hb.train({}, hb.DMatrix(dense, y), 1) if after_dense else None
     compare(Spread(client), SAMPLED, sp.csr_matrix(dense), keywords={"xgb_model": previous}, label=y)
