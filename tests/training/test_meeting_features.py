@@ -12,13 +12,20 @@ FRAME = pd.DataFrame(RANDOM.normal(size=(400, 2)), columns=["a", "b"])
 Y = 2 * FRAME["a"].to_numpy() + RANDOM.normal(size=400)
 
 
-@pytest.mark.parametrize("dropout", [{"booster": "dart", "rate_drop": 0.3}, {"one_drop": True}])
-def test_an_estimator_with_dropout_predicts_with_the_model_that_scored_best(dropout):
-    model = hb.XGBRegressor(n_estimators=200, learning_rate=0.5, early_stopping_rounds=10, **dropout)
-    model.fit(FRAME[:300], Y[:300], eval_set=[(FRAME[300:], Y[300:])], verbose=False)
+@pytest.mark.parametrize("booster", [{"rate_drop": 0.3}, {"one_drop": True}, {"booster": "gblinear"}])
+@pytest.mark.parametrize("by_callback", [False, True])
+def test_an_estimator_predicts_with_the_weights_that_scored_best(booster, by_callback):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(90, 40)) + random.normal(size=(90, 1))
+    y = X[:, 0] + random.normal(size=90)
+    stopping = (
+        {"callbacks": [hb.callback.EarlyStopping(10)]} if by_callback else {"early_stopping_rounds": 10}
+    )
+    model = hb.XGBRegressor(n_estimators=200, learning_rate=0.5, **booster, **stopping)
+    model.fit(X[:45], y[:45], eval_set=[(X[45:], y[45:])], verbose=False)
     scores = model.evals_result()["validation_0"]["rmse"]
-    assert len(scores) == model.best_iteration + 11
-    assert np.sqrt(np.mean((model.predict(FRAME[300:]) - Y[300:]) ** 2)) == pytest.approx(min(scores))
+    assert (len(scores), model.best_score) == (model.best_iteration + 11, min(scores))
+    assert np.sqrt(np.mean((model.predict(X[45:]) - y[45:]) ** 2)) == pytest.approx(min(scores))
 
 
 @pytest.mark.parametrize("params", [{"booster": "gblinear"}, {"monotone_constraints": {"a": 1, "z": 1}}])

@@ -125,6 +125,26 @@ class EarlyStopping(TrainingCallback):
         return model
 
 
+class KeepBestWeights(TrainingCallback):
+    """Ends a linear or dropout fit with the model of `best_iteration`, which no slice of a later one gives."""
+
+    def __init__(self) -> None:
+        self._best: Any = None
+
+    def before_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+        if epoch and _ends_at_best(model) and rewrites_earlier_rounds(model):
+            self._best = model.copy()
+        return False
+
+    def after_training(self, model: Any) -> Any:
+        best, self._best = self._best, None
+        return model if best is None or _ends_at_best(model) else best
+
+
+def _ends_at_best(model: Any) -> bool:
+    return bool(model.attr("best_iteration") == str(model.num_boosted_rounds() - 1))
+
+
 class LossThreshold(TrainingCallback):
     """Stop once the loss falls below `threshold`, or a score such as AUC rises above it.
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 import hornbeam.sklearn
-from hornbeam.callback import EarlyStopping, EvalsLog
-from hornbeam.callback.base import count
+from hornbeam.callback import EvalsLog
+from hornbeam.callback.stopping import KeepBestWeights
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.interop import convert_estimator
@@ -234,19 +234,13 @@ class XGBModel(Fitted):
     def _train_arguments(self, plan: Plan) -> dict[str, Any]:
         if self.callbacks is not None and not isinstance(self.callbacks, list | tuple):
             raise TypeError("`callbacks` must be a list; put the callback in brackets.")
-        callbacks, patience = list(self.callbacks or ()), self.early_stopping_rounds
-        params = ({} if plan.previous is None else plan.previous.params.given) | plan.params
-        if patience and (params.get("rate_drop") or params.get("one_drop")):
-            # Later rounds shrink earlier trees, so the first rounds of the last model are not the best model.
-            callbacks.append(EarlyStopping(count("early_stopping_rounds", patience, 0), save_best=True))
-            patience = None
         return {
             "obj": plan.obj,
             "custom_metric": plan.custom_metric,
             "xgb_model": plan.previous,
-            "early_stopping_rounds": patience,
+            "early_stopping_rounds": self.early_stopping_rounds,
             "time_budget": self.time_budget,
-            "callbacks": [saving.Annotate(plan.extras), *callbacks],
+            "callbacks": [saving.Annotate(plan.extras), *(self.callbacks or ()), KeepBestWeights()],
         }
 
     def _adopt(self, booster: Booster, history: EvalsLog, classes: NDArray[Any] | None = None) -> None:
