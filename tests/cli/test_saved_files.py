@@ -197,3 +197,14 @@ def test_a_file_without_a_header(shell, sales):
     sales.to_csv("bare.csv", index=False, header=False)
     assert "--no-header" in shell.error("train bare.csv -t column6")
     assert shell.json("train bare.csv -t column6 --no-header --rounds 2")["rows"] == 300
+
+
+@pytest.mark.parametrize("spelling", ["new york", "New York.", "\uff2eew York"])
+def test_two_spellings_of_a_category_are_noted(shell, sales, spelling):
+    command = "train sales.csv -t price --id key --rounds 1 --out model.json"
+    assert "two categories" not in shell.run(command).err
+    sales.loc[5, "town"] = spelling
+    sales.to_csv("sales.csv", index=False)
+    outcome = shell.run(command)
+    assert outcome.status == 0
+    assert all(part in outcome.err for part in ("'town'", repr(spelling), "'New York'", "two categories"))

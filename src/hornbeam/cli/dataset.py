@@ -1,6 +1,7 @@
 """Training data from files: the features, and the columns with other roles."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells.column import Cells, Kind
+from hornbeam.cli.cells.column import MISSING, Cells, Kind
 from hornbeam.cli.cells.joining import as_categories, as_labels, as_numbers, joined_kind, refuse_missing
 from hornbeam.cli.columns import Columns
 from hornbeam.cli.files.database import database
@@ -79,6 +80,8 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
         cells = parts.pop(name)
         kinds.append("category" if name in categorical else joined_kind(cells))
         values.append(as_categories(cells) if kinds[-1] == "category" else as_numbers(cells, kinds[-1]))
+        if isinstance(column := values[-1], CategoryColumn):
+            _note_respellings(name, column)
     types = tuple(FEATURE_TYPES.get(kind, "float") for kind in kinds)
     features = Features(values, n_rows, len(values), columns.features, types, from_frame=True)
     columns = replace(columns, kinds=tuple(kinds), missing=tuple(reading.na or ()))
@@ -108,6 +111,20 @@ def refuse_new_columns(first: Header, others: list[Header]) -> None:
     for header in others:
         if new := [name for name in header.names if folded(name) not in known]:
             raise XGBoostError(f"{header.path} has the column {listed(new)}, which {first.path} lacks.")
+
+
+def _note_respellings(name: str, column: CategoryColumn) -> None:
+    """They stay apart, since codes such as `mb` and `MB` may well mean two things."""
+    first_spellings: dict[str, str] = {}
+    for text in column.values.tolist():
+        if isinstance(text, str) and text not in MISSING:
+            first = first_spellings.setdefault(
+                unicodedata.normalize("NFKC", text).casefold().rstrip("."), text
+            )
+            if first != text:
+                return note(
+                    f"Column {name!r} has both {first!r} and {text!r}, which count as two categories."
+                )
 
 
 def _refuse_totals(targets: list[Cells], label: NDArray[Any]) -> None:
