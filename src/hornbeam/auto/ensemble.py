@@ -34,7 +34,7 @@ class Ensemble:
     n_held: int
 
     def boosters(self) -> list[Booster]:
-        parts = self.forest, self.linear and self.linear[1], self.intervals and self.intervals.spread
+        parts = self.forest, self.linear and self.linear[1], self.intervals.spread if self.intervals else None
         return [booster for booster in parts if booster is not None]
 
     def margins(self, features: Features) -> Floats:

@@ -36,7 +36,7 @@ class AutoModel(BaseEstimator):
     _kind: ClassVar[str]
     _method = Method()
     _ensemble: "Ensemble"
-    _header: Model  # it has no trees: only the input's schema, and extras that are saved with the model
+    _header: Model  # it has no trees: only the input's schema, the objective, and extras that are saved with the model
 
     def __init__(
         self,
@@ -95,7 +95,7 @@ class AutoModel(BaseEstimator):
             ensemble = fit_ensemble(job)
         extras: dict[str, Any] = {"estimator_type": self._kind}
         extras |= {} if classes is None else {"classes": labels.classes_to_json(classes)}
-        header = Model(ensemble.encoder.schema, Forest(), np.zeros(1), {"objective": "reg:squarederror"})
+        header = Model(ensemble.encoder.schema, Forest(), np.full(target.n_outputs, 0.5), target.params)
         header.extras = extras
         self._adopt(ensemble, header, classes)
         return self
@@ -202,13 +202,13 @@ class AutoModel(BaseEstimator):
         classes = labels.classes_from_json(header.extras.get("classes")) if kind == "classifier" else None
         n_outputs = len(classes) if classes is not None and len(classes) > 2 else 1
         whole = isinstance(saved, dict) and (classes is None) == (ensemble.intervals is not None)
-        if len(ensemble.intercept) != n_outputs or not whole:
+        if {len(ensemble.intercept), header.n_outputs} != {n_outputs} or not whole:
             raise XGBoostError(f"The model is damaged: its parts do not make a {kind}.")
         self._adopt(ensemble, header, classes)
         earlier = vars(self).get("_loaded", {})
         unset = [name for name in _SAVED if getattr(self, name) is earlier.get(name)]
         self._loaded = {name: saved.get(name) for name in unset}
-        vars(self).update(self._loaded)
+        self.__dict__.update(self._loaded)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -223,8 +223,8 @@ class AutoModel(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         from hornbeam.auto import files
 
-        vars(self).update(vars(type(self)()) | state)
-        if raw := vars(self).pop("_file", None):
+        self.__dict__.update(vars(type(self)()) | state)
+        if raw := self.__dict__.pop("_file", None):
             self._ensemble, self._header = files.load(raw)
 
 

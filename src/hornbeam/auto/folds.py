@@ -57,7 +57,7 @@ class Validation:
         if cv is not None and count("cv", cv, 2) > n_units:
             raise XGBoostError(f"`cv` is {cv}, but there are only {n_units} rows or groups.")
         many = cv is None and self._n_rows > MANY_ROWS
-        self._n_folds = min(cv or (N_FOLDS_OF_MANY_ROWS if many else N_FOLDS), n_units)
+        self._n_folds = min(int(cv or (N_FOLDS_OF_MANY_ROWS if many else N_FOLDS)), n_units)
         if many:
             self._fixed = Folds(self.folds(0).pairs, 1, self._n_rows)
 

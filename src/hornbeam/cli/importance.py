@@ -4,13 +4,20 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hornbeam.auto import AutoModel
+from hornbeam.cli.scoring import Estimator, feature_names, model_of
 from hornbeam.cli.terminal import Report, figure
+from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear
-from hornbeam.sklearn import XGBModel
 
 
-def importance_of(estimator: XGBModel, kind: str | None) -> tuple[str, dict[str, float]]:
+def importance_of(estimator: Estimator, kind: str | None) -> tuple[str, dict[str, float]]:
     """The measure used and its scores. A linear model's are its absolute coefficients."""
+    if isinstance(estimator, AutoModel):
+        if kind not in (None, "total_gain"):
+            raise XGBoostError(f"This model is a blend, whose only --importance is total_gain, not {kind}.")
+        shares = zip(feature_names(model_of(estimator)), estimator.feature_importances_.tolist(), strict=True)
+        return "total_gain", {name: share for name, share in shares if share}
     booster = estimator.get_booster()
     kind = kind or ("weight" if isinstance(booster.model.learner, Linear) else "total_gain")
     scores = booster.get_score(importance_type=kind)

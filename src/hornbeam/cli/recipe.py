@@ -24,6 +24,13 @@ ESTIMATORS: dict[str, type[XGBModel]] = {
 _MOST_NUMERIC_CLASSES = 10
 _HIGHEST_GRADE = 31
 _ESTIMATOR_NAMES = {*OWN_NAMES, "class_weight"} - {*BOOSTER_NAMES, "callbacks"}
+# The Auto estimators' parameters, by canonical name. Any other asks for a single booster.
+_AUTO_PARAMETERS = {
+    "seed": "random_state",
+    "nthread": "n_jobs",
+    "eval_metric": "eval_metric",
+    "time_budget": "time_budget",
+}
 # Parameters that leave the choice of trees to us.
 _NOT_TREE_PARAMETERS = {
     *vars(General),
@@ -43,6 +50,7 @@ class Recipe:
     validation: float
     patience: int
     seed: int
+    automatic: dict[str, Any] | None = None  # an Auto estimator's parameters, if it can meet all the options
 
     @classmethod
     def of(cls, learning: Learning, threads: int | None) -> "Recipe":
@@ -62,6 +70,8 @@ class Recipe:
                 )
             params |= {} if value is None else {name: value}
         checked = explicit({name: value for name, value in params.items() if name not in _ESTIMATOR_NAMES})
+        names = [_AUTO_PARAMETERS.get(ALIASES.get(name, name), "") for name in params]
+        automatic = dict(zip(names, params.values(), strict=True)) if all(names) else None
         validation = params.pop("validation_fraction", 0.2)
         if not isinstance(validation, int | float) or not 0 <= validation < 1:
             raise XGBoostError(f"--validation must be at least 0 and under 1, not {validation}.")
@@ -73,7 +83,10 @@ class Recipe:
             if task and task != task_of(objective):
                 raise XGBoostError(f"--task {task} does not fit the objective {objective}.")
             task = task_of(objective)
-        return cls(task, params, validation, patience, checked.get("seed", 0))
+        return cls(task, params, validation, patience, checked.get("seed", 0), automatic)
+
+    def is_automatic(self, task: Task) -> bool:
+        return self.automatic is not None and task != "ranking"
 
     @property
     def numeric_target(self) -> bool:

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.auto import AutoModel
+from hornbeam.auto.estimators import load_auto
+from hornbeam.auto.files import holds_ensemble
 from hornbeam.cli.cells.column import Cells, Kind, tidied
 from hornbeam.cli.columns import Columns
 from hornbeam.cli.files.database import database
@@ -24,6 +27,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
 from hornbeam.sklearn import XGBModel
 
+Estimator = XGBModel | AutoModel
 _BATCH_CELLS = 1_000_000
 
 
@@ -32,13 +36,20 @@ class Rows(NamedTuple):
     ids: list[tuple[str, NDArray[Any]]]
 
 
-def load_estimator(path: str, threads: int | None) -> XGBModel:
+def load_estimator(path: str, threads: int | None) -> Estimator:
     """The objective picks the estimator, since a model from `train` or XGBoost may not name one."""
+    if holds_ensemble(path):
+        return load_auto(path).set_params(n_jobs=threads)
     booster = Booster({"nthread": threads}, model_file=path)
     task = "classification" if "classes" in booster.model.extras else task_of(booster.params.objective)
     estimator = ESTIMATORS[task](n_jobs=threads)
     estimator._adopt(booster, {})
     return estimator
+
+
+def model_of(estimator: Estimator) -> Model:
+    """It tells the columns, the objective and the number of outputs."""
+    return estimator._header if isinstance(estimator, AutoModel) else estimator.get_booster().model
 
 
 def feature_names(model: Model) -> Sequence[str]:

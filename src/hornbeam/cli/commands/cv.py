@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
+from hornbeam.cli.automatic import fit_auto, rounds_of
 from hornbeam.cli.commands.train import load_and_describe
 from hornbeam.cli.dataset import Dataset
 from hornbeam.cli.files.paths import expand
@@ -35,7 +36,14 @@ def cv(
     data, task = load_and_describe(expand(files), roles, reading, recipe, report)
     results = []
     for number, (training, test) in enumerate(_folds(data, task, folds, recipe.seed), 1):
-        estimator = fit(data.take(training), task, recipe, f"Fold {number}/{folds}").estimator
+        title = f"Fold {number}/{folds}"
+        if recipe.is_automatic(task):
+            blend, held = fit_auto(data.take(training), task, recipe, title), data.take(test)
+            results.append(
+                (len(test), rounds_of(blend), blend.evaluate(held.features, held.label, held.weight))
+            )
+            continue
+        estimator = fit(data.take(training), task, recipe, title).estimator
         results.append(
             (len(test), estimator.get_booster().num_boosted_rounds(), score(estimator, data.take(test), task))
         )

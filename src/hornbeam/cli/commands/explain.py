@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 from typer import Argument, Option
 
 from hornbeam import plotting
+from hornbeam.auto import AutoModel
 from hornbeam.cli.files import results
 from hornbeam.cli.files.paths import check_output, expand
 from hornbeam.cli.importance import importance_of, report_features
 from hornbeam.cli.options import AsJson, Ids, ModelPath, Reading
 from hornbeam.cli.sampling import sample_rows
-from hornbeam.cli.scoring import Rows, feature_names, load_estimator, read_rows
+from hornbeam.cli.scoring import Estimator, Rows, feature_names, load_estimator, model_of, read_rows
 from hornbeam.cli.terminal import Report, counted, listed, progress
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.model.files.atomic import atomic_writer
 from hornbeam.plotting.canvas import require
-from hornbeam.sklearn import XGBModel
 
 _PICTURES = (".png", ".svg", ".pdf")
 _BATCH_VALUES = 2**20  # SHAP values are dense, however sparse the rows
@@ -62,7 +62,7 @@ def explain(
             raise XGBoostError(f"--plot must end in one of {', '.join(_PICTURES)}.")
         require("matplotlib").use("agg")
     estimator = load_estimator(model, reading.threads)
-    saved = estimator.get_booster().model
+    saved = model_of(estimator)
 
     if not paths:
         measure, scores = importance_of(estimator, importance)
@@ -108,9 +108,9 @@ def explain(
     report.finish()
 
 
-def _chosen_outputs(estimator: XGBModel, wanted: str | None) -> dict[int, str]:
+def _chosen_outputs(estimator: Estimator, wanted: str | None) -> dict[int, str]:
     """Each output's label, by its number. A binary model's one margin speaks for its second class."""
-    model = estimator.get_booster().model
+    model = model_of(estimator)
     classes = [str(label) for label in getattr(estimator, "classes_", ())]
     if model.n_outputs == 1:
         labels = classes[-1:] or [""]
@@ -126,10 +126,10 @@ def _chosen_outputs(estimator: XGBModel, wanted: str | None) -> dict[int, str]:
 
 
 def _shap(
-    estimator: XGBModel, features: Features, outputs: dict[int, str]
+    estimator: Estimator, features: Features, outputs: dict[int, str]
 ) -> Iterator[tuple[slice, NDArray[Any]]]:
     """Stretches of rows, with their (rows, outputs, features + 1) values."""
-    n_outputs, width = estimator.get_booster().model.n_outputs, estimator.n_features_in_ + 1
+    n_outputs, width = model_of(estimator).n_outputs, estimator.n_features_in_ + 1
     step = max(_BATCH_VALUES // (n_outputs * width), 1)
     for start in range(0, features.n_rows, step):
         rows = slice(start, start + step)
@@ -137,10 +137,10 @@ def _shap(
 
 
 def _shap_columns(
-    estimator: XGBModel, source: Iterable[Rows], outputs: dict[int, str]
+    estimator: Estimator, source: Iterable[Rows], outputs: dict[int, str]
 ) -> Iterator[results.Columns]:
     """With several outputs, each row of data takes a row for each."""
-    names = [*feature_names(estimator.get_booster().model), "bias"]
+    names = [*feature_names(model_of(estimator)), "bias"]
     labels = np.array(list(outputs.values()), object)
     for batch in source:
         for rows, values in _shap(estimator, batch.features, outputs):
@@ -162,7 +162,7 @@ def _plot_importance(measure: str, scores: dict[str, float], top: int, path: str
 
 
 def _plot_shap(
-    estimator: XGBModel,
+    estimator: Estimator,
     sample: Features,
     outputs: dict[int, str],
     scores: dict[str, float],
@@ -171,7 +171,7 @@ def _plot_shap(
 ) -> None:
     [(number, label)] = outputs.items()
     axes = plotting.plot_shap_summary(
-        estimator,
+        estimator.shap_values(sample) if isinstance(estimator, AutoModel) else estimator,
         sample,
         output=number,
         max_num_features=top or len(scores),

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from typer import Option
 
+from hornbeam.auto import AutoClassifier, AutoModel
 from hornbeam.cli.columns import Columns
 from hornbeam.cli.files import results
 from hornbeam.cli.files.paths import check_output, expand
 from hornbeam.cli.options import AsJson, Files, Ids, ModelPath, Reading
-from hornbeam.cli.scoring import load_estimator, read_rows
+from hornbeam.cli.scoring import Estimator, load_estimator, model_of, read_rows
 from hornbeam.cli.terminal import Report, counted, progress
 from hornbeam.data.features import Features
 from hornbeam.sklearn import XGBClassifier, XGBModel
@@ -35,7 +36,7 @@ def predict(
     paths = expand(files)
     check_output(out, [model, *paths])
     estimator = load_estimator(model, reading.threads)
-    saved = estimator.get_booster().model
+    saved = model_of(estimator)
     target = Columns.of(saved).target or "prediction"
 
     with (
@@ -57,12 +58,16 @@ def predict(
         report.finish()
 
 
-def _predictions(estimator: XGBModel, features: Features, target: str, margin: bool) -> results.Columns:
-    if margin or not isinstance(estimator, XGBClassifier):
-        values = XGBModel.predict(estimator, features, output_margin=margin)
+def _predictions(estimator: Estimator, features: Features, target: str, margin: bool) -> results.Columns:
+    if margin or not isinstance(estimator, XGBClassifier | AutoClassifier):
+        if isinstance(estimator, AutoModel):
+            values = estimator._margins(features)
+            values = values[:, 0] if values.shape[1] == 1 else values
+        else:
+            values = XGBModel.predict(estimator, features, output_margin=margin)
         return _numbered("margin" if margin else target, values)
     chances, classes = estimator.predict_proba(features), estimator.classes_
-    model = estimator.get_booster().model
+    model = model_of(estimator)
     if model.n_outputs > 1 and not model.params["objective"].startswith("multi:"):  # several yes-or-no labels
         return _numbered(target, estimator.predict(features)) + _numbered("probability", chances)
     chances = chances[:, : len(classes)]

@@ -7,12 +7,14 @@ from typing import Annotated
 
 from typer import Option
 
+from hornbeam.cli.automatic import fit_auto, report_auto
 from hornbeam.cli.dataset import Dataset, load_dataset
 from hornbeam.cli.files.paths import check_output, expand
 from hornbeam.cli.fitting import Fit, Scores, fit, prepared, score
 from hornbeam.cli.importance import importance_of, report_features
 from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
 from hornbeam.cli.recipe import Recipe, infer_task
+from hornbeam.cli.scoring import Estimator
 from hornbeam.cli.streamed.fitting import fit_streamed
 from hornbeam.cli.terminal import Report, counted, figure, note, progress
 
@@ -31,12 +33,17 @@ def train(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a model, stopping early on held-out rows, and save it."""
+    """Train a model and save it: a blend that needs no tuning or, given its settings, one booster."""
     started = time.perf_counter()
     paths, recipe, report = expand(files), Recipe.of(learning, reading.threads), Report(as_json)
     check_output(out, paths)
     if memory_limit is None:
         data, task = load_and_describe(paths, roles, reading, recipe, report)
+        if recipe.is_automatic(task):
+            estimator = fit_auto(data, task, recipe)
+            estimator.save_model(out)
+            report_auto(report, estimator)
+            return _report_model(report, estimator, out, started)
         result = fit(data, task, recipe)
         held = result.held
         scores = Scores(score(result.estimator, held, task), len(held.label)) if held else Scores({}, 0)
@@ -47,9 +54,13 @@ def train(
     result.estimator.save_model(out)
 
     _report_fit(report, result, scores, task, recipe)
+    return _report_model(report, result.estimator, out, started)
+
+
+def _report_model(report: Report, estimator: Estimator, out: str, started: float) -> None:
     seconds = time.perf_counter() - started
     report.line("Model", f"{out}, in {seconds:.1f} s", model=out, seconds=round(seconds, 3))
-    report_features(report, *importance_of(result.estimator, result.estimator.importance_type), top=10)
+    report_features(report, *importance_of(estimator, getattr(estimator, "importance_type", None)), top=10)
     report.finish()
 
 
