@@ -97,9 +97,8 @@ def _style(options: str) -> Style:
 
 
 def _linear(linear: Linear, kind: str) -> str:
-    bias, weights = (
-        [f"{value:g}" for value in each.ravel().tolist()] for each in (linear.bias, linear.coefficients)
-    )
+    bias = [f"{value:g}" for value in linear.bias.ravel().tolist()]
+    weights = [f"{value:g}" for value in linear.coefficients.ravel().tolist()]
     if kind == "text":
         return "\n".join(["bias:", *bias, "weight:", *weights, ""])
     if kind == "dot":

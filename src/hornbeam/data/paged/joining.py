@@ -70,9 +70,8 @@ def joined(parts: Sequence[Features]) -> Features:
     values: Any
     if isinstance(first.values, SparseTable):
         lengths = np.concatenate([[0], *(np.diff(table.row_starts) for table in contents)])
-        columns, stored = (
-            np.concatenate([getattr(t, name) for t in contents]) for name in ("columns", "values")
-        )
+        columns = np.concatenate([table.columns for table in contents])
+        stored = np.concatenate([table.values for table in contents])
         values = SparseTable(np.cumsum(lengths), columns, stored, n_rows)
     elif all(isinstance(each, np.ndarray) for each in contents):
         values = np.concatenate(contents)

@@ -83,9 +83,8 @@ def trace_paths(forest: PackedForest, trees: Sequence[Tree]) -> Paths:
 @cache
 def _gauss_legendre(n_points: int) -> NDArray[np.float64]:
     """Points and weights on [0, 1] that integrate any polynomial of degree below `2 * n_points` exactly."""
-    points, weights = (
-        np.pad(part, (0, -n_points % GROUP)) for part in np.polynomial.legendre.leggauss(n_points)
-    )
+    rule = np.polynomial.legendre.leggauss(n_points)
+    points, weights = np.pad(rule, ((0, 0), (0, -n_points % GROUP)))
     return np.array([(points + 1) / 2, weights / 2, -2 / (1 - points)])
 
 

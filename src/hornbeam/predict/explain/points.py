@@ -84,10 +84,8 @@ def extend_group(b: Builder, point: Any, state: Any, *rest: Any) -> None:
     zero, zero_before, share, value = (_Group(b, number) for number in rest[:4])
     t, a_strays, inverse_before, above = (_load(b, span, point) for span in rest[4:8])
     inverse, *terms = edge_terms(t, a_strays, inverse_before, zero, zero_before, value)
-    ratio, rise = (
-        _where(b, state, INT(FOLLOWS), follows, _where(b, state, INT(STRAYS), strays, strayed))
-        for follows, strays, strayed in ((*terms[:2], share * value), (*terms[2:], _Group(b, 0.0)))
-    )
+    ratio = _where(b, state, INT(FOLLOWS), terms[0], _where(b, state, INT(STRAYS), terms[1], share * value))
+    rise = _where(b, state, INT(FOLLOWS), terms[2], _where(b, state, INT(STRAYS), terms[3], _Group(b, 0.0)))
     for span, group in zip(rest[8:], (inverse, above * ratio, rise), strict=True):
         _store(b, span, point, group)
 
