@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -148,3 +149,14 @@ def test_dropout_applies_in_prediction_only_on_request():
     booster = hornbeam.train({"rate_drop": 0.5, "one_drop": True}, matrix, 8)
     np.testing.assert_array_equal(booster.predict(matrix), booster.inplace_predict(X))
     assert not np.array_equal(booster.predict(matrix, training=True), booster.predict(matrix))
+
+
+def test_threads_take_turns_to_evaluate_and_update():
+    X, y = continuous(20_000)
+    matrices = [hornbeam.DMatrix(X[start::4], y[start::4]) for start in range(4)]
+    booster = hornbeam.train({"nthread": 2}, matrices[0], 3)
+    expected = [booster.copy().eval(matrix) for matrix in matrices]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(booster.eval, matrices * 60)) == expected * 60
+        list(pool.map(booster.update, [matrices[0]] * 8, range(8)))
+    assert booster.save_raw() == hornbeam.train({"nthread": 2}, matrices[0], 11).save_raw()

@@ -1,5 +1,6 @@
 """A Booster's training and evaluation, one round at a time."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ class BoosterLearning(BoosterPrediction):
         super().__init__()
         self.peers = ALONE
         self._team = Team(1)
+        self._turn = threading.RLock()  # a session and its team serve one caller at a time
 
     def working(self) -> Team:
         """Its threads stay alive from call to call inside `with booster.working():`."""
@@ -67,19 +69,20 @@ class BoosterLearning(BoosterPrediction):
         return self._session
 
     def _add_round(self, dtrain: DMatrix, custom: CustomLoss | None) -> None:
-        undo = self._undoer()
-        try:
-            if not (self._session and self._session.trains_on(dtrain, custom is not None)):
-                self._prepare(dtrain, custom is not None)
-            session = self._open_session()
-            with session.team:
-                session.add_round(dtrain, custom)
-            self._scoring = None
-            if self._attributes:
-                self.set_attr(best_iteration=None, best_score=None)
-        except BaseException:
-            undo()
-            raise
+        with self._turn:
+            undo = self._undoer()
+            try:
+                if not (self._session and self._session.trains_on(dtrain, custom is not None)):
+                    self._prepare(dtrain, custom is not None)
+                session = self._open_session()
+                with session.team:
+                    session.add_round(dtrain, custom)
+                self._scoring = None
+                if self._attributes:
+                    self.set_attr(best_iteration=None, best_score=None)
+            except BaseException:
+                undo()
+                raise
 
     def _undoer(self) -> Callable[[], None]:
         """A function that takes back a round. It copies no trees, as a round only appends to their lists."""
@@ -142,8 +145,7 @@ class BoosterLearning(BoosterPrediction):
     ) -> list[tuple[str, str, float]]:
         """Each matrix's name with each metric's name and score. `output_margin` is for the custom metric."""
         scores = []
-        session = self._open_session()
-        with session.team:
+        with self._turn, (session := self._open_session()).team:
             for matrix, name in evals:
                 require_matrix(matrix)
                 scores += [(name, metric, score) for metric, score in session.evaluate(matrix)]
