@@ -5,6 +5,7 @@ import pytest
 
 import hornbeam
 from hornbeam.data.binning import training_page
+from hornbeam.model.tree import float32_boundary
 from hornbeam.runtime.threads import Team
 
 
@@ -90,3 +91,11 @@ def test_approx_candidates_keep_their_rank_error_bound(seed):
     heaviest = np.bincount(np.searchsorted(summary, column, "right"), hess).max()
     assert 0.8 * max_bin <= len(shares) <= max_bin
     assert shares.max() <= 1.5 * hess.sum() / max_bin + heaviest
+
+
+def test_a_boundary_is_the_least_float64_that_rounds_to_its_threshold():
+    bits = np.random.default_rng(0).integers(0, 2**32, 100_000, dtype=np.uint32).view(np.float32)
+    thresholds = np.concatenate([bits[np.abs(bits) < 3e38], np.float32([0, -0.0, 1e-45, -1e-45, 1, -2])])
+    boundaries = float32_boundary(thresholds)
+    assert (boundaries.astype(np.float32) == thresholds).all()
+    assert (np.nextafter(boundaries, -np.inf).astype(np.float32) < thresholds).all()

@@ -60,5 +60,7 @@ def float32_boundary(thresholds: ArrayLike) -> NDArray[np.float64]:
     rounded = np.asarray(thresholds, np.float32)
     with np.errstate(over="ignore"):
         middle = (np.nextafter(rounded, np.float32(-np.inf)).astype(np.float64) + rounded) / 2
-        boundary = np.where(middle.astype(np.float32) == rounded, middle, np.nextafter(middle, np.inf))
+        # Halfway rounds to the even neighbour. For an odd threshold, go one float64 further up.
+        step = (rounded.view(np.int32) & 1) * np.where(middle > 0, 1, -1)
+        boundary = (np.asarray(middle).view(np.int64) + step).view(np.float64)
     return np.where(np.abs(rounded) < BEYOND, boundary, rounded)

@@ -23,6 +23,7 @@ from hornbeam.tree.rows import ACTIVE, rows_of
 
 TILE = 2048  # rows gathered at a time
 LONGEST_RUN, MOST_LANES = 11, 6  # columns added up in one pass over a tile
+AHEAD = 32  # rows between asking memory for one and using it
 LANE_ENTRIES = 3 * GROUP_BYTES
 CACHED_ROWS = 1 << 16  # a page of fewer rows is not worth fetching ahead
 
@@ -182,7 +183,10 @@ def _gather_codes(source: U8, step: int, rows: I32, tile: U8) -> U8:
     """The rows next to each other, `step` bytes apart."""
     if _consecutive(rows):
         return source[rows[0] * step :]
-    for i in range(len(rows)):
+    for i in range(len(rows) if step <= 8 else 0):  # a wider copy would often straddle two cache lines
+        prefetch(source, rows[imin(i + AHEAD, len(rows) - 1)] * step)
+        copy_bytes(tile, i * step, source, rows[i] * step, 8)
+    for i in range(len(rows) if step > 8 else 0):
         copy_bytes(tile, i * step, source, rows[i] * step, GROUP_BYTES)
     return tile
 

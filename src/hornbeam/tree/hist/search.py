@@ -91,12 +91,13 @@ def _drop_empty(
     parent, built = histograms.sums[channel][unit.along :], histograms.sums[channel][start:]
     parent_first, built_first = histograms.sums[0][unit.along :], histograms.sums[0][start:]
     length, sibling_length = n_settled, 0
-    if unit.sibling == NONE or channel:  # the general form; below, the usual case
+    if unit.sibling == NONE or channel or keep_all:  # the general form; below, the usual case
         for k in range(length, len(along)):
             sums, hess = built[k], built_first[k].hess
             if unit.sibling != NONE:
+                occupied = parent_first[k].hess != hess
                 parent[sibling_length] = parent[k] - sums
-                sibling_length += (parent_first[k].hess != hess) | keep_all
+                sibling_length += occupied | keep_all
             cells[length], built[length] = along[k], sums
             length += (hess != 0) | keep_all
     else:
@@ -107,8 +108,8 @@ def _drop_empty(
             rest = parent[k] - sums
             cells[length], built[length] = cell, sums
             along[sibling_length], parent[sibling_length] = cell, rest
-            length += (sums.hess != 0) | keep_all
-            sibling_length += (rest.hess != 0) | keep_all
+            length += sums.hess != 0
+            sibling_length += rest.hess != 0
     return length, sibling_length
 
 
