@@ -1,0 +1,1 @@
+"""Default against default: the Auto estimators, CatBoost, XGBoost and LightGBM."""
