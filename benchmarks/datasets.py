@@ -91,12 +91,12 @@ def _split(task: str, whole: Part) -> Data:
     return Data(task, whole.take(train), whole.take(test))
 
 
-def _synthetic(bench: Bench, rows: int, width: int = 28, missing: float = 0) -> Data:
+def _synthetic(bench: Bench, rows: int, width: int = 28, missing: float = 0, seed: int = 0) -> Data:
     """A binary task with the shape of HIGGS: continuous features, interactions and noisy labels."""
     rows = QUICK_ROWS if bench.quick else rows
     width = min(width, 100) if bench.quick else width
     n = rows + min(rows // 5, 200_000)
-    random, rules = np.random.default_rng(0), np.random.default_rng(99)
+    random, rules = np.random.default_rng(seed), np.random.default_rng(99 + seed)
     X = random.standard_normal((n, width), dtype=np.float32)
     X[:, ::4] = np.exp(X[:, ::4] * 0.5)
     signal = np.zeros(n, np.float32)
@@ -116,10 +116,10 @@ def _labels(signal: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (random.random(len(signal)) < chance).astype(np.int32)
 
 
-def _sparse(bench: Bench, rows: int, width: int, per_row: int) -> Data:
+def _sparse(bench: Bench, rows: int, width: int, per_row: int, seed: int = 0) -> Data:
     """Real values, in columns whose use falls off as that of words does."""
     n = (QUICK_ROWS if bench.quick else rows) * 5 // 4
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     columns = (width * random.random(n * per_row) ** 3).astype(np.int32)
     values = random.lognormal(sigma=0.5, size=len(columns)).astype(np.float32)
     X = sparse.csr_matrix((values, columns, np.arange(n + 1) * per_row), (n, width))
@@ -199,6 +199,10 @@ MADE: dict[str, Callable[[Bench], Data]] = {
     "gappy": partial(_synthetic, rows=200_000, width=50, missing=0.8),
     "sparse": partial(_sparse, rows=200_000, width=10_000, per_row=30),
     "sparse_50k": partial(_sparse, rows=50_000, width=2000, per_row=20),
+    "narrow": partial(_synthetic, rows=700_000, width=5, seed=11),
+    "square": partial(_synthetic, rows=3000, width=350, missing=0.3, seed=12),
+    "broad": partial(_synthetic, rows=70_000, width=130, seed=13),
+    "short_sparse": partial(_sparse, rows=90_000, width=700, per_row=12, seed=14),
     "five_classes": _five_classes,
     "mq2008_x50": _more_queries,
     "mq2008_binary": _relevant_or_not,

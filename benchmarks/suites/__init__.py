@@ -14,11 +14,13 @@ from benchmarks.suites import (
     prediction,
     processes,
     threads,
+    untuned,
 )
 
 SUITES = [
     fits.SHAPES,
     fits.SETTINGS,
+    untuned.SUITE,
     native.SUITE,
     threads.SUITE,
     cluster.SUITE,

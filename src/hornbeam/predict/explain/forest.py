@@ -19,7 +19,7 @@ from hornbeam.runtime.threads import Team, resolve_threads
 WIDE_FROM_ROWS = 5  # the fewer lanes cost about as much as this many rows alone
 SCRATCH_BYTES = 1 << 25  # for each thread; past it, rows are taken one at a time
 # Work is counted in rows times edges times points, each about a nanosecond alone and much less in lanes.
-WORK_A_THREAD = 1 << 17
+WORK_A_THREAD = 1 << 18
 WORK_A_CALL = 1 << 27  # for each thread, between chances to see Ctrl-C
 LARGEST_WIDE_WORK = 1 << 32  # of one tile, which cannot be interrupted
 
@@ -69,14 +69,12 @@ class ForestExplainer:
         n_cells = self._n_slots * (self._n_slots + 3) // 2 if pairs else self._n_slots
         row_work = self._row_work * (self._n_levels // 2 + 1 if pairs else 1) + n_cells * self._n_outputs
         fits = 8 * LANES * (n_cells + 3 * self._n_level_points) <= SCRATCH_BYTES
-        wanted = n_rows * row_work // WORK_A_THREAD
-        n_threads = threads.size if isinstance(threads, Team) else min(wanted, resolve_threads(threads)) or 1
-        wide = n_rows > min(n_threads, 2) * WIDE_FROM_ROWS
-        lanes = LANES if wide and fits and row_work * LANES <= LARGEST_WIDE_WORK else 1
+        lanes = LANES if n_rows >= WIDE_FROM_ROWS and fits and row_work * LANES <= LARGEST_WIDE_WORK else 1
         lanes = FEW_LANES if lanes > 1 and n_rows <= 2 * FEW_LANES else lanes
         n_tiles = -(-n_rows // lanes)
         if not isinstance(threads, Team):
-            threads = Team(min(n_tiles, n_threads))
+            wanted = min(n_tiles, n_rows * row_work // WORK_A_THREAD)
+            threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
 
         small = lanes == threads.size == 1 and fits
         idle = self._idle.setdefault((dense, pairs, approximate), []) if small else []
