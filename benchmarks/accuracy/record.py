@@ -8,16 +8,15 @@ from pathlib import Path
 
 from benchmarks.accuracy.contestants import OURS, trial
 from benchmarks.accuracy.sets import HALVES, Split, seeds_of, split
-from hornbeam.auto.recipes import CAUTIOUS, DEEP, SHALLOW, Method
+from hornbeam.auto.recipes import DEEP, SHALLOW, Method
 
 FOLDER = Path(__file__).with_name("results")
 Results = dict[str, dict[str, dict[str, float]]]  # by set, then by the split's seed
 
 _MANY_VALUED = ["mlc_churn", "amazon"]  # the only tuning sets that statistics change
 ABLATIONS = {
-    "the deep trees": (Method(trees=(SHALLOW, CAUTIOUS)), HALVES["tuning"]),
-    "the shallow trees": (Method(trees=(DEEP, CAUTIOUS)), HALVES["tuning"]),
-    "the cautious trees": (Method(trees=(SHALLOW, DEEP)), HALVES["tuning"]),
+    "the deep trees": (Method(trees=(SHALLOW,)), HALVES["tuning"]),
+    "the shallow trees": (Method(trees=(DEEP,)), HALVES["tuning"]),
     "the linear model": (Method(linear=False), HALVES["tuning"]),
     "the refit on all rows": (Method(refit=False), HALVES["tuning"]),
     "fitted weights and calibration": (Method(fitted_blend=False), HALVES["tuning"]),

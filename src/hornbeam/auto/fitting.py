@@ -107,7 +107,7 @@ def fit_ensemble(job: Job) -> Ensemble:
 def _train_trees(job: Job, course: Course, start: Booster) -> list[Trees]:
     members: list[Trees] = []
     for draw, recipe in enumerate(job.method.trees):
-        if members and (job.clock.has_run_out or members[0].rounds > (recipe.only_if_stopped_by or math.inf)):
+        if members and job.clock.has_run_out:
             continue
         own = replace(course, folds=job.validation.folds(draw), seed=job.seed * 31 + draw)
         deadline = job.clock.share(0.6 if members else 0.35)

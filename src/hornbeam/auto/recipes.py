@@ -13,8 +13,6 @@ class Recipe:
     most_rounds: int
     params: dict[str, Any]
     bins: tuple[int, ...] = (256,)  # the models take these in turn, so that their average has finer steps
-    # It is tried only if the first member stopped within this many rounds, which is a sign of noisy labels.
-    only_if_stopped_by: int | None = None
 
     def for_rows(self, n_rows: int) -> "Recipe":
         """Many rows bear longer steps, which keep the rounds few."""
@@ -42,20 +40,6 @@ DEEP = Recipe(
     },
     bins=(61, 97, 127, 181, 251),
 )
-CAUTIOUS = Recipe(
-    "cautious",
-    300,
-    {
-        "eta": 0.06,
-        "max_depth": 6,
-        "subsample": 0.6,
-        "colsample_bynode": 0.2,
-        "reg_lambda": 20,
-        "min_child_weight": 0.01,
-    },
-    bins=(23, 31, 41, 53, 67),
-    only_if_stopped_by=100,
-)
 # For the size of the errors, which sets an interval's width.
 SPREAD = Recipe(
     "spread",
@@ -76,7 +60,7 @@ SPREAD = Recipe(
 class Method:
     """Every part of the method, so that the benchmark can measure what each is worth."""
 
-    trees: tuple[Recipe, ...] = (SHALLOW, DEEP, CAUTIOUS)
+    trees: tuple[Recipe, ...] = (SHALLOW, DEEP)
     linear: bool = True
     statistics: bool = True
     pairs: bool = True
