@@ -304,9 +304,11 @@ def test_frame_libraries_are_imported_only_for_their_own_data():
     script = """
 import sys
 sys.modules["pyarrow"] = None
+import sklearn.base  # before 1.10 it imports pandas itself
+theirs = set(sys.modules)
 from hornbeam.data.features import read_features
 read_features([[1, "a"]])
-assert "polars" not in sys.modules and "pandas" not in sys.modules
+assert not {"polars", "pandas"} & (set(sys.modules) - theirs)
 import pandas as pd, polars as pl
 for frame in (pd.DataFrame, pl.DataFrame):
     assert read_features(frame({"a": ["x", None] * 50, "b": [1, 2] * 50})).types == ("c", "int")
