@@ -6,14 +6,13 @@ from typing import Any
 from distributed import Client
 
 from hornbeam.callback import TrainingCallback
-from hornbeam.callback.stopping import NO_EVALUATION_DATA
 from hornbeam.core import Booster
 from hornbeam.dask.booster import ClusterBooster
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.replica import Job
 from hornbeam.dask.waiting import call, client_or_default
 from hornbeam.errors import XGBoostError
-from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters, read_parameters
+from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
 from hornbeam.training.single import ModelSource
 
 
@@ -43,26 +42,10 @@ def train(
     If training is interrupted or fails, the exception carries the finished rounds as `.booster`.
     """
     cluster = client_or_default(client)
-    settings, n_rounds = read_parameters(params, num_boost_round)
+    loop, settings = Loop.of_call(locals())
     if not isinstance(dtrain, DaskDMatrix):
         raise TypeError(f"`dtrain` must be a DaskDMatrix, not {type(dtrain).__name__}.")
-    watched = list(evals or ())
-    for pair in watched:
-        if not (isinstance(pair, Sequence) and len(pair) == 2 and isinstance(pair[0], DaskDMatrix)):
-            raise TypeError("Invalid type for the `evals`: it must be a list of (DaskDMatrix, name) pairs.")
-    if early_stopping_rounds and not watched:
-        raise XGBoostError(NO_EVALUATION_DATA)
-    loop = Loop(
-        n_rounds=n_rounds,
-        obj=obj,
-        custom_metric=custom_metric,
-        callbacks=callbacks,
-        early_stopping_rounds=early_stopping_rounds,
-        maximize=maximize,
-        time_budget=time_budget,
-        verbose_eval=verbose_eval,
-        verbosity=settings.get("verbosity"),
-    )
+    watched = loop.checked_evals(evals, DaskDMatrix)
     matrices = [dtrain]
     while matrices[-1].ref is not None:
         matrices.append(matrices[-1].ref)

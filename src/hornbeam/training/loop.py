@@ -14,7 +14,9 @@ from hornbeam.callback import (
     TrainingCallback,
 )
 from hornbeam.callback.base import count
+from hornbeam.callback.stopping import NO_EVALUATION_DATA
 from hornbeam.config import get_config
+from hornbeam.errors import XGBoostError
 from hornbeam.params import explicit
 from hornbeam.training.progress import Progress
 
@@ -28,7 +30,7 @@ class _Default(int):
 DEFAULT_ROUNDS = _Default(10)
 
 
-def read_parameters(params: Parameters, num_boost_round: int) -> tuple[dict[str, Any], int]:
+def _read_parameters(params: Parameters, num_boost_round: int) -> tuple[dict[str, Any], int]:
     """The booster's parameters by canonical name, and the number of rounds, which `n_estimators` may give."""
     pairs = list(params.items() if isinstance(params, Mapping) else params or ())
     n_rounds = count("num_boost_round", num_boost_round, 0)
@@ -64,9 +66,21 @@ class Loop:
     @classmethod
     def of_call(cls, arguments: Mapping[str, Any], *, is_cv: bool = False) -> tuple[Self, dict[str, Any]]:
         """The loop and the booster's parameters, from the arguments of `train` or `cv` by name."""
-        settings, n_rounds = read_parameters(arguments["params"], arguments["num_boost_round"])
+        settings, n_rounds = _read_parameters(arguments["params"], arguments["num_boost_round"])
         steering = {each.name: arguments[each.name] for each in fields(cls) if each.name in arguments}
         return cls(**steering, n_rounds=n_rounds, verbosity=settings.get("verbosity"), is_cv=is_cv), settings
+
+    def checked_evals(self, evals: Iterable[tuple[Any, str]] | None, kind: type) -> list[tuple[Any, str]]:
+        """`evals` as a list of pairs, each with a matrix of this `kind`. Early stopping needs one."""
+        watched = list(evals or ())
+        for pair in watched:
+            if not (isinstance(pair, Sequence) and len(pair) == 2 and isinstance(pair[0], kind)):
+                raise TypeError(
+                    f"Invalid type for the `evals`: it must be a list of ({kind.__name__}, name) pairs."
+                )
+        if self.early_stopping_rounds and not watched:
+            raise XGBoostError(NO_EVALUATION_DATA)
+        return watched
 
     def run(self, model: Any, dtrain: Any = None, evals: Sequence[tuple[Any, str]] = ()) -> Outcome:
         container = CallbackContainer(self._callbacks(), self.custom_metric, self.obj is not None, self.is_cv)

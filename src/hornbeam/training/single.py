@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from hornbeam.callback import EvalsLog, TrainingCallback
-from hornbeam.callback.stopping import NO_EVALUATION_DATA
 from hornbeam.core import Booster, DMatrix
-from hornbeam.errors import XGBoostError
 from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
 
 ModelSource = Booster | str | os.PathLike[str] | bytes | bytearray
@@ -60,12 +58,7 @@ def train(
     loop, settings = Loop.of_call(locals())
     if not isinstance(dtrain, DMatrix):
         raise TypeError(f"`dtrain` must be a DMatrix, not {type(dtrain).__name__}: use DMatrix(X, label=y).")
-    watched = list(evals or ())
-    for pair in watched:
-        if not (isinstance(pair, Sequence) and len(pair) == 2 and isinstance(pair[0], DMatrix)):
-            raise TypeError("Invalid type for the `evals`: it must be a list of (DMatrix, name) pairs.")
-    if early_stopping_rounds and not watched:
-        raise XGBoostError(NO_EVALUATION_DATA)
+    watched = loop.checked_evals(evals, DMatrix)
     matrices = [dtrain, *(matrix for matrix, _ in watched)]
     booster = Booster(settings, matrices, xgb_model, custom_objective=obj is not None)
     outcome = loop.run(booster, dtrain, watched)
