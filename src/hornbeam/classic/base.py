@@ -14,12 +14,11 @@ from sklearn.utils._param_validation import Interval
 
 from hornbeam.classic.scoring import Committee
 from hornbeam.config import get_config
-from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.runtime.random import Purpose, stream
 from hornbeam.runtime.threads import Team, resolve_threads
+from hornbeam.sklearn.pickling import stamped, unstamped
 
-PICKLE_VERSION = 1
 SEEDS = 2**31 - 1  # how many; scikit-learn's estimators take no larger one
 
 FileFormat = tuple[Callable[[Any, Any], None], Callable[[Any, Any], None]]  # to save, and to load
@@ -102,15 +101,10 @@ class Classic(BaseEstimator):
         return Team(1 if work < 2**18 else resolve_threads(self.n_jobs or get_config()["nthread"]))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_hornbeam_pickle": PICKLE_VERSION}
+        return stamped(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.get("_hornbeam_pickle", 0) > PICKLE_VERSION:
-            raise XGBoostError(
-                "This estimator was pickled by a newer Hornbeam. Upgrade, or use `save_model`."
-            )
-        self.__dict__.update(state)
-        self.__dict__.pop("_hornbeam_pickle", None)
+        self.__dict__.update(unstamped(state))
 
 
 class Ensemble(Classic):

@@ -22,10 +22,9 @@ from hornbeam.sklearn import saving
 from hornbeam.sklearn.fitted import Fitted, name_by_position
 from hornbeam.sklearn.functions import Function, as_custom_metric, on_rows, split_metrics
 from hornbeam.sklearn.parameters import OWN_NAMES, Parameters, as_seed
+from hornbeam.sklearn.pickling import stamped, unstamped
 from hornbeam.sklearn.samples import Sample, evaluation_samples
 from hornbeam.training.folds import hold_out, take
-
-PICKLE_VERSION = 1
 
 # These give a trained model its meaning, so a new value waits for the next fit.
 _FIXED_ONCE_TRAINED = frozenset(
@@ -300,16 +299,11 @@ class XGBModel(Fitted):
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_hornbeam_pickle": PICKLE_VERSION}
+        return stamped(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Parameters that were added since the pickle was written take their defaults."""
-        if state.get("_hornbeam_pickle", 0) > PICKLE_VERSION:
-            raise XGBoostError(
-                "This estimator was pickled by a newer Hornbeam. Upgrade, or use `save_model`."
-            )
-        self.__dict__.update(Parameters._defaults() | self._defaults() | state)
-        self.__dict__.pop("_hornbeam_pickle", None)
+        self.__dict__.update(Parameters._defaults() | self._defaults() | unstamped(state))
 
 
 def _adjust(booster: Booster, params: dict[str, Any]) -> None:
