@@ -1,0 +1,75 @@
+"""Model files, pickles and matrix buffers of every released format version open whole."""
+
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_equal
+from released.make import contents, inputs, outputs, run_command
+
+import hornbeam as hb
+
+ARCHIVES = [zipfile.ZipFile(io.BytesIO(path.read_bytes())) for path in Path(__file__).parent.glob("*.zip")]
+
+
+def saved(section, prefix=""):
+    """Each file of a section, with its archive and what it said when it was written."""
+    return [
+        pytest.param(archive, file, expected, id=file)
+        for archive in ARCHIVES
+        for name, expected in json.loads(archive.read("expected"))[section].items()
+        for file in archive.namelist()
+        if Path(file).stem == prefix + name
+    ]
+
+
+def opened(archive, file, expected):
+    if file.endswith(".pickle"):
+        return pickle.loads(archive.read(file))
+    model = getattr(hb, expected["class"])()
+    model.load_model(bytearray(archive.read(file)))
+    return model
+
+
+def assert_same_outputs(model, expected):
+    found = outputs(model, inputs()[expected["input"]])
+    for name, wanted in expected["outputs"].items():
+        if name == "params":
+            assert found[name].items() >= wanted.items()
+        elif np.asarray(wanted).dtype.kind == "f":
+            assert_allclose(found[name], wanted, rtol=1e-12, atol=1e-12, err_msg=name)
+        else:
+            assert found[name] == wanted, name
+
+
+@pytest.mark.parametrize(("archive", "file", "expected"), saved("models"))
+def test_a_model_opens_whole_and_can_be_saved_again(archive, file, expected, tmp_path):
+    model = opened(archive, file, expected)
+    assert_same_outputs(model, expected)
+    assert_same_outputs(pickle.loads(pickle.dumps(model)), expected)
+    model.save_model(tmp_path / "again.json")
+    again = type(model)()
+    again.load_model(tmp_path / "again.json")
+    assert_same_outputs(again, expected)
+
+
+@pytest.mark.parametrize(("archive", "file", "expected"), saved("matrices", "matrix-"))
+def test_a_matrix_opens_whole(archive, file, expected, tmp_path):
+    if file.endswith(".pickle"):
+        matrix = pickle.loads(archive.read(file))
+    else:
+        matrix = hb.DMatrix(archive.extract(file, tmp_path))
+    assert_equal(contents(matrix), expected)
+    assert hb.train({}, matrix, 2).predict(matrix).std() > 0
+
+
+@pytest.mark.parametrize(("archive", "file", "expected"), saved("commands"))
+def test_a_command_line_model_predicts_the_same_from_the_same_file(archive, file, expected, tmp_path):
+    archive.extractall(tmp_path, [file, "table.csv"])
+    found = run_command(f"predict {file} table.csv", tmp_path)
+    pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(text)) for text in (found, expected)), rtol=1e-12)
