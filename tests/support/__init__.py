@@ -18,13 +18,13 @@ def unavailable(reason):
 
 
 def oracle():
-    """XGBoost 3.4, which needs Python 3.12."""
+    """XGBoost 3.5, which needs Python 3.12."""
     try:
         xgboost = importlib.import_module("xgboost")
     except ImportError:
-        unavailable("XGBoost 3.4 is not installed")
-    if not xgboost.__version__.startswith("3.4"):
-        unavailable(f"the oracle is XGBoost 3.4, not {xgboost.__version__}")
+        unavailable("XGBoost 3.5 is not installed")
+    if not xgboost.__version__.startswith("3.5"):
+        unavailable(f"the oracle is XGBoost 3.5, not {xgboost.__version__}")
     return xgboost
 
 

@@ -12,6 +12,8 @@ ZERO_AS_GIVEN = 0  # a zero is a value and an absent sparse entry is missing, as
 ZERO_IS_MISSING = 1  # training had absent entries and no stored zero
 ABSENT_IS_ZERO = 2  # training had nothing missing
 
+TIME_KINDS = ("date", "duration")  # both are held as seconds; a time of day is a duration
+
 
 @dataclass(frozen=True, eq=False)
 class Levels:
@@ -47,3 +49,6 @@ class Schema:
     missing: float = np.nan  # stands for a missing value, besides NaN, unless the caller names another
     zero_rules: NDArray[np.uint8] | None = None  # (n_features,); None means ZERO_AS_GIVEN throughout
     blank: frozenset[int] = frozenset()  # dense columns of numbers that held none, and so might be anything
+    # The columns that held dates or durations, each as one of TIME_KINDS. None if that is not known, because
+    # training had a bare array, or the model comes from XGBoost or from format version 1.
+    time_kinds: dict[int, str] | None = None

@@ -19,7 +19,7 @@ from hornbeam.model.files import fields
 from hornbeam.model.files.cats import can_list, checked_levels
 from hornbeam.model.files.settings import same_in_float32
 from hornbeam.model.model import Forest, Linear, Model
-from hornbeam.model.schema import ABSENT_IS_ZERO, Levels
+from hornbeam.model.schema import ABSENT_IS_ZERO, TIME_KINDS, Levels
 from hornbeam.model.tree import BEYOND, LEAF, Tree
 from hornbeam.params import explicit
 
@@ -83,6 +83,11 @@ def write_private(model: Model, file_names: list[str], finer_nodes: dict[int, ND
     record |= {mark: sorted(map(int, columns)) for mark, columns in marked.items() if columns}
     if schema.zero_rules is not None:
         record["zero_rules"] = _pack_rules(schema.zero_rules)
+    if schema.time_kinds is not None:
+        record["time_kinds"] = {
+            kind: sorted(int(column) for column, held in schema.time_kinds.items() if held == kind)
+            for kind in TIME_KINDS
+        }
     if isinstance(learner, Forest):
         record["thresholds"] = [
             {
@@ -160,11 +165,18 @@ class Private:
             found[column] = checked_levels(values, column, *flags)
         return found
 
-    def marked(self, mark: str) -> frozenset[int]:
-        columns = fields.integers(self.record, mark).tolist() if mark in self.record else []
+    def marked(self, mark: str, holder: dict[str, Any] | None = None) -> frozenset[int]:
+        holder = self.record if holder is None else holder
+        columns = fields.integers(holder, mark).tolist() if mark in holder else []
         if not all(0 <= column < self.n_features for column in columns):
             raise XGBoostError(f"the attribute `{ATTRIBUTE}` has damaged `{mark}` features")
         return frozenset(columns)
+
+    def time_kinds(self) -> dict[int, str] | None:
+        if "time_kinds" not in self.record:
+            return None
+        by_kind = fields.field(self.record, "time_kinds", dict)
+        return {column: kind for kind in TIME_KINDS for column in self.marked(kind, by_kind)}
 
     def with_origins(self, levels: dict[int, Levels]) -> dict[int, Levels]:
         """The levels, with what decides whether bare numbers may stand for them."""

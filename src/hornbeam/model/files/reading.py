@@ -66,6 +66,7 @@ def read_model(document: Any) -> Model:
         private.missing(),
         private.zero_rules(),
         private.blank(fitted, levels),
+        private.time_kinds(),
     )
     extras = settings.read_position_bias(objective, private.extras())
     return Model(schema, fitted, base_score, params, float64_output, attributes, extras)
