@@ -78,7 +78,7 @@ def _load(xgboost: Any, booster: Any) -> Any:
 
 def convert_estimator(estimator: Any) -> Any:
     """The fitted XGBoost estimator of the same class, with the arguments that XGBoost has."""
-    xgboost, booster = _xgboost(), estimator.get_booster()
+    xgboost, booster = _xgboost(), estimator.get_booster().copy()
     if isinstance(xgboost, _Mirror):
         return copy.deepcopy(estimator)
     name = next(

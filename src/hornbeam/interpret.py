@@ -8,7 +8,8 @@ from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
 from hornbeam.sklearn import XGBModel
-from hornbeam.sklearn.fitted import name_by_position
+from hornbeam.sklearn.fitted import up_to_best
+from hornbeam.sklearn.whole import pinned
 
 
 def shap_values(
@@ -33,8 +34,9 @@ def shap_values(
     if isinstance(X, DMatrix) and missing is not None:
         raise XGBoostError("`missing` cannot be changed on a DMatrix. Give it when making the matrix.")
     if isinstance(model, XGBModel):
-        booster = model.get_booster()
-        rounds = model._rounds(booster, iteration_range)
+        model = pinned(model)
+        snapshot = model.get_booster().snapshot
+        rounds = up_to_best(snapshot, iteration_range)
         if not isinstance(X, DMatrix):
             X = DMatrix.borrowing(
                 model._features(X),
@@ -42,13 +44,10 @@ def shap_values(
                 feature_types=model.feature_types,
                 enable_categorical=model.enable_categorical,
             )
-            name_by_position(X, booster.feature_names)
     elif isinstance(model, Booster):
-        booster, rounds = model, iteration_range or ALL_ROUNDS
+        snapshot, rounds = model.snapshot, iteration_range or ALL_ROUNDS
         X = X if isinstance(X, DMatrix) else DMatrix.borrowing(X, missing=missing)
     else:
         raise TypeError(f"`model` must be a Booster or one of Hornbeam's XGB estimators, not {type(model)}.")
-    values = booster.predict(
-        X, pred_contribs=True, iteration_range=rounds, validate_features=validate_features
-    )
+    values = snapshot.contributions(X, rounds, validate_features)
     return values[..., :-1], values[..., -1]

@@ -239,3 +239,48 @@ def test_linear_coefficients_give_the_margins():
     assert model.feature_importances_.shape == (3, 3)
     assert stopped(booster="gblinear").predict(X).shape == (400,)
     assert not hasattr(stopped(), "coef_")
+
+
+def test_a_metric_function_takes_the_default_metrics_name():
+    def rmse(truth, predicted):
+        return 7.0
+
+    x, y = np.arange(20.0)[:, None], np.arange(20.0)
+    model = xgb.XGBRegressor(n_estimators=2, eval_metric=rmse).fit(x, y, eval_set=[(x, y)], verbose=False)
+    assert model.evals_result() == {"validation_0": {"rmse": [7.0, 7.0]}}
+    with pytest.raises(ValueError, match="its own name"):
+        model.set_params(eval_metric=["rmse", rmse]).fit(x, y, eval_set=[(x, y)], verbose=False)
+
+
+def test_an_objective_object_is_told_the_round():
+    class Squared(xgb.objective.Objective):
+        def __init__(self):
+            self.rounds = []
+
+        def __call__(self, iteration, y_pred, dtrain):
+            self.rounds.append(iteration)
+            return y_pred - dtrain.get_label(), np.ones_like(y_pred)
+
+    x, y, objective = np.arange(20.0)[:, None], np.arange(20.0), Squared()
+    custom = xgb.XGBRegressor(n_estimators=3, objective=objective).fit(x, y)
+    built_in = xgb.XGBRegressor(n_estimators=3, base_score=0.5).fit(x, y)
+    assert objective.rounds == [0, 1, 2]
+    np.testing.assert_allclose(custom.predict(x), built_in.predict(x), rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_probability_metric_copes_with_rows_that_lack_a_class(n_classes):
+    from sklearn.metrics import log_loss
+
+    x, y = np.arange(40.0)[:, None], np.arange(40) % n_classes
+    model = xgb.XGBClassifier(n_estimators=2, eval_metric=log_loss)
+    model.fit(x, y, eval_set=[(x[y > 0], y[y > 0])], verbose=False)
+    built_in, theirs = model.evals_result()["validation_0"].values()
+    np.testing.assert_allclose(theirs, built_in, rtol=1e-5)
+
+
+def test_positional_arguments_are_in_xgboosts_order():
+    for forest in (xgb.XGBRFRegressor(0.5, 0.6, 0.7, 0.9), xgb.XGBRFClassifier(0.5, 0.6, 0.7, 0.9)):
+        found = forest.learning_rate, forest.subsample, forest.colsample_bynode, forest.reg_lambda
+        assert found == (0.5, 0.6, 0.7, 0.9)
+    assert (xgb.XGBModel(3, 8).max_depth, xgb.XGBModel(3, 8).max_leaves) == (3, 8)

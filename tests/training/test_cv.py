@@ -157,3 +157,17 @@ def test_fpreproc_changes_one_folds_parameters_only():
 def test_bad_arguments_are_named(arguments, named):
     with pytest.raises(XGBoostError, match=named):
         cv({}, X, 1, **{"label": y} | arguments)
+
+
+def test_a_fold_keeps_the_order_of_its_rows_and_its_queries_whole():
+    y, seen = np.arange(8.0), []
+
+    def metric(_, matrix):
+        seen.append((matrix.get_label().tolist(), matrix.get_group().tolist()))
+        return "mine", 0.0
+
+    folds = [([3, 2, 1, 0], [7, 4, 6, 5])]
+    xgb.cv({}, xgb.DMatrix(y[:, None], y), 1, folds=folds, custom_metric=metric)
+    assert seen[-2:] == [([3, 2, 1, 0], []), ([7, 4, 6, 5], [])]
+    xgb.cv({}, xgb.DMatrix(y[:, None], y, group=[2] * 4), 1, folds=folds, custom_metric=metric)
+    assert seen[-1] == ([7, 6, 4, 5], [2, 2])

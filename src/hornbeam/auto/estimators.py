@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -22,12 +21,14 @@ from hornbeam.model.model import Forest, Model
 from hornbeam.params import Params, explicit
 from hornbeam.runtime.threads import Team, resolve_threads
 from hornbeam.sklearn import labels
+from hornbeam.sklearn.labels import POSITIVE_FIRST
 from hornbeam.sklearn.parameters import as_seed
+from hornbeam.sklearn.whole import drafting, pinned
 
 if TYPE_CHECKING:
     from hornbeam.auto.ensemble import Ensemble
 
-_SAVED = ("time_budget", "eval_metric", "cv", "random_state")
+_SAVED = ("time_budget", "eval_metric", "cv", "random_state", "pos_label")
 
 
 class AutoModel(BaseEstimator):
@@ -36,6 +37,7 @@ class AutoModel(BaseEstimator):
     _kind: ClassVar[str]
     _method = Method()
     _ensemble: "Ensemble"
+    _loaded: dict[str, Any]  # the parameters whose values came from a file
     _header: Model  # it has no trees: only the input's schema, the objective, and extras that are saved with the model
 
     def __init__(
@@ -76,7 +78,8 @@ class AutoModel(BaseEstimator):
         params = Params(explicit({"random_state": as_seed(self.random_state), "n_jobs": self.n_jobs}))
         if y is None:
             raise XGBoostError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        label, classes = self._read_labels(y)
+        extras: dict[str, Any] = {"estimator_type": self._kind}
+        label, classes = self._read_labels(y, extras)
         matrix = DMatrix.borrowing(X, label, weight=sample_weight)
         features, info = matrix.features, matrix.info
         info.check_trainable(features.n_rows, needs_labels=True)
@@ -93,15 +96,14 @@ class AutoModel(BaseEstimator):
         with Team(resolve_threads(params.nthread)) as team:
             job = Job(features, target, validation, self._metrics(), params.seed, team, clock, self._method)
             ensemble = fit_ensemble(job)
-        extras: dict[str, Any] = {"estimator_type": self._kind}
-        extras |= {} if classes is None else {"classes": labels.classes_to_json(classes)}
         header = Model(ensemble.encoder.schema, Forest(), np.full(target.n_outputs, 0.5), target.params)
         header.extras = extras
-        self._adopt(ensemble, header, classes)
+        with drafting(self) as draft:
+            draft._adopt(ensemble, header, classes)
         return self
 
-    def _read_labels(self, y: Any) -> tuple[Any, NDArray[Any] | None]:
-        """The labels as numbers, and the classes that they stand for."""
+    def _read_labels(self, y: Any, extras: dict[str, Any]) -> tuple[Any, NDArray[Any] | None]:
+        """The labels as numbers, and the classes that they stand for, which it also notes in `extras`."""
         return y, None
 
     def _metrics(self) -> list[Metric]:
@@ -114,7 +116,16 @@ class AutoModel(BaseEstimator):
     def _adopt(self, ensemble: "Ensemble", header: Model, classes: NDArray[Any] | None) -> None:
         self._ensemble, self._header = ensemble, header
         if classes is not None:
-            self.classes_ = classes
+            self.classes_ = classes[::-1] if self._positive_first else classes
+
+    @property
+    def _positive_first(self) -> bool:
+        return bool(self._header.extras.get(POSITIVE_FIRST))
+
+    def _by_code(self) -> NDArray[Any] | None:
+        """A classifier's classes, in the order of the codes that it was trained on."""
+        classes = getattr(self, "classes_", None)
+        return classes[::-1] if classes is not None and self._positive_first else classes
 
     def _fitted(self) -> "Ensemble":
         if not self.__sklearn_is_fitted__():
@@ -143,7 +154,8 @@ class AutoModel(BaseEstimator):
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
         """The metrics of `validation_scores_`, on other rows."""
-        margins, classes = self._margins(X), getattr(self, "classes_", None)
+        fitted = pinned(self)
+        margins, classes = fitted._margins(X), fitted._by_code()
         label = y if classes is None else labels.encode(labels.read_labels(y), classes)
         info = DMatrix.borrowing(margins, label, weight=sample_weight).info
         info.check_trainable(len(margins), needs_labels=True)
@@ -151,7 +163,7 @@ class AutoModel(BaseEstimator):
         label = info.label.reshape(len(margins))
         target = replace(Target.of(label, info.weight, classes), shift=0.0, scale=1.0)
         with Team(1) as team:
-            return target.scores(team, self._metrics() or list(self.validation_scores_), margins)
+            return target.scores(team, fitted._metrics() or list(fitted.validation_scores_), margins)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -183,11 +195,16 @@ class AutoModel(BaseEstimator):
         """Write one JSON file, whatever its name ends in. XGBoost cannot open it."""
         from hornbeam.auto import files
 
-        ensemble = self._fitted()
-        given = {name: getattr(self, name) for name in _SAVED}
-        given = {name: int(value) if isinstance(value, Integral) else value for name, value in given.items()}
-        self._header.extras["estimator"] = {name: value for name, value in given.items() if _is_plain(value)}
-        files.save(ensemble, self._header, fname)
+        fitted = pinned(self)
+        ensemble = fitted._fitted()
+        given = {name: getattr(fitted, name, None) for name in _SAVED}
+        given = {
+            name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()
+        }
+        settings = {name: value for name, value in given.items() if _is_plain(value)}
+        files.save(
+            ensemble, replace(fitted._header, extras=fitted._header.extras | {"estimator": settings}), fname
+        )
 
     def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
         """Read a model and its parameters. Parameters that were set on this estimator stay."""
@@ -204,11 +221,14 @@ class AutoModel(BaseEstimator):
         whole = isinstance(saved, dict) and (classes is None) == (ensemble.intervals is not None)
         if {len(ensemble.intercept), header.n_outputs} != {n_outputs} or not whole:
             raise XGBoostError(f"The model is damaged: its parts do not make a {kind}.")
-        self._adopt(ensemble, header, classes)
-        earlier = vars(self).get("_loaded", {})
-        unset = [name for name in _SAVED if getattr(self, name) is earlier.get(name)]
-        self._loaded = {name: saved.get(name) for name in unset}
-        self.__dict__.update(self._loaded)
+        with drafting(self) as draft:
+            draft._adopt(ensemble, header, classes)
+            earlier = vars(draft).get("_loaded", {})
+            unset = [
+                name for name in _SAVED if name in vars(draft) and getattr(draft, name) is earlier.get(name)
+            ]
+            draft._loaded = {name: saved.get(name) for name in unset}
+            draft.__dict__.update(draft._loaded)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -216,7 +236,7 @@ class AutoModel(BaseEstimator):
         from hornbeam.auto import files
 
         state = dict(vars(self))
-        if self.__sklearn_is_fitted__():
+        if "_ensemble" in state:
             state["_file"] = files.to_bytes(state.pop("_ensemble"), state.pop("_header"))
         return state
 
@@ -244,39 +264,78 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         Threads; by default all. The model does not depend on it.
     random_state
         Decides the folds and the sampling. None means 0.
+    pos_label
+        Which of two classes is positive; by default the later in `classes_`. Metrics, margins and SHAP values
+        speak of that class.
     """
 
     _kind = "classifier"
     classes_: NDArray[Any]
 
-    def _read_labels(self, y: Any) -> tuple[Any, NDArray[Any]]:
+    def __init__(
+        self,
+        *,
+        time_budget: float | None = None,
+        eval_metric: Any = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        pos_label: Any = None,
+    ) -> None:
+        super().__init__(
+            time_budget=time_budget, eval_metric=eval_metric, cv=cv, n_jobs=n_jobs, random_state=random_state
+        )
+        self.pos_label = pos_label
+
+    def _read_labels(self, y: Any, extras: dict[str, Any]) -> tuple[Any, NDArray[Any]]:
         given = labels.read_labels(y)
         if given.ndim != 1:
             raise XGBoostError(f"AutoClassifier learns one target, but `y` has {given.shape[1]}.")
         classes = labels.find_classes(given)
-        return labels.encode(given, classes), classes
+        if labels.puts_positive_first(classes, self.pos_label):
+            classes, extras[POSITIVE_FIRST] = classes[::-1], True
+        codes = labels.encode(given, classes)
+        if self.pos_label is None and (setting := labels.needing_pos_label(classes, 1, self._metrics())):
+            labels.refuse_commoner_positive(classes, np.bincount(codes, minlength=2), setting)
+        extras["classes"] = labels.classes_to_json(classes)
+        return codes, classes
+
+    @property
+    def pos_label_(self) -> Any:
+        """The positive one of two classes, whether or not `pos_label` named it."""
+        classes = pinned(self)._by_code()
+        if classes is None or len(classes) != 2:
+            raise AttributeError("`pos_label_` is defined only after a fit on two classes.")
+        return classes[1]
 
     def decision_function(self, X: Any) -> Floats:
-        """The margins, to which SHAP values add up: the second class's log-odds, or a score for each class."""
-        margins = self._margins(X)
-        return margins[:, 0] if margins.shape[1] == 1 else margins
+        """A score for each class or, as scikit-learn's scorers expect, the log-odds of the second in `classes_`."""
+        fitted = pinned(self)
+        margins = fitted.predict(X, output_margin=True)
+        return -margins if fitted._positive_first else margins
 
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
-        margins = self._margins(X)
-        if len(self.classes_) == 1:
-            return np.ones_like(margins)
-        return softmax(margins, axis=1) if margins.shape[1] > 1 else expit(margins * [-1, 1])
+        fitted = pinned(self)
+        scores = fitted.decision_function(X)
+        if len(fitted.classes_) == 1:
+            return np.ones((len(scores), 1))
+        return softmax(scores, axis=1) if scores.ndim == 2 else expit(scores[:, None] * [-1, 1])
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        codes = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[codes]
+    def predict(self, X: Any, output_margin: bool = False) -> NDArray[Any]:
+        """The likeliest labels, or the margins to which SHAP values add up: the positive class's log-odds."""
+        fitted = pinned(self)
+        if not output_margin:
+            codes = fitted.predict_proba(X).argmax(axis=1)
+            return fitted.classes_[codes]
+        margins = fitted._margins(X)
+        return margins[:, 0] if margins.shape[1] == 1 else margins
 
 
 class AutoRegressor(RegressorMixin, AutoModel):
     """A regressor that chooses its own settings, with prediction intervals.
 
-    Its parameters are `AutoClassifier`'s, and its default `eval_metric` is RMSE.
+    Its parameters are `AutoClassifier`'s without `pos_label`, and its default `eval_metric` is RMSE.
     """
 
     _kind = "regressor"

@@ -32,7 +32,7 @@ def merged(parts: list[tuple[Booster, float]]) -> Booster:
         )
         learner = replace(first.learner, coefficients=coefficients, bias=bias)
     else:
-        forests = [(booster._forest("Merging"), float(np.float32(weight))) for booster, weight in parts]
+        forests = [(booster.model.forest("Merging"), float(np.float32(weight))) for booster, weight in parts]
         trees = [tree for forest, _ in forests for tree in forest.trees]
         learner = Forest(
             trees=trees,
@@ -50,7 +50,7 @@ def gain_shares(parts: list[tuple[Booster, float]]) -> Floats:
     n_features = parts[0][0].num_features()
     shares = np.zeros(n_features)
     for booster, weight in parts:
-        trees = booster._forest("Importance").trees
+        trees = booster.model.forest("Importance").trees
         nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), trees[0].nodes.dtype)
         splits = nodes[nodes["left"] != LEAF]
         gains = np.bincount(splits["feature"], splits["gain"], n_features)

@@ -16,7 +16,7 @@ from hornbeam.objectives import make_objective
 from hornbeam.params import Params
 from hornbeam.runtime.peers import ALONE
 from hornbeam.runtime.threads import Team
-from hornbeam.sklearn.functions import Function, judges_classes, name_of, on_rows
+from hornbeam.sklearn.functions import Function, judges_classes, name_of, on_probabilities, on_rows
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -94,7 +94,8 @@ class Target:
         objective = make_objective(params)
         rows = DMatrix.borrowing(np.zeros((n_rows, 1), np.uint8), self.label, weight=self.weight)
         if callable(metric):
-            function, wants_classes = on_rows(metric), judges_classes(metric)
+            wants_classes = judges_classes(metric)
+            function = on_probabilities(metric) if self.n_classes and not wants_classes else on_rows(metric)
 
             def call(margins: Floats) -> float:
                 values = objective.transform(margins * self.scale + self.shift)

@@ -5,6 +5,8 @@ owner simply drops it.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,15 +31,11 @@ CustomLoss = Callable[[NDArray[np.float64], Gradients], Gradients | None]
 
 class Session:
     def __init__(self, model: Model, params: Params, objective: Objective, team: Team, peers: Peers) -> None:
-        self.model, self._params, self._objective, self.team, self._peers = (
-            model,
-            params,
-            objective,
-            team,
-            peers,
-        )
+        # Rounds are added to a copy, so that readers of `model` never see one half done.
+        self.model = replace(model, learner=model.learner.first_rounds(model.learner.n_rounds))
+        self._params, self._objective, self.team, self._peers = params, objective, team, peers
         self._intercept = objective.to_margin(model.base_score)
-        self.scoring = Scoring(model, self._intercept)
+        self.scoring = Scoring(self.model, self._intercept)
         self._tracked: list[Tracked] = []
         self._method: Method | None = None
         self._loss: Loss | None = None
@@ -76,7 +74,10 @@ class Session:
         """(outputs, rows), not to be written to."""
         return self.track(matrix).catch_up(self.scoring, self.team)
 
-    def add_round(self, matrix: DMatrix, custom: CustomLoss | None) -> None:
+    def add_round(self, matrix: DMatrix, custom: CustomLoss | None, extras: dict[str, Any]) -> Model:
+        """Returns the model with the new round and these `extras`. Later rounds only append to its lists."""
+        model = self.model
+        model.extras = dict(extras)
         train = self.track(matrix)
         if self._method is None:
             constant = self._objective.constant_hessian and custom is None
@@ -95,7 +96,11 @@ class Session:
             raise _not_finite(gradients, index, custom is not None) from None
         if self._loss and self._loss.state:
             self.model.extras["loss"] = dict(self._loss.state)
-        self.scoring = Scoring(self.model, self._intercept)
+        self.scoring = Scoring(model, self._intercept)
+        # This runs every round, and `dataclasses.replace` would take several times as long.
+        grown = Model(**vars(model))
+        grown.learner = type(model.learner)(**vars(model.learner))
+        return grown
 
     def _bind_loss(self, method: Method) -> Loss:
         train, peers = method.setting.train, self._peers

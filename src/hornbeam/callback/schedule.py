@@ -8,7 +8,7 @@ from hornbeam.errors import XGBoostError
 
 
 class LearningRateScheduler(TrainingCallback):
-    """Set the rate *after* each round: round 0 uses `eta`, and round `i` uses `learning_rates` at `i - 1`."""
+    """Set the rate before each round: round `i` uses `learning_rates` at `i`."""
 
     def __init__(self, learning_rates: Callable[[int], float] | Sequence[float]) -> None:
         if not callable(learning_rates) and not hasattr(learning_rates, "__len__"):
@@ -22,6 +22,6 @@ class LearningRateScheduler(TrainingCallback):
             raise XGBoostError(f"`learning_rates` has {len(self._rates)} entries; give one for each round.")
         return self._rates[epoch]
 
-    def after_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
+    def before_iteration(self, model: Any, epoch: int, evals_log: EvalsLog) -> bool:
         model.set_param("eta", self.learning_rates(epoch))
         return False

@@ -37,7 +37,7 @@ def latest_score(evals_log: EvalsLog, data: str | None, metric: str | None) -> t
 
 def rewrites_earlier_rounds(booster: Any) -> bool:
     """Linear and dropout boosters change earlier weights, so a slice is not the model of an earlier round."""
-    learner = booster.model.learner
+    learner = booster.snapshot.source.learner
     return isinstance(learner, Linear) or Dropout.applies(booster.params, learner)
 
 

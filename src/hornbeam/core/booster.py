@@ -46,7 +46,7 @@ class Booster(BoosterLearning):
     ) -> None:
         super().__init__()
         if isinstance(model_file, Booster):
-            self._become(model_file)
+            self._become(model_file.snapshot)
         elif hasattr(model_file, "save_raw"):  # XGBoost's own
             self.load_model(model_file.save_raw())  # type: ignore[union-attr]
         elif model_file is not None:
@@ -54,14 +54,15 @@ class Booster(BoosterLearning):
         self.set_param(explicit(params))
         for matrix in cache or ():
             require_matrix(matrix)
-        if cache and (custom_objective is not None or self._model is None):
+        if cache and (custom_objective is not None or self.snapshot.source is None):
             self._prepare(cache[0], custom_objective)
         for matrix in cache or ():
             check_columns(matrix.features, self.model.schema)
 
     def __getitem__(self, rounds: int | slice | Any) -> Self:
         """A booster of some rounds. It keeps the intercept, and forgets `best_iteration`."""
-        forest = self._forest("Slicing")
+        part = self.copy()
+        forest = part.model.forest("Slicing")
         chosen = _chosen_rounds(rounds, forest.n_rounds)
         starts = forest.round_starts
         trees = [tree for index in chosen for tree in range(starts[index], starts[index + 1])]
@@ -73,13 +74,13 @@ class Booster(BoosterLearning):
         )
         for index in chosen:
             sliced.round_starts.append(sliced.round_starts[-1] + starts[index + 1] - starts[index])
-        part = self.copy()
-        part._adopt(replace(part.model, learner=sliced), self.params.given)
+        part._adopt(replace(part.model, learner=sliced), part.params.given)
         part.set_attr(best_iteration=None, best_score=None)
         return part
 
     def __iter__(self) -> Iterator[Self]:
-        return (self[index] for index in range(self.num_boosted_rounds()))
+        whole = self.copy()
+        return (whole[index] for index in range(whole.num_boosted_rounds()))
 
     def get_score(self, fmap: Path = "", importance_type: str = "weight") -> dict[str, Any]:
         """Each used feature's `weight` (its splits), `gain`, `cover`, `total_gain` or `total_cover`."""
@@ -121,7 +122,7 @@ class Booster(BoosterLearning):
 
     def to_xgboost(self) -> Any:
         """A copy as an `xgboost.Booster`, for tools that accept no other. See docs/ecosystem.md."""
-        return convert_booster(self)
+        return convert_booster(self.copy())
 
 
 def _chosen_rounds(rounds: Any, n_rounds: int) -> range:

@@ -1,23 +1,16 @@
 """A Booster's predictions."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosters.dropout import Dropout
+from hornbeam.core.snapshot import Floats, Snapshot
 from hornbeam.core.state import BoosterState
-from hornbeam.data.align import align
-from hornbeam.data.features import read_features
-from hornbeam.data.info import RowInfo
 from hornbeam.data.matrix import DMatrix
-from hornbeam.data.paged.batches import BatchedTable, by_batch, tables_of
-from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
-from hornbeam.predict.scoring import ALL_ROUNDS, Rounds, Scoring
-
-Floats = NDArray[np.floating[Any]]
+from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
 
 
 def require_matrix(data: Any) -> None:
@@ -26,21 +19,6 @@ def require_matrix(data: Any) -> None:
 
 
 class BoosterPrediction(BoosterState):
-    def _scorer(self) -> Scoring:
-        scoring = self._scoring
-        if scoring is None:
-            scoring = self._scoring = Scoring(self.model, self._objective.to_margin(self.model.base_score))
-        return scoring
-
-    def _shaped(self, values: NDArray[Any], strict: bool) -> Floats:
-        """From (rows, columns), in the type that users get."""
-        values = values if strict or values.shape[1] != 1 else values[:, 0]
-        return values.astype(np.float64 if self.model.float64_output else np.float32, order="C")
-
-    def _outputs(self, margins: NDArray[np.float64], output_margin: bool, strict: bool) -> Floats:
-        """From (outputs, rows), which it may overwrite."""
-        return self._shaped(margins.T if output_margin else self._objective.transform(margins.T), strict)
-
     def predict(
         self,
         data: DMatrix,
@@ -63,53 +41,32 @@ class BoosterPrediction(BoosterState):
         require_matrix(data)
         if sum(map(bool, (pred_leaf, pred_contribs, pred_interactions))) > 1:
             raise XGBoostError("Ask for only one of `pred_leaf`, `pred_contribs` and `pred_interactions`.")
-        scoring, threads, base_margin = self._scorer(), self.params.nthread, data.info.base_margin
-        plain = not (pred_leaf or pred_contribs or pred_interactions)
-        if plain and tuple(iteration_range) == ALL_ROUNDS:
-            session = self._session
-            if training and Dropout.applies(self.params, self.model.learner):
-                table = self._table(data, validate_features)
-                dropout = Dropout(self.params, self._forest("Dropout"))
-                margins = by_batch(
-                    table, base_margin, partial(dropout.margins, scoring, threads=threads), axis=1
-                )
-                return self._outputs(margins, output_margin, strict_shape)
-            if session and (known := session.known_margins(data)) is not None:
-                return self._outputs(known.copy(), output_margin, strict_shape)
-
-        def predicted(table: Table, base_margin: NDArray[np.float64] | None) -> Floats:
-            if plain:
-                return self._outputs(
-                    scoring.margins(table, base_margin, threads, iteration_range), output_margin, strict_shape
-                )
-            if pred_leaf:
-                return self._leaves(table, iteration_range, strict_shape)
-
-            from hornbeam.predict.explain import explain
-
-            values = explain(
-                scoring, table, base_margin, threads, iteration_range, pred_interactions, approx_contribs
+        snapshot = self.snapshot
+        if pred_leaf:
+            return snapshot.leaves(data, iteration_range, validate_features, strict_shape)
+        if pred_contribs or pred_interactions:
+            return snapshot.contributions(
+                data, iteration_range, validate_features, strict_shape, pred_interactions, approx_contribs
             )
-            return values if strict_shape or self.model.n_outputs > 1 else values[:, 0]
+        if tuple(iteration_range) == ALL_ROUNDS:
+            if training and snapshot.source and Dropout.applies(snapshot.params, snapshot.source.learner):
+                margins = snapshot.margins_after_dropout(data, validate_features)
+                return snapshot.outputs(margins, output_margin, strict_shape)
+            if (known := self._known_margins(snapshot, data)) is not None:
+                return snapshot.outputs(known, output_margin, strict_shape)
+        return snapshot.predict(data, iteration_range, output_margin, validate_features, strict_shape)
 
-        return by_batch(self._table(data, validate_features), base_margin, predicted)
-
-    def _table(self, matrix: DMatrix, validate: bool) -> Table | BatchedTable:
-        return tables_of(
-            matrix.features, self.model.schema, validate=validate, unseen=self.params.unseen_categories
-        )
-
-    def _leaves(self, table: Table, rounds: Rounds, strict: bool) -> Floats:
-        forest = self._forest("`pred_leaf`")
-        leaves = self._scorer().leaves(table, self.params.nthread, rounds).astype(np.float32)
-        if not strict:
-            return leaves[:, 0] if leaves.shape[1] == 1 else leaves
-        n_rounds, n_parallel = (rounds[1] or forest.n_rounds) - rounds[0], forest.num_parallel_tree
-        if len(set(np.diff(forest.round_starts[rounds[0] : rounds[0] + n_rounds + 1]))) > 1:
-            raise XGBoostError("`strict_shape` cannot lay out vector leaf trees together with other trees.")
-        return leaves.reshape(
-            table.n_rows, n_rounds, leaves.shape[1] // max(n_rounds * n_parallel, 1), n_parallel
-        )
+    def _known_margins(self, snapshot: Snapshot, matrix: DMatrix) -> NDArray[np.float64] | None:
+        """A copy of the margins that training keeps for the matrix, unless another thread is working on them."""
+        if self._session is None or not self._lock.acquire(blocking=False):
+            return None
+        try:
+            if self._session is None or self.snapshot is not snapshot:
+                return None
+            known = self._session.known_margins(matrix)
+            return None if known is None else known.copy()
+        finally:
+            self._lock.release()
 
     def inplace_predict(
         self,
@@ -122,19 +79,17 @@ class BoosterPrediction(BoosterState):
         strict_shape: bool = False,
         feature_types: Any = None,
     ) -> Floats:
-        """Predicts straight from an array, sparse matrix or frame. Threads may call it at the same time."""
+        """Predicts straight from an array, sparse matrix or frame."""
         if predict_type != "value" and predict_type != "margin":
             raise XGBoostError(f"`predict_type` must be 'value' or 'margin', not {predict_type!r}.")
-        scoring = self._scorer()
-        if scoring.model.schema.n_features == 1 and isinstance(data, np.ndarray) and data.ndim == 1:
-            data = data if data.dtype.names else data[:, None]  # it can only be that one column
-        features = read_features(data, missing=missing, feature_types=feature_types)
-        table = align(
-            features, scoring.model.schema, validate=validate_features, unseen=self.params.unseen_categories
+        output_margin = predict_type == "margin"
+        return self.snapshot.predict_rows(
+            data,
+            iteration_range,
+            output_margin,
+            missing,
+            validate_features,
+            base_margin,
+            strict_shape,
+            feature_types,
         )
-        if base_margin is not None:
-            base_margin = (
-                RowInfo().updated(features.n_rows, features.n_features, base_margin=base_margin).base_margin
-            )
-        margins = scoring.margins(table, base_margin, self.params.nthread, iteration_range)
-        return self._outputs(margins, predict_type == "margin", strict_shape)

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam.boosters.session import Session
+from hornbeam.core.snapshot import Snapshot
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.model import config_json, files
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.objectives import make_objective
 from hornbeam.params import Params, explicit
-from hornbeam.predict.scoring import Scoring
 
 Path = str | os.PathLike[str]
 ModelSource = Path | bytes | bytearray
@@ -25,43 +26,36 @@ ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")  # they outlast loading a
 
 
 class BoosterState:
+    """Readers take `snapshot` once and use no lock. Writers take turns, and end by replacing it."""
+
     def __init__(self) -> None:
-        self._model: Model | None = None
-        self._attributes: dict[str, str] = {}
-        self._unfitted = (
-            False  # the model only reflects some data's columns; its intercept awaits the first round
-        )
+        self.snapshot = Snapshot.of(None, {}, {})
         self._session: Session | None = None
-        self._scoring: Scoring | None = None
-        self.params = Params()
-        self._objective = make_objective(self.params)
+        self._lock = threading.RLock()
 
     @property
     def model(self) -> Model:
-        if self._model is None:
-            raise XGBoostError("The booster has no model yet: train it, or call `load_model`.")
-        return self._model
+        return self.snapshot.model
 
-    def _adopt(self, model: Model | None, given: Mapping[str, Any]) -> None:
+    @property
+    def params(self) -> Params:
+        return self.snapshot.params
+
+    def _adopt(self, model: Model | None, given: Mapping[str, Any], unfitted: bool = False) -> None:
         """Replaces the model and the parameters together, or raises and replaces neither."""
-        params = Params(given)
-        objective = make_objective(params)
-        if model is not None:
-            objective.to_margin(model.base_score)
-            model = replace(model, params={**params.given, "objective": objective.name})
-        attributes = self._attributes if model is None else model.attributes
-        vars(self).update(  # in one step, which Ctrl-C cannot split
-            _model=model,
-            params=params,
-            _objective=objective,
-            _attributes=attributes,
-            _session=None,
-            _scoring=None,
-        )
+        with self._lock:
+            attributes = self.snapshot.attributes if model is None else model.attributes
+            self._restart_from(Snapshot.of(model, given, attributes, unfitted))
+
+    def _restart_from(self, snapshot: Snapshot) -> None:
+        with self._lock:
+            self._session = None
+            self.snapshot = snapshot
 
     def reset(self) -> Self:
         """Frees the memory that training keeps between rounds."""
-        self._session = None
+        with self._lock:
+            self._session = None
         return self
 
     # Parameters
@@ -71,21 +65,27 @@ class BoosterState:
     ) -> None:
         """Sets one parameter by name, or several from a dict or from pairs."""
         changes = explicit({params: value} if isinstance(params, str) else params)
-        old = self.params.given
-        changes = {name: value for name, value in changes.items() if name not in old or old[name] != value}
-        if changes.get("device", "cpu") != "cpu" and changes.get("verbosity", self.params.verbosity):
-            warnings.warn("Device is changed from GPU to CPU, as Hornbeam has no GPU engine.", stacklevel=2)
-        if changes.keys() == {"eta"} and self._session:  # what a learning-rate schedule does each round
-            self.params = Params(old | changes)
-            self.model.params["eta"] = changes["eta"]
-            self._session.set_eta(self.params)
-        elif changes:
-            self._adopt(self._model and self._model_under(Params(old | changes), changes), old | changes)
+        with self._lock:
+            now = self.snapshot
+            old = now.params.given
+            changes = {
+                name: value for name, value in changes.items() if name not in old or old[name] != value
+            }
+            if changes.get("device", "cpu") != "cpu" and changes.get("verbosity", now.params.verbosity):
+                warnings.warn(
+                    "Device is changed from GPU to CPU, as Hornbeam has no GPU engine.", stacklevel=2
+                )
+            if changes.keys() == {"eta"} and self._session:  # what a learning-rate schedule does each round
+                self.snapshot = now.with_settings(Params(old | changes), now.attributes)
+                self._session.set_eta(self.params)
+            elif changes:
+                model = now.source and self._model_under(Params(old | changes), changes)
+                self._adopt(model, old | changes, now.unfitted)
 
     def _model_under(self, params: Params, changes: dict[str, Any]) -> Model:
         """The model as these parameters would have it. Its margins change only if `base_score` does."""
-        model, objective = self.model, make_objective(params)
-        if self._unfitted:
+        model, earlier, objective = self.model, self.snapshot.objective, make_objective(params)
+        if self.snapshot.unfitted:
             return model
         if isinstance(model.learner, Linear) != (params.booster == "gblinear"):
             raise XGBoostError(f"`booster` cannot become {params.booster}: the model is of the other kind.")
@@ -98,14 +98,13 @@ class BoosterState:
             return replace(model, base_score=np.resize(changes["base_score"], model.n_outputs))
         if "base_score" in changes:
             raise XGBoostError(f"`base_score` needs one value, or one for each of {model.n_outputs} outputs.")
-        if objective.link is not self._objective.link and objective.name != self._objective.name:
-            return replace(
-                model, base_score=objective.link.to_score(self._objective.to_margin(model.base_score))
-            )
+        if objective.link is not earlier.link and objective.name != earlier.name:
+            return replace(model, base_score=objective.link.to_score(earlier.to_margin(model.base_score)))
         return model
 
     def save_config(self) -> str:
-        return config_json.save_config(self._model, self.params, self._objective.default_metric)
+        now = self.snapshot
+        return config_json.save_config(now.source and now.model, now.params, now.objective.default_metric)
 
     def load_config(self, config: str) -> None:
         stated = config_json.load_config(config)
@@ -118,23 +117,25 @@ class BoosterState:
     # Attributes
 
     def attr(self, key: str) -> str | None:
-        return self._attributes.get(key)
+        return self.snapshot.attributes.get(key)
 
     def attributes(self) -> dict[str, str]:
-        return dict(self._attributes)
+        return dict(self.snapshot.attributes)
 
     def set_attr(self, **attributes: Any) -> None:
         """Stores text with the model. None deletes."""
-        for key, value in attributes.items():
-            if value is None:
-                self._attributes.pop(key, None)
-            else:
-                self._attributes[key] = str(value)
+        with self._lock:
+            now = self.snapshot
+            kept = {
+                key: str(value) for key, value in (now.attributes | attributes).items() if value is not None
+            }
+            if kept != now.attributes:
+                self.snapshot = now.with_settings(now.params, kept)
 
     def _early_stopping_result(self, key: str) -> str:
-        if key not in self._attributes:
+        if (result := self.attr(key)) is None:
             raise AttributeError(f"`{key}` is only defined when early stopping is used.")
-        return self._attributes[key]
+        return result
 
     @property
     def best_iteration(self) -> int:
@@ -156,38 +157,43 @@ class BoosterState:
 
     @property
     def feature_names(self) -> list[str] | None:
-        return list(self._model.schema.names) if self._model and self._model.schema.names else None
+        model = self.snapshot.source
+        return list(model.schema.names) if model and model.schema.names else None
 
     @feature_names.setter
     def feature_names(self, names: Sequence[str] | None) -> None:
-        self._describe_columns(names=self._no_rows().with_names(names).names)
+        with self._lock:
+            self._describe_columns(names=self._no_rows().with_names(names).names)
 
     @property
     def feature_types(self) -> list[str] | None:
-        return list(self._model.schema.types) if self._model and self._model.schema.types else None
+        model = self.snapshot.source
+        return list(model.schema.types) if model and model.schema.types else None
 
     @feature_types.setter
     def feature_types(self, types: Sequence[str] | None) -> None:
-        checked = self._no_rows().with_types(types).types
-        if (
-            checked
-            and {i for i, kind in enumerate(checked) if kind == "c"} != self.model.schema.levels.keys()
-        ):
-            raise XGBoostError("`feature_types` cannot change which of a model's features are categorical.")
-        self._describe_columns(types=checked)
+        with self._lock:
+            checked = self._no_rows().with_types(types).types
+            categorical = {i for i, kind in enumerate(checked or ()) if kind == "c"}
+            if checked and categorical != self.model.schema.levels.keys():
+                raise XGBoostError(
+                    "`feature_types` cannot change which of a model's features are categorical."
+                )
+            self._describe_columns(types=checked)
 
     def _no_rows(self) -> Features:
         """Something to check names and types against, by the rules for data."""
         return read_features(np.empty((0, self.num_features())))
 
     def _describe_columns(self, **changes: Any) -> None:
-        self._adopt(replace(self.model, schema=replace(self.model.schema, **changes)), self.params.given)
+        model = replace(self.model, schema=replace(self.model.schema, **changes))
+        self._adopt(model, self.params.given, self.snapshot.unfitted)
 
     def num_features(self) -> int:
         return self.model.schema.n_features
 
     def num_boosted_rounds(self) -> int:
-        return self._model.learner.n_rounds if self._model else 0
+        return self.snapshot.n_rounds
 
     # Files and copies
 
@@ -200,29 +206,26 @@ class BoosterState:
 
     def load_model(self, fname: ModelSource) -> None:
         """Reads a model and its parameters. Those that were set on this booster win, unless it had a model."""
-        model, given = files.load(fname), self.params.given
-        if self._model is not None and not self._unfitted:
-            given = {name: given[name] for name in ABOUT_THE_MACHINE if name in given}
-        loaded = BoosterState()
-        loaded._adopt(model, model.params)
-        loaded.set_param(given)
-        vars(self).update(vars(loaded))
+        model = files.load(fname)
+        with self._lock:
+            given = self.params.given
+            if self.snapshot.is_trained:
+                given = {name: given[name] for name in ABOUT_THE_MACHINE if name in given}
+            loaded = BoosterState()
+            loaded._adopt(model, model.params)
+            loaded.set_param(given)
+            self._restart_from(loaded.snapshot)
 
-    def _become(self, other: "BoosterState") -> None:
-        model = other._model
-        if model is not None:
-            learner = copy.copy(model.learner)  # trees are never written to, so they can be shared
-            for name, value in vars(learner).items():
-                setattr(learner, name, None if name == "revising" else copy.copy(value))
-            model = replace(
-                model, learner=learner, attributes=dict(model.attributes), extras=copy.deepcopy(model.extras)
-            )
-        self._attributes, self._unfitted = dict(other._attributes), other._unfitted
-        self._adopt(model, other.params.given)
+    def _become(self, other: Snapshot) -> None:
+        """Takes a copy of the snapshot's model. Trees are never written to, so they are shared."""
+        model = other.source and replace(other.model, extras=copy.deepcopy(other.model.extras))
+        if model is not None and isinstance(model.learner, Forest):
+            model.learner = replace(model.learner, revising=None)
+        self._restart_from(Snapshot.of(model, other.params.given, other.attributes, other.unfitted))
 
     def copy(self) -> Self:
         twin = type(self)()
-        twin._become(self)
+        twin._become(self.snapshot)
         return twin
 
     def __copy__(self) -> Self:
@@ -233,12 +236,13 @@ class BoosterState:
 
     def __getstate__(self) -> dict[str, Any]:
         """The model file's bytes, so that a pickle outlives changes to these classes."""
+        now = self.snapshot
         return {
             "version": PICKLE_VERSION,
-            "model": self._model and files.to_bytes(self._model),
-            "params": self.params.given,
-            "attributes": self._attributes,
-            "unfitted": self._unfitted,
+            "model": now.source and files.to_bytes(now.model),
+            "params": now.params.given,
+            "attributes": now.attributes,
+            "unfitted": now.unfitted,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -247,10 +251,5 @@ class BoosterState:
                 "This pickle is not of a Booster that this Hornbeam knows. Use `save_model` files."
             )
         type(self).__init__(self)
-        self._attributes, self._unfitted = dict(state["attributes"]), state["unfitted"]
-        self._adopt(state["model"] and files.load(state["model"]), state["params"])
-
-    def _forest(self, user: str) -> Forest:
-        if not isinstance(self.model.learner, Forest):
-            raise XGBoostError(f"{user} needs trees, and this model's booster is gblinear.")
-        return self.model.learner
+        model = state["model"] and files.load(state["model"])
+        self.snapshot = Snapshot.of(model, state["params"], dict(state["attributes"]), state["unfitted"])

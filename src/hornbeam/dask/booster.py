@@ -6,11 +6,13 @@ So callbacks run here, once, on an ordinary model, and a run that loses a worker
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from distributed import Client
 
 from hornbeam.core import Booster
+from hornbeam.core.learning import BEST_ROUND
 from hornbeam.dask.crew import Crew
 from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
@@ -47,11 +49,14 @@ class ClusterBooster(Booster):
     def __reduce_ex__(self, protocol: Any) -> Any:
         return Booster, (), self.__getstate__()
 
+    def load_model(self, fname: Any) -> None:
+        """A callback may load another model, from which the workers then start again."""
+        super().load_model(fname)
+        self._start_again()
+
     def update(self, dtrain: Any, iteration: int, fobj: Callable[..., Any] | None = None) -> None:
         if dtrain is not self._matrices[0]:
             raise XGBoostError("A booster that is training on a cluster cannot learn from other data.")
-        if self.model.learner is not self._learner:  # a callback has loaded another model
-            self._start_again()
         params = self.params.given
         self._take(self._persist(lambda crew: self._ask_for_round(crew, iteration, params)))
         if self.params.process_type == "update":
@@ -93,14 +98,12 @@ class ClusterBooster(Booster):
         source = self._original if self._revisions else self
         self._workers_params = source.params.given
         threads = {"nthread": source.params.nthread if source.params.nthread > 0 else crew.n_threads()}
-        model = None if source._unfitted else source._model
+        model = source.model if source.snapshot.is_trained else None
         model = crew.command("start", self._job, model, self._workers_params | threads)
         for iteration, params in self._revisions:
             self._ask_for_round(crew, iteration, params)
         if not self._revisions:
-            model.attributes = self._attributes
-            self._adopt(model, self.params.given)
-            self._unfitted, self._learner = False, model.learner
+            self._adopt(replace(model, attributes=self.attributes()), self.params.given)
         return crew
 
     def _ask_for_round(self, crew: Crew, iteration: int, params: dict[str, Any]) -> Round:
@@ -109,12 +112,12 @@ class ClusterBooster(Booster):
         return crew.command("add_round", iteration, changes)
 
     def _take(self, finished: Round) -> None:
-        forest, new = self._forest("A cluster"), finished.forest
-        first = new.round_starts[-2]
-        new.trees, new.outputs = forest.trees[:first] + new.trees, forest.outputs[:first] + new.outputs
-        vars(forest).update(vars(new))
-        if finished.loss_state:
-            self.model.extras["loss"] = finished.loss_state
-        self._session = self._scoring = None
+        model, new = self.model, finished.forest
+        forest, first = model.forest("A cluster"), new.round_starts[-2]
+        learner = replace(
+            new, trees=forest.trees[:first] + new.trees, outputs=forest.outputs[:first] + new.outputs
+        )
+        extras = model.extras | ({"loss": finished.loss_state} if finished.loss_state else {})
+        attributes = {key: text for key, text in model.attributes.items() if key not in BEST_ROUND}
+        self._adopt(replace(model, learner=learner, extras=extras, attributes=attributes), self.params.given)
         self._scores = finished.scores
-        self.set_attr(best_iteration=None, best_score=None)

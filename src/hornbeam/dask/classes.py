@@ -46,6 +46,15 @@ def _encode(number: int, y: Any, classes: NDArray[Any], name: str) -> NDArray[An
         return labels.encode(labels.read_labels(y, name), classes, name)
 
 
+def counts(client: Client, sample: Sample, n_classes: int) -> NDArray[Any]:
+    """The number of labels of each class. `sample` has codes for labels."""
+    return np.sum(results(client, client.map(_count, sample.label, n_classes=n_classes, pure=False)), axis=0)
+
+
+def _count(codes: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    return np.bincount(codes.ravel().astype(np.intp), minlength=n_classes)
+
+
 def weighed(client: Client, sample: Sample, classes: NDArray[Any], class_weight: Any) -> Sample:
     """`sample` has codes for labels."""
     weights = sample.weight or [None] * len(sample.label)

@@ -13,11 +13,11 @@ from hornbeam.dask.training import train
 from hornbeam.dask.waiting import call, client_or_default
 from hornbeam.errors import XGBoostError
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
-from hornbeam.sklearn.classifier import _classes_of
 from hornbeam.sklearn.fitted import Rounds
-from hornbeam.sklearn.labels import find_classes
+from hornbeam.sklearn.labels import refuse_commoner_positive
 from hornbeam.sklearn.model import Plan
 from hornbeam.sklearn.samples import Sample
+from hornbeam.sklearn.whole import drafting, pinned
 
 
 class DaskModel(XGBModel):
@@ -65,7 +65,8 @@ class DaskModel(XGBModel):
             dtrain, evals = self._matrices(plan, *self._prepare(plan, training, watched), weights)
             keywords = self._train_arguments(plan) | {"evals": evals, "verbose_eval": verbose}
             result = train(client, plan.params, dtrain, plan.n_rounds, **keywords)
-            self._adopt(result["booster"], result["history"], plan.classes)
+            with drafting(self) as draft:
+                draft._adopt(result["booster"], result["history"], plan.classes)
             return self
 
         return call(client, fit)
@@ -85,13 +86,16 @@ class DaskModel(XGBModel):
     def _lazily(self, method: str, X: Any, base_margin: Any = None, **keywords: Any) -> Any:
         if isinstance(X, DaskDMatrix):
             raise TypeError("An estimator predicts from a Dask array or frame, not from a DaskDMatrix.")
+        fitted = pinned(self)
         local: Any = self._local(
-            missing=self.missing, feature_types=self.feature_types, enable_categorical=self.enable_categorical
+            missing=fitted.missing,
+            feature_types=fitted.feature_types,
+            enable_categorical=fitted.enable_categorical,
         )
         local.__dict__.update(
-            {name: value for name, value in vars(self).items() if name.endswith("classes_")}
+            {name: value for name, value in vars(fitted).items() if name.endswith("classes_")}
         )
-        local._Booster = for_tasks(self.get_booster())
+        local._Booster = for_tasks(fitted.get_booster())
         predictor = partial(_call_method, local, method, keywords)
         return call(self.client, lambda: map_rows(predictor, X, base_margin))
 
@@ -133,9 +137,10 @@ class _DaskClassifying(DaskModel, XGBClassifier):
         client = self.client
         given = classes.computed(client, training)
         distinct = classes.distinct_labels(client, given.label)
-        known = find_classes(distinct) if plan.previous is None else _classes_of(plan.previous)
-        self._plan_classes(plan, known, multi_label=distinct.ndim == 2)
+        known = self._plan_classes(plan, distinct)
         coded = classes.encoded(client, given, known, "y")
+        if setting := self._needing_pos_label(plan):
+            refuse_commoner_positive(known, classes.counts(client, coded, len(known)), setting)
         watched = [
             coded
             if each.is_same(training)

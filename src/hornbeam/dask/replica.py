@@ -105,7 +105,7 @@ class Replica:
             booster.update(self._shards[0], epoch, job.obj)
             evals = [(self._shards[index], name) for index, name in job.evals]
             scores = booster.evaluate(evals, job.custom_metric and self._score_whole, job.obj is not None)
-        forest = booster._forest("A cluster")
+        forest = booster.model.forest("A cluster")
         first = forest.round_starts[-2]
         last_round = replace(forest, trees=forest.trees[first:], outputs=forest.outputs[first:])
         return Round(last_round, booster.model.extras.get("loss"), scores)

@@ -1,11 +1,12 @@
 """Everything that a model file holds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
 
@@ -26,12 +27,28 @@ class Forest:
     def n_rounds(self) -> int:
         return len(self.round_starts) - 1
 
+    def first_rounds(self, n_rounds: int) -> "Forest":
+        """A forest of those rounds, with lists of its own."""
+        n_trees = self.round_starts[n_rounds]
+        return replace(
+            self,
+            trees=self.trees[:n_trees],
+            outputs=self.outputs[:n_trees],
+            round_starts=self.round_starts[: n_rounds + 1],
+            scales=None if self.scales is None else self.scales[:n_trees],
+        )
+
 
 @dataclass(eq=False)
 class Linear:
     coefficients: NDArray[np.float32]  # (features, outputs)
     bias: NDArray[np.float32]  # (outputs,)
     n_rounds: int = 0
+
+    def first_rounds(self, n_rounds: int) -> "Linear":
+        """A copy. A linear model keeps only its latest weights, so `n_rounds` must be all of its rounds."""
+        assert n_rounds == self.n_rounds
+        return replace(self)
 
 
 @dataclass(eq=False)
@@ -48,3 +65,9 @@ class Model:
     @property
     def n_outputs(self) -> int:
         return len(self.base_score)
+
+    def forest(self, user: str) -> Forest:
+        """The trees, or an error that names the `user` that needs them."""
+        if not isinstance(self.learner, Forest):
+            raise XGBoostError(f"{user} needs trees, and this model's booster is gblinear.")
+        return self.learner

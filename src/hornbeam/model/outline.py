@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.errors import XGBoostError
 from hornbeam.model.feature_map import FeatureMap
-from hornbeam.model.model import Forest, Model
 from hornbeam.model.tree import LEAF, Tree, float32_boundary
 
 
@@ -45,12 +43,6 @@ class Split:
     @property
     def is_indicator(self) -> bool:
         return self.threshold is None and self.codes is None
-
-
-def forest_of(model: Model, purpose: str) -> Forest:
-    if not isinstance(model.learner, Forest):
-        raise XGBoostError(f"{purpose} needs a model made of trees, and this one's booster is gblinear.")
-    return model.learner
 
 
 def outline(tree: Tree, features: FeatureMap) -> list[Leaf | Split]:

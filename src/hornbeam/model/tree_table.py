@@ -8,7 +8,7 @@ import numpy as np
 from hornbeam.errors import XGBoostError
 from hornbeam.model.feature_map import FeatureMap, FilePath
 from hornbeam.model.model import Model
-from hornbeam.model.outline import Leaf, Split, forest_of, outline
+from hornbeam.model.outline import Leaf, Split, outline
 from hornbeam.model.tree import BEYOND
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def trees_to_dataframe(model: Model, fmap: FilePath = "") -> "pd.DataFrame":
     """
     import pandas as pd
 
-    forest, features = forest_of(model, "trees_to_dataframe"), FeatureMap(model.schema, fmap)
+    forest, features = model.forest("trees_to_dataframe"), FeatureMap(model.schema, fmap)
     rows: list[tuple[Any, ...]] = []
     for at, (tree, output) in enumerate(zip(forest.trees, forest.outputs, strict=True)):
         target = output if tree.values.shape[1] == 1 else None
@@ -62,7 +62,7 @@ def split_value_histogram(
     Splits that only tell present values from missing ones have no place on that scale and are left out.
     A name that no split uses gives an empty table.
     """
-    forest, features = forest_of(model, "get_split_value_histogram"), FeatureMap(model.schema, fmap)
+    forest, features = model.forest("get_split_value_histogram"), FeatureMap(model.schema, fmap)
     column = next((at for at in range(model.schema.n_features) if features.name(at) == feature), None)
     if column in model.schema.levels:
         raise XGBoostError(f"{feature!r} is categorical, so it doesn't have split values to count.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hornbeam.errors import XGBoostError
 from hornbeam.model.dot import Style, digraph
 from hornbeam.model.feature_map import FeatureMap, FilePath
-from hornbeam.model.outline import Leaf, Split, forest_of, outline
+from hornbeam.model.outline import Leaf, Split, outline
 from hornbeam.model.tree import BEYOND
 from hornbeam.plotting.canvas import LONGEST_LABEL, model_of, new_axes, number, require, shortened
 
@@ -40,7 +40,7 @@ def to_graphviz(
     graph attributes, such as `size="8,8"`.
     """
     model = model_of(booster)
-    trees = forest_of(model, "Drawing a tree").trees
+    trees = model.forest("Drawing a tree").trees
     if num_trees is not None and tree_idx not in (0, num_trees):
         raise XGBoostError(
             "`num_trees` and `tree_idx` both choose the tree, and disagree. Give only `tree_idx`."

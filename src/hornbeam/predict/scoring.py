@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
-from hornbeam.model.model import Forest, Linear, Model
+from hornbeam.model.model import Linear, Model
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.runtime.threads import Team
 
@@ -25,16 +25,11 @@ class Scoring:
 
     @cached_property
     def predictor(self) -> ForestPredictor:
-        forest = self.forest("This prediction")
+        forest = self.model.forest("This prediction")
         predictor = ForestPredictor(forest.trees, forest.outputs, self.model.schema)
         if forest.scales is not None:
             predictor.scales = np.array(forest.scales, np.float64)
         return predictor
-
-    def forest(self, user: str) -> Forest:
-        if not isinstance(self.model.learner, Forest):
-            raise XGBoostError(f"{user} needs trees, and this model's booster is gblinear.")
-        return self.model.learner
 
     def start(self, n_rows: int, base_margin: NDArray[np.float64] | None) -> NDArray[np.float64]:
         """(outputs, rows): the margins before any round."""
@@ -69,7 +64,7 @@ class Scoring:
         return margins
 
     def leaves(self, table: Table, threads: Team | int, rounds: Rounds = ALL_ROUNDS) -> NDArray[np.int32]:
-        self.forest("`pred_leaf`")
+        self.model.forest("`pred_leaf`")
         return self.predictor.leaves(table, threads, self.trees_in(rounds))
 
     def trees_in(self, rounds: Rounds) -> NDArray[np.int64] | None:
@@ -77,7 +72,7 @@ class Scoring:
         known, trees = self._last_range
         if type(rounds) is tuple and rounds == known:
             return trees
-        forest = self.forest("`iteration_range`")
+        forest = self.model.forest("`iteration_range`")
         if np.shape(rounds) != (2,) or not all(isinstance(bound, int | np.integer) for bound in rounds):
             raise XGBoostError(f"`iteration_range` must be a pair of integers, not {rounds!r}.")
         first, stop = rounds[0], rounds[1] or forest.n_rounds

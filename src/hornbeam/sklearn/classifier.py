@@ -12,11 +12,14 @@ from sklearn.utils import Tags
 from hornbeam.callback import EvalsLog
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.model.model import Model
 from hornbeam.sklearn import labels
-from hornbeam.sklearn.fitted import Fitted, Rounds
-from hornbeam.sklearn.functions import Function, judges_classes, on_rows
+from hornbeam.sklearn.fitted import Rounds
+from hornbeam.sklearn.functions import Function, judges_classes, on_probabilities, on_rows
+from hornbeam.sklearn.labels import POSITIVE_FIRST
 from hornbeam.sklearn.model import Plan, XGBModel
 from hornbeam.sklearn.samples import Sample
+from hornbeam.sklearn.whole import pinned
 
 _MULTICLASS = ("multi:softprob", "multi:softmax")
 
@@ -30,16 +33,25 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         With more than two classes it is `multi:softprob`, unless `multi:softmax` is named.
     class_weight
         "balanced", or a weight by label. It multiplies `sample_weight`.
+    pos_label
+        Which of two classes is positive; by default the later in `classes_`. Margins, metrics,
+        `scale_pos_weight`, monotone constraints and SHAP values all speak of that class.
     """
 
     _estimator_type = "classifier"
     _inferred_objective: str | None = None
 
     def __init__(
-        self, objective: str | Function | None = "binary:logistic", *, class_weight: Any = None, **kwargs: Any
+        self,
+        objective: str | Function | None = "binary:logistic",
+        *,
+        class_weight: Any = None,
+        pos_label: Any = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(objective=objective, **kwargs)
         self.class_weight = class_weight
+        self.pos_label = pos_label
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -68,17 +80,32 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     @cached_property
     def classes_(self) -> NDArray[Any]:
         """The sorted labels. For multi-label data, a row of them for each column, as scikit-learn has it."""
-        return _by_column(_classes_of(self.get_booster()), self.get_booster())
+        model = self.get_booster().model
+        return _as_listed(_classes_of(model), model)
 
     @cached_property
     def n_classes_(self) -> int:
         return self.classes_.shape[-1]
 
+    @property
+    def pos_label_(self) -> Any:
+        """The positive one of two classes, whether or not `pos_label` named it."""
+        fitted = pinned(self)
+        if fitted.n_classes_ != 2:
+            raise AttributeError("`pos_label_` is defined only for two classes.")
+        return fitted._by_code(fitted.get_booster().model)[1]
+
+    def _by_code(self, model: Model) -> NDArray[Any]:
+        """The classes in the order of the codes that the model was trained on."""
+        classes = self.classes_[0] if self.classes_.ndim == 2 else self.classes_
+        return classes[::-1] if model.extras.get(POSITIVE_FIRST) else classes
+
     def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         given = labels.read_labels(training.label)
-        classes = labels.find_classes(given) if plan.previous is None else _classes_of(plan.previous)
-        self._plan_classes(plan, classes, multi_label=given.ndim == 2)
+        classes = self._plan_classes(plan, given)
         encoded = training._replace(label=labels.encode(given, classes))
+        if setting := self._needing_pos_label(plan):
+            labels.refuse_commoner_positive(classes, np.bincount(encoded.label.ravel(), minlength=2), setting)
         watched = [
             encoded if each.is_same(training) else _encoded(each, classes, f"eval_set[{i}]")
             for i, each in enumerate(watched)
@@ -88,8 +115,27 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         weights = labels.weigh_classes(self.class_weight, classes, encoded.label, training.weight)
         return encoded._replace(weight=weights), watched
 
-    def _plan_classes(self, plan: Plan, classes: NDArray[Any], multi_label: bool) -> None:
-        """The classes decide the objective's kind and `num_class`."""
+    def _needing_pos_label(self, plan: Plan) -> str | None:
+        """The setting, if any, for which the positive class must be the rarer one, as nothing has named it."""
+        if self.pos_label is not None or plan.previous is not None or plan.classes is None:
+            return None
+        weight, metrics = plan.params.get("scale_pos_weight", 1), plan.params.get("eval_metric", [])
+        return labels.needing_pos_label(plan.classes, weight, metrics)
+
+    def _plan_classes(self, plan: Plan, given: NDArray[Any]) -> NDArray[Any]:
+        """Returns the classes in the order of their codes. They decide the objective's kind and `num_class`."""
+        if plan.previous is None:
+            classes = labels.find_classes(given)
+            if labels.puts_positive_first(classes, self.pos_label):
+                classes, plan.extras[POSITIVE_FIRST] = classes[::-1], True
+        else:
+            classes = _classes_of(plan.previous.model)
+            if labels.puts_positive_first(classes, self.pos_label):
+                raise XGBoostError(
+                    f"`pos_label` is {self.pos_label!r}, but the model to continue has the positive class "
+                    f"{classes.tolist()[1]!r}."
+                )
+        multi_label = given.ndim == 2
         objective = plan.params.get("objective", "binary:logistic")
         if self._inferred_objective:
             objective = self._given_objective or "binary:logistic"
@@ -105,12 +151,15 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         plan.extras["classes"] = labels.classes_to_json(classes)
         plan.classes = classes
         plan.stratified = not multi_label
+        return classes
 
     def _adapt_metric(self, function: Function) -> Function:
         score = on_rows(function)
         objective = self._given_objective
-        if not judges_classes(function) or objective == "multi:softmax":
+        if objective == "multi:softmax":
             return score
+        if not judges_classes(function):
+            return on_probabilities(function)
         cut = 0 if callable(objective) or objective == "binary:logitraw" else 0.5
 
         def score_classes(scores: NDArray[Any], matrix: DMatrix) -> Any:
@@ -120,9 +169,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         return score_classes
 
     def _adopt(self, booster: Booster, history: EvalsLog, classes: NDArray[Any] | None = None) -> None:
-        classes = _classes_of(booster) if classes is None else classes
+        classes = _classes_of(booster.model) if classes is None else classes
         super()._adopt(booster, history)
-        self.classes_, self.n_classes_ = _by_column(classes, booster), len(classes)
+        self.classes_, self.n_classes_ = _as_listed(classes, booster.model), len(classes)
         given, used = self._given_objective, booster.params.objective
         inferred = used in _MULTICLASS and given not in _MULTICLASS and not callable(given)
         self._inferred_objective = used if inferred else None
@@ -136,10 +185,12 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
         """The likeliest labels, by the rounds in `iteration_range`: by default up to `best_iteration`."""
-        scores = Fitted.predict(self, X, output_margin, validate_features, base_margin, iteration_range)
+        fitted = pinned(self)
+        snapshot = fitted.get_booster().snapshot
+        scores = fitted._predict(snapshot, X, output_margin, validate_features, base_margin, iteration_range)
         if output_margin:
             return scores
-        objective = self._Booster.model.params["objective"]
+        objective = snapshot.objective.name
         codes: NDArray[Any]
         if objective == "multi:softprob":
             codes = scores.argmax(1)
@@ -147,8 +198,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             codes = scores.astype(np.intp)
         else:
             codes = scores > (0 if objective == "binary:logitraw" else 0.5)
-        classes = self.classes_[0] if self.classes_.ndim == 2 else self.classes_
-        return classes.take(codes, mode="clip")  # a lone class is always the answer
+        return fitted._by_code(snapshot.model).take(codes, mode="clip")  # a lone class is always the answer
 
     def predict_proba(
         self,
@@ -157,22 +207,25 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         base_margin: Any = None,
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
-        """A column for each of `classes_`. For multi-label data, each label's probability."""
-        objective = self.get_booster().model.params["objective"]
+        """A column for each of `classes_`. For multi-label data, each label's chance of being positive."""
+        fitted = pinned(self)
+        snapshot = fitted.get_booster().snapshot
+        objective = snapshot.objective.name
         is_softmax = objective == "multi:softmax"
-        scores = Fitted.predict(self, X, is_softmax, validate_features, base_margin, iteration_range)
+        scores = fitted._predict(snapshot, X, is_softmax, validate_features, base_margin, iteration_range)
         if is_softmax:
             scores = softmax(scores, axis=1)
         elif objective == "binary:logitraw":
             scores = expit(scores)
-        if self.n_classes_ == 1:
+        if fitted.n_classes_ == 1:
             is_multi_label = scores.ndim == 2 and objective not in _MULTICLASS
             return np.ones(scores.shape if is_multi_label else (len(scores), 1), scores.dtype)
+        positive = 0 if snapshot.model.extras.get(POSITIVE_FIRST) else 1
         if scores.ndim == 2:
-            return scores
+            return scores[:, ::-1] if objective in _MULTICLASS and positive == 0 else scores
         both = np.empty((len(scores), 2), scores.dtype)
-        np.subtract(1.0, scores, out=both[:, 0])
-        both[:, 1] = scores
+        np.subtract(1.0, scores, out=both[:, 1 - positive])
+        both[:, positive] = scores
         return both
 
 
@@ -180,15 +233,15 @@ def _encoded(sample: Sample, classes: NDArray[Any], name: str) -> Sample:
     return sample._replace(label=labels.encode(labels.read_labels(sample.label, name), classes, name))
 
 
-def _by_column(classes: NDArray[Any], booster: Booster) -> NDArray[Any]:
-    model = booster.model
+def _as_listed(classes: NDArray[Any], model: Model) -> NDArray[Any]:
+    """From the classes in the order of their codes, `classes_`."""
+    classes = classes[::-1] if model.extras.get(POSITIVE_FIRST) else classes
     is_multi_label = model.n_outputs > 1 and model.params["objective"] not in _MULTICLASS
     return np.tile(classes, (model.n_outputs, 1)) if is_multi_label else classes
 
 
-def _classes_of(booster: Booster) -> NDArray[Any]:
-    """The saved labels; a model from `train` or from XGBoost has only their codes."""
-    model = booster.model
+def _classes_of(model: Model) -> NDArray[Any]:
+    """The saved labels, in the order of their codes. A model from `train` or from XGBoost has only the codes."""
     n_codes = model.n_outputs if model.params["objective"] in _MULTICLASS else 2
     if "classes" not in model.extras:
         return np.arange(n_codes)

@@ -8,9 +8,11 @@ from sklearn.exceptions import NotFittedError
 
 from hornbeam.callback import EvalsLog
 from hornbeam.core import Booster, DMatrix
+from hornbeam.core.snapshot import Snapshot
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear
 from hornbeam.sklearn.parameters import Parameters
+from hornbeam.sklearn.whole import pinned
 
 Rounds = tuple[int, int]
 
@@ -34,15 +36,6 @@ class Fitted(Parameters):
         """The part of `X` that the model sees."""
         return X
 
-    def _rounds(self, booster: Booster, iteration_range: Rounds | None) -> Rounds:
-        """A range that is absent or ends in 0 ends at the best round, if early stopping found one."""
-        if iteration_range is not None and iteration_range[1]:
-            return iteration_range
-        model = booster.model
-        best = model.attributes.get("best_iteration")
-        end = 0 if best is None or isinstance(model.learner, Linear) else int(best) + 1
-        return (0 if iteration_range is None else iteration_range[0], end)
-
     def predict(
         self,
         X: Any,
@@ -52,20 +45,35 @@ class Fitted(Parameters):
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
         """Predict with the rounds in `iteration_range`: by default all, or up to `best_iteration`."""
-        booster = self.get_booster()
-        return booster.inplace_predict(
+        fitted = pinned(self)
+        snapshot = fitted.get_booster().snapshot
+        return fitted._predict(snapshot, X, output_margin, validate_features, base_margin, iteration_range)
+
+    def _predict(
+        self,
+        snapshot: Snapshot,
+        X: Any,
+        output_margin: bool,
+        validate: bool,
+        base_margin: Any,
+        rounds: Rounds | None,
+    ) -> NDArray[Any]:
+        rounds = up_to_best(snapshot, rounds)
+        return snapshot.predict_rows(
             self._features(X),
-            iteration_range=self._rounds(booster, iteration_range),
-            predict_type="margin" if output_margin else "value",
-            missing=self.missing,
-            validate_features=validate_features,
-            base_margin=base_margin,
-            feature_types=self.feature_types,
+            rounds,
+            output_margin,
+            self.missing,
+            validate,
+            base_margin,
+            False,
+            self.feature_types,
         )
 
     def apply(self, X: Any, iteration_range: Rounds | None = None) -> NDArray[Any]:
         """The leaf that each row reaches in each tree that `predict` uses."""
-        return self._predict_matrix(X, iteration_range, None, pred_leaf=True)
+        snapshot, matrix = self._snapshot_and_matrix(X)
+        return snapshot.leaves(matrix, up_to_best(snapshot, iteration_range))
 
     def shap_values(
         self, X: Any, *, base_margin: Any = None, iteration_range: Rounds | None = None
@@ -74,15 +82,13 @@ class Fitted(Parameters):
 
         The shape is (rows, features + 1), or (rows, outputs, features + 1) for several outputs.
         """
-        return self._predict_matrix(X, iteration_range, base_margin, pred_contribs=True)
+        snapshot, matrix = self._snapshot_and_matrix(X, base_margin)
+        return snapshot.contributions(matrix, up_to_best(snapshot, iteration_range))
 
-    def _predict_matrix(
-        self, X: Any, iteration_range: Rounds | None, base_margin: Any, **kind: Any
-    ) -> NDArray[Any]:
-        booster = self.get_booster()
-        matrix = self._matrix(self._features(X), base_margin=base_margin)
-        name_by_position(matrix, booster.feature_names)
-        return booster.predict(matrix, iteration_range=self._rounds(booster, iteration_range), **kind)
+    def _snapshot_and_matrix(self, X: Any, base_margin: Any = None) -> tuple[Snapshot, DMatrix]:
+        """The model of this moment, and the rows as it reads them."""
+        fitted = pinned(self)
+        return fitted.get_booster().snapshot, fitted._matrix(fitted._features(X), base_margin=base_margin)
 
     def _matrix(self, data: Any, label: Any = None, **fields: Any) -> DMatrix:
         return DMatrix.borrowing(
@@ -97,9 +103,9 @@ class Fitted(Parameters):
 
     def evals_result(self) -> EvalsLog:
         """The scores of the last fit, as `["validation_0"][metric][round]`."""
-        if not hasattr(self, "evals_result_"):
+        if (history := getattr(self, "evals_result_", None)) is None:
             raise XGBoostError("No evaluation result, `eval_set` is not used during training.")
-        return self.evals_result_
+        return history
 
     @property
     def best_iteration(self) -> int:
@@ -124,7 +130,7 @@ class Fitted(Parameters):
     @property
     def feature_importances_(self) -> NDArray[np.float32]:
         """Each feature's share of `importance_type`: by default gain, or a linear model's coefficients."""
-        booster = self.get_booster()
+        booster = self.get_booster().copy()
         learner = booster.model.learner
         default = "weight" if isinstance(learner, Linear) else "gain"
         by_name = booster.get_score(importance_type=self.importance_type or default)
@@ -148,6 +154,15 @@ class Fitted(Parameters):
         if isinstance(model.learner, Linear):
             return model.learner.bias.copy()
         return model.base_score.astype(np.float64 if model.float64_output else np.float32)
+
+
+def up_to_best(snapshot: Snapshot, iteration_range: Rounds | None) -> Rounds:
+    """A range that is absent or ends in 0 ends at the best round, if early stopping found one."""
+    if iteration_range is not None and iteration_range[1]:
+        return iteration_range
+    best = snapshot.attributes.get("best_iteration")
+    end = 0 if best is None or isinstance(snapshot.model.learner, Linear) else int(best) + 1
+    return (0 if iteration_range is None else iteration_range[0], end)
 
 
 def name_by_position(matrix: DMatrix, names: list[str] | None) -> None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.objective import Objective
 
 Function = Callable[..., Any]
 
@@ -49,6 +50,23 @@ def judges_classes(function: Function) -> bool:
     return name_of(inner) in _JUDGING_CLASSES and inner.__module__.startswith("sklearn.")
 
 
+def on_probabilities(function: Function) -> Callable[[NDArray[Any], DMatrix], Any]:
+    """As `on_rows`. scikit-learn's metrics are also told all the classes, since these rows may lack one."""
+    score, inner = on_rows(function), _innermost(function)
+    is_theirs = getattr(inner, "__module__", "").startswith("sklearn.")
+    argument = inspect.signature(function).parameters.get("labels") if is_theirs else None
+    if argument is None or argument.default is not None:
+        return score
+
+    def call(scores: NDArray[Any], matrix: DMatrix) -> Any:
+        if _labels(matrix).ndim == 2:
+            return score(scores, matrix)
+        classes = np.arange(2 if scores.ndim == 1 else scores.shape[1])
+        return on_rows(partial(function, labels=classes))(scores, matrix)
+
+    return call
+
+
 def _innermost(function: Function) -> Function:
     return _innermost(function.func) if isinstance(function, partial) else function
 
@@ -71,7 +89,7 @@ def on_rows(function: Function) -> Callable[[NDArray[Any], DMatrix], Any]:
 
 
 def on_queries(function: Function) -> Callable[[NDArray[Any], DMatrix], float]:
-    """Average `function` over the queries, by size and weight. As in XGBoost, a one-row query scores 1."""
+    """Average `function` over the queries, by their weights. As in XGBoost, a one-row query scores 1."""
     # These two want one row of scores for each query.
     shape = (1, -1) if name_of(function) in ("dcg_score", "ndcg_score") else (-1,)
 
@@ -84,9 +102,14 @@ def on_queries(function: Function) -> Callable[[NDArray[Any], DMatrix], float]:
             else 1.0
             for start, end in pairwise(starts)
         ]
-        return float(np.average(scores, weights=np.diff(starts) * (weights if len(weights) else 1.0)))
+        return float(np.average(scores, weights=weights if len(weights) else None))
 
     return call
+
+
+def as_custom_objective(function: Function) -> Function:
+    """An `Objective` already takes the round, the margins and the matrix."""
+    return function if isinstance(function, Objective) else on_rows(function)
 
 
 def as_custom_metric(functions: list[Function], adapt: Callable[[Function], Function]) -> Function | None:

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 
+# In `Model.extras`: code 1 stands for the first of the two sorted classes, and "classes" lists them in reverse.
+POSITIVE_FIRST = "positive_first"
+
 
 def read_labels(y: Any, name: str = "y") -> NDArray[Any]:
     """(rows,) labels, or (rows, labels) for multi-label data, with none missing."""
@@ -75,6 +78,36 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
     return codes if np.isin(classes, codes).all() else classes
 
 
+def puts_positive_first(classes: NDArray[Any], pos_label: Any) -> bool:
+    """Whether `pos_label` names the first of two sorted classes. Training must then give them in reverse."""
+    if pos_label is None:
+        return False
+    if len(classes) > 2:
+        raise XGBoostError(f"`pos_label` chooses between two classes, but there are {len(classes)}.")
+    if np.ndim(pos_label) or not any(label == pos_label for label in classes):
+        raise XGBoostError(f"`pos_label` is {pos_label!r}, but the classes are {classes.tolist()}.")
+    return len(classes) == 2 and bool(classes[0] == pos_label)
+
+
+def needing_pos_label(classes: NDArray[Any], scale_pos_weight: float, metrics: list[Any]) -> str | None:
+    """The setting, if any, that treats two classes of text differently, though only the alphabet orders them."""
+    if len(classes) != 2 or not isinstance(classes[0], str | bytes):
+        return None
+    if scale_pos_weight != 1:
+        return "scale_pos_weight"
+    return "aucpr" if "aucpr" in metrics else None
+
+
+def refuse_commoner_positive(classes: NDArray[Any], counts: NDArray[Any], setting: str) -> None:
+    """Such a `setting` is nearly always meant for the rarer class, so the other must not get it unasked."""
+    if counts[1] > counts[0]:
+        rare, common = classes.tolist()
+        raise XGBoostError(
+            f"`{setting}` applies to the positive class. By alphabetical order that would be {common!r}, the "
+            f"commoner one. Set `pos_label` to {rare!r}, or to {common!r} if that is what you mean."
+        )
+
+
 def _objects(values: list[Any]) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
@@ -85,7 +118,8 @@ def encode(labels: NDArray[Any], classes: NDArray[Any], name: str = "y") -> NDAr
     if kinds <= set("biuf") or (len(kinds) == 1 and kinds != {"O"}):
         if labels.dtype.kind in "biu" and _are_their_own_codes(labels, classes):
             return labels
-        codes = np.minimum(np.searchsorted(classes, labels), len(classes) - 1)
+        order = np.argsort(classes)
+        codes = order[np.minimum(np.searchsorted(classes[order], labels), len(classes) - 1)]
         unknown = classes[codes] != labels
     else:
         code_of = {label: code for code, label in enumerate(classes.tolist())}

@@ -2,8 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -20,10 +18,11 @@ from hornbeam.model.importance import IMPORTANCE_TYPES
 from hornbeam.params import ALIASES, PARAMETERS, Params, explicit
 from hornbeam.sklearn import saving
 from hornbeam.sklearn.fitted import Fitted, name_by_position
-from hornbeam.sklearn.functions import Function, as_custom_metric, on_rows, split_metrics
+from hornbeam.sklearn.functions import Function, as_custom_metric, as_custom_objective, on_rows, split_metrics
 from hornbeam.sklearn.parameters import OWN_NAMES, Parameters, as_seed
 from hornbeam.sklearn.pickling import stamped, unstamped
 from hornbeam.sklearn.samples import Sample, evaluation_samples
+from hornbeam.sklearn.whole import drafting, pinned
 from hornbeam.training.folds import hold_out, take
 
 # These give a trained model its meaning, so a new value waits for the next fit.
@@ -67,7 +66,7 @@ class XGBModel(Fitted):
     n_estimators
         Boosting rounds; 100 if None.
     objective
-        A name, or `f(y_true, margins[, sample_weight]) -> (gradient, hessian)`.
+        A name, or `f(y_true, margins[, sample_weight]) -> (gradient, hessian)`, or an `Objective`.
     eval_metric
         A name, `f(y_true, y_pred[, sample_weight]) -> score`, or a list of them.
     early_stopping_rounds
@@ -98,23 +97,13 @@ class XGBModel(Fitted):
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A fitted booster takes them too, except those that define its model."""
-        with self._all_or_nothing():
-            self._assign(params)
-            if self._loaded:
-                self._loaded -= params.keys()
-            if self.__sklearn_is_fitted__():
-                _adjust(self._Booster, params)
+        with drafting(self) as draft:
+            draft._assign(params)
+            if draft._loaded:
+                draft._loaded -= params.keys()
+            if draft.__sklearn_is_fitted__():
+                _adjust(draft._Booster, params)
         return self
-
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Puts the attributes back after an error or Ctrl-C."""
-        before = self.__dict__.copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
 
     def fit(
         self,
@@ -178,8 +167,8 @@ class XGBModel(Fitted):
             verbose_eval=None if verbose is True and not watched else verbose,
             **self._train_arguments(plan),
         )
-        with self._all_or_nothing():
-            self._adopt(booster, history, plan.classes)
+        with drafting(self) as draft:
+            draft._adopt(booster, history, plan.classes)
         return self
 
     def _plan(self, xgb_model: Any) -> Plan:
@@ -189,7 +178,7 @@ class XGBModel(Fitted):
             )
         params = self.get_xgb_params()
         params["eval_metric"], metrics = split_metrics(params["eval_metric"])
-        obj = on_rows(params.pop("objective")) if callable(params["objective"]) else None
+        obj = as_custom_objective(params.pop("objective")) if callable(params["objective"]) else None
         if hasattr(xgb_model, "get_booster"):
             xgb_model = xgb_model.get_booster()
         if xgb_model is not None and not isinstance(xgb_model, Booster):
@@ -251,8 +240,9 @@ class XGBModel(Fitted):
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write the model, with its parameters and class labels, as XGBoost's `.json` or `.ubj`."""
-        booster = self.get_booster().copy()
-        booster.model.extras["estimator"] = saving.settings_to_json(self.__dict__)
+        fitted = pinned(self)
+        booster = fitted.get_booster().copy()
+        booster.model.extras["estimator"] = saving.settings_to_json(fitted.__dict__)
         if self._estimator_type is not None:
             booster.set_attr(**{saving.KIND_ATTRIBUTE: json.dumps({"_estimator_type": self._estimator_type})})
         booster.save_model(fname)
@@ -275,16 +265,18 @@ class XGBModel(Fitted):
             and (name in defaults or name in OWN_NAMES or name in PARAMETERS)
         }
         _adjust(booster, chosen)
-        with self._all_or_nothing():
-            self._adopt(booster, {})
-            if self._keywords():
-                self.kwargs = {name: value for name, value in self.kwargs.items() if name not in self._loaded}
-            self._assign({name: defaults[name] for name in self._loaded if name in defaults} | restored)
-            self._loaded = frozenset(restored)
+        with drafting(self) as draft:
+            draft._adopt(booster, {})
+            if draft._keywords():
+                draft.kwargs = {
+                    name: value for name, value in draft.kwargs.items() if name not in draft._loaded
+                }
+            draft._assign({name: defaults[name] for name in draft._loaded if name in defaults} | restored)
+            draft._loaded = frozenset(restored)
 
     def to_xgboost(self) -> Any:
         """A fitted copy as XGBoost's estimator of this kind. A classifier's copy predicts labels' positions."""
-        return convert_estimator(self)
+        return convert_estimator(pinned(self))
 
     def _settings_of(self, booster: Booster) -> dict[str, Any]:
         return saving.saved_settings(booster)

@@ -23,7 +23,6 @@ class Parameters(BaseEstimator):
 
     def __init__(
         self,
-        *,
         max_depth: int | None = None,
         max_leaves: int | None = None,
         max_bin: int | None = None,
@@ -64,6 +63,7 @@ class Parameters(BaseEstimator):
         eval_metric: Any = None,
         early_stopping_rounds: int | None = None,
         callbacks: Sequence[TrainingCallback] | None = None,
+        *,
         min_child_samples: int | None = None,
         unseen_categories: str | None = None,
         validation_fraction: float | None = None,

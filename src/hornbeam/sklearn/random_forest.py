@@ -44,7 +44,6 @@ class XGBRFRegressor(RandomForest, XGBRegressor):
 
     def __init__(
         self,
-        *,
         learning_rate: float | None = 1.0,
         subsample: float | None = 0.8,
         colsample_bynode: float | None = 0.8,
@@ -65,7 +64,6 @@ class XGBRFClassifier(RandomForest, XGBClassifier):
 
     def __init__(
         self,
-        *,
         learning_rate: float | None = 1.0,
         subsample: float | None = 0.8,
         colsample_bynode: float | None = 0.8,

@@ -5,9 +5,11 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam.errors import XGBoostError
+from hornbeam.sklearn.fitted import up_to_best
 from hornbeam.sklearn.functions import Function, as_custom_metric, on_queries, split_metrics
 from hornbeam.sklearn.model import Plan, XGBModel
 from hornbeam.sklearn.samples import Sample, evaluation_samples
+from hornbeam.sklearn.whole import pinned
 
 
 class XGBRanker(XGBModel):
@@ -79,14 +81,15 @@ class XGBRanker(XGBModel):
         features, qid = _split_qid(X)
         if qid is None:
             raise XGBoostError("The special column `qid` is required in `X` for ranking task.")
-        booster = self.get_booster()
-        _, end = self._rounds(booster, None)
-        scorer = booster[:end] if end else booster.copy()
-        names, functions = split_metrics(self.eval_metric)
+        fitted = pinned(self)
+        booster = fitted.get_booster().copy()
+        _, end = up_to_best(booster.snapshot, None)
+        scorer = booster[:end] if end else booster
+        names, functions = split_metrics(fitted.eval_metric)
         if names:
             scorer.set_param("eval_metric", names)
         scores = scorer.evaluate(
-            [(self._matrix(features, y, qid=qid), "eval")], as_custom_metric(functions, on_queries)
+            [(fitted._matrix(features, y, qid=qid), "eval")], as_custom_metric(functions, on_queries)
         )
         return scores[-1][2]
 

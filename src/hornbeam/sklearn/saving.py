@@ -20,6 +20,7 @@ _SAVED = (
     "feature_types",
     "feature_weights",
     "class_weight",
+    "pos_label",
     "validation_fraction",
     "time_budget",
     "early_stopping_rounds",

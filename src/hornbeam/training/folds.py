@@ -24,10 +24,13 @@ def take(matrix: DMatrix, rows: Rows) -> DMatrix:
     queries = query_of_rows(matrix)
     if queries is None:
         return matrix.slice(rows)
-    kept, sizes = np.unique(queries[rows], return_counts=True)
+    kept, firsts, which, sizes = np.unique(
+        queries[rows], return_index=True, return_inverse=True, return_counts=True
+    )
     if (sizes != np.bincount(queries)[kept]).any():
         raise XGBoostError("A fold cuts through a query. Use a splitter that keeps groups whole, or `nfold`.")
-    return matrix.slice(rows, allow_groups=True)
+    # A query's rows must stay together, so each moves up to its query's first.
+    return matrix.slice(rows[np.argsort(firsts[which], kind="stable")], allow_groups=True)
 
 
 def hold_out(matrix: DMatrix, fraction: float, seed: int, stratified: bool) -> Fold:
@@ -120,4 +123,4 @@ def _rows(given: Any, n_rows: int) -> Rows:
         or rows.max() >= n_rows
     ):
         raise XGBoostError(f"Each side of a fold in `folds` must list row numbers from 0 to {n_rows - 1}.")
-    return np.sort(rows).astype(np.intp, copy=False)
+    return rows.astype(np.intp, copy=False)
