@@ -36,7 +36,8 @@ def build_info() -> dict[str, Any]:
     """XGBoost's feature flags, which are all off, and the versions of what compiles the kernels."""
     from importlib.metadata import version
 
-    flags = ("DEBUG", "USE_CUDA", "USE_DLOPEN_NCCL", "USE_FEDERATED", "USE_NCCL", "USE_OPENMP", "USE_RMM")
+    features = ("CUDA", "DLOPEN_NCCL", "FEDERATED", "NCCL", "OPENMP", "RMM", "THREADPOOL")
+    flags = ["DEBUG", *(f"USE_{feature}" for feature in features)]
     return dict.fromkeys(flags, False) | {
         "HORNBEAM_VERSION": sys.modules["hornbeam"].__version__,
         "XGBOOST_INTERFACE": _interface_version(),

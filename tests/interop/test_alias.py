@@ -34,7 +34,7 @@ from xgboost.sklearn import XGBRanker
 
 assert (Booster, XGBRanker, train) == (hornbeam.Booster, hornbeam.XGBRanker, hornbeam.train)
 assert xgboost.callback.EarlyStopping is hornbeam.callback.EarlyStopping
-assert xgboost.__version__.startswith("3.4.") and hornbeam.__version__ != xgboost.__version__
+assert xgboost.__version__.startswith("3.5.") and hornbeam.__version__ != xgboost.__version__
 assert importlib.util.find_spec("xgboost").name == "xgboost"
 with pytest.raises(ImportError, match="does not support XGBoost's `spark`"):
     import xgboost.spark

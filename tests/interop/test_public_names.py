@@ -10,7 +10,7 @@ from support import oracle
 
 import hornbeam
 
-MODULES = ["", ".core", ".sklearn", ".training", ".callback", ".objective", ".interpret", ".plotting"]
+MODULES = ["", ".core", ".sklearn", ".training", ".callback", ".interpret", ".plotting"]
 MODULES += [".config", ".dask"]
 PAGE = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text()
 LISTED = set(re.findall(r"`([^`]+)`", PAGE.partition("## Unsupported")[2]))

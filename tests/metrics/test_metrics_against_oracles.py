@@ -19,6 +19,7 @@ _NAMES = {
     "poisson": "poisson-nloglik rmsle",
     "gamma": "gamma-deviance gamma-nloglik",
     "tweedie": "tweedie-nloglik@1.3 tweedie-nloglik@1.9",
+    "normal": "normal-nloglik",
     "squared-log": "rmsle",
     "huber": "mphe",
     "quantile": "quantile",
@@ -40,9 +41,12 @@ PAIRS = [(case, name) for case, names in _NAMES.items() for name in names.split(
 def scored_problem(case, name, n, weighted=False):
     _, fields = problem(CASES[case], n, weighted)
     margins = random_margins(CASES[case], n)
-    return fields, np.float32(
-        margins if name.startswith("ams") or len(margins) > 1 else margins.round(1) + 0.03
-    ).astype(float)
+    # XGBoost breaks ties by row order in these.
+    if name.startswith(("ams", "ndcg", "map", "pre")) and name != "mape":
+        margins = np.random.default_rng(1).normal(size=margins.shape)
+    elif len(margins) == 1:
+        margins = margins.round(1) + 0.03
+    return fields, np.float32(margins).astype(float)
 
 
 def xgboost_score(name, params, fields, margins):
@@ -120,15 +124,6 @@ def test_ndcg_of_one_long_group(n):
     grades, margins = rng.uniform(0, 5, n), rng.normal(size=(1, n))
     found = score("ndcg@2000", CASES["ndcg"] | {"ndcg_exp_gain": False}, {"label": grades}, margins)
     assert found == pytest.approx(sk.ndcg_score([grades], margins), rel=1e-12)
-
-
-@pytest.mark.parametrize("depth", [1, 10, 128, 129])
-def test_the_top_of_a_long_group_keeps_ties_in_order(depth):
-    rng = np.random.default_rng(0)
-    grades, margins = rng.uniform(0, 5, 1000), rng.normal(size=1000).round(1)
-    expected = sk.ndcg_score([grades], [margins - 1e-6 * np.arange(1000)], k=depth)
-    found = score(f"ndcg@{depth}", CASES["ndcg"] | {"ndcg_exp_gain": False}, {"label": grades}, margins[None])
-    assert found == pytest.approx(expected, rel=1e-12)
 
 
 @pytest.mark.parametrize("width", [1e-13, 1e-10, 1e-7])

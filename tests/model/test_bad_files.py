@@ -54,7 +54,7 @@ def edited(name, path, value):
         ("plain", ("learner_model_param", "num_feature"), "9999999999", "features.*limit"),
         ("plain", ("learner_model_param", "num_target"), "9999999999", "outputs.*limit"),
         ("plain", ("learner_model_param", "base_score"), "[1,2]", "base_score"),
-        ("plain", ("attributes", "hornbeam"), '{"version": 2}', "newer release"),
+        ("plain", ("attributes", "hornbeam"), '{"version": 3}', "newer release"),
         ("plain", ("attributes", "hornbeam"), "{", "damaged"),
         ("codes", (*TREE, "categories", 0), 2**24, "tree 1, node .*category code"),
         ("codes", (*TREE, "categories_sizes", 0), 10**6, "tree 1, node .*outside `categories`"),

@@ -152,3 +152,19 @@ def test_a_configuration_keeps_what_was_set_and_honours_edits():
     assert load_config(text.replace('"max_depth":"6"', '"max_depth":"2"'))["max_depth"] == 2
     with pytest.raises(XGBoostError, match="configuration"):
         load_config("{}")
+
+
+@pytest.mark.parametrize("name", ['size "L"', "a\\b", "t\tab\nnew", "é"])
+def test_a_text_dump_escapes_names_as_xgboosts_does(name):
+    booster = oracle().train({}, oracle().DMatrix([[0.0], [1.0]] * 5, [0, 1] * 5, feature_names=[name]), 1)
+    assert dump(load(booster.save_raw())) == booster.get_dump()
+
+
+@pytest.mark.parametrize("method", ["hist", "exact"])
+def test_a_flags_row_in_the_table_is_xgboosts_and_says_which_value_is_yes(method):
+    booster = oracle().train(
+        {"tree_method": method}, oracle().DMatrix(FRAME[["flag"]], FRAME["flag"] * 1.0), 1
+    )
+    table = trees_to_dataframe(load(booster.save_raw()))
+    pd.testing.assert_frame_equal(table.drop(columns="CategoryName"), booster.trees_to_dataframe())
+    assert table.CategoryName[0] == [table.set_index("ID").Gain[table.Yes[0]] > 0]

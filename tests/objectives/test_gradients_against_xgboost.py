@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support import oracle
-from support.losses import CASES, ROBUST, bind, derivatives, problem
+from support.losses import CASES, bind, derivatives, problem
 
 xgb = oracle()
 TREES = {"max_depth": 3, "nthread": 1, "min_child_weight": 0.3}
-SAME = {case: params for case, params in CASES.items() if case not in (*ROBUST, "drawn")} | {
+SAME = {case: params for case, params in CASES.items() if case not in ("squared-log", "drawn")} | {
     "logistic-spw": CASES["logistic"] | {"scale_pos_weight": 3},
     "logitraw-spw": CASES["logitraw"] | {"scale_pos_weight": 3},
     "poisson-step": CASES["poisson"] | {"max_delta_step": 0.2},

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special, stats
+from scipy import optimize, special, stats
 from support.losses import (
     CASES,
     RANKING,
@@ -62,11 +62,13 @@ FORMULAS = {
     "soft-logistic": (logistic_loss, 1),
     "logitraw": (logistic_loss, 1),
     "hinge": (of_label(lambda m, y: np.maximum(1 - (2 * y - 1) * m, 0)), None),
-    "softprob": (softmax_loss, 2),
-    "softmax": (softmax_loss, 2),
-    "poisson": (of_label(lambda m, y: np.exp(m) - y * m), np.exp(0.7)),
-    "gamma": (of_label(lambda m, y: y * np.exp(-m) + m), 1),
-    "tweedie": (of_label(lambda m, y: y * np.exp(-0.3 * m) / 0.3 + np.exp(0.7 * m) / 0.7), 1),
+    "softprob": (softmax_loss, None),
+    "softmax": (softmax_loss, None),
+    "normal": (lambda m, fields: -stats.norm.logpdf(fields["label"], m[0], np.exp(m[1] / 2)), None),
+    "tied-cox": (of_label(cox_loss), 1),
+    "poisson": (of_label(lambda m, y: np.exp(m) - y * m), None),
+    "gamma": (of_label(lambda m, y: y * np.exp(-m) + m), None),
+    "tweedie": (of_label(lambda m, y: y * np.exp(-0.3 * m) / 0.3 + np.exp(0.7 * m) / 0.7), None),
     "expectile": (expectile_loss([0.8]), 1),
     "expectiles": (expectile_loss([0.1, 0.5, 0.9]), None),
     "cox": (of_label(cox_loss), 1),
@@ -85,7 +87,10 @@ def test_every_objective_has_a_case():
 @pytest.mark.parametrize("case", FORMULAS)
 def test_derivatives_match_numerical_ones(case):
     (formula, multiple), step = FORMULAS[case], 1e-4
+    tied, case = case == "tied-cox", case.removeprefix("tied-")
     _, fields = problem(CASES[case], 40)
+    if tied:
+        fields["label"] = np.sign(fields["label"]) * np.ceil(np.abs(fields["label"]))
     margins = random_margins(CASES[case], 40) + (1 if case == "squared-log" else 0)
     grad, hess = derivatives(bind(CASES[case], fields), margins)
     steps = step * np.eye(margins.size).reshape(-1, *margins.shape)
@@ -130,7 +135,8 @@ def test_a_robust_step_stops_at_about_the_label(case):
         "gamma",
         "tweedie",
         "squared-log",
-        "huber",
+        "logitraw",
+        "normal",
     ],
 )
 def test_the_intercept_is_the_best_constant(case, weighted):
@@ -139,6 +145,33 @@ def test_the_intercept_is_the_best_constant(case, weighted):
     start = loss.objective.to_margin(loss.intercept())
     grad, _ = derivatives(loss, np.repeat(start[:, None], 400, axis=1))
     assert (np.abs(grad.sum(axis=1)) < 1e-5 * np.abs(grad).sum(axis=1)).all()
+
+
+@pytest.mark.parametrize("unit", [1, 1e5])
+def test_pseudo_huber_starts_within_a_slope_of_the_best_constant(unit):
+    label = np.append(np.random.default_rng(0).lognormal(size=400), [0] * 9) * unit
+    [start] = bind(CASES["huber"], {"label": label}).intercept()
+    best = optimize.brentq(lambda m: ((m - label) / np.hypot(0.7, m - label)).sum(), 0, label.max())
+    assert abs(start - best) <= 0.7
+
+
+@pytest.mark.parametrize("case", ["softprob", "poisson", "gamma", "tweedie"])
+def test_a_likelihoods_step_is_bounded_however_far_off_the_margin_is(case):
+    _, fields = problem(CASES[case])
+    margins = np.random.default_rng(0).uniform(-30, 30, random_margins(CASES[case], 400).shape)
+    grad, hess = derivatives(bind(CASES[case], fields), margins)
+    assert np.abs(grad / hess).max() <= 3.00001
+
+
+def test_tied_cox_times_give_the_same_gradients_in_any_order():
+    _, fields = problem(CASES["cox"])
+    label, order = np.sign(fields["label"]) * np.ceil(np.abs(fields["label"])), np.arange(400)[::-1]
+    margins = random_margins(CASES["cox"], 400)
+    plain = np.array(derivatives(bind(CASES["cox"], {"label": label}), margins))
+    assert_allclose(
+        derivatives(bind(CASES["cox"], {"label": label[order]}), margins[:, order]), plain[..., order], 1e-6
+    )
+    assert abs(plain[0].sum()) < 1e-4  # so no round can raise all the margins
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score
 from support import DATA, dataset, oracle
-from support.losses import CASES, ROBUST, problem, score
+from support.losses import CASES, RANKING, problem, random_margins, score
 
 import hornbeam as hb
 
@@ -36,12 +36,17 @@ def coded(frame):
     return np.floor(ranks / np.ceil(ranks.max() / 99)).to_numpy(float)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case not in (*ROBUST, "drawn")])
+@pytest.mark.parametrize("case", [case for case in CASES if case not in ("squared-log", "drawn")])
 def test_same_model(case):
-    """Hinge's sums are whole numbers, so its later trees, or those at a round rate, are decided by ties."""
-    rounds = 4 if case == "hinge" else 8
-    ours, theirs = assert_same_model(CASES[case] | {"eta": 0.2731}, *problem(CASES[case], 800), rounds)
-    if case not in ("logitraw", "aft-normal"):  # XGBoost misreads the first's output and the second's scale
+    """Hinge's sums are whole numbers, so its later trees, or those at a round rate, are decided by ties.
+
+    Under softmax, two rows can weigh exactly the default `min_child_weight`, which is a tie too.
+    """
+    params, rounds = CASES[case] | {"eta": 0.2731, "min_child_weight": 1.03}, 3 if case == "hinge" else 8
+    ours, theirs = assert_same_model(params, *problem(CASES[case], 800), rounds)
+    if case in RANKING:  # XGBoost ranks rows of equal score in their own order
+        assert_allclose(ours, theirs, atol=0.03)
+    elif case not in ("logitraw", "aft-normal"):  # XGBoost misreads the first's output and the second's scale
         assert_allclose(ours, theirs, rtol=1e-4)
 
 
@@ -49,7 +54,9 @@ def test_same_model(case):
 def test_scale_pos_weight_outside_classification(case):
     x, fields = problem(CASES[case])
     fields["label"][::3] = 1
-    assert_same_model(CASES[case] | {"scale_pos_weight": 4}, x, fields)
+    scaled = hb.train(CASES[case] | {"scale_pos_weight": 4}, hb.DMatrix(x, **fields), 5)
+    weighted = hb.train(CASES[case], hb.DMatrix(x, **fields, weight=np.where(fields["label"] == 1, 4, 1)), 5)
+    assert_allclose(scaled.inplace_predict(x), weighted.inplace_predict(x), atol=1e-6)
 
 
 @pytest.mark.parametrize(("name", "case"), [("bemtpl97", "poisson"), ("bemtpl97_amount", "tweedie")])
@@ -67,7 +74,8 @@ def test_same_model_on_survival_data(name, case):
     frame, time = dataset(name, 5000)
     event, time = frame.pop("event").to_numpy() == 1, time.to_numpy(np.float32)
     fields = {"label_lower_bound": time, "label_upper_bound": np.where(event, time, np.inf)}
-    if case == "cox":
+    if case == "cox":  # XGBoost's gradient depends on the order of tied times, so there must be none
+        time = np.argsort(np.argsort(time)) + 1
         fields = {"label": np.where(event, time, -time)}
     # XGBoost's aft-nloglik ignores the scale.
     params = {key: value for key, value in CASES[case].items() if key != "aft_loss_distribution_scale"}
@@ -91,7 +99,8 @@ def queries(name):
 def test_same_model_on_queries(name, case):
     x, grades, qid = queries(name)
     fields = {"label": grades > 0 if case == "map" else grades, "qid": qid}
-    assert_allclose(*assert_same_model(CASES[case], x, fields), rtol=1e-4)
+    # The scores differ a little, since XGBoost ranks rows of equal score in their own order.
+    assert_allclose(*assert_same_model(CASES[case], x, fields), atol=0.03)
 
 
 def test_drawn_pairs_rank_as_well_as_xgboost():
@@ -172,3 +181,37 @@ def test_held_out_loss_is_level_with_xgboost_or_better(case, metric):
         )
         ratios.append(ours / theirs)
     assert np.mean(ratios) < 1.02
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1e3, 1e9])
+def test_a_normal_fit_follows_the_labels_units(unit):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (4000, 2))
+    mean, spread = 3 * x[:, 0], np.exp(x[:, 1])
+    y = unit * (50 + mean + spread * rng.normal(size=4000))
+    found = hb.train(CASES["normal"] | {"max_depth": 2, "eta": 0.1}, hb.DMatrix(x, y), 200).inplace_predict(x)
+    assert r2_score(mean, found[:, 0] / unit - 50) > 0.98
+    assert r2_score(spread, np.exp(found[:, 1] / 2) / unit) > 0.9
+
+
+def test_cox_with_tied_times_stays_finite(plane):
+    x, y = plane[0], np.ceil(np.exp(plane[1] / 3)) * np.resize([1, 1, -1], 300)
+    booster = hb.train(CASES["cox"] | {"max_depth": 3}, hb.DMatrix(x, y), 1000)
+    assert np.abs(booster.inplace_predict(x, predict_type="margin")).max() < 30
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_model_trained_with_an_offset_predicts_without_one_as_at_zero(case):
+    x, fields = problem(CASES[case])
+    offset = random_margins(CASES[case], 400).T.clip(0, 1)
+    booster = hb.train(CASES[case], hb.DMatrix(x, **fields, base_margin=offset), 3)
+    at_zero = booster.inplace_predict(x, predict_type="margin", base_margin=0 * offset)
+    for model in (booster, hb.Booster(model_file=booster.save_raw())):
+        assert_allclose(model.inplace_predict(x, predict_type="margin"), at_zero, atol=1e-6)
+
+
+def test_an_offset_leaves_a_given_intercept_alone(plane):
+    data = hb.DMatrix(plane[0], plane[1], base_margin=plane[1] / 2)
+    assert (hb.train({"base_score": 7}, data, 0).inplace_predict(plane[0]) == 7).all()
+    custom = hb.train({}, data, 0, obj=lambda margins, _: (margins, np.ones(300)))
+    assert (custom.inplace_predict(plane[0]) == 0).all()

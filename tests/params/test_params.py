@@ -90,7 +90,7 @@ def test_bad_parameters_are_named(given, message):
 def test_defaults_follow_their_context():
     linear = Params({"booster": "gblinear"})
     assert (linear.eta, linear.reg_lambda, linear.updater) == (0.5, 0, "shotgun")
-    assert Params({"objective": "count:poisson"}).max_delta_step == 0.7
+    assert Params({"objective": "count:poisson"}).max_delta_step == 0
     assert Params({"num_class": 3}).objective == "multi:softmax"
     assert Params({"lambdarank_pair_method": "mean"}).lambdarank_num_pair_per_sample == 1
     assert (Params().tree_method, Params({"updater": "grow_colmaker"}).tree_method) == ("hist", "exact")

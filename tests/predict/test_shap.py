@@ -44,7 +44,9 @@ def test_imported_models_are_explained_as_xgboost_does(name, kind):
     assert values.dtype == np.float32
     total = values.reshape(*values.shape[:2], -1).sum(axis=2)
     close(total, ours.predict(matrix, output_margin=True, strict_shape=True))
-    if not (name == "vector" and "approx_contribs" in kind):  # XGBoost lacks it
+    if not (
+        "approx_contribs" in kind and (name == "vector" or "pred_interactions" in kind)
+    ):  # XGBoost lacks it
         close(values, theirs.predict(xgboost_models.matrix(name), strict_shape=True, **kind))
 
 

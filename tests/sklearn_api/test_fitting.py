@@ -8,6 +8,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss, r2_score
 
+import hornbeam
 from hornbeam.callback import TrainingCallback
 from hornbeam.core import DMatrix, XGBoostError
 from hornbeam.sklearn import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
@@ -246,14 +247,16 @@ def test_a_metric_function_takes_the_default_metrics_name():
         return 7.0
 
     x, y = np.arange(20.0)[:, None], np.arange(20.0)
-    model = xgb.XGBRegressor(n_estimators=2, eval_metric=rmse).fit(x, y, eval_set=[(x, y)], verbose=False)
+    model = hornbeam.XGBRegressor(n_estimators=2, eval_metric=rmse).fit(
+        x, y, eval_set=[(x, y)], verbose=False
+    )
     assert model.evals_result() == {"validation_0": {"rmse": [7.0, 7.0]}}
     with pytest.raises(ValueError, match="its own name"):
         model.set_params(eval_metric=["rmse", rmse]).fit(x, y, eval_set=[(x, y)], verbose=False)
 
 
 def test_an_objective_object_is_told_the_round():
-    class Squared(xgb.objective.Objective):
+    class Squared(hornbeam.objective.Objective):
         def __init__(self):
             self.rounds = []
 
@@ -262,8 +265,8 @@ def test_an_objective_object_is_told_the_round():
             return y_pred - dtrain.get_label(), np.ones_like(y_pred)
 
     x, y, objective = np.arange(20.0)[:, None], np.arange(20.0), Squared()
-    custom = xgb.XGBRegressor(n_estimators=3, objective=objective).fit(x, y)
-    built_in = xgb.XGBRegressor(n_estimators=3, base_score=0.5).fit(x, y)
+    custom = hornbeam.XGBRegressor(n_estimators=3, objective=objective).fit(x, y)
+    built_in = hornbeam.XGBRegressor(n_estimators=3, base_score=0.5).fit(x, y)
     assert objective.rounds == [0, 1, 2]
     np.testing.assert_allclose(custom.predict(x), built_in.predict(x), rtol=1e-6)
 
@@ -273,14 +276,14 @@ def test_a_probability_metric_copes_with_rows_that_lack_a_class(n_classes):
     from sklearn.metrics import log_loss
 
     x, y = np.arange(40.0)[:, None], np.arange(40) % n_classes
-    model = xgb.XGBClassifier(n_estimators=2, eval_metric=log_loss)
+    model = hornbeam.XGBClassifier(n_estimators=2, eval_metric=log_loss)
     model.fit(x, y, eval_set=[(x[y > 0], y[y > 0])], verbose=False)
     built_in, theirs = model.evals_result()["validation_0"].values()
     np.testing.assert_allclose(theirs, built_in, rtol=1e-5)
 
 
 def test_positional_arguments_are_in_xgboosts_order():
-    for forest in (xgb.XGBRFRegressor(0.5, 0.6, 0.7, 0.9), xgb.XGBRFClassifier(0.5, 0.6, 0.7, 0.9)):
+    for forest in (hornbeam.XGBRFRegressor(0.5, 0.6, 0.7, 0.9), hornbeam.XGBRFClassifier(0.5, 0.6, 0.7, 0.9)):
         found = forest.learning_rate, forest.subsample, forest.colsample_bynode, forest.reg_lambda
         assert found == (0.5, 0.6, 0.7, 0.9)
-    assert (xgb.XGBModel(3, 8).max_depth, xgb.XGBModel(3, 8).max_leaves) == (3, 8)
+    assert (hornbeam.XGBModel(3, 8).max_depth, hornbeam.XGBModel(3, 8).max_leaves) == (3, 8)

@@ -24,6 +24,7 @@ CASES = {
     "poisson": {"objective": "count:poisson"},
     "gamma": {"objective": "reg:gamma"},
     "tweedie": {"objective": "reg:tweedie", "tweedie_variance_power": 1.3},
+    "normal": {"objective": "reg:normal"},
     "squared-log": {"objective": "reg:squaredlogerror"},
     "huber": {"objective": "reg:pseudohubererror", "huber_slope": 0.7},
     "absolute": {"objective": "reg:absoluteerror"},

@@ -167,7 +167,7 @@ def test_a_fold_keeps_the_order_of_its_rows_and_its_queries_whole():
         return "mine", 0.0
 
     folds = [([3, 2, 1, 0], [7, 4, 6, 5])]
-    xgb.cv({}, xgb.DMatrix(y[:, None], y), 1, folds=folds, custom_metric=metric)
+    cv({}, DMatrix(y[:, None], y), 1, folds=folds, custom_metric=metric)
     assert seen[-2:] == [([3, 2, 1, 0], []), ([7, 4, 6, 5], [])]
-    xgb.cv({}, xgb.DMatrix(y[:, None], y, group=[2] * 4), 1, folds=folds, custom_metric=metric)
+    cv({}, DMatrix(y[:, None], y, group=[2] * 4), 1, folds=folds, custom_metric=metric)
     assert seen[-1] == ([7, 6, 4, 5], [2, 2])

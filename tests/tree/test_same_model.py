@@ -105,7 +105,14 @@ def test_bins_that_need_more_than_a_byte(max_bin):
 @pytest.mark.parametrize("missing", [0, 0.2])
 @pytest.mark.parametrize(
     "params",
-    [{}, {"max_cat_threshold": 5}, {"max_cat_to_onehot": 60}, {"max_cat_to_onehot": 1}, {"alpha": 6}],
+    [
+        {},
+        {"alpha": 6},
+        {"max_cat_to_onehot": 60},
+        {"max_cat_to_onehot": 1},
+        {"max_cat_to_onehot": 4, "max_cat_threshold": 5},
+        {"max_cat_to_onehot": 4, "alpha": 6, "lambda": 9},
+    ],
     ids=str,
 )
 def test_categories(params, missing):
@@ -115,7 +122,8 @@ def test_categories(params, missing):
 
 @pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
 @pytest.mark.parametrize(
-    "params", [{}, {"min_child_weight": 30, "alpha": 2}, {"monotone_constraints": "(0,0,-1)"}]
+    "params",
+    [{}, {"min_child_weight": 30, "alpha": 9, "max_cat_to_onehot": 4}, {"monotone_constraints": "(0,0,-1)"}],
 )
 def test_several_outputs(params, strategy):
     X, y = few_valued(missing=0.1)

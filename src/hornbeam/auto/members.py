@@ -112,7 +112,11 @@ class Trees(Member):
     def _params(self, model: int) -> dict[str, Any]:
         bins = self._recipe.bins
         seed = (self._course.seed * 1009 + model) % 2**63
-        return self._recipe.params | {"seed": seed, "max_bin": bins[model % len(bins)]}
+        return self._recipe.params | {
+            "seed": seed,
+            "max_cat_to_onehot": 4,
+            "max_bin": bins[model % len(bins)],
+        }
 
     def finish(self, refit: bool, deadline: float) -> list[tuple[Booster, float]]:
         """Boosters with their shares: half for the folds' together, and half for one that sees every row."""

@@ -11,14 +11,15 @@ from hornbeam.boosters.tracked import Tracked
 from hornbeam.data.binning import max_bin_of, training_page
 from hornbeam.data.paged.batches import by_batch, check_memory
 from hornbeam.errors import XGBoostError
+from hornbeam.model.constraints import monotone_signs
 from hornbeam.model.model import Forest
 from hornbeam.model.tree import LARGEST, Tree
 from hornbeam.params import Params
 from hornbeam.predict.scoring import Scoring
 from hornbeam.runtime.random import Purpose, stream
 from hornbeam.tree.builder import TreeBuilder
-from hornbeam.tree.fixed_point import NotFiniteError
 from hornbeam.tree.methods import Cutting
+from hornbeam.tree.projection import Projection
 from hornbeam.tree.revise import prune, refit
 from hornbeam.tree.rows import Rows
 from hornbeam.tree.sampling import RowSampler
@@ -36,12 +37,30 @@ class Trees(Method):
         check_memory(setting.train.features, setting.train.info, model.n_outputs, params.subsample < 1)
         self._width = model.n_outputs if params.multi_strategy == "multi_output_tree" else 1
         self._prunes = "prune" in params.updater and params.gamma > 0
-        self._builder = self._make_builder(self._width)
+        self._projection = self._make_projection() if params.multi_projection_ratio < 1 else None
+        self._builder = self._make_builder(
+            len(self._projection.directions) if self._projection else self._width
+        )
         self._rows: dict[Tracked, Rows | None] = {setting.train: self._training_rows()}
         self._dropout = Dropout(params, self.forest) if Dropout.applies(params, self.forest) else None
         self._sampler = None
         if params.subsample < 1:
             self._sampler = RowSampler(params, setting.train.n_rows, setting.team, setting.peers)
+
+    def _make_projection(self) -> Projection | None:
+        params = self.setting.params
+        n_directions = int(np.float32(params.multi_projection_ratio) * self._width)
+        if n_directions == self._width:
+            return None
+        if not n_directions:
+            raise XGBoostError(
+                f"`multi_projection_ratio`={params.multi_projection_ratio} keeps none of the {self._width} output(s)."
+            )
+        if monotone_signs(params, self.setting.model.schema).any():
+            raise XGBoostError(
+                "`multi_projection_ratio` mixes the outputs, so it cannot keep `monotone_constraints`."
+            )
+        return Projection(n_directions, self._width, self.setting.train.n_rows)
 
     def _make_builder(self, width: int) -> TreeBuilder:
         setting, params, matrix = self.setting, self.setting.params, self.setting.train.matrix()
@@ -53,6 +72,8 @@ class Trees(Method):
             if not params.max_depth:
                 raise XGBoostError("`tree_method`=exact needs a `max_depth` above 0.")
             params = Params(params.given | {"gamma": 0.0, "max_leaves": 0, "grow_policy": "depthwise"})
+        elif self._projection:  # the projected gain is about this share of the whole
+            params = Params(params.given | {"gamma": params.gamma * width / self._width})
         schema, weights = setting.model.schema, setting.train.info.feature_weights
         page = training_page(matrix, schema, cutting.max_bin, setting.team)
         return TreeBuilder(page, schema, params, cutting, width, setting.team, setting.peers, weights)
@@ -67,9 +88,10 @@ class Trees(Method):
         )
 
     def take_repeats(self, repeats: NDArray[np.float32]) -> bool:
-        if self._sampler is None:
-            self._builder.engine.repeat_rows(repeats)
-        return self._sampler is None
+        if self._sampler or self._projection:
+            return False
+        self._builder.engine.repeat_rows(repeats)
+        return True
 
     def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
         if self._dropout and self._dropout.choose():
@@ -119,14 +141,17 @@ class Trees(Method):
         steering = gradients if split_gradients is None else split_gradients
         if self._sampler:
             steering = self._sampler.sample(steering, stream(params.seed, Purpose.ROWS, index))
+            if split_gradients is None:
+                gradients = steering
+            else:
+                gradients = gradients * np.repeat((steering[:, 1::2] != 0).any(axis=0), 2)
+        if self._projection:
+            key = stream(params.seed, Purpose.PROJECTION, index)
+            steering = self._projection.project(gradients, key, self.setting.team)
         key = stream(params.seed, Purpose.COLUMNS, index) if builder.grower.features.random else 0
         tree = builder.grow(steering, key, shrinkage)
-        if split_gradients is None:
+        if steering is gradients:
             return tree
-        if not np.isfinite(gradients).all():
-            raise NotFiniteError
-        if self._sampler:
-            gradients = gradients * np.repeat((steering[:, 1::2] != 0).any(axis=0), 2)
 
         return refit(
             tree, builder.leaf_of_row(), gradients, builder.grower.growth.rules, shrinkage, self.setting.peers
@@ -136,6 +161,10 @@ class Trees(Method):
         """Readies the builder for gradients of this width, which choose the splits but not the leaves."""
         if self.setting.params.multi_strategy != "multi_output_tree":
             raise XGBoostError("An objective's `split_grad` needs `multi_strategy`=multi_output_tree.")
+        if self._projection:
+            raise XGBoostError(
+                "An objective's `split_grad` and `multi_projection_ratio` do one job. Use only one."
+            )
         if width != self._builder.grower.growth.n_outputs:
             self._builder = self._make_builder(width)
             self._rows = {self.setting.train: self._training_rows()}

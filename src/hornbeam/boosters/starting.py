@@ -11,8 +11,9 @@ from hornbeam.data.merged_schema import cluster_schema
 from hornbeam.data.paged.batches import BatchedFeatures
 from hornbeam.errors import XGBoostError
 from hornbeam.model.constraints import monotone_signs
+from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
-from hornbeam.model.schema import Schema
+from hornbeam.model.schema import CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
 from hornbeam.model.tree import Tree
 from hornbeam.objectives import Objective
 from hornbeam.params import Params
@@ -30,20 +31,21 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
             f"The training data has no columns: found 0 feature(s) (shape=({matrix.num_row()}, 0)) while a "
             "minimum of 1 is required."
         )
-    schema = _with_empty_columns_as_numbers(schema, params)
+    schema = _with_constrained_zeros(_with_empty_columns_as_numbers(schema, params), params)
     base_score = np.array(params.base_score or [UNFITTED_BASE_SCORE], np.float64)
     if len(base_score) not in (1, n_outputs):
         raise XGBoostError(
             f"`base_score` has {len(base_score)} values, but the model has {n_outputs} outputs."
         )
+    if params.base_score is None and _has_offset(matrix):
+        base_score = objective.link.to_score(np.zeros(n_outputs))
     learner: Forest | Linear = Forest(num_parallel_tree=params.num_parallel_tree)
     if params.booster == "gblinear":
         learner = Linear(
             np.zeros((schema.n_features, n_outputs), np.float32), np.zeros(n_outputs, np.float32)
         )
-    return Model(
-        schema, learner, np.resize(base_score, n_outputs), {**params.given, "objective": objective.name}
-    )
+    base_score = as_xgboost_reads(np.resize(base_score, n_outputs), objective.name)
+    return Model(schema, learner, base_score, {**params.given, "objective": objective.name})
 
 
 def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
@@ -58,6 +60,19 @@ def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
     return replace(schema, types=types, levels=levels, blank=schema.blank | empty)
 
 
+def _with_constrained_zeros(schema: Schema, params: Params) -> Schema:
+    """A sparse column's zeros count as missing, which has no order. Under a monotone constraint they must have one."""
+    if schema.zero_rules is None or not params.monotone_constraints or params.booster == "gblinear":
+        return schema
+    constrained = (monotone_signs(params, schema) != 0) & (schema.zero_rules == ZERO_IS_MISSING)
+    return replace(schema, zero_rules=np.where(constrained, np.uint8(CONSTRAINED_ZERO), schema.zero_rules))
+
+
+def _has_offset(matrix: DMatrix) -> bool:
+    """`base_margin` takes the intercept's place in training, so a fitted intercept would be no part of the model."""
+    return any(peers_of(matrix).gather(matrix.info.base_margin is not None))
+
+
 def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:
     label = matrix.info.label
     n_columns = 1 if label is None else label.shape[1]
@@ -69,8 +84,9 @@ def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:
 def fit_intercept(
     model: Model, matrix: DMatrix, params: Params, objective: Objective, team: Team, peers: Peers
 ) -> None:
-    if params.boost_from_average:
-        model.base_score = objective.bind(matrix.info, matrix.num_row(), team, peers).intercept()
+    if params.boost_from_average and not _has_offset(matrix):
+        fitted = objective.bind(matrix.info, matrix.num_row(), team, peers).intercept()
+        model.base_score = as_xgboost_reads(fitted, objective.name)
     model.float64_output = objective.needs_float64_output(matrix.info, peers)
 
 

@@ -116,6 +116,7 @@ class TreeFitter:
             "max_leaves": int(limits["max_leaf_nodes"] or 0),
             "grow_policy": "lossguide" if limits["max_leaf_nodes"] else "depthwise",
             "colsample_bynode": min((n_drawn + 0.5) / schema.n_features, 1.0),
+            "max_cat_to_onehot": 4,  # with more categories, the best split may be of two sets
             "max_cat_threshold": UNLIMITED,
         }
         least_split = _rows(limits["min_samples_split"], n_rows)

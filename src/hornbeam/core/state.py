@@ -15,6 +15,7 @@ from hornbeam.core.snapshot import Snapshot
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.model import config_json, files
+from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.objectives import make_objective
 from hornbeam.params import Params, explicit
@@ -95,7 +96,8 @@ class BoosterState:
                 f"with `num_class`={params.num_class}."
             )
         if "base_score" in changes and len(changes["base_score"]) in (1, model.n_outputs):
-            return replace(model, base_score=np.resize(changes["base_score"], model.n_outputs))
+            base_score = np.resize(changes["base_score"], model.n_outputs)
+            return replace(model, base_score=as_xgboost_reads(base_score, objective.name))
         if "base_score" in changes:
             raise XGBoostError(f"`base_score` needs one value, or one for each of {model.n_outputs} outputs.")
         if objective.link is not earlier.link and objective.name != earlier.name:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.table import READABLE, DenseTable, SparseTable
-from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_IS_MISSING, Schema
+from hornbeam.model.schema import ABSENT_IS_ZERO, CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
 from hornbeam.model.tree import LARGEST
 from hornbeam.runtime.arrays import F32, F64, I32, I64, U8, Array, Of
 from hornbeam.runtime.intrinsics import f32_at, f64_at, fmax, fmin, i32_at, i64_at, to_float32, u8_at
@@ -22,6 +22,7 @@ STRIDED = np.dtype([("address", np.int64), ("step", np.int64), ("kind", np.int64
 
 def column_traits(schema: Schema) -> NDArray[np.uint8]:
     traits = np.zeros(schema.n_features, np.uint8) if schema.zero_rules is None else schema.zero_rules.copy()
+    traits[traits == CONSTRAINED_ZERO] = ABSENT_IS_ZERO
     traits[list(schema.levels)] = CATEGORICAL
     return traits
 

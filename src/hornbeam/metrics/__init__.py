@@ -22,6 +22,7 @@ METRICS: dict[str, type[Metric]] = {
     "gamma-nloglik": rowwise.GammaNloglik,
     "gamma-deviance": rowwise.GammaDeviance,
     "tweedie-nloglik": rowwise.TweedieNloglik,
+    "normal-nloglik": rowwise.NormalNloglik,
     "logloss": rowwise.LogLoss,
     "error": rowwise.Error,
     "mlogloss": rowwise.MultiLogLoss,

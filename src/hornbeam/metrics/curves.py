@@ -30,6 +30,7 @@ class _Sweep(Struct):
     label: F64  # by row
     weight: F64  # empty if all are 1
     positive_class: int  # or -1 if a label is a row's positive share
+    last_share: float  # how much of the last set of equal scores counts
     result: F64  # the curve's total, then the positive and negative mass
 
 
@@ -51,6 +52,11 @@ def _sweep_kernel(step: Step) -> Kernel:
             more_positive += weight * share
             more_negative += weight * (1.0 - share)
             if place == last or job.scores[place] != job.scores[place + 1]:
+                if place == last:
+                    more_positive, more_negative = (
+                        more_positive * job.last_share,
+                        more_negative * job.last_share,
+                    )
                 total = step(total, positive, negative, more_positive, more_negative)
                 positive, negative = positive + more_positive, negative + more_negative
                 more_positive = more_negative = 0.0
@@ -152,7 +158,12 @@ class _AllRows:
     ) -> list[float]:
         label = self.columns[0 if of_class else output]
         order, ordered = by_falling_score(scores[output].reshape(label.shape))
-        job = _Sweep(order=order[:top], scores=ordered, label=label, weight=self.weight, result=np.empty(3))
+        job = _Sweep(
+            order=order, scores=ordered, label=label, weight=self.weight, last_share=1.0, result=np.empty(3)
+        )
+        if top:  # a cut through equal scores takes its share of each of their rows
+            tied = np.flatnonzero(ordered == ordered[top - 1])
+            job.order, job.last_share = order[: tied[-1] + 1], (top - tied[0]) / len(tied)
         job.positive_class = output if of_class else -1
         sweep(job)
         return job.result.tolist()

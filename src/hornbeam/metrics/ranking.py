@@ -1,4 +1,7 @@
-"""Metrics that score each query group, and take the groups' weighted mean."""
+"""Metrics that score each query group, and take the groups' weighted mean.
+
+Rows with equal scores have no order, so each metric is its mean over all their orders.
+"""
 
 from collections.abc import Callable
 
@@ -7,16 +10,16 @@ import numpy as np
 from hornbeam.data.info import RowInfo
 from hornbeam.metrics.base import Metric, Scorer, ranking_scores
 from hornbeam.objectives import labels
-from hornbeam.objectives.groups import GRADES, Groups, gain_of, top_order
+from hornbeam.objectives.groups import GRADES, Groups, gain_of, sortable, top_order
 from hornbeam.objectives.statistics import exact_sum
 from hornbeam.runtime.arrays import F64, I64, Array, I64x2
-from hornbeam.runtime.intrinsics import imin, local_f64
+from hornbeam.runtime.intrinsics import imax, imin, local_f64
 from hornbeam.runtime.kernel import Kernel, inline, kernel
 from hornbeam.runtime.peers import Peers
 from hornbeam.runtime.sums import TALLY, add_terms, total
 from hornbeam.runtime.threads import Team
 
-DEFAULT_DEPTH = 32
+WHOLE_GROUP = 2**62  # the depth of a metric that names none
 _BATCH = 64  # groups added to a tally at once
 
 
@@ -61,6 +64,21 @@ def mean_over_groups(metric: Metric, scores: Kernel, job: GroupScores, team: Tea
     return score
 
 
+@inline
+def _tie_at(job: GroupScores, scores: F64, grades: F64, order: I64, first: int) -> tuple[int, int, float]:
+    """For the rows that tie with place `first`: the place where they or the depth end, their number and total gain."""
+    depth, score = imin(job.depth, len(order)), sortable(scores[order[first]])
+    end, count, gain = first, 0, 0.0
+    while end < depth and sortable(scores[order[end]]) == score:
+        count, gain, end = count + 1, gain + gain_of(job, grades[order[end]]), end + 1
+    if end == depth and depth < len(scores):  # the tie may go on below the places that were sorted
+        count, gain = 0, 0.0
+        for row in range(len(scores)):
+            if sortable(scores[row]) == score:
+                count, gain = count + 1, gain + gain_of(job, grades[row])
+    return end, count, gain
+
+
 class _AtDepth(Metric):
     maximised, suffix = True, r"(@0*[1-9]\d{0,11})?-?"
     scores: Kernel
@@ -68,7 +86,7 @@ class _AtDepth(Metric):
 
     def arranged(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> GroupScores:
         job = GroupScores(
-            depth=int(self.argument or DEFAULT_DEPTH), unjudged=0.0 if self.name[-1] == "-" else 1.0
+            depth=int(self.argument or WHOLE_GROUP), unjudged=0.0 if self.name[-1] == "-" else 1.0
         )
         job.arrange(info, self.single_labels(info, n_rows, self.domain, peers), self.user, team, peers)
         return job
@@ -79,9 +97,12 @@ class _AtDepth(Metric):
 
 @group_kernel
 def _ndcg(job: GroupScores, group: int, scores: F64, grades: F64, order: I64, _: I64) -> float:
-    gain = 0.0
-    for place in range(imin(job.depth, len(order))):
-        gain += gain_of(job, grades[order[place]]) * job.discounts[place]
+    gain, first = 0.0, 0
+    while first < imin(job.depth, len(order)):
+        end, count, tied_gain = _tie_at(job, scores, grades, order, first)
+        for place in range(first, end):
+            gain += tied_gain / count * job.discounts[place]
+        first = end
     return gain / job.ideal[group] if job.ideal[group] > 0.0 else job.unjudged
 
 
@@ -101,9 +122,14 @@ def _average_precision(job: GroupScores, group: int, scores: F64, grades: F64, o
     relevant, hits, precisions = 0, 0.0, 0.0
     for row in range(len(grades)):
         relevant += grades[row] > 0.0
-    for place in range(imin(job.depth, len(order))):
-        hits += grades[order[place]]
-        precisions += grades[order[place]] * hits / (place + 1)
+    first = 0
+    while first < imin(job.depth, len(order)):
+        end, count, tied_hits = _tie_at(job, scores, grades, order, first)
+        # If one of the tied places holds a relevant row, this is the chance that another does.
+        chance = (tied_hits - 1.0) / imax(count - 1, 1)
+        for place in range(first, end):
+            precisions += tied_hits / count * (hits + 1.0 + (place - first) * chance) / (place + 1)
+        hits, first = hits + tied_hits, end
     return precisions / imin(relevant, job.depth) if relevant else job.unjudged
 
 
@@ -113,9 +139,10 @@ class Map(_AtDepth):
 
 @group_kernel
 def _precision(job: GroupScores, group: int, scores: F64, grades: F64, order: I64, _: I64) -> float:
-    depth, hits = imin(job.depth, len(order)), 0.0
-    for place in range(depth):
-        hits += grades[order[place]]
+    depth, hits, first = imin(job.depth, len(order)), 0.0, 0
+    while first < depth:
+        end, count, tied_hits = _tie_at(job, scores, grades, order, first)
+        hits, first = hits + tied_hits * (end - first) / count, end
     return hits / depth
 
 

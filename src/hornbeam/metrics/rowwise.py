@@ -12,6 +12,7 @@ from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.classification import LogitRaw, SoftProb
 from hornbeam.objectives.links import EPS
+from hornbeam.objectives.normal import Normal
 from hornbeam.runtime.arrays import Array, F64x2
 from hornbeam.runtime.intrinsics import fmax, sqrt
 from hornbeam.runtime.kernel import Kernel, inline
@@ -20,6 +21,7 @@ from hornbeam.runtime.peers import Peers
 from hornbeam.runtime.threads import Team
 
 LEAST_CHANCE = 1e-16
+LOG_TWO_PI = 1.8378770664093453
 NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?"
 
 
@@ -222,6 +224,22 @@ def _tilted_square(p: float, y: float, level: float) -> float:
 
 class Expectile(_AtLevels):
     terms, parameter = _tilted_square, "expectile_alpha"
+
+
+@average_kernel
+def _normal_likelihood(job: Terms, outputs: F64x2, column: int, at: int, row: int, label: float) -> float:
+    residual, log_variance = outputs[0][at] - label, outputs[1][at]
+    return 0.5 * (LOG_TWO_PI + log_variance + residual * residual * exp(-log_variance))
+
+
+class NormalNloglik(Metric):
+    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+        label = labels.checked_labels(info, n_rows, self.user, labels.FINITE, peers, single=True)
+        if not isinstance(self.objective, Normal):
+            raise XGBoostError(f"{self.user} scores a mean and a log variance, so it needs reg:normal.")
+        weight = labels.row_weights(info, n_rows)
+        average = Average(_normal_likelihood, self.link, label, weight, (2, 1, 1), team, peers)
+        return lambda margins: average(margins)[0]
 
 
 class _MultiClass(Metric):

@@ -20,8 +20,8 @@ _SECTIONS = {
     "gbtree_train_param": "process_type tree_method updater",
     "tree_train_param": "colsample_bylevel colsample_bynode colsample_bytree eta gamma grow_policy "
     "interaction_constraints max_bin max_cat_threshold max_cat_to_onehot max_delta_step max_depth "
-    "max_leaves min_child_weight monotone_constraints refresh_leaf reg_alpha reg_lambda sampling_method "
-    "sparse_threshold subsample",
+    "max_leaves min_child_weight monotone_constraints multi_projection_ratio refresh_leaf reg_alpha reg_lambda "
+    "sampling_method sparse_threshold subsample",
     "hist_train_param": "debug_synchronize max_cached_hist_node",
     "colmaker_train_param": "default_direction opt_dense_col",
     "gblinear_train_param": "tolerance updater",
@@ -71,6 +71,10 @@ def save_config(model: Model | None, params: Params, default_metric: str | None 
         "learner_model_param": settings.write_model_param(model, params),
         "metrics": [settings.write_metric(name, params) for name in params.eval_metric or implied],
         "objective": settings.write_objective(params, model.extras if model else {}),
+    }
+    learner["learner_train_param"] |= {  # what was asked for, where `learner_model_param` has what came of it
+        name: settings.spelled([] if getattr(params, name) is None else getattr(params, name))
+        for name in ("base_score", "boost_from_average", "num_class", "num_target")
     }
     # Our draws have no state, but XGBoost loads no configuration without its generator's: a fresh one.
     state: Any = np.random.RandomState(params.seed % 2**32).get_state()

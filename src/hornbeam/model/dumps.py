@@ -29,15 +29,23 @@ def dump(model: Model, fmap: FilePath = "", with_stats: bool = False, dump_forma
     return [write(outline(tree, features)) for tree in model.learner.trees]
 
 
-def _question(node: Leaf | Split) -> str:
+def _question(node: Leaf | Split, escape: Callable[[str], str]) -> str:
     if isinstance(node, Leaf):
         numbers = [f"{value:.9g}" for value in node.values]
         shown = numbers if len(numbers) <= 3 else [*numbers[:2], "...", numbers[-1]]
         return f"leaf={shown[0]}" if len(shown) == 1 else f"leaf=[{', '.join(shown)}]"
-    name = node.name.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
+    name = escape(node.name)
     if node.codes is not None:
         return f"{name}:{{{','.join(map(str, node.codes))}}}"
     return name if node.is_indicator else f"{name}<{node.threshold_text}"
+
+
+def _as_in_json(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False)[1:-1]
+
+
+def _on_one_line(name: str) -> str:
+    return name.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
 
 
 def _stats(node: Leaf | Split, template: str) -> str:
@@ -48,7 +56,7 @@ def _stats(node: Leaf | Split, template: str) -> str:
 def _text(nodes: Nodes, with_stats: bool) -> str:
     lines = []
     for node in nodes:
-        line = _question(node)
+        line = _question(node, _as_in_json)
         if isinstance(node, Split):
             line = f"[{line}] yes={node.yes},no={node.no}" + f",missing={node.missing}" * (
                 not node.is_indicator
@@ -82,7 +90,7 @@ def _json_split(split: Split) -> str:
 
 
 def _dot_label(node: Leaf | Split, with_stats: bool) -> str:
-    return _question(node) + (_stats(node, "\n{}={}") if with_stats else "")
+    return _question(node, _on_one_line) + (_stats(node, "\n{}={}") if with_stats else "")
 
 
 def _style(options: str) -> Style:

@@ -35,6 +35,7 @@ class Split:
     threshold_text: str = ""
     codes: list[int] | None = None  # as a model file stores them
     categories: list[Any] | None = None  # the values that the codes stand for
+    flag_ways: tuple[int, int] | None = None  # for a feature of type "i": the children that 0 and 1 go to
 
     @property
     def no(self) -> int:
@@ -75,8 +76,6 @@ def outline(tree: Tree, features: FeatureMap) -> list[Leaf | Split]:
 def _ask_about_categories(split: Split, tree: Tree, feature: int, features: FeatureMap) -> None:
     levels, positions = features.schema.levels[feature], tree.right_levels(split.id)
     split.yes = split.right
-    if levels.open_ended and len(levels.values) in positions:  # codes without a name go right: list the left
-        split.yes, positions = split.left, np.setdiff1d(np.arange(len(levels.values)), positions)
     positions = positions[positions < len(levels.values)]
     split.categories = levels.values[positions].tolist()
     split.codes = split.categories if levels.coded else positions.tolist()
@@ -90,6 +89,7 @@ def _ask_about_number(
         # An indicator shows two ways, "set" and "not set or missing", so it serves only where that is true.
         # In a feature map, "not set" means absent rather than zero.
         if_zero, if_one = (split.left if value < threshold else split.right for value in (0, 1))
+        split.flag_ways = if_zero, if_one
         if if_one != split.missing and (if_zero == split.missing or feature in features.mapped):
             split.yes = if_one
             return

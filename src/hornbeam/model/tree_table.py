@@ -1,5 +1,6 @@
 """A forest's nodes as tables."""
 
+from dataclasses import replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ def trees_to_dataframe(model: Model, fmap: FilePath = "") -> "pd.DataFrame":
     """A row a node, or a row an output for a vector leaf. A leaf's value is in `Gain`.
 
     `Category` lists the codes that take the `Yes` branch, and `CategoryName` what they stand for.
+    As in XGBoost, a flag has no `Split`, and `Yes` is the way that missing values do not go. `CategoryName` then
+    says which of False and True take it.
     """
     import pandas as pd
 
@@ -43,6 +46,9 @@ def trees_to_dataframe(model: Model, fmap: FilePath = "") -> "pd.DataFrame":
                     for own, value in enumerate(node.values, start=output)
                 ]
             else:
+                if node.flag_ways and node.flag_ways[0] != node.flag_ways[1]:
+                    yes = node.right if node.missing == node.left else node.left
+                    node = replace(node, threshold=None, yes=yes, categories=[node.flag_ways[1] == yes])
                 ways = (f"{at}-{child}" for child in (node.yes, node.no, node.missing))
                 facts = (node.gain, node.cover, node.codes, node.categories)
                 rows.append((at, target, *place, node.name, node.threshold, *ways, *facts))

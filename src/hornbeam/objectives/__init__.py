@@ -1,7 +1,7 @@
 """The losses that training minimises."""
 
 from hornbeam.errors import XGBoostError
-from hornbeam.objectives import aft, classification, cox, expectile, ranking, regression, robust
+from hornbeam.objectives import aft, classification, cox, expectile, normal, ranking, regression, robust
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.params import Params
 
@@ -12,6 +12,7 @@ _KINDS: tuple[type[Objective], ...] = (
     regression.Poisson,
     regression.Gamma,
     regression.Tweedie,
+    normal.Normal,
     classification.LogisticRegression,
     classification.BinaryLogistic,
     classification.LogitRaw,

@@ -61,19 +61,17 @@ class Loss:
 
     def intercept(self) -> Array:
         """The `base_score` to start from, one an output."""
-        return self.newton_intercept() if self.job.positive_weight != 1 else self.mean_labels()
+        return self.mean_labels()
 
     def mean_labels(self) -> Array:
-        return np.array([statistics.mean(column, self.weight, self.peers) for column in self.label.T])
-
-    def newton_intercept(self) -> Array:
-        """The outputs after one unpenalised Newton step from a margin of zero."""
-        margins = np.zeros(self.job.expected)
-        out = np.empty((self.n_outputs, 2 * len(self.label)), np.float32)
-        self.gradients(margins, out, 0)
-        sums = [[float(statistics.exact_sum(row[part::2], self.peers)) for part in (0, 1)] for row in out]
-        steps = np.array([-grad / hess if hess > 0 else 0.0 for grad, hess in sums])
-        return self.objective.link.to_score(steps)
+        """Each column's weighted mean, in which `scale_pos_weight` counts if it applies."""
+        factor, means = self.job.positive_weight, []
+        for column in self.label.T:
+            weight = self.weight
+            if factor != 1:
+                weight = np.where(column == 1, factor, 1.0) * (1.0 if weight is None else weight)
+            means.append(statistics.mean(column, weight, self.peers))
+        return np.array(means)
 
 
 class Objective:

@@ -16,7 +16,7 @@ from hornbeam.objectives.rows import (
     weights_of,
 )
 from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.intrinsics import fmax, imin
+from hornbeam.runtime.intrinsics import fmax, imin, to_float32
 from hornbeam.runtime.kernel import kernel
 from hornbeam.runtime.maths import exp, log_of
 from hornbeam.runtime.peers import ALONE
@@ -47,8 +47,13 @@ class LogisticRegression(Objective):
     name, default_metric, loss, link = "reg:logistic", "rmse", LogisticLoss, links.LOGIT
 
 
+class LogitRawLoss(LogisticLoss):
+    def intercept(self) -> Array:
+        return links.LOGIT.to_margin(self.mean_labels())
+
+
 class LogitRaw(Objective):
-    name, default_metric, loss = "binary:logitraw", "logloss", LogisticLoss
+    name, default_metric, loss = "binary:logitraw", "logloss", LogitRawLoss
 
 
 @gradient_kernel
@@ -62,7 +67,8 @@ class HingeLoss(Loss):
     derivatives, domain = _hinge, labels.PROBABILITY
 
     def intercept(self) -> Array:
-        return self.newton_intercept()
+        """The margin of the heavier class, -1 or 1, or 0 for a tie."""
+        return np.sign(self.mean_labels() - 0.5)
 
 
 class Hinge(Objective):
@@ -71,7 +77,7 @@ class Hinge(Objective):
 
 @kernel
 def _softmax(job: TiledGradients, task: int, thread: int) -> None:
-    """The hessian is doubled, which bounds the full matrix by its diagonal."""
+    """The hessian is the gradient's size, as in XGBoost. It bounds a leaf's step by 1, even for a rare class."""
     first, end = rows_of(job, task)
     for start in range(first, end, TILE):
         count = imin(TILE, end - start)
@@ -80,9 +86,11 @@ def _softmax(job: TiledGradients, task: int, thread: int) -> None:
         for output in range(len(job.margins)):
             chances, out = job.tiles[thread][output], job.out[output][2 * start :]
             for i in range(count):
-                p, weight = chances[i], weights[i]
-                out[2 * i] = weighted(p - 1.0 if classes[i] == output else p, weight)
-                out[2 * i + 1] = weighted(fmax(2.0 * p * (1.0 - p), LEAST_HESSIAN), weight)
+                # A row of the class and one of another often weigh p + (1 - p) together, which is the default
+                # `min_child_weight`. Rounding p first, as XGBoost does, more often settles that tie its way.
+                grad = to_float32(chances[i]) - (1.0 if classes[i] == output else 0.0)
+                out[2 * i] = weighted(grad, weights[i])
+                out[2 * i + 1] = weighted(fmax(abs(grad), LEAST_HESSIAN), weights[i])
 
 
 class SoftmaxLoss(Loss):

@@ -78,23 +78,23 @@ def _accumulate(sets: RiskSets, _: int, __: int) -> None:
 
 class _CoxGradients(Gradients):
     sets: RiskSets
-    sums: F64  # two a place: the sums, over events so far, of 1 / at_risk and of its square
+    sums: F64  # two a place: the sums, over the events up to its time, of 1 / at_risk and of its square
     places: I64  # of this worker's rows
 
 
 @kernel
 def _hazards(job: _CoxGradients, _: int, __: int) -> None:
-    sets, hazard, square = job.sets, 0.0, 0.0
+    """Breslow's rule: a row is at risk for every event of its own time, wherever that stands among the ties."""
+    sets, sums, hazard, square = job.sets, job.sums, 0.0, 0.0
     for place in range(len(sets.order)):
         events = weight_at(sets, place) * (sets.flags[place] & EVENT)
-        # Copies of a row would each count only those up to itself; `own` is the mean of those counts.
-        own, inverse = fmin(events, 0.5 * (events + 1.0)), 1.0 / (sets.at_risk[place] + 1e-150)
-        job.sums[2 * place], job.sums[2 * place + 1] = (
-            hazard + own * inverse,
-            square + own * inverse * inverse,
-        )
+        inverse = 1.0 / (sets.at_risk[place] + 1e-150)
         hazard += events * inverse
         square += events * inverse * inverse
+        sums[2 * place], sums[2 * place + 1] = hazard, square
+    for place in range(len(sets.order) - 1, 0, -1):
+        if sets.flags[place] & TIED:
+            sums[2 * place - 2], sums[2 * place - 1] = sums[2 * place], sums[2 * place + 1]
 
 
 @kernel
@@ -132,7 +132,8 @@ class CoxLoss(Loss):
         super().compute(round_index)
 
     def intercept(self) -> Array:
-        return self.newton_intercept()
+        """Only ratios of hazards matter."""
+        return np.ones(1)
 
 
 class Cox(Objective):

@@ -103,9 +103,6 @@ class Step(Link):
     def outputs(self, margins: Array) -> Array:
         return np.greater(margins, 0.0, out=margins)
 
-    def to_score(self, margins: Array) -> Array:
-        return self.outputs(margins)
-
 
 @inline
 def softmax(margins: F64x2, start: int, count: int, tile: F64x2) -> None:
@@ -228,6 +225,10 @@ class Rising(Link):
     def to_margin(self, base_score: Array) -> Array:
         gaps = np.maximum(np.diff(base_score) - EPS, EPS)
         return np.concatenate([base_score[:1], gaps + log_of(1.0 - exp_of(-gaps))])
+
+    def to_score(self, margins: Array) -> Array:
+        gaps = EPS + np.maximum(margins[1:], 0.0) + log_of(1.0 + exp_of(-np.abs(margins[1:])))
+        return np.cumsum(np.concatenate([margins[:1], gaps]))
 
 
 IDENTITY, LOGIT, LOG, STEP = Link(), Logit(), Log(), Step()

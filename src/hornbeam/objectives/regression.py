@@ -3,12 +3,12 @@
 import numpy as np
 
 from hornbeam.data.info import RowInfo
-from hornbeam.objectives import labels, links, statistics
+from hornbeam.objectives import labels, links
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.rows import Gradients, gradient_kernel
 from hornbeam.params import Params
 from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.maths import exp, exp_of
+from hornbeam.runtime.maths import exp
 
 
 @gradient_kernel
@@ -19,17 +19,6 @@ def _squared(job: Gradients, output: int, row: int, margin: float, label: float)
 class SquaredLoss(Loss):
     derivatives = _squared
     scales_positives = True
-
-    def intercept(self) -> Array:
-        if self.job.positive_weight == 1:
-            return self.mean_labels()
-        weight = 1.0 if self.weight is None else self.weight
-        return np.array(
-            [
-                statistics.mean(y, weight * np.where(y == 1, self.job.positive_weight, 1.0), self.peers)
-                for y in self.label.T
-            ]
-        )
 
 
 class SquaredError(Objective):
@@ -46,18 +35,18 @@ class _CountLoss(Loss):
         return np.where(means > 0, means, 1e-16)
 
 
+# The three likelihoods are one family, whose gradient is `expected - observed`. Their hessian is not the second
+# derivative, which can be near 0, but a mix of those two terms that bounds a leaf's step. It is XGBoost's.
+
+
 @gradient_kernel
 def _poisson(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """The hessian is its greatest value within one step, `max_delta_step`, of the margin."""
     mean = exp(margin)
-    return mean - label, mean * job.shape
+    return mean - label, (label + 2.0 * mean) * (1 / 3)
 
 
 class PoissonLoss(_CountLoss):
     derivatives = _poisson
-
-    def prepare(self, info: RowInfo) -> None:
-        self.job.shape = float(exp_of(self.params.max_delta_step))
 
 
 class Poisson(Objective):
@@ -68,7 +57,7 @@ class Poisson(Objective):
 @gradient_kernel
 def _gamma(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     ratio = label * exp(-margin)
-    return 1.0 - ratio, ratio
+    return 1.0 - ratio, (2.0 * ratio + 1.0) * (1 / 3)
 
 
 class GammaLoss(Loss):
@@ -85,7 +74,7 @@ class Gamma(Objective):
 def _tweedie(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     power = job.shape
     observed, expected = label * exp((1.0 - power) * margin), exp((2.0 - power) * margin)
-    return expected - observed, (power - 1.0) * observed + (2.0 - power) * expected
+    return expected - observed, (power * observed + (3.0 - power) * expected) * (1 / 3)
 
 
 class TweedieLoss(_CountLoss):

@@ -105,7 +105,9 @@ class QuantileLoss(_ScaledLoss):
         self.job.levels = np.array(self.params.quantile_alpha)
 
     def intercept(self) -> Array:
-        return statistics.quantiles(self.label[:, 0], self.weight, self.job.levels.tolist(), self.peers)
+        """Where two labels are equally good, a level's rounding to float32 picks one, as in XGBoost."""
+        levels = self.job.levels.astype(np.float32).tolist()
+        return statistics.quantiles(self.label[:, 0], self.weight, levels, self.peers)
 
 
 class QuantileError(Objective):
@@ -123,12 +125,14 @@ class QuantileError(Objective):
 
 @gradient_kernel
 def _pseudo_huber(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """Where the slope is tiny beside the residuals, the few rows nearest their labels would pin a leaf, so
-    the parabola is never narrower than for a fraction of the scale. The gradient is the loss's own."""
-    residual, slope, scale = margin - label, job.shape, job.scales[output]
-    factor, width = fmax(slope, scale), fmax(slope, 0.25 * scale)
-    square = residual * residual
-    return factor * residual / sqrt(slope * slope + square), factor / sqrt(width * width + square)
+    """These are XGBoost's while a typical residual is within four slopes.
+
+    Beyond that, its hessians shrink until no leaf can move, so the parabola widens with the residuals. The
+    gradient stays a multiple of the loss's own.
+    """
+    residual, slope = margin - label, job.shape
+    width, square = fmax(slope, 0.25 * job.scales[output]), residual * residual
+    return width * residual / sqrt(slope * slope + square), width / sqrt(width * width + square)
 
 
 class PseudoHuberLoss(_ScaledLoss):
@@ -139,9 +143,17 @@ class PseudoHuberLoss(_ScaledLoss):
         self.job.shape = max(abs(self.params.huber_slope), LEAST_SCALE)
 
     def intercept(self) -> Array:
-        return np.array(
-            [self._best_constant(y, start) for y, start in zip(self.label.T, self.medians, strict=True)]
-        )
+        """XGBoost's start, one step from 0, if that is within a slope of the best constant; otherwise the best."""
+        starts = []
+        for label, median in zip(self.label.T, self.medians, strict=True):
+            best, stepped = self._best_constant(label, median), self._step_from_zero(label)
+            starts.append(stepped if abs(stepped - best) <= self.job.shape else best)
+        return np.array(starts)
+
+    def _step_from_zero(self, label: Array) -> float:
+        hessians = 1.0 / np.sqrt(1.0 + np.square(label / self.job.shape))
+        weight = hessians if self.weight is None else hessians * self.weight
+        return statistics.mean(label, weight, self.peers) if any(self.peers.gather(weight.any())) else 0.0
 
     def _best_constant(self, label: Array, centre: float) -> float:
         """Newton's method from the median, kept inside a shrinking bracket."""

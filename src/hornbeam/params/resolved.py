@@ -53,8 +53,6 @@ def _defaults_in_context(given: dict[str, Any]) -> dict[str, Any]:
         defaults |= {"eta": 0.5, "reg_lambda": 0.0, "updater": "shotgun"}
     if given.get("num_class", 0) > 1:
         defaults["objective"] = "multi:softmax"
-    if given.get("objective") == "count:poisson":
-        defaults["max_delta_step"] = 0.7
     if given.get("lambdarank_pair_method") == "mean":
         defaults["lambdarank_num_pair_per_sample"] = 1
     return defaults
@@ -71,5 +69,7 @@ def _check_together(params: Params) -> None:
         raise XGBoostError(f"`updater`={params.updater} does not work with `booster`={params.booster}.")
     if params.updater == "shotgun" and params.feature_selector not in ("cyclic", "shuffle"):
         raise XGBoostError(f"`feature_selector`={params.feature_selector} needs `updater`=coord_descent.")
+    if not linear and params.multi_projection_ratio < 1 and params.multi_strategy != "multi_output_tree":
+        raise XGBoostError("`multi_projection_ratio` needs `multi_strategy`=multi_output_tree.")
     if not linear and params.process_type == "update" and "grow" in params.updater:
         raise XGBoostError("`process_type`=update grows no trees: set `updater` to refresh, prune or both.")

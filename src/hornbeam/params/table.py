@@ -105,9 +105,7 @@ class Trees:
     )
     reg_lambda: float = declare(1.0, NON_NEGATIVE, "L2 penalty on weights. 0 for gblinear.", "lambda")
     reg_alpha: float = declare(0.0, NON_NEGATIVE, "L1 penalty on weights.", "alpha")
-    max_delta_step: float = declare(
-        0.0, NON_NEGATIVE, "Caps a leaf's weight before `eta`; 0 means no cap. 0.7 for `count:poisson`."
-    )
+    max_delta_step: float = declare(0.0, NON_NEGATIVE, "Caps a leaf's weight before `eta`; 0 means no cap.")
     tree_method: str = declare(
         "auto",
         choice("auto", "hist", "approx", "exact"),
@@ -121,6 +119,12 @@ class Trees:
         choice("one_output_per_tree", "multi_output_tree"),
         "A tree for each output, or one tree whose leaves are vectors.",
     )
+    multi_projection_ratio: float = declare(
+        1.0,
+        FRACTION,
+        "Under `multi_output_tree`, splits are chosen on this share of the outputs' dimensions, drawn at random "
+        "for each tree. Leaves still fit every output.",
+    )
     monotone_constraints: list[int] | dict[str, int] | None = declare(
         None,
         kinds.SIGNS,
@@ -131,6 +135,11 @@ class Trees:
     )
     default_direction: str = declare(
         "learn", choice("learn", "left", "right"), "Where `exact` sends missing values."
+    )
+    opt_dense_col: float = declare(
+        1.0,
+        FRACTION,
+        "Under `exact`, a column that is at least this full sends missing values left, without trying right.",
     )
     updater: str = declare(
         "",
@@ -149,7 +158,10 @@ class Categories:
     """Categories"""
 
     max_cat_to_onehot: int = declare(
-        4, integer(1), "A feature with fewer categories than this is split one category against the rest."
+        2**32 - 1,
+        integer(1, 2**32 - 1),
+        "A feature with fewer categories than this is split one category against the rest, and "
+        "by default all are. Others are split into two sets.",
     )
     max_cat_threshold: int = declare(64, integer(1), "The most categories tried on one side of a split.")
     unseen_categories: str = declare(
@@ -221,7 +233,6 @@ class Compatibility:
     validate_parameters: bool = declare(True, FLAG, "No effect: parameters are always checked.")
     seed_per_iteration: bool = declare(False, FLAG, "No effect: draws always follow the seed and the round.")
     fail_on_invalid_gpu_id: bool = declare(False, FLAG, "No effect on the CPU.")
-    opt_dense_col: float = declare(1.0, FRACTION, "No effect: it tunes XGBoost's speed.")
     sparse_threshold: float = declare(0.2, FRACTION, "No effect: it tunes XGBoost's speed.")
     max_cached_hist_node: int = declare(65536, kinds.INT64, "No effect: histogram memory is capped in bytes.")
     debug_synchronize: bool = declare(False, FLAG, "No effect: it debugs XGBoost's workers.")

@@ -17,6 +17,7 @@ class Purpose(enum.IntEnum):
     DROPOUT = 3
     PAIRS = 4
     FEATURE_ORDER = 5
+    PROJECTION = 6
 
 
 @inline

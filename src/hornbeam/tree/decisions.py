@@ -60,13 +60,15 @@ def _split(growth: Growth, node: int) -> None:
     left, right = growth.n_nodes, growth.n_nodes + 1
     growth.n_nodes += 2
     growth.nodes[node].left = left
-    totals = growth.totals
+    split, totals = growth.chosen.records[node], growth.totals
+    if growth.rules.missing_with_zero[split.feature] and not split.met_missing:
+        split.default_left = split.threshold > 0.0
     for channel in range(len(totals[node])):
         totals[left][channel] = growth.chosen.left_sums[node][channel]
         totals[right][channel] = totals[node][channel] - totals[left][channel]
 
     # Under a monotone constraint, the two subtrees keep to either side of their roots' mean weight.
-    sign = growth.rules.signs[growth.chosen.records[node].feature]
+    sign = growth.rules.signs[split.feature]
     for output in range(growth.n_outputs):
         lower, upper = growth.lower[node][output], growth.upper[node][output]
         left_sums = real_sums(growth, output, totals[left][output])

@@ -6,7 +6,7 @@ import numpy as np
 
 from hornbeam.model.tree import BEYOND, LEAF, NODE, Tree
 from hornbeam.runtime.arrays import I32, U32, Array, F32x2, Of
-from hornbeam.runtime.intrinsics import fmin
+from hornbeam.runtime.intrinsics import fmin, imax
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.maths import INF
 from hornbeam.runtime.struct import Struct
@@ -72,19 +72,22 @@ def _export(job: Export, _: int, __: int) -> int:
         if split.kind == NUMERIC:
             node.threshold = split.threshold
             continue
-        n_levels = job.n_levels[split.feature]
-        node.categorical, node.set_start, node.set_words = 1, n_words, (n_levels + 31) >> 5
+        # The set ends with the last level that goes right.
+        members = growth.chosen.members[index][: split.n_members]
+        n_bits = job.n_levels[split.feature] if split.kind == MEMBERS_LEFT else 1
+        for k in range(len(members)):
+            n_bits = imax(n_bits, members[k] + 1)
+        node.categorical, node.set_start, node.set_words = 1, n_words, (n_bits + 31) >> 5
         n_words += node.set_words
         if n_words <= len(job.sets):
-            members = growth.chosen.members[index][: split.n_members]
-            _write_set(job.sets[node.set_start : n_words], n_levels, members, split.kind == MEMBERS_LEFT)
+            _write_set(job.sets[node.set_start : n_words], n_bits, members, split.kind == MEMBERS_LEFT)
     return n_words
 
 
 @inline
-def _write_set(words: U32, n_levels: int, members: I32, all_but: bool) -> None:
+def _write_set(words: U32, n_bits: int, members: I32, all_but: bool) -> None:
     for k in range(len(words)):
         words[k] = -1 if all_but else 0
-    words[len(words) - 1] >>= -n_levels & 31
+    words[len(words) - 1] >>= -n_bits & 31
     for k in range(len(members)):
         words[members[k] >> 5] ^= 1 << (members[k] & 31)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.model.constraints import interaction_groups, monotone_signs
-from hornbeam.model.schema import Schema
+from hornbeam.model.schema import CONSTRAINED_ZERO, Schema
 from hornbeam.model.tree import Tree
 from hornbeam.params import Params
 from hornbeam.runtime.arrays import PAIR, enlarged
@@ -117,6 +117,7 @@ class Grower:
 
 def tree_rules(params: Params, schema: Schema) -> Rules:
     signs = monotone_signs(params, schema)
+    zero_rules = np.zeros(schema.n_features) if schema.zero_rules is None else schema.zero_rules
     return Rules(
         l1=params.reg_alpha,
         l2=params.reg_lambda,
@@ -130,6 +131,7 @@ def tree_rules(params: Params, schema: Schema) -> Rules:
         max_onehot=params.max_cat_to_onehot,
         max_members=params.max_cat_threshold,
         signs=signs,
+        missing_with_zero=(zero_rules == CONSTRAINED_ZERO).astype(np.uint8),
         bounded=bool(params.max_delta_step or signs.any()),
     )
 

@@ -78,12 +78,8 @@ def unpack_sets(
     n_words: NDArray[Any],
     features: NDArray[Any],
     levels: dict[int, Levels],
-) -> tuple[Codes, NDArray[np.intp]]:
-    """Each split's codes, and the splits that must be mirrored.
-
-    A file sends every code that it does not name left. Where a split sends an open-ended column's other
-    codes right, the file therefore gets the opposite set, with the children exchanged.
-    """
+) -> Codes:
+    """The codes that go right at each split."""
     n_levels, is_coded, first_code, level_codes = _lookup(levels, features)
     sources = ranges(starts, n_words)
     occupied = np.flatnonzero(words[sources])
@@ -93,15 +89,8 @@ def unpack_sets(
     owners = np.repeat(np.arange(len(features)), n_words)[occupied][bits >> 5]
     positions = (sources[occupied][bits >> 5] - starts[owners]) * 32 + (bits & 31)
 
-    past_the_end = owners[positions == n_levels[owners]]
-    mirrored = np.array([split for split in past_the_end if levels[features[split]].open_ended], np.intp)
-    kept = (positions < n_levels[owners]) & ~np.isin(owners, mirrored)
-    all_owners, all_positions = [owners[kept]], [positions[kept]]
-    for split in mirrored:
-        own = positions[slice(*owners.searchsorted([split, split + 1]))]
-        all_positions.append(np.setdiff1d(np.arange(n_levels[split]), own))
-        all_owners.append(np.full(len(all_positions[-1]), split))
-    owners, codes = np.concatenate(all_owners), np.concatenate(all_positions)
+    kept = positions < n_levels[owners]
+    owners, codes = owners[kept], positions[kept]
     coded = is_coded[owners]
     codes[coded] = level_codes[first_code[owners[coded]] + codes[coded]]
 
@@ -112,7 +101,7 @@ def unpack_sets(
     if len(codes) and codes.max() >= MAX_CATEGORIES:
         raise XGBoostError(f"a model file cannot hold the category code {codes.max()}")
     order = np.argsort(owners * MAX_CATEGORIES + codes, kind="stable")
-    return Codes(features, owners[order], codes[order]), mirrored
+    return Codes(features, owners[order], codes[order])
 
 
 def _lookup(levels: dict[int, Levels], features: NDArray[Any]) -> tuple[NDArray[Any], ...]:

@@ -89,7 +89,9 @@ def checked_levels(
 
 
 def _decode(encoding: Any) -> NDArray[Any]:
-    values = fields.integers(encoding, "values")
+    # XGBoost 3.5 renamed the names' bytes. We write the older key, which it reads too.
+    renamed = isinstance(encoding, dict) and "utf8_bytes" in encoding
+    values = fields.integers(encoding, "utf8_bytes" if renamed else "values")
     if "type" in encoding:
         dtype = _INTEGER_TYPES.get(fields.field(encoding, "type", int))
         if dtype is None:

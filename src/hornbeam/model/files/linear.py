@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 from hornbeam.model.files import fields
+from hornbeam.model.intercept import LOGISTIC_OBJECTIVES
 from hornbeam.model.model import Linear
 
 _EPSILON = 1e-6
@@ -56,7 +57,7 @@ def read_linear(
 
 def _margins(objective: str, base_score: NDArray[np.float64]) -> NDArray[np.float64]:
     """The intercepts on the margin's scale, as XGBoost will read them."""
-    if objective in ("binary:logistic", "reg:logistic"):
+    if objective in LOGISTIC_OBJECTIVES:
         clipped = base_score.clip(_EPSILON, 1 - _EPSILON)
         return np.log(clipped / (1 - clipped))
     if objective == "reg:expectileerror":

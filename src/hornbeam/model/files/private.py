@@ -18,13 +18,14 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.files import fields
 from hornbeam.model.files.cats import can_list, checked_levels
 from hornbeam.model.files.settings import same_in_float32
+from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
-from hornbeam.model.schema import ABSENT_IS_ZERO, TIME_KINDS, Levels
+from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, Levels
 from hornbeam.model.tree import BEYOND, LEAF, Tree
 from hornbeam.params import explicit
 
 ATTRIBUTE = "hornbeam"
-VERSION = 1
+VERSION = 2
 
 _ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")
 _REFUSED_IN_NAMES = re.compile("[][<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
@@ -45,7 +46,9 @@ def stand_in_names(names: tuple[str, ...]) -> list[str]:
     return stand_ins
 
 
-def write_private(model: Model, file_names: list[str], finer_nodes: dict[int, NDArray[np.int64]]) -> str:
+def write_private(
+    model: Model, file_names: list[str], finer_nodes: dict[int, NDArray[np.int64]], padded: bool
+) -> str:
     schema, learner = model.schema, model.learner
     # A pass that revised the trees is over: training on from the file must grow new ones, as in XGBoost.
     revising = ("process_type", "updater") if model.params.get("process_type") == "update" else ()
@@ -81,6 +84,8 @@ def write_private(model: Model, file_names: list[str], finer_nodes: dict[int, ND
         "imported": [column for column, levels in schema.levels.items() if levels.imported],
     }
     record |= {mark: sorted(map(int, columns)) for mark, columns in marked.items() if columns}
+    if padded:
+        record["rounds_before_padding"] = learner.n_rounds
     if schema.zero_rules is not None:
         record["zero_rules"] = _pack_rules(schema.zero_rules)
     if schema.time_kinds is not None:
@@ -134,12 +139,24 @@ class Private:
     def bias(self) -> NDArray[np.float32] | None:
         return fields.floats(self.record, "bias") if "bias" in self.record else None
 
-    def intercept(self, stated: NDArray[np.float64]) -> tuple[NDArray[np.float64], bool]:
-        """The base score in full, and whether predictions need float64."""
-        exact = fields.doubles(self.record, "base_score") if self.record else stated
-        if np.isfinite(exact).all() and same_in_float32(exact.tolist(), stated.tolist()):
-            return exact, fields.field(self.record, "float64_output", bool, False)
-        return stated, False
+    def intercept(
+        self, stated: NDArray[np.float64], objective: str, linear: bool
+    ) -> tuple[NDArray[np.float64], bool]:
+        """The base score in full, and whether predictions need float64. A `linear` model states only the first."""
+        if self.record:
+            exact, compared = fields.doubles(self.record, "base_score"), slice(1 if linear else None)
+            agrees = same_in_float32(exact[compared].tolist(), stated[compared].tolist())
+            if agrees and exact.shape == stated.shape and np.isfinite(exact).all():
+                return exact, fields.field(self.record, "float64_output", bool, False)
+        return as_xgboost_reads(stated, objective), False
+
+    def without_padding(self, forest: Forest) -> Forest:
+        """The forest without the round of zeros that was added for old releases of XGBoost, if that is its last."""
+        n_rounds = fields.field(self.record, "rounds_before_padding", int, -1)
+        if n_rounds < 0 or n_rounds != forest.n_rounds - 1:
+            return forest
+        is_empty = not any(tree.values.any() for tree in forest.trees[forest.round_starts[-2] :])
+        return forest.first_rounds(n_rounds) if is_empty else forest
 
     def names(self, stated: list[str]) -> list[str]:
         originals = fields.field(self.record, "names", dict, {})
@@ -202,7 +219,7 @@ class Private:
         if "zero_rules" not in self.record:
             return None
         rules = _unpack_rules(self.record["zero_rules"], self.n_features)
-        if rules is None or (rules > ABSENT_IS_ZERO).any():
+        if rules is None:
             raise XGBoostError(f"the attribute `{ATTRIBUTE}` has damaged `zero_rules`")
         return rules
 
@@ -250,7 +267,7 @@ def _pack_rules(rules: NDArray[np.uint8]) -> int | str:
 
 def _unpack_rules(packed: Any, n_features: int) -> NDArray[np.uint8] | None:
     if isinstance(packed, int):
-        return np.full(n_features, packed, np.uint8) if 0 <= packed <= ABSENT_IS_ZERO else None
+        return np.full(n_features, packed, np.uint8) if 0 <= packed <= CONSTRAINED_ZERO else None
     try:
         bits = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8))[: 2 * n_features]
     except (TypeError, ValueError):

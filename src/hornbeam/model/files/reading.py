@@ -34,7 +34,6 @@ def read_model(document: Any) -> Model:
     stated = settings.read_objective(objective)
     if stated.setdefault("num_class", n_classes) != n_classes:
         raise XGBoostError(f"the objective has {stated['num_class']} classes, but the model has {n_classes}")
-    base_score, float64_output = private.intercept(_base_score(header, n_outputs))
     names = private.names(_per_feature(learner, "feature_names", n_features))
     if len(set(names)) < len(names):
         raise XGBoostError("`feature_names` holds a name twice")
@@ -42,8 +41,12 @@ def read_model(document: Any) -> Model:
 
     booster = fields.field(learner, "gradient_booster", dict)
     stated["booster"] = fields.field(booster, "name", str)
+    linear = stated["booster"] == "gblinear"
+    base_score, float64_output = private.intercept(
+        _base_score(header, n_outputs), stated["objective"], linear
+    )
     fitted: Forest | Linear
-    if stated["booster"] == "gblinear":
+    if linear:
         stored = fields.field(booster, "model", dict)
         fitted, base_score = read_linear(stored, n_features, stated["objective"], base_score, private.bias())
         levels = private.levels()
@@ -104,11 +107,12 @@ def _per_feature(learner: dict[str, Any], key: str, n_features: int) -> list[str
 def _params(stated: dict[str, Any], ours: dict[str, Any], n_outputs: int) -> dict[str, Any]:
     """Our saved parameters, overruled wherever the file proper says otherwise."""
     params = ours | {"objective": stated["objective"]}
-    if stated["booster"] == "gbtree" and ours.get("booster") == "dart":
-        stated = stated | {"booster": "dart"}  # one layout serves both
-    # A parameter at its default stays unset. Poisson's is the only objective to state `max_delta_step`,
-    # and a pair count is only stated when it was set.
-    defaults = vars(Params()) | {"max_delta_step": 0.7, "lambdarank_num_pair_per_sample": None}
+    if ours and "gblinear" not in (stated["booster"], ours.get("booster")):
+        stated = stated | {
+            "booster": ours.get("booster", "gbtree")
+        }  # either layout of trees serves both names
+    # A parameter at its default stays unset. A pair count is only stated when it was set.
+    defaults = vars(Params()) | {"lambdarank_num_pair_per_sample": None}
     for name, value in explicit(stated).items():
         if not settings.same_in_float32(params.get(name, defaults[name]), value):
             params[name] = value
@@ -126,7 +130,7 @@ def _forest(
 ) -> tuple[Forest, dict[int, Levels]]:
     if booster["name"] not in ("gbtree", "dart"):
         raise XGBoostError(f"its booster is {booster['name'][:40]!r}, not gbtree, dart or gblinear")
-    # Before XGBoost 3.3, dropout wraps the trees and keeps its weights outside them.
+    # A `dart` object wraps the trees, and keeps dropout's weights outside them.
     stored = fields.field(fields.field(booster, "gbtree", dict, booster), "model", dict)
     header, records = fields.field(stored, "gbtree_model_param", dict), fields.records(stored, "trees")
     if fields.count(header, "num_trees") != records.count:
@@ -149,7 +153,7 @@ def _forest(
     ]
     round_starts = _round_starts(stored, len(trees), n_outputs * n_parallel)
     scales = _scales(booster if "weight_drop" in booster else stored, len(trees))
-    return Forest(trees, outputs.tolist(), round_starts, scales, n_parallel), levels
+    return private.without_padding(Forest(trees, outputs.tolist(), round_starts, scales, n_parallel)), levels
 
 
 def _levels(

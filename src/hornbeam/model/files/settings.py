@@ -10,7 +10,7 @@ from hornbeam.model.model import Model
 from hornbeam.model.tree import BEYOND
 from hornbeam.params import Params, explicit
 
-VERSION = [3, 4, 1]  # the XGBoost release whose layout is written
+VERSION = [3, 5, 0]  # the XGBoost release whose interface and configuration we follow
 LOSS_STATE = "loss"  # in `Model.extras`; for unbiased ranking it is {"ti+": [...], "tj-": [...]}
 
 _UNSET = "4294967295"
@@ -35,12 +35,16 @@ _OBJECTS: dict[str, tuple[str, tuple[str, ...]]] = {
     ),
     **dict.fromkeys(("multi:softmax", "multi:softprob"), _SOFTMAX),
     **dict.fromkeys(("rank:ndcg", "rank:map", "rank:pairwise"), _RANKING),
-    "count:poisson": ("poisson_regression_param", ("max_delta_step",)),
     "reg:tweedie": ("tweedie_regression_param", ("tweedie_variance_power",)),
     "reg:pseudohubererror": ("pseudo_huber_param", ("huber_slope",)),
     "reg:quantileerror": ("quantile_loss_param", ("quantile_alpha",)),
     "reg:expectileerror": ("expectile_loss_param", ("expectile_alpha",)),
     "survival:aft": ("aft_loss_param", ("aft_loss_distribution", "aft_loss_distribution_scale")),
+}
+# Old releases need these objects, which change no prediction.
+_FOR_OLD_RELEASES = {
+    "count:poisson": {"poisson_regression_param": {"max_delta_step": "0.7"}},
+    "reg:squaredlogerror": {"reg_loss_param": {"scale_pos_weight": "1"}},
 }
 _OBJECTIVE_OF_METRIC = {
     "mphe": "reg:pseudohubererror",
@@ -81,6 +85,7 @@ def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
     if params.objective in _OBJECTS:
         key, names = _OBJECTS[params.objective]
         objective[key] = {name: spelled(getattr(params, name)) for name in names}
+    objective |= _FOR_OLD_RELEASES.get(params.objective, {})
     if "lambdarank_param" in objective:
         if "lambdarank_num_pair_per_sample" not in params.given:
             objective["lambdarank_param"]["lambdarank_num_pair_per_sample"] = _UNSET

@@ -61,7 +61,7 @@ class TreeReader:
             word_starts[:-1] - tree_word_starts[self._tree_of(self.categorical)]
         )
         nodes["set_words"][self.categorical] = n_words
-        weights = self._per_node(fields.float_column, "base_weights", self.sizes * self.widths)
+        weights = self._weights()
         values = self._leaf_values(conditions, weights)
         width = int(self.widths.max(initial=1))
         if (self.widths == width).all():
@@ -72,12 +72,25 @@ class TreeReader:
         sets = [words[start:stop] for start, stop in pairwise(tree_word_starts.tolist())]
         return list(map(Tree, Ragged(nodes, self.sizes).split(), cells[0], cells[1], sets))
 
+    def _weights(self) -> NDArray[np.float32]:
+        """Flat, with `width` cells a node. Those of a tree grown on fewer dimensions are of no use, and become 0."""
+        weights, lengths = fields.float_column(self.records, "base_weights")
+        expected, n_leaf_cells = (
+            self.sizes * self.widths,
+            fields.float_column(self.records, "leaf_weights")[1],
+        )
+        projected = (
+            (lengths < expected) & (lengths % self.sizes == 0) & (n_leaf_cells > 0) & (self.widths > 1)
+        )
+        kept = Ragged(weights[np.repeat(~projected, lengths)], lengths * ~projected)
+        return self._per_node(lambda *_: kept, "base_weights", expected, optional=projected)
+
     def _per_node(
         self,
         read: Callable[[Records, str], Ragged],
         key: str,
         expected: NDArray[np.int64] | None = None,
-        optional: bool = False,
+        optional: bool | NDArray[np.bool_] = False,
     ) -> NDArray[Any]:
         """One array of every tree's, joined. An optional one, which old releases omit, defaults to zeros."""
         values, lengths = read(self.records, key)

@@ -16,8 +16,11 @@ _NO_NODE = 2**31 - 1  # the root's parent, and a pruned node's feature
 _NO_CONDITION = np.float32(1e-45)
 
 
-def write_trees(trees: list[Tree], schema: Schema) -> tuple[Records, dict[int, NDArray[np.int64]]]:
-    """The trees, and for each tree that has any, the nodes whose thresholds float32 cannot hold."""
+def write_trees(trees: list[Tree], schema: Schema, note: str) -> tuple[Records, dict[int, NDArray[np.int64]]]:
+    """The trees, and for each tree that has any, the nodes whose thresholds float32 cannot hold.
+
+    `note` goes into the first tree's header, after its count of pruned nodes.
+    """
     sizes = np.array([len(tree.nodes) for tree in trees], np.int64)
     widths = np.array([tree.values.shape[1] for tree in trees], np.int64)
     starts = offsets(sizes)
@@ -30,9 +33,7 @@ def write_trees(trees: list[Tree], schema: Schema) -> tuple[Records, dict[int, N
     features = nodes["feature"] * ~is_leaf
 
     categorical = np.flatnonzero(split_type)
-    categories, mirrored = _categories(trees, nodes, categorical, starts, schema)
-    left[mirrored], right[mirrored] = right[mirrored], left[mirrored]
-    default_left[mirrored] ^= 1
+    categories = _categories(trees, nodes, categorical, starts, schema)
 
     roots = np.repeat(starts[:-1], np.diff(splits.searchsorted(starts)))
     parents = np.full(len(nodes), -2, np.int32)
@@ -44,6 +45,7 @@ def write_trees(trees: list[Tree], schema: Schema) -> tuple[Records, dict[int, N
     values = _joined([tree.values for tree in trees])
     if not np.isfinite(values).all():
         raise XGBoostError("a leaf is infinite or NaN")
+    weights = _finite(_joined([tree.weights for tree in trees]))
     conditions, vector_leaves = values, {}
     if (widths > 1).any():
         node_widths = np.repeat(widths, sizes)
@@ -51,7 +53,8 @@ def write_trees(trees: list[Tree], schema: Schema) -> tuple[Records, dict[int, N
         has_row = is_leaf & (node_widths > 1)
         rows = offsets(has_row)
         right[has_row] = (rows[:-1] - np.repeat(rows[starts[:-1]], sizes))[has_row]
-        table = values[np.repeat(has_row, node_widths)]
+        in_table = np.repeat(has_row, node_widths)
+        weights[in_table] = table = values[in_table]  # before XGBoost 3.2, `base_weights` holds the leaves
         vector_leaves["leaf_weights"] = Ragged(table, np.diff(rows[starts]) * widths)
     numeric = splits[split_type[splits] == 0] if len(categorical) else splits
     thresholds = nodes["threshold"][numeric].clip(-BEYOND, BEYOND)
@@ -59,7 +62,7 @@ def write_trees(trees: list[Tree], schema: Schema) -> tuple[Records, dict[int, N
     conditions[categorical] = _NO_CONDITION
 
     columns: dict[str, Any] = {
-        "base_weights": Ragged(_finite(_joined([tree.weights for tree in trees])), sizes * widths),
+        "base_weights": Ragged(weights, sizes * widths),
         **categories,
         "default_left": Ragged(default_left, sizes),
         "id": list(range(len(trees))),
@@ -72,7 +75,7 @@ def write_trees(trees: list[Tree], schema: Schema) -> tuple[Records, dict[int, N
         "split_indices": Ragged(features, sizes),
         "split_type": Ragged(split_type, sizes),
         "sum_hessian": Ragged(_finite(nodes["cover"].copy()), sizes),
-        "tree_param": _headers(sizes, widths, np.diff(pruned.searchsorted(starts)), schema.n_features),
+        "tree_param": _headers(sizes, widths, np.diff(pruned.searchsorted(starts)), schema.n_features, note),
     }
     finer = numeric[float32_boundary(rounded) != thresholds]
     bounds = finer.searchsorted(starts)
@@ -98,15 +101,15 @@ def _categories(
     splits: NDArray[np.intp],
     starts: NDArray[np.int64],
     schema: Schema,
-) -> tuple[dict[str, Ragged], NDArray[np.intp]]:
-    """The four arrays that describe categorical splits, and the nodes that the file mirrors."""
+) -> dict[str, Ragged]:
+    """The four arrays that describe categorical splits."""
     bounds = splits.searchsorted(starts)
     n_splits = np.diff(bounds)
     sets = [trees[tree].sets for tree in np.flatnonzero(n_splits).tolist()]
     words = np.concatenate([np.empty(0, np.uint32), *sets])
     check_limit(32 * len(words), MAX_SET_BITS, "bits in its categorical splits")
     first_words = np.repeat(offsets(np.array([len(each) for each in sets]))[:-1], n_splits[n_splits > 0])
-    (_, owners, codes), mirrored = unpack_sets(
+    _, owners, codes = unpack_sets(
         words,
         first_words + nodes["set_start"][splits],
         nodes["set_words"][splits],
@@ -120,10 +123,12 @@ def _categories(
         "categories_nodes": Ragged((splits - np.repeat(starts[:-1], n_splits)).astype(np.int32), n_splits),
         "categories_segments": Ragged(firsts[:-1] - np.repeat(firsts[bounds[:-1]], n_splits), n_splits),
         "categories_sizes": Ragged(counts.astype(np.int64), n_splits),
-    }, splits[mirrored]
+    }
 
 
-def _headers(sizes: NDArray[Any], widths: NDArray[Any], n_pruned: NDArray[Any], n_features: int) -> list[Any]:
+def _headers(
+    sizes: NDArray[Any], widths: NDArray[Any], n_pruned: NDArray[Any], n_features: int, note: str
+) -> list[Any]:
     shapes = list(zip(sizes.tolist(), widths.tolist(), n_pruned.tolist(), strict=True))
     distinct = {
         (size, width, pruned): {
@@ -134,4 +139,7 @@ def _headers(sizes: NDArray[Any], widths: NDArray[Any], n_pruned: NDArray[Any], 
         }
         for size, width, pruned in set(shapes)
     }
-    return [distinct[shape] for shape in shapes]
+    headers = [distinct[shape] for shape in shapes]
+    if note:
+        headers[0] = headers[0] | {"num_deleted": headers[0]["num_deleted"] + note}
+    return headers

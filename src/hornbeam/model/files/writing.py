@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.model.files import private, settings
+from hornbeam.model.files import old_releases, private, settings
 from hornbeam.model.files.cats import write_cats
 from hornbeam.model.files.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 from hornbeam.model.files.linear import write_linear
@@ -31,22 +31,27 @@ def _learner(model: Model) -> dict[str, Any]:
         raise XGBoostError("its `base_score` is infinite or NaN")
     if private.ATTRIBUTE in model.attributes:
         raise XGBoostError(f"the attribute name `{private.ATTRIBUTE}` is reserved; choose another")
-    if isinstance(model.learner, Forest):
-        trees, finer_nodes = write_trees(model.learner.trees, schema)
-        booster = {"model": _forest(model.learner, trees, schema), "name": "gbtree"}
+    written = old_releases.padded(model)
+    if isinstance(written.learner, Forest):
+        note = old_releases.NEEDS_3_1 if old_releases.needs_3_1(model) else ""
+        trees, finer_nodes = write_trees(written.learner.trees, schema, note)
+        booster = old_releases.wrapped(
+            {"model": _forest(written.learner, trees, schema), "name": "gbtree"}, model
+        )
     else:
         finer_nodes = {}
         booster = {
-            "model": write_linear(model.learner, params.objective, model.base_score),
+            "model": write_linear(written.learner, params.objective, model.base_score),
             "name": "gblinear",
         }
     header = settings.write_model_param(model, params)
-    if not model.learner.n_rounds:
-        header["boost_from_average"] = (
-            "0"  # or XGBoost would take the intercept for unfitted and skip its link
-        )
+    if old_releases.has_one_intercept(model):  # every release reads a bare number
+        header["base_score"] = settings.spelled(model.base_score[:1].tolist()).strip("[]")
+    if not model.learner.n_rounds:  # or XGBoost would take the intercept for unfitted, and skip its link
+        header["boost_from_average"] = "0"
     names = private.stand_in_names(schema.names or ())
-    attributes = model.attributes | {private.ATTRIBUTE: private.write_private(model, names, finer_nodes)}
+    record = private.write_private(model, names, finer_nodes, padded=written is not model)
+    attributes = model.attributes | {private.ATTRIBUTE: record}
     return {
         "attributes": dict(sorted(attributes.items())),
         "feature_names": names,
@@ -58,7 +63,7 @@ def _learner(model: Model) -> dict[str, Any]:
 
 
 def _forest(forest: Forest, trees: Records, schema: Schema) -> dict[str, Any]:
-    stored = {
+    return {
         "cats": write_cats(schema),
         "gbtree_model_param": {
             "num_parallel_tree": str(forest.num_parallel_tree),
@@ -68,6 +73,3 @@ def _forest(forest: Forest, trees: Records, schema: Schema) -> dict[str, Any]:
         "tree_info": list(map(int, forest.outputs)),
         "trees": trees,
     }
-    if forest.scales is not None:
-        stored["weight_drop"] = np.array(forest.scales, np.float32).tolist()
-    return stored

@@ -4,12 +4,14 @@ from hornbeam.runtime.arrays import I64
 from hornbeam.runtime.intrinsics import imax, imin, pair, to_float, to_float32, unsigned_below
 from hornbeam.runtime.kernel import inline, kernel
 from hornbeam.runtime.sorting import sort_ends, sort_key
-from hornbeam.tree.gain import leaf_weight
 from hornbeam.tree.growth import MEMBERS_LEFT, MEMBERS_RIGHT, NONE, may_use, offer_index, real_sums
 from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms
 from hornbeam.tree.scan import try_cuts
 
 LEVEL_BITS = 2**25 - 1  # a key ends with its level, which orders equal weights and finds the level again
+# A model file lists the levels that go right. With more levels than this the few members always do, where XGBoost
+# would sometimes send all the others.
+MANY_LEVELS = 1024
 
 
 @kernel
@@ -45,28 +47,32 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
         chosen = try_cuts(histograms.scan, thread, node, feature, 0, n_members, False)
         if chosen >= 0:
             members = keys[len(keys) - chosen - 1 :] if end else keys[: chosen + 1]
-            _record(histograms, thread, node, members, MEMBERS_LEFT if end else MEMBERS_RIGHT, 0)
+            as_left = end and n_levels <= MANY_LEVELS
+            _record(histograms, thread, node, members, MEMBERS_LEFT if as_left else MEMBERS_RIGHT, 0)
+
+
+@inline
+def _mean_step(grad: float, hess: float) -> float:
+    """A leaf's weight with no penalty or limit, which is what XGBoost orders levels by."""
+    return -grad / hess if hess > 0.0 else 0.0
 
 
 @inline
 def _rank_levels(histograms: Histograms, thread: int, node: int, n_members: int) -> int:
     """Puts the levels' weights in their keys, and adds the empty levels that could be members. Returns how many."""
-    growth, rules, run = histograms.growth, histograms.growth.rules, histograms.runs[thread]
+    growth, run = histograms.growth, histograms.runs[thread]
     count, keys, ranks = run[RUN_LENGTH], histograms.keys[thread], histograms.scan.gains[thread]
     for output in range(growth.n_outputs):
         # With several outputs, a level ranks by how far its weights go in the direction of the node's.
         grad, hess = real_sums(growth, output, growth.totals[node][output])
-        direction = (
-            leaf_weight(rules, grad, hess, -rules.max_step, rules.max_step) if growth.n_outputs > 1 else 1.0
-        )
+        direction = _mean_step(grad, hess) if growth.n_outputs > 1 else 1.0
         grads = histograms.scan.below[thread][2 * output]
         hessians = histograms.scan.below[thread][2 * output + 1]
         grad_unit, hess_unit = growth.units[output][0], growth.units[output][1]
         for k in range(count):
             grad = to_float(grads[k + 1] - grads[k]) * grad_unit
             hess = to_float(hessians[k + 1] - hessians[k]) * hess_unit
-            weight = leaf_weight(rules, grad, hess, -rules.max_step, rules.max_step)
-            ranks[k] = (ranks[k] if output else 0.0) + direction * weight
+            ranks[k] = (ranks[k] if output else 0.0) + direction * _mean_step(grad, hess)
     n_negative = n_positive = 0
     for k in range(count):
         keys[k] += sort_key(to_float32(ranks[k]))

@@ -1,0 +1,80 @@
+"""Shapes a file so that each XGBoost release from 1.7 on either predicts as we do or refuses it.
+
+Old releases skip what they do not know, and no release checks a file's version. So a file takes the oldest
+layout that holds its model. Where an old release would still misread it, the file gets a mark that later
+releases pass over and that one refuses.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.model.model import Forest, Model
+from hornbeam.model.schema import Levels
+from hornbeam.model.tree import LEAF, NODE, Tree
+
+# It follows a tree's count of pruned nodes. Releases before 3.1 refuse it there, and print it.
+NEEDS_3_1 = " (this model needs XGBoost 3.1 or later)"
+
+
+def has_one_intercept(model: Model) -> bool:
+    """A linear model's other intercepts are written into its biases."""
+    return not isinstance(model.learner, Forest) or bool((model.base_score == model.base_score[0]).all())
+
+
+def needs_3_1(model: Model) -> bool:
+    """Before 3.1, a model has one intercept, and a category is known only by its code."""
+    return not has_one_intercept(model) or any(not levels.coded for levels in model.schema.levels.values())
+
+
+def needs_3_3(model: Model) -> bool:
+    """Before 3.3, vector leaves lose their dropout weights, names that are not ASCII can be mixed up, and
+    quantiles that cross are not sorted."""
+    forest = model.learner
+    if (
+        isinstance(forest, Forest)
+        and forest.scales
+        and any(tree.values.shape[1] > 1 for tree in forest.trees)
+    ):
+        return True
+    quantiles = model.params["objective"] == "reg:quantileerror" and model.n_outputs > 1
+    return quantiles or any(map(_is_garbled_by_3_2, model.schema.levels.values()))
+
+
+def _is_garbled_by_3_2(levels: Levels) -> bool:
+    """It measures a pandas column's names in letters and cuts them in bytes, which shifts every later name."""
+    names = levels.values if levels.recoded else levels.values[:-1]
+    return names.dtype.kind == "O" and not "".join(names).isascii()
+
+
+def padded(model: Model) -> Model:
+    """The model with one more round, which adds nothing, if its mark needs such a round; otherwise itself."""
+    forest = model.learner
+    if not isinstance(forest, Forest):
+        return model
+    if not ((needs_3_1(model) and not forest.trees) or (needs_3_3(model) and forest.scales)):
+        return model
+    nodes, zero = np.zeros(1, NODE), np.zeros((1, 1), np.float32)
+    nodes["left"], nodes["right"], nodes["cover"] = LEAF, LEAF, 1
+    outputs = np.repeat(np.arange(model.n_outputs), forest.num_parallel_tree).tolist()
+    trees = forest.trees + [Tree(nodes, zero, zero, np.empty(0, np.uint32))] * len(outputs)
+    starts = [*forest.round_starts, len(trees)]
+    return replace(
+        model, learner=replace(forest, trees=trees, outputs=forest.outputs + outputs, round_starts=starts)
+    )
+
+
+def wrapped(booster: dict[str, Any], model: Model) -> dict[str, Any]:
+    """A `gbtree` object inside the `dart` one that holds dropout's weights, if it has any or needs XGBoost 3.3.
+
+    Releases before 3.3 refuse a `dart` object that lacks some tree's weight, where later ones take 1.
+    """
+    assert isinstance(model.learner, Forest)
+    if model.learner.scales:
+        return {
+            "gbtree": booster,
+            "name": "dart",
+            "weight_drop": np.array(model.learner.scales, np.float32).tolist(),
+        }
+    return {"gbtree": booster, "name": "dart"} if needs_3_3(model) else booster

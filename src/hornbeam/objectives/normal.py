@@ -1,0 +1,49 @@
+"""The normal likelihood, which fits two outputs for each label: its mean and the log of its variance."""
+
+import numpy as np
+
+from hornbeam.data.info import RowInfo
+from hornbeam.objectives import statistics
+from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.rows import Gradients, gradient_kernel
+from hornbeam.runtime.arrays import Array
+from hornbeam.runtime.maths import exp, log_of
+
+LEAST_VARIANCE = float(np.finfo(np.float32).eps)  # it gives a perfectly fitted row a best variance
+USUAL_VARIANCES = 1 / 64, 64.0
+
+
+@gradient_kernel
+def _normal(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    """The variance's hessian is gamma's mix of terms, which bounds a leaf's step. `shape` is the squared unit."""
+    residual, precision = job.margins[0][row] - label, exp(-job.margins[1][row])
+    if output == 0:
+        return job.shape * precision * residual, job.shape * precision
+    surprise = (residual * residual + job.shape * LEAST_VARIANCE) * precision
+    return 0.5 * (1.0 - surprise), (1.0 + 2.0 * surprise) * (1 / 6)
+
+
+class NormalLoss(Loss):
+    """The mean's hessian is one over the variance, so for prices, say, `min_child_weight` would block every split.
+
+    Labels are therefore measured in the nearest unit that gives them one of the `USUAL_VARIANCES`. Within that
+    range the unit is 1, and the model is XGBoost's.
+    """
+
+    derivatives = _normal
+
+    def prepare(self, info: RowInfo) -> None:
+        [self.mean] = self.mean_labels()
+        self.variance = statistics.mean(np.square(self.label[:, 0] - self.mean), self.weight, self.peers)
+        self.job.shape = self.variance / float(np.clip(self.variance, *USUAL_VARIANCES)) or 1.0
+
+    def intercept(self) -> Array:
+        return np.append(self.mean, log_of(self.variance + self.job.shape * LEAST_VARIANCE))
+
+
+class Normal(Objective):
+    name, default_metric, loss = "reg:normal", "normal-nloglik", NormalLoss
+    multi_target, predicts_label = False, True
+
+    def n_outputs(self, n_label_columns: int) -> int:
+        return 2 * super().n_outputs(n_label_columns)
