@@ -9,6 +9,7 @@ import pytest
 from support import oracle
 
 import hornbeam
+from hornbeam.objectives import OBJECTIVES
 
 MODULES = ["", ".core", ".sklearn", ".training", ".callback", ".interpret", ".plotting"]
 MODULES += [".config", ".dask"]
@@ -137,3 +138,10 @@ def test_build_info_has_xgboosts_flags():
     info = hornbeam.build_info()
     assert {key: info[key] for key in flags} == dict.fromkeys(flags, False)
     assert info["HORNBEAM_VERSION"] == hornbeam.__version__
+
+
+def test_every_objective_of_xgboost_is_ours():
+    xgboost = oracle()
+    with pytest.raises(ValueError, match="Objective candidate") as refusal:
+        xgboost.train({"objective": "none"}, xgboost.DMatrix([[0.0]], [0]), 1)
+    assert set(re.findall(r"candidate: (\S+)", str(refusal.value))) - {"reg:linear"} == set(OBJECTIVES)

@@ -19,6 +19,7 @@ _NAMES = {
     "poisson": "poisson-nloglik rmsle",
     "gamma": "gamma-deviance gamma-nloglik",
     "tweedie": "tweedie-nloglik@1.3 tweedie-nloglik@1.9",
+    "log1p": "rmsle rmse",
     "normal": "normal-nloglik",
     "squared-log": "rmsle",
     "huber": "mphe",

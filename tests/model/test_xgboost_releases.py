@@ -106,6 +106,10 @@ CASES = {
     "quantiles": case("3.4", QUANTILES),
     "quantiles with dropout": case("3.4", QUANTILES | DROPOUT),
     "expectiles": case("3.4", {"objective": "reg:expectileerror", "expectile_alpha": [0.2, 0.7]}),
+    "log1p": case("3.5", {"objective": "reg:squaredlog1perror"}, np.exp(TARGETS / 9)),
+    "linear log1p": case(
+        "3.5", {"objective": "reg:squaredlog1perror", "booster": "gblinear"}, np.exp(TARGETS / 9)
+    ),
     "normal": case("3.5", {"objective": "reg:normal"}),
     "projected": case("3.1", VECTOR | {"multi_projection_ratio": 0.5}, TARGETS),
 }

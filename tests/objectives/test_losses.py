@@ -64,6 +64,7 @@ FORMULAS = {
     "hinge": (of_label(lambda m, y: np.maximum(1 - (2 * y - 1) * m, 0)), None),
     "softprob": (softmax_loss, None),
     "softmax": (softmax_loss, None),
+    "log1p": (of_label(lambda m, y: (m - np.log1p(y)) ** 2 / 2), 1),
     "normal": (lambda m, fields: -stats.norm.logpdf(fields["label"], m[0], np.exp(m[1] / 2)), None),
     "tied-cox": (of_label(cox_loss), 1),
     "poisson": (of_label(lambda m, y: np.exp(m) - y * m), None),
@@ -137,6 +138,7 @@ def test_a_robust_step_stops_at_about_the_label(case):
         "squared-log",
         "logitraw",
         "normal",
+        "log1p",
     ],
 )
 def test_the_intercept_is_the_best_constant(case, weighted):

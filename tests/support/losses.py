@@ -24,6 +24,7 @@ CASES = {
     "poisson": {"objective": "count:poisson"},
     "gamma": {"objective": "reg:gamma"},
     "tweedie": {"objective": "reg:tweedie", "tweedie_variance_power": 1.3},
+    "log1p": {"objective": "reg:squaredlog1perror"},
     "normal": {"objective": "reg:normal"},
     "squared-log": {"objective": "reg:squaredlogerror"},
     "huber": {"objective": "reg:pseudohubererror", "huber_slope": 0.7},
@@ -64,7 +65,7 @@ def problem(params, n=400, weighted=False, seed=0, group_size=20):
         fields["label"] = np.clip(np.round(signal + 1), 0, params.get("num_class", 4) - 1)
     elif name in ("count:poisson", "reg:tweedie"):
         fields["label"] = rng.poisson(np.exp(signal / 2))
-    elif name in ("reg:gamma", "reg:squaredlogerror"):
+    elif name in ("reg:gamma", "reg:squaredlogerror", "reg:squaredlog1perror"):
         fields["label"] = np.exp(signal / 2)
     elif name == "survival:cox":
         fields["label"] = np.exp(signal) * rng.choice([1, 1, -1], n)

@@ -9,6 +9,7 @@ __all__ = ["OBJECTIVES", "Loss", "Objective", "make_objective"]
 
 _KINDS: tuple[type[Objective], ...] = (
     regression.SquaredError,
+    regression.SquaredLog1pError,
     regression.Poisson,
     regression.Gamma,
     regression.Tweedie,

@@ -92,6 +92,26 @@ class Log(Link):
 
 
 @inline
+def _exp_less_one(margin: float) -> float:
+    return exp(margin) - 1.0
+
+
+class Log1p(Link):
+    fill = _each(_exp_less_one)
+
+    def outputs(self, margins: Array) -> Array:
+        return np.expm1(np.minimum(margins, 708.0, out=margins), margins)
+
+    def to_margin(self, base_score: Array) -> Array:
+        if not (base_score > -1).all():
+            raise XGBoostError(f"`base_score` must be above -1 with a log1p link; got {base_score.tolist()}.")
+        return log_of(1.0 + base_score)
+
+    def to_score(self, margins: Array) -> Array:
+        return exp_of(margins) - 1.0
+
+
+@inline
 def _step(margin: float) -> float:
     return 1.0 if margin > 0.0 else 0.0
 
@@ -231,5 +251,5 @@ class Rising(Link):
         return np.cumsum(np.concatenate([margins[:1], gaps]))
 
 
-IDENTITY, LOGIT, LOG, STEP = Link(), Logit(), Log(), Step()
+IDENTITY, LOGIT, LOG, LOG1P, STEP = Link(), Logit(), Log(), Log1p(), Step()
 SOFTMAX, ARGMAX, SORTED, RISING = Softmax(), Argmax(), Sorted(), Rising()

@@ -1,14 +1,14 @@
-"""Squared error, and the Poisson, gamma and Tweedie likelihoods."""
+"""Squared error on the labels or their logarithms, and the Poisson, gamma and Tweedie likelihoods."""
 
 import numpy as np
 
 from hornbeam.data.info import RowInfo
-from hornbeam.objectives import labels, links
+from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.rows import Gradients, gradient_kernel
 from hornbeam.params import Params
 from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.maths import exp
+from hornbeam.runtime.maths import exp, log, log_of
 
 
 @gradient_kernel
@@ -23,6 +23,24 @@ class SquaredLoss(Loss):
 
 class SquaredError(Objective):
     name, default_metric, loss = "reg:squarederror", "rmse", SquaredLoss
+    constant_hessian = predicts_label = True
+
+
+@gradient_kernel
+def _squared_log1p(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+    return margin - log(1.0 + label), 1.0
+
+
+class SquaredLog1pLoss(Loss):
+    derivatives, domain = _squared_log1p, labels.ABOVE_MINUS_ONE
+
+    def intercept(self) -> Array:
+        means = [statistics.mean(log_of(1.0 + column), self.weight, self.peers) for column in self.label.T]
+        return links.LOG1P.to_score(np.array(means))
+
+
+class SquaredLog1pError(Objective):
+    name, default_metric, loss, link = "reg:squaredlog1perror", "rmsle", SquaredLog1pLoss, links.LOG1P
     constant_hessian = predicts_label = True
 
 

@@ -41,6 +41,11 @@ def write_cats(schema: Schema) -> dict[str, Any]:
         encodings[column], order = _encode(levels.values)
         counts[column] = len(order)
         orders.append(order)
+    # XGBoost 3.5 prefers a new key, under which it expects unsigned order. For ASCII one order suits both keys.
+    texts = [encoding for encoding in encodings if "offsets" in encoding]
+    if all((encoding["values"] >= 0).all() for encoding in texts):
+        for encoding in texts:
+            encoding["utf8_bytes"] = encoding["values"].view(np.uint8)
     return {
         "enc": encodings,
         "feature_segments": offsets(counts).astype(np.int32),
@@ -89,8 +94,7 @@ def checked_levels(
 
 
 def _decode(encoding: Any) -> NDArray[Any]:
-    # XGBoost 3.5 renamed the names' bytes. We write the older key, which it reads too.
-    renamed = isinstance(encoding, dict) and "utf8_bytes" in encoding
+    renamed = isinstance(encoding, dict) and "utf8_bytes" in encoding  # since XGBoost 3.5
     values = fields.integers(encoding, "utf8_bytes" if renamed else "values")
     if "type" in encoding:
         dtype = _INTEGER_TYPES.get(fields.field(encoding, "type", int))

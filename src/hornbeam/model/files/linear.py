@@ -63,4 +63,6 @@ def _margins(objective: str, base_score: NDArray[np.float64]) -> NDArray[np.floa
     if objective == "reg:expectileerror":
         gaps = np.maximum(np.diff(base_score) - _EPSILON, _EPSILON)
         return np.append(base_score[0], gaps + np.log(-np.expm1(-gaps)))
+    if objective == "reg:squaredlog1perror":
+        return np.log1p(base_score)
     return np.log(base_score) if objective in _LOG_LINK else base_score
