@@ -57,6 +57,12 @@ def shell(tmp_path, monkeypatch, capsys):
     return Shell(capsys)
 
 
+@pytest.fixture(params=["", "--memory-limit 1MB"], ids=["in memory", "streamed"])
+def train(shell, request):
+    """The start of a command that fits `y` closely, with the files held whole or read in passes."""
+    return f"train -t y --validation 0 --rounds 12 -p eta=0.9 {request.param}"
+
+
 @pytest.fixture
 def sales(shell):
     """A small table, also saved as sales.csv."""

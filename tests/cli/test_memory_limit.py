@@ -47,3 +47,17 @@ def test_refusals(shell):
     assert "rows must be together" in shell.error(f"{command} --group few --memory-limit 2MB")
     assert "Raise the limit" in shell.error(f"{command} --memory-limit 50kB")
     assert "a size such as" in shell.error(f"{command} --memory-limit plenty")
+
+
+def test_each_cleaned_file_keeps_its_own_rows(shell, train):
+    for name, low in ("a", 0), ("b", 100):
+        Path(f"{name}.csv").write_text("Monthly export\nx,y\n" + f"{low},{low}.5\n" * 50)
+    shell(f"{train} a.csv b.csv")
+    assert shell.frame("predict model.json a.csv b.csv").y[::50].tolist() == pytest.approx([0.5, 100.5])
+
+
+def test_held_out_rows_do_not_follow_a_column_made_from_the_same_seed(shell):
+    x = np.random.default_rng(0).random(2000)
+    pd.DataFrame({"x": x, "y": 100 * x}).to_csv("a.csv", index=False)
+    shell("train a.csv -t y --memory-limit 9MB --rounds 20 -p eta=0.5")
+    assert np.abs(shell.frame("predict model.json a.csv").y - 100 * x).max() < 3

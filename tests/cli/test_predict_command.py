@@ -72,6 +72,20 @@ def test_labels_come_back_as_text_with_probabilities(shell):
     assert pd.read_csv("p.tsv.gz", sep="\t").y.equals(table.y)
 
 
+@pytest.mark.parametrize("name", ["p.csv", "p.tsv"])
+def test_no_cell_can_start_a_formula(shell, name):
+    hornbeam.XGBRegressor(n_estimators=1).fit(pd.DataFrame({"x": [0.0, 1]}), [0, 1]).save_model("m.json")
+    broken = [f"ok{mark}=1+1" for mark in ("\r", "\n", "\r\n", "\t", ";", ",", "\u2028", "\x85", "\f")]
+    hidden = ["\u200b=1+1", "\uff1d1+1", "\x01@A1"]
+    pd.DataFrame({"id": broken + hidden, "x": 0.5}).to_parquet("a.parquet")
+    shell(f"predict m.json a.parquet --id id -o {name}")
+    written = Path(name).read_bytes().decode()
+    assert all(f'\n"{text}"' in written for text in broken)
+    assert all(f"\n'{text}" in written for text in hidden)
+    shell("predict m.json a.parquet --id id -o p.parquet")
+    assert pd.read_parquet("p.parquet").id.tolist() == broken + hidden
+
+
 def test_a_model_from_python(shell, sales):
     frame = sales.drop(columns=["key", "price"]).assign(
         town=sales.town.replace({"Köln": "NA", "New York": " padded"}), rooms=sales.rooms.astype("category")

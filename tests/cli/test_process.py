@@ -17,6 +17,7 @@ def without(modules, script):
 def test_the_extra_is_enough(shell, sales):
     sales.astype({"town": "category"}).to_parquet("sales.parquet")
     lines = [
+        "train sales.parquet -t price --id key --rounds 2 --memory-limit 9MB",
         "train sales.parquet -t town --id key --rounds 2",
         "cv sales.csv -t price --id key --rounds 2",
         "predict model.json sales.csv -o out.parquet",
@@ -27,14 +28,14 @@ def test_the_extra_is_enough(shell, sales):
         ["pandas", "pyarrow", "polars", "matplotlib", "xgboost"],
         f"print([main(line.split()) for line in {lines}])",
     )
-    assert done.stdout.endswith("[0, 0, 0, 0, 1]\n"), done.stderr
-    assert "hornbeam[plot]" in done.stderr
+    assert done.stdout.endswith("[0, 0, 0, 0, 0, 1]\n"), done.stderr
+    assert "needs matplotlib" in done.stderr
 
 
 def test_a_missing_extra_is_one_line():
     done = without(["duckdb"], "sys.exit(main(['train']))")
     assert done.returncode == 1
-    assert done.stderr == "error: The command line needs duckdb. Run: pip install 'hornbeam[cli]'\n"
+    assert done.stderr == "error: The command line needs duckdb. Run: pip install duckdb\n"
 
 
 def test_python_m():

@@ -111,6 +111,10 @@ def column(cells, sep="\t", **reading):
         (["Jan 2, 1970", "2-Jan-70", "2nd January 1970 1:00 PM"], [86400, 86400, 86400 + 13 * 3600]),
         (["13/01/1970", "02/01/1970"], [12 * 86400, 86400]),
         (["0:30", "12:00:01 am"], [1800, 1]),
+        (["25:30:00", "100:00:00.5", "-1:30:00"], [91800, 360000.5, -5400]),
+        (["00.00.00", "13.30.00", "10.11.12"], [0, 48600, 36672]),
+        (["1.5K", "2.9M", "3B", "950", "($1.1k)", "2 bn"], [1500, 2.9e6, 3e9, 950, -1100, 2e9]),
+        (["1,5K", "2M"], [1500, 2e6]),
     ],
 )
 def test_spellings(shell, cells, values):
@@ -141,9 +145,28 @@ def test_late_values_keep_their_precision(shell):
     assert column([*["1"] * 5000, "1e300"])[1][-1] == 1e300
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1B", "2B", "3B", "SS", "C"],
+        ["12A", "12B", "14C", "14K", "15F"],
+        ["25M", "30F", "41M"],
+        ["May", "June", "July"],
+        ["10-20", "20-30", "30-40"],
+        ["Toyota 2015", "Ford 2011", "Kia 2020"],
+        ["INV-2023-01", "INV-2023-02", "INV-2023-03"],
+        ["09:00-10:00", "10:00-11:00", "11:00-12:00"],
+    ],
+)
+def test_codes_stay_categories(shell, cells):
+    assert column(cells)[0] == "category"
+
+
 def test_numbers_with_a_unit_are_not_categories(shell):
     with pytest.raises(XGBoostError, match="with a unit"):
         column(["1.5 kg", "2 kg", "7 kg"])
+    with pytest.raises(XGBoostError, match="with a unit"):
+        column([f"{number}.5 {unit}" for number in range(9) for unit in ("kg", "g")])
     assert column(["1Story", "2Story", "1.5Fin"])[0] == "category"
 
 

@@ -123,13 +123,15 @@ def test_piped_output_is_plain(shell, sales):
         ("train sales.csv -t price -o sales.csv", "which this command reads"),
         ("train sales.csv -t price -o no/model.json", "no folder"),
         ("train sales.csv --tagret price", "--target"),
-        ("train gap.csv -t price", "data row 8 of gap.csv"),
+        ("train gap.csv -t rooms --weight price", "data row 8 of gap.csv"),
         ("train twice.csv -t price", "both named"),
         ("predict sales.csv sales.csv", "Cannot load a model"),
     ],
 )
 def test_errors_are_one_line_and_leave_files_alone(shell, sales, line, cause):
-    sales.assign(price=sales.price.mask(sales.index == 7)).to_csv("gap.csv", index=False)
+    sales.assign(
+        price=sales.price.abs().mask(sales.index == 7), rooms=sales.rooms.mask(sales.index < 3)
+    ).to_csv("gap.csv", index=False)
     sales.rename(columns={"rooms": "size"}).to_csv("twice.csv", index=False)
     Path("model.json").write_text("earlier")
     before = {name: Path(name).read_bytes() for name in os.listdir()}

@@ -4,12 +4,14 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+_LIBRARIES = {"duckdb": "duckdb", "dateutil": "python-dateutil", "rich": "rich", "typer": "typer"}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    if lacking := [name for name in ("typer", "rich", "duckdb") if find_spec(name) is None]:
+    if lacking := [package for module, package in _LIBRARIES.items() if find_spec(module) is None]:
         print(
-            f"error: The command line needs {', '.join(lacking)}. Run: pip install 'hornbeam[cli]'",
+            f"error: The command line needs {', '.join(lacking)}. Run: pip install {' '.join(lacking)}",
             file=sys.stderr,
         )
         return 1

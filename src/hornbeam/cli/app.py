@@ -63,7 +63,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "There is not enough memory."
     if isinstance(error, ValueError | ImportError | NotImplementedError):
-        return str(error)
+        return str(error).replace("`pos_label`", "--positive")
     return f"{type(error).__name__}: {error} (Set HORNBEAM_TRACEBACK=1 to see where.)"
 
 

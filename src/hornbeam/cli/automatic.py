@@ -11,7 +11,9 @@ from hornbeam.errors import XGBoostError
 
 
 def fit_auto(data: Dataset, task: Task, recipe: Recipe, title: str = "Training") -> AutoModel:
-    settings: dict[str, Any] = recipe.automatic or {}
+    settings: dict[str, Any] = dict(recipe.automatic or {})
+    if recipe.positive is not None:
+        settings["pos_label"] = recipe.positive
     estimator = (AutoClassifier if task == "classification" else AutoRegressor)(**settings)
     if len(data.label) < 2 or (data.groups is not None and data.groups.min() == data.groups.max()):
         raise XGBoostError("There are too few rows or groups to hold any out. Pass --validation 0.")

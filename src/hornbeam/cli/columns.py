@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import get_args
 
 from hornbeam.cli.cells.column import Kind
+from hornbeam.cli.cells.years import POSIX_YEARS, SURE_YEARS
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
 
@@ -20,6 +21,18 @@ class Columns:
     ids: tuple[str, ...] = ()
     dropped: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()  # what --na named
+    # For each column of dates, the first and last year that two digits stand for. None in format version 1.
+    years: dict[str, list[int]] | None = None
+
+    @property
+    def is_version_1(self) -> bool:
+        """Such a model goes on reading files as it did in training."""
+        return bool(self.features) and self.years is None
+
+    def span_of(self, name: str) -> range:
+        if self.years and name in self.years:
+            return range(self.years[name][0], self.years[name][1] + 1)
+        return POSIX_YEARS if self.is_version_1 else SURE_YEARS
 
     def save_in(self, model: Model) -> None:
         model.extras[_KEY] = {
@@ -32,12 +45,15 @@ class Columns:
         saved = model.extras.get(_KEY, {})
         try:
             known = {each.name: saved[each.name] for each in fields(cls) if saved.get(each.name) is not None}
+            years = known.pop("years", None)
+            if any(list(map(type, span)) != [int, int] for span in (years or {}).values()):
+                raise TypeError("years")
             for name, value in known.items():
                 is_list = isinstance(getattr(cls, name), tuple)
                 if isinstance(value, list) != is_list or not all(isinstance(item, str) for item in value):
                     raise TypeError(name)
                 known[name] = tuple(value) if is_list else value
-            columns = cls(**known)
+            columns = cls(**known, years=years)
             if len(columns.kinds) != len(columns.features) or set(columns.kinds) - set(get_args(Kind)):
                 raise TypeError("kinds")
         except (TypeError, AttributeError):

@@ -11,21 +11,17 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells.column import MISSING, Cells, Kind
-from hornbeam.cli.cells.joining import as_categories, as_labels, as_numbers, joined_kind, refuse_missing
+from hornbeam.cli.cells.column import MISSING, Cells
 from hornbeam.cli.columns import Columns
 from hornbeam.cli.files.database import database
 from hornbeam.cli.files.libsvm import read_libsvm
-from hornbeam.cli.files.names import Header, folded
 from hornbeam.cli.files.paths import are_libsvm
-from hornbeam.cli.files.tables import Request, open_table
 from hornbeam.cli.options import Reading, Roles
-from hornbeam.cli.terminal import counted, listed, note
-from hornbeam.data.columns import CategoryColumn, Column
+from hornbeam.cli.terminal import counted, note
+from hornbeam.cli.training_files import Named, TrainingFiles, read_weights
+from hornbeam.data.columns import CategoryColumn
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
-
-FEATURE_TYPES = {"category": "c", "boolean": "i"}
 
 
 @dataclass(frozen=True)
@@ -54,63 +50,25 @@ class Dataset:
 def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_target: bool) -> Dataset:
     if are_libsvm(paths):
         return _load_libsvm(paths, roles)
-    if roles.target is None:
-        raise XGBoostError("Name the column to predict with --target.")
     with database(reading.threads) as engine:
-        tables = [open_table(path, engine, reading, [roles.target]) for path in paths]
-        header = tables[0].header
-        columns, categorical = assign_roles(header, roles)
-        refuse_new_columns(header, [table.header for table in tables[1:]])
-        names = [*columns.features, *filter(None, (columns.target, columns.weight, columns.group))]
-        requests = [Request(name, name in categorical or name == columns.group) for name in names]
-        batches = [batch for table in tables for batch in table.batches(requests)]
-    n_rows = sum(batch.n_rows for batch in batches)
-    if not n_rows:
-        raise XGBoostError(f"{paths[0]} has no rows of data.")
-    parts = {name: [batch.columns[place] for batch in batches] for place, name in enumerate(names)}
-    del batches
+        files = TrainingFiles(paths, engine, roles, reading, numeric_target)
+        batches: list[Named] = files.survey(list)
+    columns = files.columns
 
-    label = as_labels(parts[columns.target or ""], numeric_target, columns.target in categorical)
-    _refuse_totals(parts[columns.target or ""], label)
-    weight = read_weights(parts[columns.weight]) if columns.weight else None
-    groups = _groups(parts[columns.group]) if columns.group else None
-    kinds: list[Kind] = []
-    values: list[Column] = []
-    for name in columns.features:
-        cells = parts.pop(name)
-        kinds.append("category" if name in categorical else joined_kind(cells))
-        values.append(as_categories(cells) if kinds[-1] == "category" else as_numbers(cells, kinds[-1]))
-        if isinstance(column := values[-1], CategoryColumn):
+    def parts(name: str) -> list[Cells]:
+        """Each column's cells are let go once it is read."""
+        return [batch.pop(name) for batch in batches]
+
+    targets = parts(files.target)
+    label = files.label(targets)
+    _refuse_totals(targets, label)
+    weight = read_weights(parts(columns.weight)) if columns.weight else None
+    groups = _numbered(files.group(parts(columns.group))) if columns.group else None
+    features = files.features(map(parts, columns.features), len(label))
+    for place, name in enumerate(columns.features):
+        if isinstance(column := features.column(place), CategoryColumn):
             _note_respellings(name, column)
-    types = tuple(FEATURE_TYPES.get(kind, "float") for kind in kinds)
-    features = Features(values, n_rows, len(values), columns.features, types, from_frame=True)
-    columns = replace(columns, kinds=tuple(kinds), missing=tuple(reading.na or ()))
     return Dataset(features, label, weight, groups, columns)
-
-
-def assign_roles(header: Header, roles: Roles) -> tuple[Columns, list[str]]:
-    def one(name: str | None) -> str | None:
-        return None if name is None else header.names[header.require([name])[0]]
-
-    target, weight, group = one(roles.target), one(roles.weight), one(roles.group)
-    ids, dropped = header.spelled(roles.id), header.spelled(roles.drop)
-    taken = Counter(filter(None, [target, weight, *dropped, *{group, *ids}]))
-    if twice := [name for name, count in taken.items() if count > 1]:
-        raise XGBoostError(f"Column {twice[0]!r} is given two roles. Keep one of the options that name it.")
-    if unnamed := [place + 1 for place, name in enumerate(header.names) if not name]:
-        note(f"Ignored column {listed(unnamed)} of {header.path}, for want of a name.")
-    features = tuple(name for name in header.names if name and name not in taken)
-    if not features:
-        raise XGBoostError(f"{header.path} has no columns left to learn from.")
-    columns = Columns(features, (), target, weight, group, tuple(ids), tuple(dropped))
-    return columns, header.spelled(roles.categorical)
-
-
-def refuse_new_columns(first: Header, others: list[Header]) -> None:
-    known = {"", *map(folded, first.names)}
-    for header in others:
-        if new := [name for name in header.names if folded(name) not in known]:
-            raise XGBoostError(f"{header.path} has the column {listed(new)}, which {first.path} lacks.")
 
 
 def _note_respellings(name: str, column: CategoryColumn) -> None:
@@ -140,15 +98,7 @@ def _refuse_totals(targets: list[Cells], label: NDArray[Any]) -> None:
             )
 
 
-def read_weights(parts: list[Cells]) -> NDArray[np.float64]:
-    weights = as_numbers(parts, "number").astype(np.float64)
-    refuse_missing(parts, ~(np.isfinite(weights) & (weights >= 0)), "a finite weight of 0 or more")
-    return weights
-
-
-def _groups(parts: list[Cells]) -> NDArray[np.intp]:
-    column: CategoryColumn = as_categories(parts)
-    refuse_missing(parts, column.codes < 0, "a group")
+def _numbered(column: CategoryColumn) -> NDArray[np.intp]:
     return _in_order_met(np.unique(column.values, return_inverse=True)[1][column.codes])
 
 
@@ -173,4 +123,8 @@ def _load_libsvm(paths: Sequence[str], roles: Roles) -> Dataset:
     if 0 < len(qid) < len(label):
         raise XGBoostError(f"Only {len(qid):,} of the {len(label):,} rows have a qid. Give all of them one.")
     features = read_features(sp.vstack(matrices, format="csr"))
-    return Dataset(features, label, None, _in_order_met(qid) if len(qid) else None, Columns())
+    data = Dataset(features, label, None, _in_order_met(qid) if len(qid) else None, Columns())
+    if 0 < len(kept := np.flatnonzero(~np.isnan(label))) < len(label):
+        note(f"Skipped {counted(len(label) - len(kept), 'row')} with no label.")
+        return data.take(kept)
+    return data

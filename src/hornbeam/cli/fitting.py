@@ -12,6 +12,7 @@ from hornbeam.callback import EarlyStopping, EvalsLog, TrainingCallback
 from hornbeam.cli.dataset import Dataset
 from hornbeam.cli.options import Task
 from hornbeam.cli.recipe import Recipe, choose_estimator
+from hornbeam.cli.scoring import classes_by_output
 from hornbeam.cli.terminal import Update, figure, note, progress
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
@@ -130,7 +131,9 @@ def _weight(data: Dataset, task: Task) -> Any:
 
 
 def score(estimator: Any, data: Dataset, task: Task) -> dict[str, float]:
-    label = labels.encode(data.label, estimator.classes_) if task == "classification" else data.label
+    label = (
+        labels.encode(data.label, classes_by_output(estimator)) if task == "classification" else data.label
+    )
     qid = data.groups if task == "ranking" else None
     return score_matrix(
         estimator, DMatrix.borrowing(data.features, label, weight=_weight(data, task), qid=qid)

@@ -1,11 +1,16 @@
 """From the options and the target to a task and an estimator."""
 
 import json
-from dataclasses import dataclass
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hornbeam.cli.cells.column import tidied
 from hornbeam.cli.dataset import Dataset
 from hornbeam.cli.options import Learning, Task
 from hornbeam.cli.terminal import counted, listed
@@ -23,6 +28,7 @@ ESTIMATORS: dict[str, type[XGBModel]] = {
 }
 _MOST_NUMERIC_CLASSES = 10
 _HIGHEST_GRADE = 31
+_QUERY = re.compile(r"qid|query|search|srch", re.IGNORECASE)
 _ESTIMATOR_NAMES = {*OWN_NAMES, "class_weight"} - {*BOOSTER_NAMES, "callbacks"}
 # The Auto estimators' parameters, by canonical name. Any other asks for a single booster.
 _AUTO_PARAMETERS = {
@@ -51,10 +57,13 @@ class Recipe:
     patience: int
     seed: int
     automatic: dict[str, Any] | None = None  # an Auto estimator's parameters, if it can meet all the options
+    positive: Any = None  # the text of --positive, and after `with_positive` the label that it names
 
     @classmethod
     def of(cls, learning: Learning, threads: int | None) -> "Recipe":
         params = _read_params(learning.param or ())
+        if "pos_label" in params:
+            raise XGBoostError("Name the positive class with --positive, not with --param pos_label.")
         options = {
             "n_estimators": ("--rounds", learning.rounds),
             "validation_fraction": ("--validation", learning.validation),
@@ -83,7 +92,31 @@ class Recipe:
             if task and task != task_of(objective):
                 raise XGBoostError(f"--task {task} does not fit the objective {objective}.")
             task = task_of(objective)
-        return cls(task, params, validation, patience, checked.get("seed", 0), automatic)
+        if learning.positive is not None:
+            if task not in (None, "classification"):
+                raise XGBoostError(f"--positive applies to classification, not to {task}.")
+            task = "classification"
+        return cls(task, params, validation, patience, checked.get("seed", 0), automatic, learning.positive)
+
+    def with_positive(self, label: NDArray[Any], task: Task) -> "Recipe":
+        """With the class that --positive names. Without it, true is positive however it is spelt."""
+        if task != "classification":
+            return self
+        classes = sorted(set(label.tolist()))
+        by_spelling = {str(each).lower(): each for each in classes}
+        if self.positive is None:
+            return (
+                replace(self, positive=by_spelling["true"])
+                if by_spelling.keys() == {"false", "true"}
+                else self
+            )
+        text = tidied(self.positive)
+        found = text if text in classes else by_spelling.get(re.sub(r"^\+|\.0+$", "", text.lower()))
+        if found is None or len(classes) != 2:
+            raise XGBoostError(
+                f"--positive must name one of two classes, but it is {text!r} and they are {listed(classes)}."
+            )
+        return replace(self, positive=found)
 
     def is_automatic(self, task: Task) -> bool:
         return self.automatic is not None and task != "ranking"
@@ -124,8 +157,8 @@ def task_of(objective: str) -> Task:
     )
 
 
-def infer_task(data: Dataset, recipe: Recipe) -> tuple[Task, str]:
-    """The task, and a sentence that says why."""
+def infer_task(data: Dataset, recipe: Recipe, counts: Mapping[Any, int] | None = None) -> tuple[Task, str]:
+    """The task, and a sentence that says why. `counts` has each label's rows, if `data` only lists the labels."""
     label = data.label
     is_text = label.dtype == object
     values = sorted(set(label.tolist())) if is_text else np.unique(label).tolist()
@@ -139,6 +172,8 @@ def infer_task(data: Dataset, recipe: Recipe) -> tuple[Task, str]:
         few = len(values) == 2 or 2 < len(values) <= min(_MOST_NUMERIC_CLASSES, len(label) / 5)
         task = "classification" if is_text or (whole and few) else "regression"
     target = "the label" if data.columns.target is None else repr(data.columns.target)
+    if not recipe.task and task != "regression" and not is_text:
+        _refuse_doubt(task, target, data.columns.group, counts or Counter(label.tolist()))
     if task == "ranking":
         if data.groups is None:
             raise XGBoostError("Ranking needs each row's query: pass --group, or give a LIBSVM file qids.")
@@ -157,10 +192,38 @@ def infer_task(data: Dataset, recipe: Recipe) -> tuple[Task, str]:
     return task, f"{task}, as {reason} (--task overrides)" if not recipe.task else f"{task}; {reason}"
 
 
+def _refuse_doubt(task: Task, target: str, group: str | None, counts: Mapping[Any, int]) -> None:
+    """Whole numbers may be classes, grades or counts. A LIBSVM file's qids leave no doubt."""
+    if task == "ranking" and group is None:
+        return
+    if task == "ranking" and len(counts) <= 2:
+        raise XGBoostError(
+            f"{target} has two values, and --group is given. Pass --task classification to predict it, with "
+            "each group held out whole, or --task ranking to order the rows of each group."
+        )
+    if _resemble_counts(counts) and not (task == "ranking" and _QUERY.search(group or "")):
+        other = "grades that order the rows of each group" if task == "ranking" else "classes"
+        raise XGBoostError(
+            f"{target} holds whole numbers from {min(counts):g} to {max(counts):g}, which may be counts. Pass "
+            f"--task regression if they are, or --task {task} if they are {other}."
+        )
+
+
+def _resemble_counts(counts: Mapping[Any, int]) -> bool:
+    """Numbers from 0 or 1 up, that grow steadily rarer after the commonest. The last may stand for "or more"."""
+    values = sorted(counts)
+    if values[:3] not in ([0, 1, 2], [1, 2, 3]):
+        return False
+    rows = np.array([counts[value] for value in values])
+    tail = rows[rows.argmax() :]
+    rises = np.diff(tail[:-1]) > 3 * np.sqrt(tail[:-2] + tail[1:-1])  # by more than chance would
+    return not rises.any() and 3 * tail[-2:].min() < tail[0]
+
+
 def choose_estimator(task: Task, recipe: Recipe) -> XGBModel:
     """With no tree parameter the choice is ours. With any, the others keep XGBoost's defaults."""
     ours = {} if recipe.sets_trees else {"learning_rate": 0.1}
     params: dict[str, Any] = {"n_estimators": 1000 if recipe.patience else 100} | ours | recipe.params
     if "class_weight" in params and task != "classification":
         raise XGBoostError(f"class_weight applies to classification, not to {task}.")
-    return ESTIMATORS[task](**params)
+    return ESTIMATORS[task](**params, **({} if recipe.positive is None else {"pos_label": recipe.positive}))

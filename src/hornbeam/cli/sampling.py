@@ -14,9 +14,14 @@ from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
 
 
+def own_generator(seed: int) -> np.random.Generator:
+    """Not `default_rng(seed)`, whose draws may be the very numbers that a column of the data was made from."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"hornbeam")))
+
+
 def sample_rows(batches: Iterable[Features], size: int) -> tuple[Features, int]:
     """The rows with the lowest random keys, and the number of all rows."""
-    generator = np.random.default_rng(0)
+    generator = own_generator(0)
     sample, keys, n_rows = None, np.empty(0), 0
     for batch in batches:
         n_rows += batch.n_rows

@@ -15,8 +15,9 @@ from hornbeam.cli.columns import Columns
 from hornbeam.cli.files.database import database
 from hornbeam.cli.files.libsvm import read_libsvm
 from hornbeam.cli.files.names import Header
+from hornbeam.cli.files.opening import open_table
 from hornbeam.cli.files.paths import are_libsvm
-from hornbeam.cli.files.tables import Request, open_table
+from hornbeam.cli.files.tables import Request
 from hornbeam.cli.options import Reading
 from hornbeam.cli.recipe import ESTIMATORS, task_of
 from hornbeam.cli.terminal import note
@@ -29,6 +30,7 @@ from hornbeam.sklearn import XGBModel
 
 Estimator = XGBModel | AutoModel
 _BATCH_CELLS = 1_000_000
+_KIND_OF_TIME: dict[str | None, Kind] = {"date": "date", "duration": "time", None: "number"}
 
 
 class Rows(NamedTuple):
@@ -52,6 +54,19 @@ def model_of(estimator: Estimator) -> Model:
     return estimator._header if isinstance(estimator, AutoModel) else estimator.get_booster().model
 
 
+def classes_by_output(estimator: Estimator) -> NDArray[Any]:
+    """A classifier's labels in the order of their codes, in which the positive one of two comes last."""
+    classes = np.asarray(getattr(estimator, "classes_", ()))
+    positive = getattr(estimator, "pos_label_", None)
+    return classes[::-1] if classes.shape == (2,) and classes[0] == positive else classes
+
+
+def positive_of(estimator: Estimator) -> Any:
+    """The positive class of a binary model, and otherwise None."""
+    classes = classes_by_output(estimator)
+    return classes.tolist()[1] if classes.shape == (2,) else None
+
+
 def feature_names(model: Model) -> Sequence[str]:
     return model.schema.names or [f"f{column}" for column in range(model.schema.n_features)]
 
@@ -59,15 +74,21 @@ def feature_names(model: Model) -> Sequence[str]:
 class _Feature:
     """Reads one column as training did. Without a record of that, the model's schema decides."""
 
-    def __init__(self, model: Model, column: int, kind: Kind | None) -> None:
-        levels = model.schema.levels.get(column)
+    def __init__(self, model: Model, column: int, name: str, kind: Kind | None, saved: Columns) -> None:
+        schema = model.schema
+        levels = schema.levels.get(column)
+        if kind is None and schema.time_kinds is not None and column not in schema.blank:
+            kind = _KIND_OF_TIME[schema.time_kinds.get(column)]
         texts = (
             levels.values.tolist() if levels and not levels.coded and levels.values.dtype == object else None
         )
         self.is_text = bool(texts)
         self.is_unused = kind == "empty" or texts == []
         self._kind = kind
-        self._is_numeric_category = kind == "category" and not self.is_text
+        is_long = levels and levels.values.dtype.kind == "i" and (np.abs(levels.values) >= 2**53).any()
+        self._is_numeric_category = bool(kind == "category" or is_long) and not self.is_text
+        self._version_1 = saved.is_version_1
+        self._span = saved.span_of(name)
         self._level_of = {tidied(text): text for text in texts or ()}
         self._levels = set(texts or ())
 
@@ -80,8 +101,10 @@ class _Feature:
             return np.full(len(cells), np.nan)
         if self._is_numeric_category:
             return cells.numeric_categories()
+        if self._version_1 and cells.known in ("number", "time") and self._kind != "date":
+            return cells.values(None)  # it took numbers for seconds
         if not self.is_text:
-            return cells.values(self._kind)
+            return cells.values(self._kind, self._span)
         column = cells.categories(spared=self._level_of)
         # A model from Python may have levels that differ only in their spaces, so exact matches come first.
         written = zip(cells.spellings(), column.values, strict=True)
@@ -104,12 +127,16 @@ def read_rows(
         return
     reading = replace(reading, na=[*saved.missing, *(reading.na or ())])
     kinds = dict(zip(saved.features, saved.kinds, strict=True))
-    readers = [_Feature(model, column, kinds.get(name)) for column, name in enumerate(feature_names(model))]
+    readers = [
+        _Feature(model, column, name, kinds.get(name), saved)
+        for column, name in enumerate(feature_names(model))
+    ]
     size = max(_BATCH_CELLS // (schema.n_features + model.n_outputs + 4), 16)
+    expected = [*feature_names(model), *(ids or ())]
     copied: list[str] | None = None
     with database(reading.threads) as engine:
         for path in paths:
-            table = open_table(path, engine, reading, [*feature_names(model), *(ids or ())])
+            table = open_table(path, engine, reading, expected, version_1=saved.is_version_1)
             if copied is None:
                 copied = table.header.spelled(ids) if ids else _saved_ids(table.header, saved)
             names = schema.names or _by_position(table.header, model, copied)

@@ -47,6 +47,13 @@ class Report:
         if not self.as_json:
             _show((f"{title:<11}", "bold"), (printable(text), ""))
 
+    def positive(self, label: Any) -> None:
+        """Names the positive class, if there is one."""
+        if label is not None:
+            self.line(
+                "Positive", f"{label!r}, of which scores, margins and SHAP values speak", positive=label
+            )
+
     def table(
         self, heads: Sequence[str], rows: Sequence[Sequence[str]], bars: Sequence[float] = (), **facts: Any
     ) -> None:

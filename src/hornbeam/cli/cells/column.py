@@ -2,16 +2,16 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells import dates, numbers
+from hornbeam.cli.cells import dates, numbers, times, years
 from hornbeam.cli.options import Reading
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.errors import XGBoostError
@@ -20,8 +20,9 @@ Kind = Literal["number", "boolean", "date", "time", "category", "empty"]
 
 # Not "None", which is as often a real category.
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
+NULL = "\uffff"  # stands for a Parquet null among texts, and is no character
 _BOOLEANS = {"false": 0.0, "true": 1.0}
-_WHOLE = re.compile(r"(-?(0|[1-9][0-9]{0,14}))([.,]00?)?")
+_WHOLE = re.compile(r"(-?(0|[1-9][0-9]{0,99}))([.,]00?)?")
 _WITH_UNIT = re.compile(r"(?:[A-Z]{3} )?[+-]?\d[\d.,]*(\s?[^\d\s.,]{1,8}|)")
 
 
@@ -49,9 +50,16 @@ class Cells:
     known: Kind | None  # set when `raw` already holds numbers, of this kind
     options: Reading
     habits: Habits
+    places: NDArray[np.intp] | None = None  # each cell's row after `first_row`, if some rows are left out
 
     def __len__(self) -> int:
         return len(self.raw)
+
+    def take(self, rows: NDArray[np.intp]) -> "Cells":
+        return replace(self, raw=np.asarray(self.raw, None if self.known else object)[rows], places=rows)
+
+    def row_number(self, place: int) -> int:
+        return self.first_row + (place if self.places is None else int(self.places[place])) + 1
 
     @cached_property
     def _written(self) -> tuple[NDArray[np.int32], list[str]]:
@@ -62,109 +70,205 @@ class Cells:
 
     @cached_property
     def _distinct(self) -> tuple[NDArray[np.int32], list[str]]:
-        return self._written[0], list(map(tidied, self._written[1]))
+        return self._written[0], ["" if text == NULL else tidied(text) for text in self._written[1]]
 
     @cached_property
-    def _present(self) -> list[str]:
+    def present(self) -> list[str]:
         """The distinct texts that are not missing values."""
         missing = {*MISSING, *(self.options.na or ())}
-        return [text for text in self._distinct[1] if text not in missing]
+        return [] if self.known else [text for text in self._distinct[1] if text not in missing]
+
+    def markers(self) -> set[str]:
+        """The spellings of a missing value that occur."""
+        return set() if self.known else {*MISSING, *(self.options.na or ())}.intersection(self._distinct[1])
+
+    def absent(self, spared: Collection[str]) -> NDArray[np.bool_]:
+        if self.known:
+            return np.isnan(self._without_markers(np.asarray(self.raw)))
+        absent = self.categories(spared).codes < 0
+        if self.options.na:
+            plain = self._by_row(
+                [float(text) if numbers.PLAIN.fullmatch(text) else None for text in self.present]
+            )
+            absent |= np.isnan(self._without_markers(plain)) & ~np.isnan(plain)
+        return absent
+
+    @cached_property
+    def _plain_numbers(self) -> list[numbers.Readings | None]:
+        return list(map(numbers.read_number, self.present))
 
     @cached_property
     def _numbers(self) -> list[numbers.Readings | None]:
-        return list(map(numbers.read_number, self._present))
+        pairs = zip(self.present, self._plain_numbers, strict=True)
+        found = [plain or numbers.read_scaled(text) for text, plain in pairs]
+        self.habits.marks |= numbers.marks_shown(found)
+        return found
 
     @cached_property
     def _dates(self) -> list[dates.Readings | None]:
-        return list(map(dates.read_date, self._present))
+        found = [dates.read_date(text, year_first=self.options.dates == "ymd") for text in self.present]
+        self.habits.orders |= dates.orders_shown(found)
+        return found
+
+    @cached_property
+    def _times(self) -> list[float | None]:
+        return list(map(times.read_time, self.present))
+
+    @property
+    def has_words(self) -> bool:
+        return any(
+            numbers.read_number(text) is None and text.lower() not in _BOOLEANS for text in self.present
+        )
+
+    @property
+    def has_long_numbers(self) -> bool:
+        """Whether any may lie where float64 no longer tells whole numbers apart."""
+        if not self.known:
+            return any(len(text) > 15 and _WHOLE.fullmatch(text) for text in self.present)
+        return self.known == "number" and bool(np.fmax.reduce(np.abs(self.raw), initial=0) >= 2**53)
 
     @property
     def has_leading_zeros(self) -> bool:
-        return not self.known and any(text[0] == "0" and text[1:].isdigit() for text in self._present)
+        return not self.known and any(text[0] == "0" and text[1:].isdigit() for text in self.present)
 
     def kind(self) -> Kind:
         """What the column holds. Numbers or dates mixed with other text are refused, not made categories."""
         if self.known:
             values = np.asarray(self.raw)
             return "empty" if np.isnan(values[:1]).all() and np.isnan(values).all() else self.known
-        if not self._present:
+        if not self.present:
             return "empty"
-        if all(text.lower() in _BOOLEANS for text in self._present):
+        if all(text.lower() in _BOOLEANS for text in self.present):
             return "boolean"
         way_out = f" If the column holds categories, pass --categorical {self.name!r}."
-        if self._mostly(self._numbers, "a number", way_out):
+        readings = zip(self.present, self._plain_numbers, self._numbers, strict=True)
+        scaled = [text for text, plain, number in readings if number and not plain]
+        are_amounts = numbers.are_amounts(scaled, any(self._plain_numbers))
+        if self._mostly(self._numbers if are_amounts else self._plain_numbers, "a number", way_out):
             return "number"
+        if self._are_times():
+            return "time"
         if self._mostly(self._dates, "a date", way_out):
             return "date"
-        if all(dates.read_time(text) is not None for text in self._present):
+        if self._mostly(self._times, "a time", way_out):
             return "time"
-        if len(self._present) > 2 and all(map(_WITH_UNIT.fullmatch, self._present)):
-            units = {re.sub(r"[-+\d.,\s]", "", text) for text in self._present}
-            if len(units) == 1 and not any(self._numbers):
-                self.refuse(self._present[0], "a number with a unit. Remove the unit." + way_out)
+        if len(self.present) > 2 and all(map(dates.resembles_date, self.present)):
+            self.refuse(
+                self.present[0],
+                "a date or time that cannot be read. Write it as in 2024-01-31 14:30:00+01:00." + way_out,
+            )
+        if len(self.present) > 2 and self._have_units():
+            self.refuse(self.present[0], "a number with a unit. Remove the unit." + way_out)
         return "category"
+
+    def _are_times(self) -> bool:
+        """Some times written as 10.05.30 are dates too, but few columns of them nearly all are."""
+        if not self.present or times.read_time(self.present[0]) is None or None in self._times:
+            return False
+        return sum(map(bool, self._dates)) < 0.9 * len(self.present)
+
+    def _have_units(self) -> bool:
+        """Numbers that all carry one unit, or many measurements in a few: 1.5 kg and 300 g."""
+        if not all(map(_WITH_UNIT.fullmatch, self.present)):
+            return False
+        units = {re.sub(r"[-+\d.,\s]", "", text) for text in self.present}
+        if len(units) == 1:
+            return not any(self._plain_numbers)
+        return len(units) <= 5 and sum(bool(re.search(r"\d[., ]", text)) for text in self.present) > 10
 
     def _mostly(self, readings: Sequence[Any], what: str, way_out: str) -> bool:
         """Whether all texts have a reading. It is an error if only half of the rows or of the texts do."""
-        if not any(readings):
-            return False
-        strays = [text for text, each in zip(self._present, readings, strict=True) if each is None]
-        if not strays:
-            return True
+        strays = [text for text, each in zip(self.present, readings, strict=True) if each is None]
+        if len(strays) in (0, len(readings)):
+            return not strays
         is_read = self._by_row([each is not None for each in readings])
         if 2 * len(strays) <= len(readings) or np.nanmean(is_read) >= 0.5:
             self._refuse_stray(strays[0], what, way_out)
         return False
 
-    def values(self, kind: Kind | None) -> NDArray[np.float64]:
+    def values(self, kind: Kind | None, span: range = years.SURE_YEARS) -> NDArray[np.float64]:
         """Numbers of the given kind, with NaN for missing ones. None takes any kind that gives numbers."""
         if self.known:
-            values = np.asarray(self.raw)
-            if kind and (kind == "date") != (self.known == "date") and self.kind() != "empty":
+            if (
+                kind
+                and self.known != (kind if kind in ("date", "time") else "number")
+                and self.kind() != "empty"
+            ):
                 raise XGBoostError(
                     f"Column {self.name!r} of {self.path} holds {self.known}s, but should hold {kind}s."
                 )
-            return self._without_markers(values)
+            return self._without_markers(np.asarray(self.raw))
         if kind is None:
-            first = self._present[0] if self._present else ""
-            kind = (
-                "date" if dates.read_date(first) else "number" if dates.read_time(first) is None else "time"
+            is_date = self.present and dates.read_date(
+                self.present[0], year_first=self.options.dates == "ymd"
             )
+            kind = "time" if self._are_times() else "date" if is_date else "number"
         found: list[float | None]
         if kind == "date":
-            self.habits.orders |= dates.orders_shown(self._dates)
-            order = self.options.dates or _only(self.habits.orders)
-            found = self._settled(self._dates, order, self.options.dates, "--dates dmy or --dates mdy")
+            readings, told = (
+                self._in_century(span),
+                self.options.dates if self.options.dates != "ymd" else None,
+            )
+            found = self._settled(
+                readings, told or _only(self.habits.orders), told, "--dates dmy or --dates mdy"
+            )
         elif kind == "time":
-            found = list(map(dates.read_time, self._present))
+            found = self._durations()
         else:
             found = self._numbers_or_booleans()
         if None in found:
-            self._refuse_stray(self._present[found.index(None)], f"a {kind}", "")
+            self._refuse_stray(self.present[found.index(None)], f"a {kind}", "")
         return self._without_markers(self._by_row(found))
 
+    def add_years_to(self, seen: years.Years) -> None:
+        moments = np.asarray(self.raw)
+        if not self.known:
+            seen.short.update(each.short_year for each in self._dates if each and each.short_year >= 0)
+            moments = np.array([each[:2] for each in self._dates if each and each.short_year < 0], np.float64)
+        if moments.size:
+            seen.add_moments(np.fmin.reduce(moments, None), np.fmax.reduce(moments, None))
+
+    def _in_century(self, span: range) -> list[dates.Readings | None]:
+        """The dates, with two-digit years standing for those of `span`."""
+        span, found = self.options.years or span, list(self._dates)
+        for place, (text, each) in enumerate(zip(self.present, self._dates, strict=True)):
+            if each and each.short_year >= 0:
+                if (each.short_year - span.start) % 100 >= len(span):
+                    self.refuse(
+                        text, "whose century is in doubt. Pass --first-year with the earliest possible year."
+                    )
+                found[place] = dates.read_date(text, span.start, self.options.dates == "ymd")
+        return found
+
+    def _durations(self) -> list[float | None]:
+        if any(text.count(":") == 2 for text in self.present):
+            for text, value in zip(self.present, self._times, strict=True):
+                if text.count(":") == 1 and value and value > 86400:
+                    self.refuse(text, "which may be hours or minutes. Write all its values as h:mm:ss.")
+        return self._times
+
     def _numbers_or_booleans(self) -> list[float | None]:
-        self.habits.marks |= numbers.marks_shown(self._numbers)
+        readings = self._numbers  # reading them adds to the habits
         shown = _only(self.habits.marks) if self.habits.marks else None
         mark = self.options.decimal or shown
         if mark is None and not self.habits.marks:
             # A point is the standard, but a comma needs evidence: 1,234 may be either.
-            has_commas = any("," in text for text in self._present)
+            has_commas = any("," in text for text in self.present)
             mark = {"usual": None if has_commas else "point"}.get(
                 self.habits.file_mark or "", self.habits.file_mark
             )
-        found = self._settled(self._numbers, mark, self.options.decimal, "--decimal point or --decimal comma")
-        return [_BOOLEANS.get(text.lower(), value) for text, value in zip(self._present, found, strict=True)]
+        found = self._settled(readings, mark, self.options.decimal, "--decimal point or --decimal comma")
+        return [_BOOLEANS.get(text.lower(), value) for text, value in zip(self.present, found, strict=True)]
 
     def _settled(self, readings: Sequence[Any], way: str | None, told: str | None, option: str) -> list[Any]:
         """One value for each pair of readings. Without a `way`, the two must not disagree."""
         if way is not None:
             values = [each and getattr(each, way) for each in readings]
-            for text, each, value in zip(self._present, readings, values, strict=True):
+            for text, each, value in zip(self.present, readings, values, strict=True):
                 if told and each and value is None:
                     self.refuse(text, f"which does not fit {option.split()[0]} {told}.")
             return values
-        for text, each in zip(self._present, readings, strict=True):
+        for text, each in zip(self.present, readings, strict=True):
             if each and None not in each and each[0] != each[1]:
                 self.refuse(text, f"which can be read in two ways. Pass {option}.")
         return [each and (each[1] if each[0] is None else each[0]) for each in readings]
@@ -178,17 +282,33 @@ class Cells:
         """The texts. Those in `spared` are real values even if they spell a missing one."""
         codes, texts = self._distinct
         missing = {text for text in (*MISSING, *(self.options.na or ())) if text not in spared}
-        renumbered = np.array([-1 if text in missing else code for code, text in enumerate(texts)], np.int32)
+        pairs = enumerate(zip(texts, self.spellings(), strict=True))
+        renumbered = np.array(
+            [-1 if text in missing or raw == NULL else code for code, (text, raw) in pairs], np.int32
+        )
         return CategoryColumn(renumbered[codes], np.array(texts, object))
 
     def spellings(self) -> list[str]:
         """How the file writes each value of `categories`."""
         return self._written[1]
 
-    def numeric_categories(self) -> NDArray[np.float64]:
-        """Other text is a category that training never saw, which infinity stands for."""
-        found = map(_WHOLE.fullmatch, self._present)
-        return self._by_row([float(whole[1]) if whole else np.inf for whole in found])
+    def numeric_categories(self) -> CategoryColumn:
+        """The whole numbers, exactly. Other text is a category that training never saw, and so missing."""
+        found = list(map(_int64, self.present))
+        codes = self._by_row([None if number is None else code for code, number in enumerate(found)])
+        values = np.array([number or 0 for number in found], np.int64)
+        return CategoryColumn(np.nan_to_num(codes, nan=-1).astype(np.int32), values)
+
+    def count_whole_numbers(self) -> Counter[int] | None:
+        """The rows that hold each, or None if there is other text."""
+        counts: Counter[int] = Counter()
+        present = set(self.present)
+        for text, count in Counter(self.texts()).items():
+            if text in present:
+                if (whole := _WHOLE.fullmatch(text)) is None:
+                    return None
+                counts[int(whole[1])] += count
+        return counts
 
     def texts(self) -> list[str]:
         """Each row's text, with nothing counted as missing."""
@@ -196,11 +316,11 @@ class Cells:
         return np.array(texts, object)[codes].tolist()
 
     def are_whole_numbers(self) -> bool:
-        return all(map(_WHOLE.fullmatch, self._present))
+        return all(_int64(text) is not None for text in self.present)
 
     def _by_row(self, values: Sequence[Any]) -> NDArray[np.float64]:
         codes, texts = self._distinct
-        value_of = dict(zip(self._present, values, strict=True))
+        value_of = dict(zip(self.present, values, strict=True))
         return np.array([value_of.get(text, np.nan) for text in texts], np.float64)[codes]
 
     def _refuse_stray(self, text: str, what: str, way_out: str) -> NoReturn:
@@ -209,10 +329,15 @@ class Cells:
         )
 
     def refuse(self, text: str, reason: str) -> NoReturn:
-        row = self.first_row + self.texts().index(text) + 1
+        row = self.row_number(self.texts().index(text))
         raise XGBoostError(
             f"Column {self.name!r} has {text[:60]!r} in data row {row} of {self.path}, {reason}"
         )
+
+
+def _int64(text: str) -> int | None:
+    whole = _WHOLE.fullmatch(text)
+    return int(whole[1]) if whole and abs(int(whole[1])) < 2**63 else None
 
 
 def _only(items: set[str]) -> str | None:

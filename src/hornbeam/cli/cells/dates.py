@@ -1,21 +1,33 @@
-"""Dates and times as seconds, as the library reads them: since 1970 in UTC, or since midnight."""
+"""Dates as the library holds them: seconds since 1970 in UTC.
+
+dateutil reads the day. It would guess the order of 01/02/2024 and the century of 55, so those are settled here.
+"""
 
 import re
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {"sept": 9} | {
-    spelling: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3])
-}
-_CLOCK = r"(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?) ?(?P<half>[ap]m)?"
-_TIME = re.compile(_CLOCK, re.ASCII)
-_DATE = re.compile(
-    r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<a>\d{1,4}|[a-z]{3,9})(st|nd|rd|th)?(?P<mark>[-/. ]) ?"
-    r"(?P<b>\d\d?|[a-z]{3,9})(st|nd|rd|th)?[-/., ] ?(?P<c>\d{1,4})"
-    rf"((t|,? +){_CLOCK} ?(?P<zone>z|utc|gmt|[+-]\d\d(:?\d\d)?)?)?",
-    re.ASCII,
+from dateutil import parser
+
+from hornbeam.cli.cells.times import CLOCK, clock_seconds, read_zone
+
+USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as in POSIX
+_LONGEST = 100
+_FLAGS = re.ASCII | re.IGNORECASE
+_CLOCK = re.compile(rf"(^(?=\d\d?:)|(?<=\d)[t:_]|,? +(at +)?)(?=\d\d?\D){CLOCK}(?![.\d])", _FLAGS)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? *")
+_NUMERIC = re.compile(r"(\d{4}|\d\d?)([-/. ]) ?(\d\d?)[-/., ] ?(\d{4}|\d\d?)\.?", re.ASCII)
+_FOUR_DIGIT_YEAR = r"(?<!\d)(1[89]|2[01])\d\d(?!\d)"
+_QUARTER = re.compile(r"q([1-4])")
+# What is surely a date or a time, though it could not be read: a foreign month, no year, an unknown zone.
+_RESEMBLANCE = re.compile(
+    rf"{_FOUR_DIGIT_YEAR}(\D ?[01]?\d\D ?[0-3]?\d(?!\d)|M[01]\d$)"
+    rf"|[0-3]?\d\W{{1,2}}(de )?\w{{1,10}}\W{{1,2}}(de )?{_FOUR_DIGIT_YEAR}"
+    r"|\d\d[-/](0[1-9]|1[0-2])[-/][0-3]\d$"
+    r"|(\w+\W+){0,4}\d\d?:\d\d(:\d\d|\.\d+)[^:]{0,12}$"
 )
 
 
@@ -24,46 +36,125 @@ class Readings(NamedTuple):
 
     dmy: float | None
     mdy: float | None
+    short_year: int = -1  # if it has only two digits
 
 
-def read_date(text: str) -> Readings | None:
-    found = _DATE.fullmatch(text.lower())
-    if found is None:
+class _Days(NamedTuple):
+    dmy: datetime | None
+    mdy: datetime | None
+    is_short: bool = False
+
+
+class _Calendar(parser.parserinfo):
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """dateutil's own choice of century depends on today's date."""
+        return year if year >= 100 or century_specified else _full_year(year, USUAL_FIRST_YEAR)
+
+
+_CALENDAR = _Calendar()
+
+
+def read_date(text: str, first_year: int = USUAL_FIRST_YEAR, year_first: bool = False) -> Readings | None:
+    if not 5 <= len(text) <= _LONGEST:
         return None
-    a, b, c = found.group("a", "b", "c")
-    if a.isalpha():
-        dmy = mdy = _seconds(c, a, b, found)
-    elif len(a) == 4:
-        dmy = mdy = _seconds(a, b, c, found)
-    elif b.isalpha():
-        dmy = mdy = _seconds(c, b, a, found)
-    elif found["mark"] == " " or (len(c) == 2 and found["mark"] != "/" and len(a + b) < 4):
-        return None  # more likely a code or a version
-    else:
-        dmy, mdy = _seconds(c, b, a, found), _seconds(c, a, b, found)
-    return None if dmy is None and mdy is None else Readings(dmy, mdy)
+    day, zone, whole, fraction = text, read_zone(""), 0, 0.0
+    if text[8:9] == "T" and text[:8].isdigit():  # ISO 8601 without its separators
+        with suppress(ValueError):
+            day = text = datetime.fromisoformat(text).isoformat()
+    if clock := _CLOCK.search(text):
+        day, rest = text[: clock.start()], text[clock.end() :].strip()
+        if not day:
+            day, rest = rest.lstrip(", "), ""
+        elif year := re.search(r"(^| )\d{4}$", rest):  # as ctime writes it
+            day, rest = f"{day} {year[0]}", rest[: year.start()]
+        (whole, fraction), day = clock_seconds(clock), day.strip()
+    if whole > 86400 or (days := _read_day(day.lower(), year_first, bool(clock))) is None:
+        return None
+    if clock and (zone := read_zone(rest)) is None:
+        return None
+
+    def seconds(midnight: datetime | None) -> float | None:
+        if midnight is None:
+            return None
+        try:
+            year = _full_year(midnight.year % 100, first_year) if days.is_short else midnight.year
+            return (midnight.replace(year, tzinfo=zone) + timedelta(seconds=whole)).timestamp() + fraction
+        except (ValueError, OverflowError):
+            return None
+
+    dmy = seconds(days.dmy)
+    mdy = dmy if days.mdy is days.dmy else seconds(days.mdy)
+    if dmy is None and mdy is None:
+        return None
+    return Readings(dmy, mdy, (days.dmy or days.mdy or datetime.min).year % 100 if days.is_short else -1)
 
 
-def read_time(text: str) -> float | None:
-    found = _TIME.fullmatch(text.lower())
-    return None if found is None else _seconds("1970", "1", "1", found)
-
-
-def orders_shown(readings: list[Readings | None]) -> set[str]:
-    """The orders of those dates that can be read in only one way."""
-    return {"mdy" if each.dmy is None else "dmy" for each in readings if each and None in each}
-
-
-def _seconds(year: str, month: str, day: str, found: re.Match[str]) -> float | None:
-    if len(year) == 2:
-        year = ("20" if year < "69" else "19") + year
-    hour = int(found["hour"] or 0)
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"] == "pm")
-    zone = found.groupdict().get("zone") or ""
-    clock = f"{hour:02}{found['rest'] or ':00'}{'' if zone.isalpha() else zone}"
+@lru_cache(maxsize=2**16)
+def _read_day(text: str, year_first: bool, has_clock: bool) -> _Days | None:
+    text = _WEEKDAY.sub("", text, 1)
+    if found := _NUMERIC.fullmatch(text):
+        a, mark, b, c = found.groups()
+        if len(a) == 4 or (year_first and len(a) == 2):
+            day = _midnight(a, b, c)
+            return _Days(day, day, len(a) == 2)
+        if mark == " " or len(c) == 1 or (len(c) == 2 and mark != "/" and len(a + b) < 4):
+            return None  # more likely a code or a version
+        return _Days(_midnight(c, b, a), _midnight(c, a, b), len(c) == 2)
     try:
-        moment = datetime.fromisoformat(f"{year}-{_MONTHS.get(month, month):0>2}-{day:0>2}T{clock}")
+        return _read_worded_day(text, year_first, has_clock)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _read_worded_day(text: str, year_first: bool, has_clock: bool) -> _Days | None:
+    """dateutil finds a date in almost anything, so it gets only text that holds a year and a month."""
+    words, numbers = re.findall(r"[^\W\d]+", text), re.findall(r"\d+", text)
+    has_year = bool(re.search(_FOUR_DIGIT_YEAR, text))
+    if has_year and words == ["w"]:
+        day = datetime.combine(date.fromisoformat(text.upper()), datetime.min.time())
+        return _Days(day, day)
+    if has_year and words == ["q"] and len(numbers) == 2 and (quarter := _QUARTER.search(text)):
+        day = datetime(int(max(numbers, key=len)), 3 * int(quarter[1]) - 2, 1)
+        return _Days(day, day)
+    words = [word for word in words if word not in ("st", "nd", "rd", "th", "of")]
+    shape = "".join(str(len(number)) for number in numbers)  # the digits in each number
+    if not words:
+        is_month = has_year and shape in ("42", "24", "41", "14") and not set(text) - set("0123456789-/")
+        if not (shape == "8" if has_clock else is_month):
+            return None
+    elif len(words) > 1 or not _CALENDAR.month(words[0]):
+        return None
+    elif shape == "2" and text[0].isalpha() and not has_clock:  # Jan-23, as spreadsheets write a month
+        text, year_first = f"1 {words[0]} {numbers[0]}", False
+    elif shape in ("12", "22", "14", "24", "41", "42") or (shape == "4" and has_year):
+        text = " ".join(re.findall(rf"\d+|{words[0]}", text))
+    else:
+        return None
+    is_short = shape in ("2", "12", "22")
+    day = parser.parse(text, _CALENDAR, default=datetime.min, yearfirst=year_first and is_short)
+    return _Days(day, day, is_short) if day.year > 1 else None
+
+
+def _midnight(year: str, month: str, day: str) -> datetime | None:
+    try:
+        full = _full_year(int(year), USUAL_FIRST_YEAR) if len(year) == 2 else int(year)
+        return datetime(full, int(month), int(day))
     except ValueError:
         return None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _full_year(short: int, first_year: int) -> int:
+    return first_year + (short - first_year) % 100
+
+
+def resembles_date(text: str) -> bool:
+    if len(text) > _LONGEST:
+        return False
+    parts = re.findall(r"[^\W\d]+|\d+", text)
+    is_day_of_month = len(parts) == 2 and any(map(_CALENDAR.month, parts)) and any(map(str.isdigit, parts))
+    return is_day_of_month or bool(_RESEMBLANCE.match(text))
+
+
+def orders_shown(readings: Iterable[Readings | None]) -> set[str]:
+    """The orders of those dates that can be read in only one way."""
+    return {"mdy" if each.dmy is None else "dmy" for each in readings if each and None in each}

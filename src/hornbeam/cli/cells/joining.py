@@ -1,12 +1,13 @@
 """One column from its parts, of which each file has one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.cli.cells.column import Cells, Kind
+from hornbeam.cli.cells.years import SURE_YEARS
 from hornbeam.cli.terminal import counted
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.errors import XGBoostError
@@ -23,20 +24,25 @@ def joined_kind(parts: Sequence[Cells]) -> Kind:
     return next(iter(found), "empty")
 
 
-def as_numbers(parts: Sequence[Cells], kind: Kind) -> NDArray[np.float64]:
-    arrays = [part.values(None if kind == "empty" else kind) for part in parts]
+def as_numbers(parts: Sequence[Cells], kind: Kind, span: range = SURE_YEARS) -> NDArray[np.float64]:
+    arrays = [part.values(None if kind == "empty" else kind, span) for part in parts]
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def as_categories(parts: Sequence[Cells]) -> CategoryColumn:
+def as_categories(
+    parts: Sequence[Cells], spared: Collection[str] = (), may_be_numbers: bool = True
+) -> CategoryColumn:
     """Whole numbers stay numbers, so that 20 matches 20.0, and a frame's integers match in Python."""
-    if all(not part.known and part.are_whole_numbers() for part in parts):
-        numbers = np.concatenate([part.numeric_categories() for part in parts])
-        if not (absent := np.isnan(numbers)).all():
-            values, codes = np.unique(numbers, return_inverse=True)
-            return CategoryColumn(np.where(absent, -1, codes), values[~np.isnan(values)].astype(np.int64))
+    whole = (
+        may_be_numbers and any(part.present for part in parts) and all(p.are_whole_numbers() for p in parts)
+    )
     columns = [
-        CategoryColumn(np.full(len(p), -1), np.empty(0, object)) if p.known else p.categories() for p in parts
+        CategoryColumn(np.full(len(part), -1), np.empty(0, np.int64 if whole else object))
+        if part.known
+        else part.numeric_categories()
+        if whole
+        else part.categories(spared)
+        for part in parts
     ]
     if len(columns) == 1:
         return columns[0]
@@ -45,7 +51,9 @@ def as_categories(parts: Sequence[Cells]) -> CategoryColumn:
     return CategoryColumn(np.concatenate(shifted), np.concatenate([column.values for column in columns]))
 
 
-def as_labels(parts: Sequence[Cells], numeric: bool, categorical: bool) -> NDArray[Any]:
+def as_labels(
+    parts: Sequence[Cells], numeric: bool, categorical: bool, spared: Collection[str]
+) -> NDArray[Any]:
     """Numbers, or else each row's text as it was written."""
     kind = "number" if numeric else "category" if categorical else joined_kind(parts)
     if kind in ("date", "time"):
@@ -53,10 +61,9 @@ def as_labels(parts: Sequence[Cells], numeric: bool, categorical: bool) -> NDArr
     are_codes = kind == "number" and not numeric and any(part.has_leading_zeros for part in parts)
     if kind in ("number", "empty") and not (are_codes and not any(part.known for part in parts)):
         numbers = as_numbers(parts, "number").astype(np.float64)
-        refuse_missing(parts, ~np.isfinite(numbers), "a target")
+        refuse_missing(parts, ~np.isfinite(numbers), "a finite target")
         return numbers
-    column = as_categories(parts)
-    refuse_missing(parts, column.codes < 0, "a target")
+    column = as_categories(parts, spared, may_be_numbers=not spared)
     texts = column.values.astype(str).tolist()
     if kind == "boolean":  # TRUE and true are one class
         first = {text.lower(): text for text in reversed(texts)}
@@ -70,8 +77,10 @@ def refuse_missing(parts: Sequence[Cells], bad: NDArray[np.bool_], what: str) ->
     row = int(bad.argmax())
     for part in parts:
         if row < len(part):
+            text = "" if part.known else part.texts()[row]
+            hint = f", or pass --not-na {text!r} if that is a name" if text and what == "a group" else ""
             raise XGBoostError(
                 f"Column {part.name!r} lacks {what} in {counted(int(bad.sum()), 'row')}, first in data row "
-                f"{row + 1} of {part.path}. Fill in or remove such rows."
+                f"{part.row_number(row)} of {part.path}. Fill in or remove such rows{hint}."
             )
         row -= len(part)

@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from decimal import Decimal
 from typing import NamedTuple
 
 # What DuckDB may convert unaided. Leading zeros are left out, as they may belong to a label.
 PLAIN = re.compile(r"\s*[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'"})
 _CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
+_SCALED = re.compile(r"(?P<number>.*\d) ?(?P<suffix>[kKMBT]|bn)(?P<rest>\)| ?[$€£¥₹])?")
+_POWERS = {"k": 3, "m": 6, "b": 9, "t": 12}
 
 
 def _spelling(mark: str, grouping: str) -> re.Pattern[str]:
@@ -40,6 +43,22 @@ def read_number(text: str) -> Readings | None:
     point = float(text.translate(_FROM_POINT) + exponent) if _WITH_POINT.fullmatch(text) else None
     comma = float(text.translate(_FROM_COMMA) + exponent) if _WITH_COMMA.fullmatch(text) else None
     return None if point is None and comma is None else Readings(point, comma)
+
+
+def read_scaled(text: str) -> Readings | None:
+    """A number with a suffix for thousands, millions, billions or trillions: 1.5K."""
+    found = _SCALED.fullmatch(text)
+    if found is None or (plain := read_number(found["number"] + (found["rest"] or ""))) is None:
+        return None
+    power = _POWERS[found["suffix"][0].lower()]
+    return Readings(*(each and float(Decimal(repr(each)).scaleb(power)) for each in plain))
+
+
+def are_amounts(scaled: Collection[str], beside_plain: bool) -> bool:
+    """Whether texts that `read_scaled` reads are amounts, and not codes such as seat 2B or a term of 6M."""
+    suffixes = {text.rstrip(") $€£¥₹n")[-1].lower() for text in scaled}
+    has_signs = any("." in text or "," in text or _CURRENCY.search(text) for text in scaled)
+    return has_signs or len(suffixes) > 1 or (suffixes == {"k"} and beside_plain)
 
 
 def marks_shown(readings: Iterable[Readings | None]) -> set[str]:

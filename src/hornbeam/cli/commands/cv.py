@@ -13,6 +13,7 @@ from hornbeam.cli.files.paths import expand
 from hornbeam.cli.fitting import class_codes, fit, score
 from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
 from hornbeam.cli.recipe import Recipe
+from hornbeam.cli.scoring import positive_of
 from hornbeam.cli.terminal import Report, figure
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
@@ -34,7 +35,7 @@ def cv(
     """
     recipe, report = Recipe.of(learning, reading.threads), Report(as_json)
     data, task = load_and_describe(expand(files), roles, reading, recipe, report)
-    results = []
+    recipe, results, positive = recipe.with_positive(data.label, task), [], None
     for number, (training, test) in enumerate(_folds(data, task, folds, recipe.seed), 1):
         title = f"Fold {number}/{folds}"
         if recipe.is_automatic(task):
@@ -42,12 +43,15 @@ def cv(
             results.append(
                 (len(test), rounds_of(blend), blend.evaluate(held.features, held.label, held.weight))
             )
+            positive = positive_of(blend)
             continue
         estimator = fit(data.take(training), task, recipe, title).estimator
         results.append(
             (len(test), estimator.get_booster().num_boosted_rounds(), score(estimator, data.take(test), task))
         )
+        positive = positive_of(estimator)
 
+    report.positive(positive)
     metrics = list(results[0][2])
     table = np.array([list(scores.values()) for *_, scores in results])
     mean, std = table.mean(axis=0).tolist(), table.std(axis=0).tolist()

@@ -16,7 +16,16 @@ from hornbeam.cli.files.paths import check_output, expand
 from hornbeam.cli.importance import importance_of, report_features
 from hornbeam.cli.options import AsJson, Ids, ModelPath, Reading
 from hornbeam.cli.sampling import sample_rows
-from hornbeam.cli.scoring import Estimator, Rows, feature_names, load_estimator, model_of, read_rows
+from hornbeam.cli.scoring import (
+    Estimator,
+    Rows,
+    classes_by_output,
+    feature_names,
+    load_estimator,
+    model_of,
+    positive_of,
+    read_rows,
+)
 from hornbeam.cli.terminal import Report, counted, listed, progress
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
@@ -101,6 +110,7 @@ def explain(
         report.line(
             "SHAP", f"effects on the margin in {of}{counted(n_rows, 'row')}{which}", rows=sample.n_rows
         )
+    report.positive(positive_of(estimator))
     for title, path in (("Picture", plot), ("Values", out)):
         if path:
             report.line(title, path, **{title.lower(): path})
@@ -109,9 +119,9 @@ def explain(
 
 
 def _chosen_outputs(estimator: Estimator, wanted: str | None) -> dict[int, str]:
-    """Each output's label, by its number. A binary model's one margin speaks for its second class."""
+    """Each output's label, by its number. A binary model's one margin speaks for its positive class."""
     model = model_of(estimator)
-    classes = [str(label) for label in getattr(estimator, "classes_", ())]
+    classes = [str(label) for label in classes_by_output(estimator)]
     if model.n_outputs == 1:
         labels = classes[-1:] or [""]
     else:

@@ -13,7 +13,7 @@ from hornbeam.cli.columns import Columns
 from hornbeam.cli.files import results
 from hornbeam.cli.files.paths import check_output, expand
 from hornbeam.cli.options import AsJson, Files, Ids, ModelPath, Reading
-from hornbeam.cli.scoring import Estimator, load_estimator, model_of, read_rows
+from hornbeam.cli.scoring import Estimator, load_estimator, model_of, positive_of, read_rows
 from hornbeam.cli.terminal import Report, counted, progress
 from hornbeam.data.features import Features
 from hornbeam.sklearn import XGBClassifier, XGBModel
@@ -55,6 +55,7 @@ def predict(
     if out is not None:
         report = Report(as_json)
         report.line("Predicted", f"{counted(n_rows, 'row')}, in {out}", rows=n_rows, predictions=out)
+        report.positive(positive_of(estimator))
         report.finish()
 
 

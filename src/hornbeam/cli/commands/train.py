@@ -14,7 +14,7 @@ from hornbeam.cli.fitting import Fit, Scores, fit, prepared, score
 from hornbeam.cli.importance import importance_of, report_features
 from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
 from hornbeam.cli.recipe import Recipe, infer_task
-from hornbeam.cli.scoring import Estimator
+from hornbeam.cli.scoring import Estimator, positive_of
 from hornbeam.cli.streamed.fitting import fit_streamed
 from hornbeam.cli.terminal import Report, counted, figure, note, progress
 
@@ -39,6 +39,7 @@ def train(
     check_output(out, paths)
     if memory_limit is None:
         data, task = load_and_describe(paths, roles, reading, recipe, report)
+        recipe = recipe.with_positive(data.label, task)
         if recipe.is_automatic(task):
             estimator = fit_auto(data, task, recipe)
             estimator.save_model(out)
@@ -59,6 +60,7 @@ def train(
 
 def _report_model(report: Report, estimator: Estimator, out: str, started: float) -> None:
     seconds = time.perf_counter() - started
+    report.positive(positive_of(estimator))
     report.line("Model", f"{out}, in {seconds:.1f} s", model=out, seconds=round(seconds, 3))
     report_features(report, *importance_of(estimator, getattr(estimator, "importance_type", None)), top=10)
     report.finish()

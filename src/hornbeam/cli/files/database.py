@@ -23,6 +23,8 @@ def database(threads: int | None) -> Iterator[Database]:
             "autoload_known_extensions": False,
             "enable_external_file_cache": False,  # it would keep a streamed file in memory
             "temp_directory": folder,
+            # On a wide table their time grows with the square of the columns, or faster.
+            "disabled_optimizers": "common_subexpressions,in_clause",
         }
         with duckdb.connect(config=settings | ({"threads": threads} if threads else {})) as connection:
             connection.execute("SET enable_progress_bar = false")

@@ -1,15 +1,16 @@
 """Rows of results, written batch by batch to standard output or to a file that appears whole."""
 
 import csv
-import io
 import json
 import os
 import shutil
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
@@ -21,6 +22,8 @@ from hornbeam.cli.terminal import strict_json
 from hornbeam.model.files.atomic import atomic_writer
 
 Columns = list[tuple[str, NDArray[Any]]]
+# Some reader ends a row or a cell at each of these, so a cell that holds one is quoted.
+_BREAKS = "\r\n\v\f\x1c\x1d\x1e\x85\u2028\u2029\t;,"
 _SQL_TYPES = {
     "float32": "FLOAT",
     "float64": "DOUBLE",
@@ -67,7 +70,8 @@ def _distinctly_named(batch: Columns) -> Columns:
 
 def _as_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not PLAIN.fullmatch(text)
+    first = next((letter for letter in text if letter.isprintable() and not letter.isspace()), " ")
+    is_formula = unicodedata.normalize("NFKC", first)[0] in "=+-@" and not PLAIN.fullmatch(text)
     return "'" + text if is_formula else text
 
 
@@ -75,8 +79,9 @@ def _write_text(batches: Iterable[Columns], file: BinaryIO, separator: str, guar
     """Returns the last batch."""
     guard = _as_text if guarded else str
     for number, batch in enumerate(batches):
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+        # The writer quotes the characters of its line terminator, which is then replaced by a plain one.
+        lines: list[str] = []
+        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator=_BREAKS)
         if not number:
             writer.writerow(guard(name) for name, _ in batch)
         cells = [
@@ -84,7 +89,9 @@ def _write_text(batches: Iterable[Columns], file: BinaryIO, separator: str, guar
             for _, values in batch
         ]
         writer.writerows(zip(*cells, strict=True))
-        file.write(text.getvalue().encode())
+        file.write(
+            "".join(f"{line.removesuffix(_BREAKS)}\n" for line in lines).encode(errors="backslashreplace")
+        )
     return batch
 
 
@@ -116,7 +123,7 @@ def _write_parquet(batches: Iterable[Columns], file: BinaryIO) -> None:
         names = [f"c{at} AS {identifier(name)}" for at, (name, _) in enumerate(batch)]
         connection.execute(
             f"COPY (SELECT {', '.join(names)} FROM read_csv({local_file(text)}, auto_detect = false, "
-            f"header = true, hive_partitioning = false, columns = {{{', '.join(types)}}})) "
+            f"header = true, new_line = '\\n', hive_partitioning = false, columns = {{{', '.join(types)}}})) "
             f"TO {literal(parquet)} (FORMAT parquet)"
         )
         with open(parquet, "rb") as written:

@@ -1,22 +1,22 @@
-"""Text and Parquet files as batches of cells."""
+"""Tables as batches of cells, and the reader of text files."""
 
 import os
 import re
 from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.cli.cells.column import MISSING, Cells, Habits, Kind
+from hornbeam.cli.cells.column import MISSING, NULL, Cells, Habits, Kind
 from hornbeam.cli.cells.numbers import PLAIN, marks_shown, read_number
 from hornbeam.cli.files.database import Database, literal, local_file
 from hornbeam.cli.files.layout import LONGEST_LINE, find_layout, write_clean_copy
 from hornbeam.cli.files.names import Header
-from hornbeam.cli.files.paths import format_of
 from hornbeam.cli.options import Reading
 from hornbeam.cli.terminal import counted, note
 from hornbeam.errors import XGBoostError
@@ -25,7 +25,6 @@ _ROWS_A_FETCH = 256
 _EMPTY_ROW = "an empty row"
 _CONVERTING = "converting column"  # as in DuckDB's own message
 _SHORT = re.compile(r"-?\d{1,6}")
-_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
 class Request(NamedTuple):
@@ -38,15 +37,21 @@ class Batch(NamedTuple):
     columns: list[Cells]
 
 
-Selected = tuple[str, Kind | None]  # SQL for a column, and its kind if that gives numbers
+class Selected(NamedTuple):
+    sql: str
+    kind: Kind | None = None  # if the SQL gives numbers
+    convert: Callable[[Any], Any] | None = None  # what SQL cannot do
+    converted_kind: Kind | None = None
 
 
 class TableFile(ABC):
     header: Header
+    has_nulls = False  # whether missing values need no spelling
     _mark: str | None = "usual"
 
     def __init__(self, path: str, database: Database, options: Reading) -> None:
         self.path, self._database, self._options = path, database, options
+        self._habits: defaultdict[int, Habits] = defaultdict(lambda: Habits(self._mark))
 
     @abstractmethod
     def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
@@ -56,30 +61,24 @@ class TableFile(ABC):
         """Change the query so that it may succeed, if there is a way."""
         return False
 
-    def batches(self, requests: Sequence[Request], size: int | None = None) -> Iterator[Batch]:
+    def batches(self, requests: Sequence[Request], size: int | None = None) -> Generator[Batch, None, None]:
         """The rows in order, `size` at a time, or all in one batch."""
         import duckdb
 
         found = self.header.require([request.name for request in requests])
         places = [(place, request.as_text) for place, request in zip(found, requests, strict=True)]
-        habits: defaultdict[int, Habits] = defaultdict(lambda: Habits(self._mark))
-        done = 0
+        done, null = 0, NULL if self.has_nulls else ""
         while True:
             selected, rest = self._query(places)
             # Nulls are replaced in SQL, which spares NumPy a mask for each column.
             columns = [
-                f"coalesce({sql}, {literal('nan' if kind else '')}) AS v{place}"
-                for place, (sql, kind) in enumerate(selected)
+                f"coalesce({each.sql}, {literal('nan' if each.kind else null)}) AS v{place}"
+                for place, each in enumerate(selected)
             ]
             query = f"SELECT {', '.join(columns)} FROM {rest}" + (f" OFFSET {done}" if done else "")
             try:
-                for arrays in self._fetch(query, [kind for _, kind in selected], size):
-                    cells = [
-                        Cells(
-                            self.header.names[place], self.path, done, raw, kind, self._options, habits[place]
-                        )
-                        for place, raw, (_, kind) in zip(found, arrays, selected, strict=False)
-                    ]
+                for arrays in self._fetch(query, [each.kind for each in selected], size):
+                    cells = [self._cells(*each, done) for each in zip(found, selected, arrays, strict=True)]
                     done += len(arrays[0])
                     yield Batch(len(arrays[0]), cells)
                 return
@@ -87,7 +86,15 @@ class TableFile(ABC):
                 raise MemoryError from None
             except duckdb.Error as error:
                 if not self._recover(error):
-                    raise _unreadable(self.path, error) from None
+                    raise unreadable(self.path, error) from None
+
+    def _cells(self, place: int, selected: Selected, raw: Any, first_row: int) -> Cells:
+        raw, kind = (
+            (selected.convert(raw), selected.converted_kind) if selected.convert else (raw, selected.kind)
+        )
+        return Cells(
+            self.header.names[place], self.path, first_row, raw, kind, self._options, self._habits[place]
+        )
 
     def _fetch(self, query: str, kinds: list[Kind | None], size: int | None) -> Iterator[list[Any]]:
         result = self._database.connection.execute(query)
@@ -152,7 +159,7 @@ class TextFile(TableFile):
     def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
         layout, width = self._layout, len(self._layout.names)
         if self._needs_copy and self._copy is None:
-            self._copy = os.path.join(self._database.folder, "clean.csv")
+            self._copy = os.path.join(mkdtemp(dir=self._database.folder), "clean.csv")
             if n_empty := write_clean_copy(self.path, layout, self._options, self._copy):
                 note(f"Skipped {counted(n_empty, 'empty row')} in {self.path}.")
         numeric = self._numeric.intersection(place for place, as_text in places if not as_text)
@@ -176,7 +183,9 @@ class TextFile(TableFile):
             blanks = [f"c{place} IS NULL" for place in direct] + [f"trim({name}) = ''" for name in texts]
             rest += f" WHERE CASE WHEN {' AND '.join(blanks)} THEN error('{_EMPTY_ROW}') ELSE true END"
         return [
-            (f"c{place}", None) if as_text or place not in numeric else (self._as_number(place), "number")
+            Selected(f"c{place}")
+            if as_text or place not in numeric
+            else Selected(self._as_number(place), "number")
             for place, as_text in places
         ], rest
 
@@ -203,41 +212,5 @@ class TextFile(TableFile):
         return True
 
 
-class ParquetFile(TableFile):
-    def __init__(self, path: str, database: Database, options: Reading) -> None:
-        import duckdb
-
-        super().__init__(path, database, options)
-        self._source = f"read_parquet({local_file(path)}, hive_partitioning = false)"
-        try:
-            described = database.connection.execute(f"DESCRIBE FROM {self._source}").fetchall()
-        except duckdb.Error as error:
-            raise _unreadable(path, error) from None
-        names = ["" if re.fullmatch(r"__index_level_\d+__", row[0]) else row[0].strip() for row in described]
-        self.header, self._types = Header(names, path), [row[1] for row in described]
-
-    def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
-        return [self._select(*each) for each in places], self._source
-
-    def _select(self, place: int, as_text: bool) -> Selected:
-        column, stored = f"#{place + 1}", self._types[place]
-        if stored.endswith("]") or stored.startswith(("STRUCT", "MAP", "UNION")):
-            name = self.header.names[place]
-            raise XGBoostError(
-                f"Column {name!r} of {self.path} holds several values a row. Pass --drop {name!r}."
-            )
-        if not as_text and _NUMERIC.fullmatch(stored):
-            return f"{column}::DOUBLE", "number"
-        if not as_text and stored.startswith(("DATE", "TIME", "INTERVAL")):
-            return f"epoch({column})", "date" if stored.startswith(("DATE", "TIMESTAMP")) else "time"
-        return f"{column}::VARCHAR", None
-
-
-def open_table(path: str, database: Database, options: Reading, expected: Collection[str]) -> TableFile:
-    if format_of(path) == "parquet":
-        return ParquetFile(path, database, options)
-    return TextFile(path, database, options, expected)
-
-
-def _unreadable(path: str, error: Exception) -> XGBoostError:
+def unreadable(path: str, error: Exception) -> XGBoostError:
     return XGBoostError(f"Cannot read {path}: {str(error).splitlines()[0]}")

@@ -19,7 +19,7 @@ from hornbeam.core import DataIter, DMatrix, ExtMemQuantileDMatrix
 from hornbeam.data.features import Features
 from hornbeam.data.paged.budget import Budget
 from hornbeam.errors import XGBoostError
-from hornbeam.sklearn import labels
+from hornbeam.sklearn import XGBClassifier, labels
 from hornbeam.sklearn.samples import Sample
 from hornbeam.training import train
 
@@ -77,15 +77,20 @@ def fit_streamed(
         describe(outline, task, reason)
         if files.n_held == files.n_rows or (recipe.validation and not files.n_held):
             raise XGBoostError("There are too few rows or groups to hold any out. Pass --validation 0.")
-        estimator = choose_estimator(task, recipe)
-        plan = estimator._plan(None)
         totals = np.array(list(files.targets.values()))
         listed = prepared(replace(outline, label=outline.label[: len(totals)], groups=None), task).label
+        estimator = choose_estimator(task, recipe.with_positive(listed, task))
+        plan = estimator._plan(None)
         factors = None
         if task == "ranking":
             plan.params.setdefault("objective", "rank:ndcg")
         else:
             estimator._prepare(plan, Sample(None, listed), [])
+        if isinstance(estimator, XGBClassifier) and (setting := estimator._needing_pos_label(plan)):
+            classes = np.asarray(plan.classes)
+            labels.refuse_commoner_positive(
+                classes, np.array([files.target_rows[c] for c in classes]), setting
+            )
         if plan.classes is not None and (class_weight := estimator.get_params()["class_weight"]) is not None:
             codes, factors = labels.encode(listed, plan.classes).astype(np.intp), np.ones(len(plan.classes))
             weighed = labels.weigh_classes(class_weight, plan.classes, codes, totals)
@@ -132,7 +137,7 @@ def _outline(files: StreamedFiles, recipe: Recipe) -> tuple[Dataset, Task, str]:
     label = np.resize(listed, min(files.n_rows, max(2 * len(listed), _LISTED_ROWS)))
     groups = np.array([files.n_groups - 1]) if columns.group else None
     outline = Dataset(Features([], files.n_rows, len(columns.features)), label, None, groups, columns)
-    task, reason = infer_task(outline, recipe)
+    task, reason = infer_task(outline, recipe, files.target_rows)
     if len(values) >= MOST_TARGETS:
         if task == "classification":
             raise XGBoostError(f"The target {columns.target!r} has {MOST_TARGETS:,} classes or more.")

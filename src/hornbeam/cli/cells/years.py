@@ -1,0 +1,45 @@
+"""Which years a column's two-digit years stand for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from hornbeam.cli.cells.dates import USUAL_FIRST_YEAR
+
+POSIX_YEARS = range(USUAL_FIRST_YEAR, USUAL_FIRST_YEAR + 100)
+SURE_YEARS = range(USUAL_FIRST_YEAR, 2040)  # the rest of them are as likely to lie a century earlier
+_CLEAR_GAP = 20  # unused years, which show where a column's years begin and end
+_YEAR_SECONDS = 31_556_952
+
+
+@dataclass
+class Years:
+    """The years that a column has shown."""
+
+    short: set[int] = field(default_factory=set)
+    full: set[int] = field(default_factory=set)
+
+    def add_moments(self, *seconds: float) -> None:
+        self.full.update(1970 + int(each // _YEAR_SECONDS) for each in seconds if abs(each) < 1e12)
+
+    @property
+    def may_be_days(self) -> bool:
+        """The supposed years of 24-01-31 or Jan-31 run from 1 to 31."""
+        return len(self.short) >= 28 and self.short <= set(range(1, 32))
+
+    def span(self) -> range:
+        """At most a hundred years, with the column's own in their middle. Two digits stand for no others."""
+        years = self.full or _placed(self.short)
+        if not years or max(years) - min(years) > 100 - _CLEAR_GAP:
+            return SURE_YEARS
+        first = (min(years) + max(years)) // 2 - 49
+        return range(first, min(first + 100, max(SURE_YEARS.stop, max(years) + _CLEAR_GAP // 2)))
+
+
+def _placed(short: Collection[int]) -> set[int]:
+    start = USUAL_FIRST_YEAR % 100
+    if any(SURE_YEARS.stop % 100 <= year < start for year in short):
+        if max(short) < start:
+            return set()
+        ordered = sorted(short)
+        start = max(ordered, key=lambda year: (year - ordered[ordered.index(year) - 1]) % 100)
+    return {year + (1900 if year >= start else 2000) for year in short}

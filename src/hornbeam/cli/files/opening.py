@@ -1,0 +1,25 @@
+"""The reader for each format of table."""
+
+from collections.abc import Collection
+from importlib.util import find_spec
+
+from hornbeam.cli.files.database import Database
+from hornbeam.cli.files.parquet import ColumnarParquetFile, ParquetFile
+from hornbeam.cli.files.paths import format_of
+from hornbeam.cli.files.tables import TableFile, TextFile
+from hornbeam.cli.options import Reading
+
+
+def open_table(
+    path: str,
+    database: Database,
+    options: Reading,
+    expected: Collection[str],
+    *,
+    in_passes: bool = False,
+    version_1: bool = False,
+) -> TableFile:
+    if format_of(path) != "parquet":
+        return TextFile(path, database, options, expected)
+    reader = ColumnarParquetFile if in_passes and find_spec("pyarrow") else ParquetFile
+    return reader(path, database, options, version_1)

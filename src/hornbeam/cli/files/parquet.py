@@ -1,0 +1,150 @@
+"""Parquet files, read as pandas and the estimators read them."""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from hornbeam.cli.cells.column import NULL, Kind
+from hornbeam.cli.files.arrow_schema import ArrowType, read_arrow_types
+from hornbeam.cli.files.database import Database, local_file
+from hornbeam.cli.files.names import Header
+from hornbeam.cli.files.tables import Selected, TableFile, unreadable
+from hornbeam.cli.options import Reading
+from hornbeam.data.columns import seconds
+from hornbeam.errors import XGBoostError
+
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
+
+
+class ParquetFile(TableFile):
+    """With `version_1`, names and types are DuckDB's own, as the models of that format version learnt them."""
+
+    has_nulls = True
+
+    def __init__(self, path: str, database: Database, options: Reading, version_1: bool = False) -> None:
+        import duckdb
+
+        super().__init__(path, database, options)
+        self._source = f"read_parquet({local_file(path)}, hive_partitioning = false)"
+        self._version_1 = version_1
+        try:
+            names, self._types, *_ = zip(*self._rows(f"DESCRIBE FROM {self._source}"), strict=True)
+            self._arrow = [ArrowType()] * len(names)
+            if not version_1:
+                names, self._arrow = self._own_names(), self._arrow_types() or self._arrow
+        except duckdb.Error as error:
+            raise unreadable(path, error) from None
+        self.header = Header(
+            ["" if re.fullmatch(r"__index_level_\d+__", n) else n.strip() for n in names], path
+        )
+
+    def _rows(self, query: str) -> list[Any]:
+        return self._database.connection.execute(query).fetchall()
+
+    def _own_names(self) -> tuple[str, ...]:
+        """DuckDB renames a column whose name differs from another's only in case."""
+        names, nested = [], 0
+        for name, n_children in self._rows(
+            f"SELECT name, num_children FROM parquet_schema({local_file(self.path)})"
+        )[1:]:
+            if not nested:
+                names.append(name)
+            nested = max(nested - 1, 0) + (n_children or 0)
+        return tuple(names)
+
+    def _arrow_types(self) -> list[ArrowType]:
+        about = dict(self._rows(f"SELECT key, value FROM parquet_kv_metadata({local_file(self.path)})"))
+        try:
+            types = read_arrow_types(about[b"ARROW:schema"]) if b"ARROW:schema" in about else []
+        except (struct.error, ValueError, KeyError):
+            raise XGBoostError(f"Cannot read {self.path}: its Arrow schema is damaged.") from None
+        return (
+            types if len(types) == len(self._types) else []
+        )  # a tool that drops columns may keep the schema
+
+    def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
+        return [self._select(*each) for each in places], self._source
+
+    def _select(self, place: int, as_text: bool) -> Selected:
+        column, stored, arrow = f"#{place + 1}", self._types[place], self._arrow[place]
+        if arrow.extension == "pandas.interval":
+            return Selected(_interval_text(column, arrow.settings["closed"]))
+        if stored.endswith("]") or stored.startswith(("STRUCT", "MAP", "UNION")):
+            name = self.header.names[place]
+            raise XGBoostError(
+                f"Column {name!r} of {self.path} holds several values a row. Pass --drop {name!r}."
+            )
+        if arrow.extension == "pandas.period":
+            return self._periods(place, as_text)
+        if stored == "BLOB" and not self._version_1:
+            return Selected(f"hex({column})", None, _decoded)
+        if arrow.ticks_a_second and stored == "BIGINT":
+            in_seconds = _seconds(column, arrow.ticks_a_second)
+            return Selected(f"({in_seconds})::VARCHAR") if as_text else Selected(in_seconds, "time")
+        if as_text:
+            return Selected(f"{column}::VARCHAR")
+        if _NUMERIC.fullmatch(stored):
+            # By way of text, a decimal is rounded correctly.
+            return Selected(f"{column}{'::VARCHAR' * stored.startswith('DECIMAL')}::DOUBLE", "number")
+        if stored.startswith("TIMESTAMP") and not self._version_1:
+            unit, ticks = ("ns", 10**9) if stored.endswith("_NS") else ("us", 10**6)
+            return Selected(_seconds(f"epoch_{unit}({column})", ticks), "date")
+        if stored.startswith(("DATE", "TIME", "INTERVAL")):
+            return Selected(
+                f"epoch({column})", "date" if stored.startswith(("DATE", "TIMESTAMP")) else "time"
+            )
+        return Selected(f"{column}::VARCHAR")
+
+    def _periods(self, place: int, as_text: bool) -> Selected:
+        """A period is stored as its number, and only pandas knows when that starts."""
+        if find_spec("pandas") is None:
+            name = self.header.names[place]
+            raise XGBoostError(f"Column {name!r} of {self.path} holds periods. Run: pip install pandas")
+        import pandas as pd
+
+        def convert(numbers: Any) -> Any:
+            absent = np.array([number == NULL for number in numbers], bool)
+            ordinals = np.array(
+                [pd.NaT.value if number == NULL else int(number) for number in numbers], np.int64
+            )
+            periods = pd.arrays.PeriodArray(
+                ordinals, dtype=pd.PeriodDtype(self._arrow[place].settings["freq"])
+            )
+            if as_text:
+                return np.where(absent, "", periods.astype(str)).tolist()
+            return seconds(np.asarray(periods.to_timestamp()))
+
+        return Selected(f"#{place + 1}::VARCHAR", None, convert, None if as_text else "date")
+
+
+class ColumnarParquetFile(ParquetFile):
+    """Streams by way of PyArrow, which is much faster than by rows."""
+
+    def _fetch(self, query: str, kinds: list[Kind | None], size: int | None) -> Iterator[list[Any]]:
+        import duckdb
+
+        try:
+            for batch in self._database.connection.sql(query).to_arrow_reader(size):
+                yield [column.to_numpy(zero_copy_only=False) for column in batch.columns]
+        except OSError as error:  # as Arrow passes DuckDB's errors on
+            raise duckdb.Error(str(error)) from None
+
+
+def _seconds(ticks: str, per_second: int) -> str:
+    """The same bits as the library's `seconds`, which adds the fraction to the whole seconds below."""
+    rest = f"(({ticks} % {per_second} + {per_second}) % {per_second})"
+    return f"(({ticks} - {rest}) // {per_second})::DOUBLE + {rest}::DOUBLE / {per_second}"
+
+
+def _interval_text(column: str, closed: str) -> str:
+    left, right = (rf"regexp_replace(({column})['{end}']::VARCHAR, '\.0$', '')" for end in ("left", "right"))
+    opening, closing = "[" if closed in ("left", "both") else "(", "]" if closed in ("right", "both") else ")"
+    return f"'{opening}' || {left} || ', ' || {right} || '{closing}'"
+
+
+def _decoded(texts: Any) -> list[str]:
+    return [text if text == NULL else bytes.fromhex(text).decode(errors="surrogateescape") for text in texts]

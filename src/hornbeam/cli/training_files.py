@@ -1,0 +1,261 @@
+"""Training files as batches of cells, and what a pass through them shows of each column.
+
+Training in memory and under `--memory-limit` both read through this, so they decide alike.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.cli.cells.column import Cells, Kind
+from hornbeam.cli.cells.joining import as_categories, as_labels, as_numbers, joined_kind, refuse_missing
+from hornbeam.cli.cells.years import Years
+from hornbeam.cli.columns import Columns
+from hornbeam.cli.files.database import Database
+from hornbeam.cli.files.names import Header, folded
+from hornbeam.cli.files.opening import open_table
+from hornbeam.cli.files.tables import Request
+from hornbeam.cli.options import Reading, Roles
+from hornbeam.cli.row_counters import SAVED_INDEX, find_row_counters
+from hornbeam.cli.terminal import counted, listed, note
+from hornbeam.data.columns import CategoryColumn, Column
+from hornbeam.data.features import Features
+from hornbeam.errors import XGBoostError
+
+Named = dict[str, Cells]  # a batch
+Result = TypeVar("Result")
+
+_FEATURE_TYPES = {"category": "c", "boolean": "i"}
+_CODE = re.compile(r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}")  # such as EU or LATAM, beside which NA is at home
+_MOST_CODES = 100_000  # distinct long numbers that are looked at
+
+
+class _Evidence:
+    """What the cells of one column have shown."""
+
+    def __init__(self) -> None:
+        self.examples: dict[Kind, Cells] = {}
+        self.markers: set[str] = set()  # the spellings of a missing value
+        self.years = Years()
+        self.is_whole = True  # all its text is whole numbers
+        self.is_long = False  # it has numbers that float64 rounds
+        self.is_text = False
+        self.is_coded = True  # all its text is short codes in capitals
+
+
+class TrainingFiles:
+    def __init__(
+        self,
+        paths: Sequence[str],
+        engine: Database,
+        roles: Roles,
+        reading: Reading,
+        numeric_target: bool,
+        in_passes: bool = False,
+    ) -> None:
+        if roles.target is None:
+            raise XGBoostError("Name the column to predict with --target.")
+        self._tables = [
+            open_table(path, engine, reading, [roles.target], in_passes=in_passes) for path in paths
+        ]
+        first = self._tables[0]
+        columns, self._categorical = _assign_roles(first.header, roles)
+        _refuse_new_columns(first.header, [table.header for table in self._tables[1:]])
+        counters = find_row_counters(
+            first, [name for name in columns.features if name not in self._categorical]
+        )
+        if 0 < len(counters) < len(columns.features):
+            note(f"Ignored {listed(counters)}, which only numbers the rows. To learn from it, rename it.")
+            features = tuple(name for name in columns.features if name not in counters)
+            columns = replace(columns, features=features, dropped=(*columns.dropped, *counters))
+        self.columns = replace(columns, missing=tuple(reading.na or ()))
+        self.target = columns.target or ""
+        self.names = [*columns.features, *filter(None, (columns.target, columns.weight, columns.group))]
+        self._reading, self._numeric_target = reading, numeric_target
+        self._spared_classes: set[str] = set()
+        self._evidence: defaultdict[str, _Evidence] = defaultdict(_Evidence)
+        self._n_rows = self._n_skipped = 0
+
+    def survey(self, read: Callable[[Iterator[Named]], Result], size: int | None = None) -> Result:
+        """The first pass, which `read` must take to its end. It is repeated if a column needs reading as text."""
+        result = read(self.batches(size, observed=True))
+        if codes := self._find_codes():
+            self._categorical |= codes
+            self._evidence.clear()
+            self._n_rows = self._n_skipped = 0
+            result = read(self.batches(size, observed=True))
+        if not self._n_rows:
+            lacks = f"no row with a value of {self.target!r}" if self._n_skipped else "no rows of data"
+            raise XGBoostError(f"{self._tables[0].path} has {lacks}.")
+        if self._n_skipped:
+            target = self._evidence[self.target]
+            words = sorted(target.markers - self._spared_classes - {"", *self.columns.missing})
+            hint = (
+                f" If {words[0]!r} is a class, pass --not-na {words[0]!r}."
+                if words and target.is_text
+                else ""
+            )
+            note(f"Skipped {counted(self._n_skipped, 'row')} with no value of {self.target!r}.{hint}")
+        self._settle_features()
+        return result
+
+    def batches(self, size: int | None, observed: bool = False) -> Iterator[Named]:
+        """The rows that have a target."""
+        as_text = {*self._categorical, self.columns.group}
+        requests = [Request(name, name in as_text) for name in self.names]
+        for table in self._tables:
+            for batch in table.batches(requests, size):
+                cells = dict(zip(self.names, batch.columns, strict=True))
+                kept = np.flatnonzero(~cells[self.target].absent(self._spared_classes))
+                if observed:
+                    self._observe_target(cells[self.target])
+                    self._n_rows += len(kept)
+                    self._n_skipped += batch.n_rows - len(kept)
+                if not len(kept):
+                    continue
+                if len(kept) < batch.n_rows:
+                    cells = {name: each.take(kept) for name, each in cells.items()}
+                if observed:
+                    for name in self.columns.features:
+                        self._observe(name, cells[name])
+                yield cells
+
+    def _observe_target(self, cells: Cells) -> None:
+        seen = self._evidence[self.target]
+        seen.markers |= cells.markers()
+        if not self._numeric_target:
+            seen.is_long |= cells.has_long_numbers
+            seen.is_text |= cells.has_words
+            seen.is_coded = seen.is_coded and all(map(_CODE.fullmatch, cells.present))
+
+    def _observe(self, name: str, cells: Cells) -> None:
+        seen = self._evidence[name]
+        kind: Kind = "category" if name in self._categorical else cells.kind()
+        seen.examples.setdefault(kind, cells)
+        seen.markers |= cells.markers()
+        seen.is_whole = seen.is_whole and (kind == "empty" or (not cells.known and cells.are_whole_numbers()))
+        seen.is_long |= kind == "number" and cells.has_long_numbers
+        if kind == "date":
+            cells.add_years_to(seen.years)
+
+    def _spared(self, name: str) -> set[str]:
+        """The usual spellings of a missing value that are real values in this column of text.
+
+        `NA` is one, such as North America, where the missing values have their own single spelling.
+        """
+        markers, spared = self._evidence[name].markers, set(self._reading.not_na or ())
+        if len(markers - {"NA"}) == 1 or all(table.has_nulls for table in self._tables):
+            spared.add("NA")
+        return (spared & markers) - set(self.columns.missing)
+
+    def _find_codes(self) -> set[str]:
+        """The columns that turn out to hold codes, which the first pass read as something else."""
+        long = [
+            name for name, seen in self._evidence.items() if seen.is_long and name not in self._categorical
+        ]
+        codes = set(filter(self._has_long_codes, long))
+        target, told = self._evidence[self.target], {*(self._reading.not_na or ()), *self.columns.missing}
+        if not target.is_text:
+            return codes
+        spared = self._spared(self.target)
+        if "NA" in target.markers - told and not all(table.has_nulls for table in self._tables):
+            if not target.is_coded:
+                spared.discard("NA")
+            elif "NA" not in spared:
+                raise XGBoostError(
+                    f"The target {self.target!r} has 'NA' among other codes. Pass --not-na NA if it is a class, "
+                    "or --na NA to skip those rows."
+                )
+        self._spared_classes = spared
+        return codes | {self.target} if spared else codes
+
+    def _has_long_codes(self, name: str) -> bool:
+        """Whole numbers that recur, and that float64 would merge. Others, such as nanoseconds, stay numbers."""
+        counts: Counter[int] = Counter()
+        for table in self._tables:
+            with closing(table.batches([Request(name, True)], _MOST_CODES)) as batches:
+                while len(counts) < _MOST_CODES and (batch := next(batches, None)):
+                    if (found := batch.columns[0].count_whole_numbers()) is None:
+                        return False
+                    counts += found
+        if len(set(map(float, counts))) == len(counts):
+            return False
+        if 2 * len(counts) > counts.total():
+            note(f"Column {name!r} is rounded to 16 digits. If it holds codes, pass --categorical {name!r}.")
+            return False
+        return True
+
+    def _settle_features(self) -> None:
+        kinds, years = [], {}
+        for name in self.columns.features:
+            seen = self._evidence[name]
+            kinds.append("category" if name in self._categorical else joined_kind([*seen.examples.values()]))
+            seen.examples.clear()
+            if seen.years.may_be_days and not (self._reading.dates or self._reading.first_year):
+                raise XGBoostError(
+                    f"The two-digit years of column {name!r} run from 1 to 31, as days do. Pass --dates ymd if "
+                    f"the year comes first, --first-year 2000 if they are years, or --categorical {name!r}."
+                )
+            if kinds[-1] == "date":
+                span = self._reading.years or seen.years.span()
+                years[name] = [span[0], span[-1]]
+        self.columns = replace(self.columns, kinds=tuple(kinds), years=years)
+
+    def label(self, parts: Sequence[Cells]) -> NDArray[Any]:
+        return as_labels(parts, self._numeric_target, self.target in self._categorical, self._spared_classes)
+
+    def group(self, parts: Sequence[Cells]) -> CategoryColumn:
+        column = as_categories(parts, self._reading.not_na or ())
+        refuse_missing(parts, column.codes < 0, "a group")
+        return column
+
+    def features(self, columns: Iterable[Sequence[Cells]], n_rows: int) -> Features:
+        """From the parts of each feature in turn."""
+        names, kinds = self.columns.features, self.columns.kinds
+        values: list[Column] = [
+            as_categories(parts, self._spared(name), self._evidence[name].is_whole)
+            if kind == "category"
+            else as_numbers(parts, kind, self.columns.span_of(name))
+            for name, kind, parts in zip(names, kinds, columns, strict=True)
+        ]
+        types = tuple(_FEATURE_TYPES.get(kind, "float") for kind in kinds)
+        return Features(values, n_rows, len(values), names, types, from_frame=True)
+
+
+def read_weights(parts: Sequence[Cells]) -> NDArray[np.float64]:
+    weights = as_numbers(parts, "number").astype(np.float64)
+    refuse_missing(parts, ~(np.isfinite(weights) & (weights >= 0)), "a finite weight of 0 or more")
+    return weights
+
+
+def _assign_roles(header: Header, roles: Roles) -> tuple[Columns, set[str]]:
+    def one(name: str | None) -> str | None:
+        return None if name is None else header.names[header.require([name])[0]]
+
+    target, weight, group = one(roles.target), one(roles.weight), one(roles.group)
+    ids, dropped = header.spelled(roles.id), header.spelled(roles.drop)
+    taken = Counter(filter(None, [target, weight, *dropped, *{group, *ids}]))
+    if twice := [name for name, count in taken.items() if count > 1]:
+        raise XGBoostError(f"Column {twice[0]!r} is given two roles. Keep one of the options that name it.")
+    if unnamed := [place + 1 for place, name in enumerate(header.names) if not name]:
+        note(f"Ignored column {listed(unnamed)} of {header.path}, for want of a name.")
+    features = tuple(name for name in header.names if name and name not in taken)
+    if not features:
+        raise XGBoostError(f"{header.path} has no columns left to learn from.")
+    columns = Columns(features, (), target, weight, group, tuple(ids), tuple(dropped))
+    return columns, set(header.spelled(roles.categorical))
+
+
+def _refuse_new_columns(first: Header, others: list[Header]) -> None:
+    known = {"", *map(folded, first.names)}
+    for header in others:
+        if new := [
+            name for name in header.names if folded(name) not in known and not SAVED_INDEX.fullmatch(name)
+        ]:
+            raise XGBoostError(f"{header.path} has the column {listed(new)}, which {first.path} lacks.")

@@ -1,0 +1,124 @@
+"""Dates in text files become the right seconds, or the command names the column and the option."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hornbeam.cli.dataset import load_dataset
+from hornbeam.cli.options import Reading, Roles
+from hornbeam.errors import XGBoostError
+
+MOMENTS = pd.date_range("2001-01-13 01:02:03", periods=90, freq="2003h", tz="UTC")
+DAYS = MOMENTS.floor("D")
+MONTHS = DAYS - pd.to_timedelta(DAYS.day - 1, "D")
+
+
+def read(texts, **reading):
+    pd.DataFrame({"when": texts, "y": 1}).to_csv("a.csv", index=False)
+    data = load_dataset(["a.csv"], Roles(target="y"), Reading(**reading), False)
+    assert data.columns.kinds == ("date",)
+    return pd.to_datetime(data.features.column(0), unit="s", utc=True).tolist()
+
+
+@pytest.mark.parametrize(
+    ("moments", "spelling"),
+    [
+        *(
+            (DAYS, each)
+            for each in ("%d%b%Y", "%d%b%y", "%A, %B %d, %Y", "%Y-%b-%d", "%G-W%V-%u", "%Y. %m. %d.")
+        ),
+        *((MONTHS, each) for each in ("%Y-%m", "%Y/%m", "%m/%Y", "%b-%y", "%B %Y", "%b%Y", "%Y %b")),
+        *(
+            (MOMENTS, each)
+            for each in (
+                "%a %b %e %H:%M:%S %Y",
+                "%d%b%Y:%H:%M:%S",
+                "%Y%m%dT%H%M%SZ",
+                "%Y%m%d %H:%M:%S",
+                "%d.%m.%Y %H.%M.%S",
+                "%B %d, %Y at %I:%M:%S %p",
+                "%H:%M:%S %d/%m/%Y",
+                "%Y-%m-%d %H:%M:%S +0000 UTC",
+            )
+        ),
+    ],
+)
+def test_spellings(shell, moments, spelling):
+    assert read(moments.strftime(spelling)) == moments.tolist()
+
+
+@pytest.mark.parametrize(
+    "zone", ["America/Los_Angeles", "America/Chicago", "Europe/Paris", "Australia/Adelaide"]
+)
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%Y-%m-%d %H:%M:%S %Z",
+        "%a %b %d %H:%M:%S %Z %Y",
+        "%m/%d/%Y %I:%M:%S %p {}",
+        "%d/%b/%Y:%H:%M:%S %z",
+        "%a %b %d %Y %H:%M:%S GMT%z (Local Standard Time)",
+    ],
+)
+def test_zones(shell, zone, spelling):
+    assert read(MOMENTS.tz_convert(zone).strftime(spelling.format(zone))) == MOMENTS.tolist()
+
+
+def test_quarters(shell):
+    assert read(["2023Q1", "2023-Q2", "Q4 2023"]) == [pd.Timestamp(2023, m, 1, tz="UTC") for m in (1, 4, 10)]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d %H:%M IST", "%d janv. %Y", "%Y年%m月%d日", "%d-%b", "%b %d %H:%M:%S", "%YM%m", "%M:%S.5"],
+)
+def test_what_cannot_be_read_is_not_a_category(shell, spelling):
+    with pytest.raises(XGBoostError, match=r"Column 'when'.*--categorical"):
+        read((MOMENTS + pd.to_timedelta(np.arange(90), "s")).strftime(spelling))
+
+
+@pytest.mark.parametrize(("first", "last"), [(1950, 1999), (1932, 2005), (1975, 2030), (2001, 2024)])
+def test_a_column_shows_its_century(shell, first, last):
+    days = pd.date_range(f"{first}-01-13", f"{last}-12-13", periods=200, tz="UTC").floor("D")
+    assert read(days.strftime("%d/%m/%y")) == days.tolist()
+
+
+@pytest.mark.parametrize(("first", "last"), [(1945, 1960), (2020, 2055), (1915, 2010)])
+def test_a_century_in_doubt(shell, first, last):
+    days = pd.date_range(f"{first}-01-13", f"{last}-12-13", periods=200, tz="UTC").floor("D")
+    with pytest.raises(XGBoostError, match=r"Column 'when'.*--first-year"):
+        read(days.strftime("%d-%b-%y"))
+    assert read(days.strftime("%d-%b-%y"), first_year=first) == days.tolist()
+
+
+def test_a_short_year_in_front(shell):
+    days = pd.date_range("2023-01-01", periods=99, tz="UTC")
+    with pytest.raises(XGBoostError, match="--dates ymd"):
+        read(days.strftime("%y-%m-%d"))
+    assert read(days.strftime("%y-%m-%d"), dates="ymd") == days.tolist()
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%d/%m/%y"])
+def test_a_model_remembers_the_century(shell, train, spelling):
+    born = pd.date_range("1950-01-13", "1999-12-13", periods=900)
+    pd.DataFrame({"born": born.strftime(spelling), "y": 2020.5 - born.year}).to_csv("a.csv", index=False)
+    Path("new.csv").write_text("born\n15/06/55\n15/06/85\n")
+    shell(f"{train} a.csv")
+    assert shell.frame("predict model.json new.csv").y.tolist() == pytest.approx([65.5, 35.5], abs=1)
+
+
+def test_a_short_year_far_from_training_is_in_doubt_except_in_format_version_1(shell):
+    pd.DataFrame({"when": DAYS.strftime("%F"), "y": DAYS.year + 0.5}).to_csv("a.csv", index=False)
+    Path("new.csv").write_text("when\n15/06/55\n")
+    shell("train a.csv -t y --rounds 30 -p eta=0.9")
+    assert "--first-year" in shell.error("predict model.json new.csv")
+    assert shell.frame("predict model.json new.csv --first-year 1900").y[0] < 2003
+    document = json.loads(Path("model.json").read_text())
+    private = json.loads(document["learner"]["attributes"]["hornbeam"])
+    del private["extras"]["columns"]["years"]
+    document["learner"]["attributes"]["hornbeam"] = json.dumps(private)
+    Path("model.json").write_text(json.dumps(document))
+    assert shell.frame("predict model.json new.csv").y[0] > 2019
