@@ -139,6 +139,15 @@ def test_doubt_names_the_column_and_the_option(shell, cells, sep, option, answer
     assert column(cells, sep, **answer)[1][0] == first
 
 
+def test_a_wide_file_reads_as_a_narrow_one(shell):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(250, 300))).add_prefix("x")
+    frame = frame.mask(frame > 1).assign(x7=[*range(249), "$1,200.5"], y=1)
+    Path("wide.csv").write_text(with_empty_rows(frame).replace(",,", ",NA,", 5))
+    features = load_dataset(["wide.csv"], Roles(target="y"), Reading(), False).features
+    expected = frame.assign(x7=[*range(249), 1200.5]).drop(columns="y")
+    np.testing.assert_array_equal(np.column_stack(features.values), expected)
+
+
 def test_late_values_keep_their_precision(shell):
     assert column([*["1"] * 5000, "1.5", "16777217", "0.1"])[1][-3:].tolist() == [1.5, 16777217, 0.1]
     assert np.isnan(column([*["1"] * 5000, "NULL"])[1][-1])

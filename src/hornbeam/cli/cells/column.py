@@ -150,7 +150,7 @@ class Cells:
             return "time"
         if self._mostly(self._dates, "a date", way_out):
             return "date"
-        if self._mostly(self._times, "a time", way_out):
+        if any(":" in text for text in self.present) and self._mostly(self._times, "a time", way_out):
             return "time"
         if len(self.present) > 2 and all(map(dates.resembles_date, self.present)):
             self.refuse(

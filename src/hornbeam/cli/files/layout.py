@@ -103,7 +103,11 @@ def _try(
 ) -> tuple[tuple[int, ...], Layout]:
     rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows[:_HEADER_WITHIN]]
-    hits = [len(wanted.intersection(map(folded, row))) for row in rows[:_HEADER_WITHIN]]
+    hits = [0] * len(filled)
+    for place, row in enumerate(rows[:_HEADER_WITHIN]):
+        hits[place] = len(wanted.intersection(map(folded, row)))
+        if hits[place] == len(wanted) and 2 * filled[place] > max(filled):
+            break  # no later row can do better
     if options.header is False:
         at = next((place for place, count in enumerate(filled) if count), 0)
         names = [f"column{place}" for place in range(len(rows[at]))]

@@ -106,7 +106,7 @@ class ParquetFile(TableFile):
             raise XGBoostError(f"Column {name!r} of {self.path} holds periods. Run: pip install pandas")
         import pandas as pd
 
-        def convert(numbers: Any) -> Any:
+        def convert(numbers: Any) -> tuple[Any, Kind | None]:
             absent = np.array([number == NULL for number in numbers], bool)
             ordinals = np.array(
                 [pd.NaT.value if number == NULL else int(number) for number in numbers], np.int64
@@ -115,10 +115,10 @@ class ParquetFile(TableFile):
                 ordinals, dtype=pd.PeriodDtype(self._arrow[place].settings["freq"])
             )
             if as_text:
-                return np.where(absent, "", periods.astype(str)).tolist()
-            return seconds(np.asarray(periods.to_timestamp()))
+                return np.where(absent, "", periods.astype(str)).tolist(), None
+            return seconds(np.asarray(periods.to_timestamp())), "date"
 
-        return Selected(f"#{place + 1}::VARCHAR", None, convert, None if as_text else "date")
+        return Selected(f"#{place + 1}::VARCHAR", None, convert)
 
 
 class ColumnarParquetFile(ParquetFile):
@@ -146,5 +146,5 @@ def _interval_text(column: str, closed: str) -> str:
     return f"'{opening}' || {left} || ', ' || {right} || '{closing}'"
 
 
-def _decoded(texts: Any) -> list[str]:
-    return [text if text == NULL else bytes.fromhex(text).decode(errors="surrogateescape") for text in texts]
+def _decoded(texts: Any) -> tuple[list[str], None]:
+    return [t if t == NULL else bytes.fromhex(t).decode(errors="surrogateescape") for t in texts], None

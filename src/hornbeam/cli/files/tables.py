@@ -22,8 +22,12 @@ from hornbeam.cli.terminal import counted, note
 from hornbeam.errors import XGBoostError
 
 _ROWS_A_FETCH = 256
+# Planning a column's conversion takes DuckDB as long as Python takes to convert this much of it.
+_SHORT_COLUMN_BYTES = 2**13
+_MANY_COLUMNS = 256
 _EMPTY_ROW = "an empty row"
 _CONVERTING = "converting column"  # as in DuckDB's own message
+_NAN_OF = dict.fromkeys(MISSING, "nan")
 _SHORT = re.compile(r"-?\d{1,6}")
 
 
@@ -40,8 +44,9 @@ class Batch(NamedTuple):
 class Selected(NamedTuple):
     sql: str
     kind: Kind | None = None  # if the SQL gives numbers
-    convert: Callable[[Any], Any] | None = None  # what SQL cannot do
-    converted_kind: Kind | None = None
+    convert: Callable[[Any], tuple[Any, Kind | None]] | None = (
+        None  # from the SQL's text to cells and their kind
+    )
 
 
 class TableFile(ABC):
@@ -67,12 +72,14 @@ class TableFile(ABC):
 
         found = self.header.require([request.name for request in requests])
         places = [(place, request.as_text) for place, request in zip(found, requests, strict=True)]
-        done, null = 0, NULL if self.has_nulls else ""
+        done = 0
         while True:
             selected, rest = self._query(places)
             # Nulls are replaced in SQL, which spares NumPy a mask for each column.
             columns = [
-                f"coalesce({each.sql}, {literal('nan' if each.kind else null)}) AS v{place}"
+                f"coalesce({each.sql}, {literal('nan' if each.kind else NULL)}) AS v{place}"
+                if each.kind or self.has_nulls
+                else f"{each.sql} AS v{place}"
                 for place, each in enumerate(selected)
             ]
             query = f"SELECT {', '.join(columns)} FROM {rest}" + (f" OFFSET {done}" if done else "")
@@ -89,9 +96,7 @@ class TableFile(ABC):
                     raise unreadable(self.path, error) from None
 
     def _cells(self, place: int, selected: Selected, raw: Any, first_row: int) -> Cells:
-        raw, kind = (
-            (selected.convert(raw), selected.converted_kind) if selected.convert else (raw, selected.kind)
-        )
+        raw, kind = selected.convert(raw) if selected.convert else (raw, selected.kind)
         return Cells(
             self.header.names[place], self.path, first_row, raw, kind, self._options, self._habits[place]
         )
@@ -136,6 +141,9 @@ class TextFile(TableFile):
         spelled = {place for row in layout.sample for place, cell in enumerate(row) if cell in MISSING[1:]}
         self._direct = self._numeric - spelled
         self._short = {place for place in self._direct if all(map(_SHORT.fullmatch, samples[place]))}
+        width = len(layout.names)
+        self._is_flat = width > _MANY_COLUMNS and os.path.getsize(path) < _SHORT_COLUMN_BYTES * width
+        self._direct = set() if self._is_flat else self._direct
         self._copy: str | None = None
         self._retried = False
         is_utf8 = options.encoding.lower().replace("-", "") in ("utf8", "utf8sig")
@@ -180,23 +188,25 @@ class TextFile(TableFile):
         ]
         rest = f"read_csv({', '.join(settings)})"
         if not self._copy:  # the copy leaves out rows of bare separators, and counts them
-            blanks = [f"c{place} IS NULL" for place in direct] + [f"trim({name}) = ''" for name in texts]
+            blanks = [f"c{place} IS NULL" for place in direct] + [
+                f"trim(concat({', '.join(texts) or 'NULL'})) = ''"
+            ]
             rest += f" WHERE CASE WHEN {' AND '.join(blanks)} THEN error('{_EMPTY_ROW}') ELSE true END"
         return [
-            Selected(f"c{place}")
-            if as_text or place not in numeric
-            else Selected(self._as_number(place), "number")
+            Selected(f"c{place}") if as_text or place not in numeric else self._as_number(place)
             for place, as_text in places
         ], rest
 
-    def _as_number(self, place: int) -> str:
+    def _as_number(self, place: int) -> Selected:
         cell, failure = f"c{place}", f"error('{_CONVERTING} \"c{place}\"')"
+        if self._is_flat:
+            return Selected(cell, None, _as_numbers)
         if place not in self._direct:
             number = f"coalesce(try_cast({cell} AS DOUBLE), {failure})"
-            return f"CASE WHEN {cell} IN ({', '.join(map(literal, MISSING))}) THEN NULL ELSE {number} END"
-        if place in self._short:  # half the memory, where that loses nothing; DuckDB's integers would round
-            return f"CASE WHEN {cell} <> {cell}::FLOAT THEN {failure} ELSE {cell}::FLOAT END"
-        return cell
+            cell = f"CASE WHEN {cell} IN ({', '.join(map(literal, MISSING))}) THEN NULL ELSE {number} END"
+        elif place in self._short:  # half the memory, where that loses nothing; DuckDB's integers would round
+            cell = f"CASE WHEN {cell} <> {cell}::FLOAT THEN {failure} ELSE {cell}::FLOAT END"
+        return Selected(cell, "number")
 
     def _recover(self, error: Exception) -> bool:
         failed = re.search(rf'{_CONVERTING} "c(\d+)"', str(error))
@@ -210,6 +220,13 @@ class TextFile(TableFile):
             self._needs_copy = True
             return self._copy is None
         return True
+
+
+def _as_numbers(texts: Sequence[str]) -> tuple[Any, Kind | None]:
+    try:
+        return np.array(list(map(float, map(_NAN_OF.get, texts, texts)))), "number"
+    except ValueError:
+        return texts, None
 
 
 def unreadable(path: str, error: Exception) -> XGBoostError:
