@@ -73,10 +73,20 @@ def test_quarters(shell):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%d %H:%M IST", "%d janv. %Y", "%Y年%m月%d日", "%d-%b", "%b %d %H:%M:%S", "%YM%m", "%M:%S.5"],
+    [
+        "%Y-%m-%d %H:%M IST",
+        "%d janv. %Y",
+        "%Y年%m月%d日",
+        "%d-%b",
+        "%b %d %H:%M:%S",
+        "%YM%m",
+        "%b%d",
+        "%b-%d",
+        "%M:%S.5",
+    ],
 )
 def test_what_cannot_be_read_is_not_a_category(shell, spelling):
-    with pytest.raises(XGBoostError, match=r"Column 'when'.*--categorical"):
+    with pytest.raises(XGBoostError, match=r"'when'.*--categorical"):
         read((MOMENTS + pd.to_timedelta(np.arange(90), "s")).strftime(spelling))
 
 

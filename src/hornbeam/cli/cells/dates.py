@@ -65,7 +65,7 @@ def read_date(text: str, first_year: int = USUAL_FIRST_YEAR, year_first: bool = 
         day, rest = text[: clock.start()], text[clock.end() :].strip()
         if not day:
             day, rest = rest.lstrip(", "), ""
-        elif year := re.search(r"(^| )\d{4}$", rest):  # as ctime writes it
+        elif rest and (year := re.search(r"(^| )\d{4}$", rest)):  # as ctime writes it
             day, rest = f"{day} {year[0]}", rest[: year.start()]
         (whole, fraction), day = clock_seconds(clock), day.strip()
     if whole > 86400 or (days := _read_day(day.lower(), year_first, bool(clock))) is None:
@@ -124,7 +124,8 @@ def _read_worded_day(text: str, year_first: bool, has_clock: bool) -> _Days | No
             return None
     elif len(words) > 1 or not _CALENDAR.month(words[0]):
         return None
-    elif shape == "2" and text[0].isalpha() and not has_clock:  # Jan-23, as spreadsheets write a month
+    elif shape == "2" and text[0].isalpha() and not (has_clock or text.isalnum()):
+        # Spreadsheets write a month as Jan-23.
         text, year_first = f"1 {words[0]} {numbers[0]}", False
     elif shape in ("12", "22", "14", "24", "41", "42") or (shape == "4" and has_year):
         text = " ".join(re.findall(rf"\d+|{words[0]}", text))

@@ -31,6 +31,8 @@ class Readings(NamedTuple):
 
 
 def read_number(text: str) -> Readings | None:
+    if ":" in text:  # a quick way out for a column of timestamps
+        return None
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     text = _CURRENCY.sub("", text.lower(), 1)
@@ -47,7 +49,7 @@ def read_number(text: str) -> Readings | None:
 
 def read_scaled(text: str) -> Readings | None:
     """A number with a suffix for thousands, millions, billions or trillions: 1.5K."""
-    found = _SCALED.fullmatch(text)
+    found = None if text[-1:].isdigit() else _SCALED.fullmatch(text)
     if found is None or (plain := read_number(found["number"] + (found["rest"] or ""))) is None:
         return None
     power = _POWERS[found["suffix"][0].lower()]

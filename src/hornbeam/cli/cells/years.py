@@ -24,7 +24,7 @@ class Years:
     @property
     def may_be_days(self) -> bool:
         """The supposed years of 24-01-31 or Jan-31 run from 1 to 31."""
-        return len(self.short) >= 28 and self.short <= set(range(1, 32))
+        return len(self.short) >= 10 and 1 <= min(self.short) <= 7 and 28 <= max(self.short) <= 31
 
     def span(self) -> range:
         """At most a hundred years, with the column's own in their middle. Two digits stand for no others."""

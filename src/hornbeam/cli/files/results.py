@@ -77,11 +77,11 @@ def _as_text(text: str) -> str:
 
 def _write_text(batches: Iterable[Columns], file: BinaryIO, separator: str, guarded: bool) -> Columns:
     """Returns the last batch."""
-    guard = _as_text if guarded else str
+    guard, ending = _as_text if guarded else str, _BREAKS.replace(separator, "")
     for number, batch in enumerate(batches):
         # The writer quotes the characters of its line terminator, which is then replaced by a plain one.
         lines: list[str] = []
-        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator=_BREAKS)
+        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator=ending)
         if not number:
             writer.writerow(guard(name) for name, _ in batch)
         cells = [
@@ -90,7 +90,7 @@ def _write_text(batches: Iterable[Columns], file: BinaryIO, separator: str, guar
         ]
         writer.writerows(zip(*cells, strict=True))
         file.write(
-            "".join(f"{line.removesuffix(_BREAKS)}\n" for line in lines).encode(errors="backslashreplace")
+            "".join(f"{line.removesuffix(ending)}\n" for line in lines).encode(errors="backslashreplace")
         )
     return batch
 
