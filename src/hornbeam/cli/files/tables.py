@@ -1,31 +1,34 @@
-"""Text and Parquet files as batches of cells."""
+"""Tables as batches of cells, and the reader of text files."""
 
 import os
 import re
 from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.cli.cells.column import MISSING, Cells, Habits, Kind
+from hornbeam.cli.cells.column import MISSING, NULL, Cells, Habits, Kind
 from hornbeam.cli.cells.numbers import PLAIN, marks_shown, read_number
 from hornbeam.cli.files.database import Database, literal, local_file
 from hornbeam.cli.files.layout import LONGEST_LINE, find_layout, write_clean_copy
 from hornbeam.cli.files.names import Header
-from hornbeam.cli.files.paths import format_of
 from hornbeam.cli.options import Reading
 from hornbeam.cli.terminal import counted, note
 from hornbeam.errors import XGBoostError
 
 _ROWS_A_FETCH = 256
+# Planning a column's conversion takes DuckDB as long as Python takes to convert this much of it.
+_SHORT_COLUMN_BYTES = 2**13
+_MANY_COLUMNS = 256
 _EMPTY_ROW = "an empty row"
 _CONVERTING = "converting column"  # as in DuckDB's own message
+_NAN_OF = dict.fromkeys(MISSING, "nan")
 _SHORT = re.compile(r"-?\d{1,6}")
-_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
 class Request(NamedTuple):
@@ -38,15 +41,22 @@ class Batch(NamedTuple):
     columns: list[Cells]
 
 
-Selected = tuple[str, Kind | None]  # SQL for a column, and its kind if that gives numbers
+class Selected(NamedTuple):
+    sql: str
+    kind: Kind | None = None  # if the SQL gives numbers
+    convert: Callable[[Any], tuple[Any, Kind | None]] | None = (
+        None  # from the SQL's text to cells and their kind
+    )
 
 
 class TableFile(ABC):
     header: Header
+    has_nulls = False  # whether missing values need no spelling
     _mark: str | None = "usual"
 
     def __init__(self, path: str, database: Database, options: Reading) -> None:
         self.path, self._database, self._options = path, database, options
+        self._habits: defaultdict[int, Habits] = defaultdict(lambda: Habits(self._mark))
 
     @abstractmethod
     def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
@@ -56,30 +66,26 @@ class TableFile(ABC):
         """Change the query so that it may succeed, if there is a way."""
         return False
 
-    def batches(self, requests: Sequence[Request], size: int | None = None) -> Iterator[Batch]:
+    def batches(self, requests: Sequence[Request], size: int | None = None) -> Generator[Batch, None, None]:
         """The rows in order, `size` at a time, or all in one batch."""
         import duckdb
 
         found = self.header.require([request.name for request in requests])
         places = [(place, request.as_text) for place, request in zip(found, requests, strict=True)]
-        habits: defaultdict[int, Habits] = defaultdict(lambda: Habits(self._mark))
         done = 0
         while True:
             selected, rest = self._query(places)
             # Nulls are replaced in SQL, which spares NumPy a mask for each column.
             columns = [
-                f"coalesce({sql}, {literal('nan' if kind else '')}) AS v{place}"
-                for place, (sql, kind) in enumerate(selected)
+                f"coalesce({each.sql}, {literal('nan' if each.kind else NULL)}) AS v{place}"
+                if each.kind or self.has_nulls
+                else f"{each.sql} AS v{place}"
+                for place, each in enumerate(selected)
             ]
             query = f"SELECT {', '.join(columns)} FROM {rest}" + (f" OFFSET {done}" if done else "")
             try:
-                for arrays in self._fetch(query, [kind for _, kind in selected], size):
-                    cells = [
-                        Cells(
-                            self.header.names[place], self.path, done, raw, kind, self._options, habits[place]
-                        )
-                        for place, raw, (_, kind) in zip(found, arrays, selected, strict=False)
-                    ]
+                for arrays in self._fetch(query, [each.kind for each in selected], size):
+                    cells = [self._cells(*each, done) for each in zip(found, selected, arrays, strict=True)]
                     done += len(arrays[0])
                     yield Batch(len(arrays[0]), cells)
                 return
@@ -87,7 +93,13 @@ class TableFile(ABC):
                 raise MemoryError from None
             except duckdb.Error as error:
                 if not self._recover(error):
-                    raise _unreadable(self.path, error) from None
+                    raise unreadable(self.path, error) from None
+
+    def _cells(self, place: int, selected: Selected, raw: Any, first_row: int) -> Cells:
+        raw, kind = selected.convert(raw) if selected.convert else (raw, selected.kind)
+        return Cells(
+            self.header.names[place], self.path, first_row, raw, kind, self._options, self._habits[place]
+        )
 
     def _fetch(self, query: str, kinds: list[Kind | None], size: int | None) -> Iterator[list[Any]]:
         result = self._database.connection.execute(query)
@@ -129,6 +141,9 @@ class TextFile(TableFile):
         spelled = {place for row in layout.sample for place, cell in enumerate(row) if cell in MISSING[1:]}
         self._direct = self._numeric - spelled
         self._short = {place for place in self._direct if all(map(_SHORT.fullmatch, samples[place]))}
+        width = len(layout.names)
+        self._is_flat = width > _MANY_COLUMNS and os.path.getsize(path) < _SHORT_COLUMN_BYTES * width
+        self._direct = set() if self._is_flat else self._direct
         self._copy: str | None = None
         self._retried = False
         is_utf8 = options.encoding.lower().replace("-", "") in ("utf8", "utf8sig")
@@ -152,7 +167,7 @@ class TextFile(TableFile):
     def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
         layout, width = self._layout, len(self._layout.names)
         if self._needs_copy and self._copy is None:
-            self._copy = os.path.join(self._database.folder, "clean.csv")
+            self._copy = os.path.join(mkdtemp(dir=self._database.folder), "clean.csv")
             if n_empty := write_clean_copy(self.path, layout, self._options, self._copy):
                 note(f"Skipped {counted(n_empty, 'empty row')} in {self.path}.")
         numeric = self._numeric.intersection(place for place, as_text in places if not as_text)
@@ -173,21 +188,25 @@ class TextFile(TableFile):
         ]
         rest = f"read_csv({', '.join(settings)})"
         if not self._copy:  # the copy leaves out rows of bare separators, and counts them
-            blanks = [f"c{place} IS NULL" for place in direct] + [f"trim({name}) = ''" for name in texts]
+            blanks = [f"c{place} IS NULL" for place in direct] + [
+                f"trim(concat({', '.join(texts) or 'NULL'})) = ''"
+            ]
             rest += f" WHERE CASE WHEN {' AND '.join(blanks)} THEN error('{_EMPTY_ROW}') ELSE true END"
         return [
-            (f"c{place}", None) if as_text or place not in numeric else (self._as_number(place), "number")
+            Selected(f"c{place}") if as_text or place not in numeric else self._as_number(place)
             for place, as_text in places
         ], rest
 
-    def _as_number(self, place: int) -> str:
+    def _as_number(self, place: int) -> Selected:
         cell, failure = f"c{place}", f"error('{_CONVERTING} \"c{place}\"')"
+        if self._is_flat:
+            return Selected(cell, None, _as_numbers)
         if place not in self._direct:
             number = f"coalesce(try_cast({cell} AS DOUBLE), {failure})"
-            return f"CASE WHEN {cell} IN ({', '.join(map(literal, MISSING))}) THEN NULL ELSE {number} END"
-        if place in self._short:  # half the memory, where that loses nothing; DuckDB's integers would round
-            return f"CASE WHEN {cell} <> {cell}::FLOAT THEN {failure} ELSE {cell}::FLOAT END"
-        return cell
+            cell = f"CASE WHEN {cell} IN ({', '.join(map(literal, MISSING))}) THEN NULL ELSE {number} END"
+        elif place in self._short:  # half the memory, where that loses nothing; DuckDB's integers would round
+            cell = f"CASE WHEN {cell} <> {cell}::FLOAT THEN {failure} ELSE {cell}::FLOAT END"
+        return Selected(cell, "number")
 
     def _recover(self, error: Exception) -> bool:
         failed = re.search(rf'{_CONVERTING} "c(\d+)"', str(error))
@@ -203,41 +222,12 @@ class TextFile(TableFile):
         return True
 
 
-class ParquetFile(TableFile):
-    def __init__(self, path: str, database: Database, options: Reading) -> None:
-        import duckdb
-
-        super().__init__(path, database, options)
-        self._source = f"read_parquet({local_file(path)}, hive_partitioning = false)"
-        try:
-            described = database.connection.execute(f"DESCRIBE FROM {self._source}").fetchall()
-        except duckdb.Error as error:
-            raise _unreadable(path, error) from None
-        names = ["" if re.fullmatch(r"__index_level_\d+__", row[0]) else row[0].strip() for row in described]
-        self.header, self._types = Header(names, path), [row[1] for row in described]
-
-    def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
-        return [self._select(*each) for each in places], self._source
-
-    def _select(self, place: int, as_text: bool) -> Selected:
-        column, stored = f"#{place + 1}", self._types[place]
-        if stored.endswith("]") or stored.startswith(("STRUCT", "MAP", "UNION")):
-            name = self.header.names[place]
-            raise XGBoostError(
-                f"Column {name!r} of {self.path} holds several values a row. Pass --drop {name!r}."
-            )
-        if not as_text and _NUMERIC.fullmatch(stored):
-            return f"{column}::DOUBLE", "number"
-        if not as_text and stored.startswith(("DATE", "TIME", "INTERVAL")):
-            return f"epoch({column})", "date" if stored.startswith(("DATE", "TIMESTAMP")) else "time"
-        return f"{column}::VARCHAR", None
+def _as_numbers(texts: Sequence[str]) -> tuple[Any, Kind | None]:
+    try:
+        return np.array(list(map(float, map(_NAN_OF.get, texts, texts)))), "number"
+    except ValueError:
+        return texts, None
 
 
-def open_table(path: str, database: Database, options: Reading, expected: Collection[str]) -> TableFile:
-    if format_of(path) == "parquet":
-        return ParquetFile(path, database, options)
-    return TextFile(path, database, options, expected)
-
-
-def _unreadable(path: str, error: Exception) -> XGBoostError:
+def unreadable(path: str, error: Exception) -> XGBoostError:
     return XGBoostError(f"Cannot read {path}: {str(error).splitlines()[0]}")
