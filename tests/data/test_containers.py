@@ -160,6 +160,8 @@ def test_times_are_seconds_in_any_unit_or_zone(n):
         columns[f"polars {unit}"] = pl.Series(times, dtype=pl.Datetime(unit))
         columns[f"polars span {unit}"] = pl.Series(spans, dtype=pl.Duration(unit))
         columns[f"arrow {unit}"] = pa.array(times, pa.timestamp(unit))
+    durations = {name: columns.pop(name) for name in list(columns) if "span" in name}
+    assert_all_alike(frames(**durations), expected)
     assert_all_alike(frames(**columns), expected)
 
 

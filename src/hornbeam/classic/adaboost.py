@@ -127,7 +127,7 @@ class AdaBoost(Ensemble):
         return learner.set_params(**{name: member_seed(seed, place) for place, name in enumerate(names)})
 
     def _for_others(self, X: Any, reset: bool = False) -> Any:
-        converted = inputs.for_other_estimators(X)
+        converted = inputs.for_other_estimators(X, None if reset else self.estimators_[0])
         if len(converted.shape) < 2 or (reset and not converted.shape[0]):
             raise XGBoostError(
                 f"`X` must have rows and columns, not shape {converted.shape}. Reshape your data."

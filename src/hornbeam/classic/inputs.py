@@ -59,12 +59,16 @@ def table_for(estimator: Any, X: Any) -> Table:
     return align(checked_features(estimator, X), estimator._schema)
 
 
-def for_other_estimators(X: Any) -> Any:
-    """An array or a compressed matrix, as scikit-learn would hand on. A frame that holds text stays a frame."""
+def for_other_estimators(X: Any, fitted: Any = None) -> Any:
+    """An array or a compressed matrix, as scikit-learn would hand on.
+
+    A frame stays a frame if it holds text or dates, or if the estimator that gets it was `fitted` on one.
+    """
     if sp.issparse(X):
         return X if X.format in ("csr", "csc") else X.tocsr()
     array = np.asarray(X)
-    return X if array.dtype == object and hasattr(type(X), "columns") else array
+    stays = array.dtype.kind in "OmM" or hasattr(fitted, "feature_names_in_")
+    return X if stays and hasattr(type(X), "columns") else array
 
 
 def _one_a_row(y: Any, n_rows: int) -> Array:

@@ -20,6 +20,7 @@ from hornbeam.data.levels import (
 )
 from hornbeam.data.sparse_codes import entries_by_column, rows_of, with_stored_zeros
 from hornbeam.data.table import DenseTable, SparseTable, Table
+from hornbeam.data.times import with_model_times
 from hornbeam.data.zero_rules import Rows, extend_zero_rules, learn_zero_rules
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, Levels, Schema
@@ -47,12 +48,19 @@ def learn_schema(features: Features, weight: NDArray[Any] | None = None) -> Sche
         types = tuple("c" if index in levels else "q" for index in range(features.n_features))
     zero_rules = learn_zero_rules(features, rows, missing, levels)
     blank = _blank_columns(features, rows, missing).difference(levels)
-    return Schema(features.n_features, features.names, types, levels, missing, zero_rules, blank)
+    schema = Schema(features.n_features, features.names, types, levels, missing, zero_rules, blank)
+    if features.time_kinds is None:
+        return schema
+    kinds = {index: kind for index, kind in features.time_kinds.items() if not schema.is_untyped(index)}
+    return replace(schema, time_kinds=kinds)
 
 
-def extend_schema(schema: Schema, features: Features, weight: NDArray[Any] | None = None) -> Schema:
+def extend_schema(
+    schema: Schema, features: Features, weight: NDArray[Any] | None = None, first_row: int = 0
+) -> Schema:
     """The schema for training further: new levels follow the old. `schema` itself if nothing is new."""
     check_columns(features, schema)
+    features = with_model_times(features, schema, first_row)
     rows = _counted_rows(features, weight)
     missing = schema.missing if features.missing is None else features.missing
     levels, types = dict(schema.levels), schema.types
@@ -79,15 +87,28 @@ def extend_schema(schema: Schema, features: Features, weight: NDArray[Any] | Non
     zero_rules = extend_zero_rules(schema.zero_rules, features, rows, missing)
     if levels == schema.levels and zero_rules is schema.zero_rules and blank == schema.blank:
         return schema
-    return replace(schema, types=types, levels=levels, zero_rules=zero_rules, blank=blank)
+    extended = replace(schema, types=types, levels=levels, zero_rules=zero_rules, blank=blank)
+    if schema.time_kinds is None or not features.time_kinds:
+        return extended
+    filled = [
+        index for index in features.time_kinds if schema.is_untyped(index) and not extended.is_untyped(index)
+    ]
+    return replace(extended, time_kinds=schema.time_kinds | {i: features.time_kinds[i] for i in filled})
 
 
-def align(features: Features, schema: Schema, *, validate: bool = True, unseen: str = "missing") -> Table:
-    """The features as the model reads them. `validate=False` skips the check of names, not of width."""
+def align(
+    features: Features, schema: Schema, *, validate: bool = True, unseen: str = "missing", first_row: int = 0
+) -> Table:
+    """The features as the model reads them. `validate=False` skips the check of names, not of width.
+
+    Errors count a batch's rows from `first_row`.
+    """
     if unseen != "missing" and unseen != "error":
         raise XGBoostError(f"Unseen categories are treated as 'missing' or 'error', not {unseen!r}.")
     if features.n_features != schema.n_features or features.names is not None:
         check_columns(features, schema, validate)
+    if schema.time_kinds or features.time_kinds:
+        features = with_model_times(features, schema, first_row)
     missing = schema.missing if features.missing is None else features.missing
     values = features.values
     if isinstance(values, np.ndarray) and not schema.levels and "c" not in (features.types or ()):
@@ -127,6 +148,7 @@ def same_layout(a: Schema, b: Schema) -> bool:
     rules_a, rules_b = (np.uint8(0) if s.zero_rules is None else s.zero_rules for s in (a, b))
     return (
         (a.n_features, a.names, a.levels.keys(), a.blank) == (b.n_features, b.names, b.levels.keys(), b.blank)
+        and a.time_kinds == b.time_kinds
         and np.array_equal(a.missing, b.missing, equal_nan=True)
         and bool(np.all(rules_a == rules_b))
         and all(_same_levels(levels, b.levels[index]) for index, levels in a.levels.items())

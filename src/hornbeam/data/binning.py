@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.align import align, learn_schema, same_layout
 from hornbeam.data.bins import Bins, make_bins
+from hornbeam.data.columns import ColumnError
 from hornbeam.data.cuts import find_cuts
 from hornbeam.data.merged_cuts import cluster_cuts
 from hornbeam.data.merged_schema import cluster_schema
@@ -107,6 +108,12 @@ def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Tea
     theirs = schema_of(reference)
     if (theirs.n_features, theirs.levels.keys()) != (schema.n_features, schema.levels.keys()):
         raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
+    ours, others = schema.time_kinds, theirs.time_kinds
+    if ours is not None and others is not None:
+        for index in sorted({index for index, _ in ours.items() ^ others.items()}):
+            if not (schema.is_untyped(index) or theirs.is_untyped(index)):
+                error = ColumnError("holds dates or durations in only one of the data and its `ref`.")
+                raise error.naming(index, schema.names)
     bins = training_page(reference, theirs, max_bin, team).bins
     return make_bins(bins.edges, np.diff(bins.edge_starts), schema)
 

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import READABLE
 from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import TIME_KINDS
 
 # Up to this many rows, a Python loop over a column costs less than setting up a library's kernels.
 FEW_ROWS = 32
 
-TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float", "m": "float", "M": "float"}
+TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float", "m": "duration", "M": "date"}
 _READABLE = frozenset(READABLE)
 _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10**15, "as": 10**18}
 
@@ -49,7 +50,7 @@ class CategoryColumn:
 
 
 Column = NDArray[Any] | CategoryColumn
-Typed = tuple[Column, str]  # a column and its feature type
+Typed = tuple[Column, str]  # a column, and its feature type or else "date" or "duration"
 
 
 class ColumnError(Exception):
@@ -128,7 +129,8 @@ def categorical(codes: NDArray[Any], dictionary: Typed, declared: NDArray[Any] |
         return CategoryColumn(codes, values.astype(bool if feature_type == "i" else np.int64), declared), "c"
     if feature_type == "int" and (np.abs(values) > 2**53).any():
         raise ColumnError("has integer categories too large to tell apart. Convert them to text.")
-    return CategoryColumn(codes, values.astype(np.float64), declared), "c"
+    kind = feature_type if feature_type in TIME_KINDS else "c"
+    return CategoryColumn(codes, values.astype(np.float64), declared), kind
 
 
 def as_numbers(column: Column) -> NDArray[Any]:

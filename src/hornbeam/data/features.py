@@ -41,6 +41,13 @@ class Features:
     types: tuple[str, ...] | None = None  # "c" on a column of numbers declares them to be codes
     missing: float | None = None  # None when the caller named none
     from_frame: bool = False  # a frame's numbers are values; a bare array's may be values or codes
+    # The columns of dates and durations. None if the container does not say, as a bare array does not.
+    time_kinds: dict[int, str] | None = None
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """A pickle of format version 1 has no `time_kinds`."""
+        for name, value in ({"time_kinds": None} | state[1]).items():
+            setattr(self, name, value)
 
     def column(self, index: int) -> Column:
         """One column of dense data."""
@@ -152,8 +159,10 @@ def read_features(
     elif isinstance(data, Features):
         features = data
     else:
-        (values, shape, names, types), from_frame = read_container(data)
-        features = Features(values, shape[0], shape[1], names, types, None, from_frame)
+        (values, shape, names, types, time_kinds), from_frame = read_container(data)
+        if time_kinds is None and (from_frame or names is not None):
+            time_kinds = {}
+        features = Features(values, shape[0], shape[1], names, types, None, from_frame, time_kinds)
         if names is not None and feature_names is None:
             _distinct(names)
     if missing is not None and missing == missing:

@@ -115,7 +115,7 @@ def read_numbers(data: Any, name: str) -> Floats:
             raise XGBoostError(f"{name} must be a 1-D or 2-D array of numbers, but has shape {data.shape}.")
         data = data[:, None] if data.ndim == 1 and not data.dtype.names else data
     try:
-        values, shape, names, _ = read_container(data)[0]
+        values, shape, names, *_ = read_container(data)[0]
     except XGBoostError as error:
         raise XGBoostError(f"Cannot read {name}. {error}") from None
     if isinstance(values, SparseTable):

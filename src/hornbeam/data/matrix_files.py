@@ -17,6 +17,7 @@ from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import RowInfo
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import TIME_KINDS
 
 _VERSION = 1
 _OPTIONS = {"libsvm": {"indexing_mode"}, "csv": {"label_column", "weight_column", "delimiter"}}
@@ -74,7 +75,7 @@ def save_matrix(path: str | os.PathLike[str], features: Features, info: RowInfo)
                 arrays[f"values_{index}"] = column.values
     header = {name: getattr(features, name) for name in ("names", "types", "missing", "from_frame")}
     header |= {"version": _VERSION, "shape": (features.n_rows, features.n_features), "text": text}
-    header["arrays"] = list(arrays)
+    header |= {"time_kinds": features.time_kinds, "arrays": list(arrays)}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     target = Path(path).expanduser().resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
@@ -107,7 +108,12 @@ def _read_archive(path: str) -> Loaded:
         data, missing=header["missing"], feature_names=header["names"], feature_types=header["types"]
     )
     info = {name.removeprefix("info_"): array for name, array in arrays.items() if name.startswith("info_")}
-    return replace(features, from_frame=bool(header["from_frame"])), info
+    if (time_kinds := header.get("time_kinds")) is not None:
+        time_kinds = {int(index): kind for index, kind in time_kinds.items()}
+        dense_columns = range(0 if "stored" in arrays else n_features)
+        if not all(index in dense_columns and kind in TIME_KINDS for index, kind in time_kinds.items()):
+            raise ValueError("its list of date columns is damaged")
+    return replace(features, from_frame=bool(header["from_frame"]), time_kinds=time_kinds), info
 
 
 def _saved_column(arrays: dict[str, Any], text: dict[str, list[str]], index: int, n_rows: int) -> Column:

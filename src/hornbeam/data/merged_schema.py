@@ -13,6 +13,7 @@ from hornbeam.data.features import Features
 from hornbeam.data.levels import NO_LEVELS, checked_levels, extended_levels, lookup
 from hornbeam.data.sparse_codes import rows_of
 from hornbeam.data.table import SparseTable
+from hornbeam.data.times import joined_time_kinds
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels, Schema
 from hornbeam.runtime.peers import Peers
@@ -26,10 +27,14 @@ class Summary:
 
 
 def summarise(
-    features: Features, weight: NDArray[Any] | None = None, previous: Schema | None = None
+    features: Features, weight: NDArray[Any] | None = None, previous: Schema | None = None, first_row: int = 0
 ) -> Summary:
     """`previous` is the schema of the model that training continues from."""
-    schema = learn_schema(features, weight) if previous is None else extend_schema(previous, features, weight)
+    schema = (
+        learn_schema(features, weight)
+        if previous is None
+        else extend_schema(previous, features, weight, first_row)
+    )
     values, stored_zeros = features.values, None
     if isinstance(values, SparseTable):
         entries = np.flatnonzero(values.values == 0)
@@ -54,6 +59,7 @@ def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) 
     if previous is not None:
         return _extended(previous, [summary.schema for summary in summaries])
     first, levels = summaries[0].schema, {}
+    time_kinds = joined_time_kinds([summary.schema for summary in summaries], Schema.is_untyped)
     for index in sorted({index for summary in summaries for index in summary.schema.levels}):
         try:
             if (found := _levels(index, summaries)) is not None:
@@ -62,7 +68,12 @@ def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) 
             raise error.naming(index, first.names) from None
     blank = first.blank.intersection(*(summary.schema.blank for summary in summaries))
     return replace(
-        first, types=_types(summaries, levels), levels=levels, zero_rules=_zero_rules(summaries), blank=blank
+        first,
+        types=_types(summaries, levels),
+        levels=levels,
+        zero_rules=_zero_rules(summaries),
+        blank=blank,
+        time_kinds=time_kinds,
     )
 
 
@@ -129,6 +140,7 @@ def _zero_rules(summaries: Sequence[Summary]) -> NDArray[np.uint8] | None:
 
 def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
     levels, types, rules = {}, previous.types, previous.zero_rules
+    time_kinds = joined_time_kinds(schemas, Schema.is_untyped)
     for index in sorted(set(previous.levels).union(*(schema.levels for schema in schemas))):
         old = previous.levels.get(index, NO_LEVELS)
         found = [schema.levels[index] for schema in schemas if index in schema.levels]
@@ -151,4 +163,4 @@ def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
     blank = previous.blank.intersection(*(schema.blank for schema in schemas))
     if levels == previous.levels and rules is previous.zero_rules and blank == previous.blank:
         return previous
-    return replace(previous, types=types, levels=levels, zero_rules=rules, blank=blank)
+    return replace(previous, types=types, levels=levels, zero_rules=rules, blank=blank, time_kinds=time_kinds)

@@ -55,3 +55,8 @@ class Schema:
     # The columns that held dates or durations, each as one of TIME_KINDS. None if that is not known, because
     # training had a bare array, or the model comes from XGBoost or from format version 1.
     time_kinds: dict[int, str] | None = None
+
+    def is_untyped(self, column: int) -> bool:
+        """Whether training met no value in the column."""
+        levels = self.levels.get(column)
+        return column in self.blank if levels is None else not (len(levels.values) or levels.coded)

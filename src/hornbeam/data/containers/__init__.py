@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import Column, ColumnError, Typed
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, Typed
 from hornbeam.data.table import SparseTable
+from hornbeam.model.schema import TIME_KINDS
 
 Values = NDArray[Any] | list[Column] | SparseTable
+_TIME_KINDS = frozenset(TIME_KINDS)
 
 
 class Contents(NamedTuple):
@@ -18,6 +20,7 @@ class Contents(NamedTuple):
     shape: tuple[int, ...]
     names: tuple[str, ...] | None = None
     types: tuple[str, ...] | None = None
+    time_kinds: dict[int, str] | None = None  # None unless some column holds dates or durations
 
 
 def read_columns(
@@ -32,4 +35,16 @@ def read_columns(
             types.append(feature_type)
     except ColumnError as error:
         raise error.naming(len(columns), names) from None
-    return Contents(columns, (n_rows, len(columns)), None if names is None else tuple(names), tuple(types))
+    return contents_of(columns, types, n_rows, None if names is None else tuple(names))
+
+
+def contents_of(
+    columns: list[Column], types: list[str], n_rows: int, names: tuple[str, ...] | None
+) -> Contents:
+    """Dates and durations are noted, and get the feature type of their seconds."""
+    time_kinds = None
+    if not _TIME_KINDS.isdisjoint(types):
+        time_kinds = {index: kind for index, kind in enumerate(types) if kind in _TIME_KINDS}
+        for index in time_kinds:
+            types[index] = "c" if isinstance(columns[index], CategoryColumn) else "float"
+    return Contents(columns, (n_rows, len(columns)), names, tuple(types), time_kinds)

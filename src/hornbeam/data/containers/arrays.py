@@ -46,15 +46,17 @@ def read_array(data: Any) -> Contents:
             "your data with .reshape(1, -1) if it is one row, or .reshape(-1, 1) if it is one feature."
         )
     if array.dtype.kind not in _OBJECT_KINDS:
+        is_time = array.dtype.kind in "mM"
+        kinds = dict.fromkeys(range(array.shape[1]), TYPE_OF_KIND[array.dtype.kind]) if is_time else None
         try:
-            return Contents(_read_numbers(array), array.shape)
+            return Contents(_read_numbers(array), array.shape, time_kinds=kinds)
         except ColumnError as error:
             raise XGBoostError(f"The data {error}") from None
     contents = read_columns(array.T, read_numpy_column, len(array), None)
     columns = cast(list[Column], contents.values)
     if any(isinstance(column, CategoryColumn) and len(column.values) for column in columns):
         return contents
-    return Contents([as_numbers(column) for column in columns], array.shape)
+    return Contents([as_numbers(column) for column in columns], array.shape, time_kinds=contents.time_kinds)
 
 
 def read_numpy_column(array: NDArray[Any]) -> Typed:

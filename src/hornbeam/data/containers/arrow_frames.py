@@ -51,7 +51,9 @@ def read_arrow_column(array: Any) -> Typed:
     if pa.types.is_boolean(kind):
         return readable(array.cast(pa.float32() if array.null_count else kind).to_numpy(False)), "i"
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
-        return readable(array.to_numpy(zero_copy_only=False)), "float"
+        return readable(array.to_numpy(zero_copy_only=False)), "duration" if pa.types.is_duration(
+            kind
+        ) else "date"
     if pa.types.is_decimal(kind):
         # By way of text, which rounds correctly; Arrow's direct cast can be a bit off.
         return read_arrow_column(array.cast(pa.string()).cast(pa.float64()))

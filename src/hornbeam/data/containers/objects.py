@@ -15,6 +15,7 @@ import numpy as np
 
 from hornbeam.data.columns import CategoryColumn, ColumnError, Typed, seconds
 from hornbeam.errors import XGBoostError
+from hornbeam.model.schema import TIME_KINDS
 
 _GLANCE = 16
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -24,7 +25,7 @@ _KIND_BY_NAME = {
     "NAType": "null",
     "NaTType": "null",
     "MaskedConstant": "null",
-    "Period": "time",
+    "Period": "date",
     "Interval": "text",
 }
 
@@ -37,9 +38,12 @@ def read_objects(items: list[Any]) -> Typed:
         _refuse_unreadable(items)
     if "text" in kinds or all(map(_is_null, items)):
         return _read_text(items), "c"
-    if "time" in kinds:
-        _refuse_mixture(items, "time", "dates")
-        return np.array([math.nan if _is_null(item) else _seconds(item) for item in items]), "float"
+    for kind in sorted(kinds.intersection(TIME_KINDS)):
+        if any(_kind(type(item)) == kind and not _is_null(item) for item in items):
+            _refuse_mixture(items, kind, f"{kind}s")
+            return np.array([math.nan if _is_null(item) else _seconds(item) for item in items]), kind
+        items = [math.nan if _kind(type(item)) == kind else item for item in items]
+        kinds.add("null")
     feature_type = "float" if "float" in kinds else "int" if "int" in kinds else "i"
     if "null" in kinds:
         items = [math.nan if _kind(type(item)) == "null" else item for item in items]
@@ -72,8 +76,10 @@ def _classify(cls: type) -> str:
         return "text"
     if cls.__name__ in _KIND_BY_NAME:
         return _KIND_BY_NAME[cls.__name__]
-    if issubclass(cls, dt.date | dt.time | dt.timedelta | np.datetime64 | np.timedelta64):
-        return "time"
+    if issubclass(cls, dt.date | np.datetime64):
+        return "date"
+    if issubclass(cls, dt.time | dt.timedelta | np.timedelta64):
+        return "duration"
     if issubclass(cls, bool | np.bool_):
         return "bool"
     if issubclass(cls, numbers.Integral):

@@ -18,7 +18,7 @@ from hornbeam.data.columns import (
     with_nulls,
     without_unused,
 )
-from hornbeam.data.containers import Contents
+from hornbeam.data.containers import Contents, contents_of
 from hornbeam.data.containers.arrays import read_numpy_column
 from hornbeam.data.containers.objects import read_objects
 
@@ -38,8 +38,8 @@ def read_pandas(frame: Any) -> Contents:
     types = [""] * len(names)
     for block in blocks:
         values, places = block.values, block.mgr_locs
-        if type(values) is np.ndarray and (feature_type := TYPE_OF_KIND.get(values.dtype.kind)):
-            values = readable(values)
+        if type(values) is np.ndarray and values.dtype.kind in "biuf":
+            values, feature_type = readable(values), TYPE_OF_KIND[values.dtype.kind]
             if len(values) == len(names) and places.is_slice_like and places.as_slice.step == 1:
                 return Contents(values.T, shape, names, (feature_type,) * len(names))
             for at, place in enumerate(places.as_array.tolist()):
@@ -50,7 +50,7 @@ def read_pandas(frame: Any) -> Contents:
                 columns[place], types[place] = _read_column(values[at] if values.ndim == 2 else values)
             except ColumnError as error:
                 raise error.naming(place, names) from None
-    return Contents(columns, shape, names, tuple(types))
+    return contents_of(columns, types, shape[0], names)
 
 
 def _stack_numbers(manager: Any) -> tuple[NDArray[np.float64], tuple[str, ...]] | None:

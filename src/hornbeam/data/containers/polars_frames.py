@@ -9,7 +9,11 @@ from hornbeam.data.containers import Contents, read_columns
 from hornbeam.data.containers.objects import read_objects, read_strings
 
 _NUMBERS: dict[type, str] = {
-    **dict.fromkeys((pl.Float32, pl.Float64, pl.Date, pl.Datetime, pl.Duration), "float"),
+    pl.Float32: "float",
+    pl.Float64: "float",
+    pl.Date: "date",
+    pl.Datetime: "date",
+    pl.Duration: "duration",
     **dict.fromkeys(
         (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64), "int"
     ),

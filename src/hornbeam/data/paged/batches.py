@@ -80,7 +80,9 @@ def fingerprint(batch: Batch) -> int:
     features, values = batch.features, batch.features.values
     arrays = arrays_of(features) if not isinstance(values, list) else map(_by_value, values)
     checksum = zlib.crc32(
-        repr((features.n_features, features.names, features.types, batch.end_queries)).encode()
+        repr(
+            (features.n_features, features.names, features.types, features.time_kinds, batch.end_queries)
+        ).encode()
     )
     for array in (*arrays, *batch.info.arrays().values()):
         array = array.T if array.flags.f_contiguous else array
@@ -129,7 +131,9 @@ class BatchedFeatures(Features):
 
     def schema(self, weight: Array | None, previous: Schema | None = None) -> Schema:
         """As `learn_schema` or, from a `previous` one, `extend_schema`."""
-        summaries = [summarise(part, sliced(weight, rows), previous) for rows, part in self.each()]
+        summaries = [
+            summarise(part, sliced(weight, rows), previous, rows.start) for rows, part in self.each()
+        ]
         return merged_schema(summaries, previous)
 
 
@@ -168,7 +172,7 @@ class BatchedTable:
 
     def __iter__(self) -> Iterator[tuple[slice, Table]]:
         for rows, part in self.features.each():
-            yield rows, align(part, self.schema, validate=False, unseen=self.unseen)
+            yield rows, align(part, self.schema, validate=False, unseen=self.unseen, first_row=rows.start)
             del part
 
 

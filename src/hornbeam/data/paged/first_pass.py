@@ -70,6 +70,7 @@ def survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
             return Survey(features, info, {})  # sparse batches of different widths take another pass
         schema = merged_schema(summaries)
         features.types = batches.types = features.types and schema.types
+        features.time_kinds = schema.time_kinds
         return Survey(features, info, {"schema": schema} | ({"runs": (schema, runs)} if sorting else {}))
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
+from hornbeam.data.times import is_empty, joined_time_kinds
 
 
 def arrays_of(features: Features) -> list[NDArray[Any]]:
@@ -67,6 +68,7 @@ def joined(parts: Sequence[Features]) -> Features:
         return first
     contents: list[Any] = [part.values for part in parts]
     types = joined_types([part.types for part in parts])
+    time_kinds = joined_time_kinds(parts, is_empty)
     values: Any
     if isinstance(first.values, SparseTable):
         lengths = np.concatenate([[0], *(np.diff(table.row_starts) for table in contents)])
@@ -88,7 +90,9 @@ def joined(parts: Sequence[Features]) -> Features:
                 for index, kind in enumerate(types)
             )
     n_features = max(part.n_features for part in parts)
-    return replace(first, values=values, n_rows=n_rows, n_features=n_features, types=types)
+    return replace(
+        first, values=values, n_rows=n_rows, n_features=n_features, types=types, time_kinds=time_kinds
+    )
 
 
 def joined_types(each: Sequence[tuple[str, ...] | None]) -> tuple[str, ...] | None:
