@@ -142,6 +142,13 @@ def test_eval_sets():
     assert_knows_its_dates(history)
 
 
+def test_text_in_a_column_that_is_declared_numeric():
+    model = hb.XGBRegressor(n_estimators=3, feature_types=["q"] * 3)
+    assert_knows_its_dates(model.fit(FRAME, Y, eval_set=[(TEXT, Y)], verbose=False).predict)
+    with pytest.raises(XGBoostError, match="'when' holds text"):
+        model.fit(TEXT, Y)
+
+
 def test_a_bare_array_holds_seconds(booster):
     array = np.column_stack([FRAME.x, seconds(WHEN.to_numpy()), seconds(FRAME.took.to_numpy())])
     for rows in (array, array.tolist(), array.astype(object), FRAME.to_numpy(), TEXT.to_numpy().tolist()):

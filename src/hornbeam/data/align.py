@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, is_missing
+from hornbeam.data.containers import Values
 from hornbeam.data.features import Features
 from hornbeam.data.levels import (
     NO_LEVELS,
@@ -32,7 +33,7 @@ _GLANCE = 256  # rows
 
 def learn_schema(features: Features, weight: NDArray[Any] | None = None) -> Schema:
     """The schema of a model trained on these features. Rows of zero weight leave no trace in it."""
-    rows = _counted_rows(features, weight)
+    features, rows = features.with_numbers(), _counted_rows(features, weight)
     missing = np.nan if features.missing is None else features.missing
     categorical = _categorical_columns(features)
     levels: dict[int, Levels] = {}
@@ -60,7 +61,8 @@ def extend_schema(
 ) -> Schema:
     """The schema for training further: new levels follow the old. `schema` itself if nothing is new."""
     check_columns(features, schema)
-    features = with_model_times(features, schema, first_row)
+    held = [index for index in schema.levels if not schema.is_untyped(index)]
+    features = with_model_times(features, schema, first_row).with_numbers(but=held)
     rows = _counted_rows(features, weight)
     missing = schema.missing if features.missing is None else features.missing
     levels, types = dict(schema.levels), schema.types
@@ -124,7 +126,7 @@ def align(
         except ColumnError as error:
             raise error.naming(index, features.names or schema.names) from None
 
-    affected = sorted({*schema.levels, *_categorical_columns(features)})
+    affected = sorted({*schema.levels, *_categorical_columns(features), *_category_columns(values)})
     if isinstance(values, SparseTable):
         if not affected:
             return SparseTable(values.row_starts, values.columns, values.values, values.n_rows, missing)
@@ -227,7 +229,11 @@ def _categorical_columns(features: Features) -> list[int]:
             if "c" in features.types
             else []
         )
-    columns = features.values if isinstance(features.values, list) else []
+    return _category_columns(features.values)
+
+
+def _category_columns(values: Values) -> list[int]:
+    columns = values if isinstance(values, list) else []
     return [index for index, column in enumerate(columns) if isinstance(column, CategoryColumn)]
 
 

@@ -1,12 +1,13 @@
 """One column of input, whichever container it came from: numbers, or categories."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.data.iso_text import parse_time
 from hornbeam.data.table import READABLE
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import TIME_KINDS
@@ -21,7 +22,10 @@ _TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10
 
 @dataclass(slots=True, eq=False)
 class CategoryColumn:
-    """Row `i` holds `values[codes[i]]`, or nothing where its code is -1."""
+    """Row `i` holds `values[codes[i]]`, or nothing where its code is -1.
+
+    Under a feature type other than "c", it holds numbers whose reading waits for the model: see `must_wait`.
+    """
 
     codes: NDArray[Any]
     values: NDArray[Any]  # int64, float64, bool, or object holding str; may have repeats and unused entries
@@ -108,6 +112,41 @@ def with_nulls(array: NDArray[Any], null: NDArray[np.bool_]) -> NDArray[Any]:
     return result
 
 
+def is_large(numbers: NDArray[Any]) -> bool:
+    """Whether any lies where float64 no longer tells whole numbers apart."""
+    return numbers.itemsize == 8 and bool((np.abs(numbers) >= 2**53).any())
+
+
+def unrounded(numbers: NDArray[Any], integers: Callable[[], NDArray[Any]]) -> Column:
+    """Whole numbers that nulls have made floats of. If any was rounded, `integers` gives the non-null ones.
+
+    They may be ids that a model matches with its categories, so they then stay exact as a CategoryColumn.
+    """
+    if numbers.dtype.kind != "f" or not is_large(numbers):
+        return numbers
+    values, present = integers(), numbers == numbers
+    if values.dtype.kind not in "iu" or int(values.max()) >= 2**63:
+        return numbers
+    return CategoryColumn(np.where(present, np.cumsum(present) - 1, -1), values.astype(np.int64))
+
+
+def must_wait(column: Column) -> bool:
+    """Whether it holds what only a model can turn into numbers: large integers, or dates as text."""
+    if not isinstance(column, CategoryColumn) or not len(values := column.present()):
+        return False
+    if column.is_text:
+        return any(parse_time(values[0], kind) is not None for kind in TIME_KINDS)
+    return values.dtype.kind == "i" and is_large(values)
+
+
+def joined_values(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Several lists of categories in turn."""
+    values = np.concatenate([part for part in parts if len(part)] or parts)
+    if values.dtype.kind == "f" and any(part.dtype.kind == "i" and is_large(part) for part in parts):
+        raise ColumnError("has both floats and integers beyond 2^53 as categories. Give it one type.")
+    return values
+
+
 def without_unused(codes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:
     """Renumbered codes and the old codes in use, at a cost that follows the rows and not the vocabulary."""
     if len(codes) == 1:
@@ -125,12 +164,14 @@ def categorical(codes: NDArray[Any], dictionary: Typed, declared: NDArray[Any] |
         if values.codes.tolist() != list(range(len(values.codes))):
             codes = np.append(values.codes, -1).take(codes)
         return CategoryColumn(codes, values.values, declared), "c"
-    if values.dtype.kind != "f":
-        return CategoryColumn(codes, values.astype(bool if feature_type == "i" else np.int64), declared), "c"
-    if feature_type == "int" and (np.abs(values) > 2**53).any():
-        raise ColumnError("has integer categories too large to tell apart. Convert them to text.")
-    kind = feature_type if feature_type in TIME_KINDS else "c"
-    return CategoryColumn(codes, values.astype(np.float64), declared), kind
+    if values.dtype.kind == "f":
+        if feature_type == "int" and is_large(values):
+            raise ColumnError("has integer categories too large to tell apart. Convert them to text.")
+        if not (present := values == values).all():
+            codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1).take(codes)
+            values = values[present]
+    values = values.astype({"i": bool, "int": np.int64}.get(feature_type, np.float64))
+    return CategoryColumn(codes, values, declared), feature_type if feature_type in TIME_KINDS else "c"
 
 
 def as_numbers(column: Column) -> NDArray[Any]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from hornbeam.data.categories import Categories
-from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, must_wait
 from hornbeam.data.containers import Contents, Values
 from hornbeam.data.containers.arrays import read_array
 from hornbeam.data.containers.sparse import read_sparse, to_scipy
@@ -99,7 +99,7 @@ class Features:
 
     def with_types(self, types: Iterable[str] | str | Categories | None) -> "Features":
         if types is None:
-            return replace(self, types=None)
+            return replace(self.with_numbers(), types=None)
         if isinstance(types, Categories):
             if self.from_frame:
                 return self  # its categories are matched by value in any case
@@ -115,12 +115,26 @@ class Features:
             values = list(values)
             for index, feature_type in enumerate(checked):
                 try:
-                    values[index] = values[index] if feature_type == "c" else as_numbers(values[index])
+                    if feature_type != "c" and not must_wait(values[index]):
+                        values[index] = as_numbers(values[index])
                 except ColumnError as error:
                     raise XGBoostError(
                         f"{error.naming(index, self.names)} Or give it type 'c' in feature_types."
                     ) from None
         return replace(self, values=values, types=checked)
+
+    def with_numbers(self, but: Container[int] = ()) -> "Features":
+        """The same features with the columns that waited for a model as plain numbers, `but` for some."""
+        if not isinstance(self.values, list) or self.types is None:
+            return self
+        values = list(self.values)
+        for index, feature_type in enumerate(self.types):
+            if feature_type != "c" and index not in but:
+                try:
+                    values[index] = as_numbers(values[index])
+                except ColumnError as error:
+                    raise error.naming(index, self.names) from None
+        return replace(self, values=values)
 
     def _with_decoded(self, categories: Categories) -> "Features":
         """Dense codes as the categories that they stand for."""
@@ -245,9 +259,12 @@ def _without_categories(features: Features, columns: list[Column]) -> Features:
     types = features.types and list(features.types)
     for index, column in enumerate(columns):
         if isinstance(column, CategoryColumn):
+            if types and types[index] != "c":
+                continue
             if len(column.present()):
                 error = ColumnError("holds categories or text. Set enable_categorical=True, or encode it.")
                 raise error.naming(index, features.names)
             if types:
                 types[index] = "float"
-    return replace(features, values=list(map(as_numbers, columns)), types=tuple(types) if types else None)
+    values = [column if must_wait(column) else as_numbers(column) for column in columns]
+    return replace(features, values=values, types=tuple(types) if types else None)

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import CategoryColumn, Column, ColumnError, is_missing
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, is_large, is_missing, joined_values
 from hornbeam.model.schema import Levels
 
 # Positions travel as float32, and XGBoost's files hold codes only in this range.
@@ -53,7 +53,7 @@ def extended_levels(levels: Levels, values: NDArray[Any]) -> Levels:
     """`levels` itself if it has all the values, and otherwise with the new ones at the end."""
     if not len(values) or not len(new := values[np.isnan(lookup(levels).find(values))]):
         return levels
-    joined = np.concatenate([levels.values, new]) if len(levels.values) else new
+    joined = joined_values([levels.values, new])
     extended = checked_levels(joined, levels.coded, levels.open_ended)
     return extended if levels.coded else extended.as_recoded()  # no one dtype has numbered them all
 
@@ -80,6 +80,7 @@ class Lookup:
     def __init__(self, values: NDArray[Any]) -> None:
         self.values = values
         self.is_text = values.dtype.kind == "O"
+        self.beyond_floats = values.dtype.kind == "i" and bool((np.abs(values) > 2**53).any())
 
     @cached_property
     def equal_their_codes(self) -> bool:
@@ -161,6 +162,13 @@ def comparable(column: Column, levels: Levels, missing: float, declared: bool, f
     `declared` says that the caller gave the column type "c", so that any bare numbers are codes.
     """
     index = lookup(levels)
+    if index.beyond_floats:
+        numbers = column.present() if isinstance(column, CategoryColumn) else column
+        if numbers.dtype.kind == "f" and is_large(numbers):
+            raise ColumnError(
+                "holds floats, or integers beyond the int64 range, which cannot be matched with the model's "
+                "categories beyond 2^53. Keep the column as integers, such as pandas' nullable Int64."
+            )
     if isinstance(column, CategoryColumn):
         if levels.open_ended and column.declared is not None:
             return np.where(column.declared < 0, np.nan, column.declared)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.align import extend_schema, learn_schema
-from hornbeam.data.columns import ColumnError
+from hornbeam.data.columns import ColumnError, joined_values
 from hornbeam.data.features import Features
 from hornbeam.data.levels import NO_LEVELS, checked_levels, extended_levels, lookup
 from hornbeam.data.sparse_codes import rows_of
@@ -113,7 +113,7 @@ def _union(parts: list[NDArray[Any]]) -> NDArray[Any]:
         raise ColumnError("holds text in one batch of rows and numbers in another. Give it one type.")
     if parts[0].dtype.kind == "O":
         return np.array(sorted(set().union(*(part.tolist() for part in parts))), object)
-    return np.unique(np.concatenate(parts))
+    return np.unique(joined_values(parts))
 
 
 def _types(summaries: Sequence[Summary], levels: dict[int, Levels]) -> tuple[str, ...] | None:

@@ -13,6 +13,7 @@ from hornbeam.data.columns import (
     Typed,
     as_numbers,
     readable,
+    unrounded,
     with_nulls,
 )
 from hornbeam.data.containers import Contents, read_columns
@@ -54,7 +55,9 @@ def read_array(data: Any) -> Contents:
             raise XGBoostError(f"The data {error}") from None
     contents = read_columns(array.T, read_numpy_column, len(array), None)
     columns = cast(list[Column], contents.values)
-    if any(isinstance(column, CategoryColumn) and len(column.values) for column in columns):
+    if any(
+        isinstance(column, CategoryColumn) and column.is_text and len(column.values) for column in columns
+    ):
         return contents
     return Contents([as_numbers(column) for column in columns], array.shape, time_kinds=contents.time_kinds)
 
@@ -64,6 +67,8 @@ def read_numpy_column(array: NDArray[Any]) -> Typed:
         raise ColumnError("holds several values a row. Give each its own column.")
     if array.dtype.kind in _OBJECT_KINDS:
         return read_objects(array.tolist())
+    if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "iu":
+        return unrounded(_read_numbers(array), array.compressed), "int"
     return _read_numbers(array), TYPE_OF_KIND[array.dtype.kind]
 
 

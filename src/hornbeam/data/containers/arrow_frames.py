@@ -11,7 +11,9 @@ from hornbeam.data.columns import (
     CategoryColumn,
     Typed,
     categorical,
+    is_large,
     readable,
+    unrounded,
     unsupported,
     without_unused,
 )
@@ -19,6 +21,7 @@ from hornbeam.data.containers import Contents, read_columns
 from hornbeam.data.containers.objects import read_objects, read_strings
 
 _TEXT = {pa.string().id, pa.large_string().id}
+_VIEWS = {pa.string_view().id, pa.binary_view().id}  # few of Arrow's kernels take them
 
 
 def read_arrow(table: Any) -> Contents:
@@ -38,16 +41,14 @@ def read_arrow_column(array: Any) -> Typed:
             return read_strings(array.to_pylist()), "c"
         encoded = _one_chunk(array.dictionary_encode())
         return CategoryColumn(_codes(encoded), encoded.dictionary.to_numpy(zero_copy_only=False)), "c"
-    array = _one_chunk(array)
-    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
-        return readable(array.to_numpy(zero_copy_only=False)), "int" if pa.types.is_integer(kind) else "float"
     if pa.types.is_dictionary(kind):
-        codes = declared = _codes(array)
-        dictionary = array.dictionary
-        if len(dictionary) > len(codes):
-            codes, used = without_unused(codes)
-            dictionary = dictionary.take(used)
-        return categorical(codes, read_arrow_column(dictionary), declared)
+        return _read_dictionary(array)
+    array = _one_chunk(array)
+    if pa.types.is_floating(kind):
+        return readable(array.to_numpy(zero_copy_only=False)), "float"
+    if pa.types.is_integer(kind):
+        numbers = readable(array.to_numpy(zero_copy_only=False))
+        return unrounded(numbers, lambda: array.drop_null().to_numpy()), "int"
     if pa.types.is_boolean(kind):
         return readable(array.cast(pa.float32() if array.null_count else kind).to_numpy(False)), "i"
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
@@ -56,7 +57,8 @@ def read_arrow_column(array: Any) -> Typed:
         ) else "date"
     if pa.types.is_decimal(kind):
         # By way of text, which rounds correctly; Arrow's direct cast can be a bit off.
-        return read_arrow_column(array.cast(pa.string()).cast(pa.float64()))
+        numbers = array.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return read_objects(array.to_pylist()) if is_large(numbers) else (numbers, "float")
     if pa.types.is_string_view(kind):
         return read_arrow_column(array.cast(pa.large_string()))
     if pa.types.is_nested(kind):
@@ -64,6 +66,38 @@ def read_arrow_column(array: Any) -> Typed:
     if getattr(kind, "extension_name", "").startswith("pandas."):
         return read_objects(kind.to_pandas_dtype().__from_arrow__(array).tolist())
     return read_objects(array.to_pylist())
+
+
+def _read_dictionary(array: Any) -> Typed:
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks > 1:
+        codes, dictionary = _unified(array.chunks)
+    else:
+        array = _one_chunk(array)
+        codes, dictionary = _codes(array), array.dictionary
+    declared = codes
+    if len(dictionary) > len(codes):
+        codes, used = without_unused(codes)
+        if dictionary.type.id in _VIEWS:
+            dictionary = pa.array([dictionary[code].as_py() for code in used.tolist()], dictionary.type)
+        else:
+            dictionary = dictionary.take(used)
+    return categorical(codes, read_arrow_column(dictionary), declared)
+
+
+def _unified(chunks: list[Any]) -> tuple[NDArray[Any], Any]:
+    """All the codes into one dictionary. Arrow's own joining fails on nulls, and past its index type."""
+    dictionaries = [chunk.dictionary for chunk in chunks]
+    if all(map(dictionaries[0].equals, dictionaries[1:])):
+        return np.concatenate(list(map(_codes, chunks))), dictionaries[0]
+    dictionary = pa.concat_arrays(dictionaries)
+    if isinstance(dictionary, pa.ExtensionArray):  # it cannot be encoded, so its repeats stay
+        places = np.arange(len(dictionary))
+    else:
+        encoded = dictionary.dictionary_encode()
+        places, dictionary = _codes(encoded), encoded.dictionary
+    own_places = np.split(places, np.cumsum(list(map(len, dictionaries)))[:-1])
+    codes = [np.append(own, -1).take(_codes(chunk)) for own, chunk in zip(own_places, chunks, strict=True)]
+    return np.concatenate(codes, dtype=np.int32), dictionary
 
 
 def _one_chunk(array: Any) -> Any:

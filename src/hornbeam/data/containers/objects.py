@@ -12,8 +12,9 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from hornbeam.data.columns import CategoryColumn, ColumnError, Typed, seconds
+from hornbeam.data.columns import CategoryColumn, ColumnError, Typed, seconds, unrounded
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import TIME_KINDS
 
@@ -48,9 +49,10 @@ def read_objects(items: list[Any]) -> Typed:
     if "null" in kinds:
         items = [math.nan if _kind(type(item)) == "null" else item for item in items]
     try:
-        return np.array(items, np.float64 if kinds & {"float", "null"} else np.int64), feature_type
+        values = np.array(items, np.float64 if kinds & {"float", "null"} else np.int64)
     except (OverflowError, ValueError):
-        return np.array(list(map(_to_float, items))), feature_type
+        values = np.array(list(map(_to_float, items)))
+    return unrounded(values, lambda: _integers(items)), feature_type
 
 
 def read_strings(items: list[str | None]) -> CategoryColumn:
@@ -153,6 +155,16 @@ def _text(item: Any) -> str:
     # An interval. Its ends are spelled alike whether a null has turned them into floats or not.
     left, right = (int(e) if isinstance(e, float) and e.is_integer() else e for e in (item.left, item.right))
     return f"{'[' if item.closed_left else '('}{left}, {right}{']' if item.closed_right else ')'}"
+
+
+def _integers(items: list[Any]) -> NDArray[Any]:
+    """The numbers that are not null. Any that may have been rounded, or is not whole, makes them all floats."""
+
+    def exact(number: Any) -> int | float:
+        largest = 2**63 if isinstance(number, numbers.Integral | Decimal) else 2**53
+        return int(number) if -largest < number < largest and number == int(number) else math.nan
+
+    return np.array([exact(item) for item in items if not _is_null(item)])
 
 
 def _to_float(number: Any) -> float:

@@ -15,6 +15,7 @@ from hornbeam.data.columns import (
     Typed,
     categorical,
     readable,
+    unrounded,
     with_nulls,
     without_unused,
 )
@@ -91,7 +92,8 @@ def _read_column(array: Any) -> Typed:
         return categorical(codes, _read_column(dictionary), array.codes)
     if isinstance(array, _MASKED):
         values = array.to_numpy(array.dtype.numpy_dtype, na_value=0)
-        return with_nulls(values, array.isna()), TYPE_OF_KIND[values.dtype.kind]
+        numbers, feature_type = with_nulls(values, null := array.isna()), TYPE_OF_KIND[values.dtype.kind]
+        return unrounded(numbers, lambda: values[~null]) if feature_type == "int" else numbers, feature_type
     if isinstance(array, pd.arrays.PeriodArray):
         array = array.to_timestamp()
     if isinstance(array, pd.arrays.DatetimeArray):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import FEW_ROWS, CategoryColumn, Typed, readable, unsupported
+from hornbeam.data.columns import FEW_ROWS, CategoryColumn, Typed, is_large, readable, unrounded, unsupported
 from hornbeam.data.containers import Contents, read_columns
 from hornbeam.data.containers.objects import read_objects, read_strings
 
@@ -34,7 +34,10 @@ def read_polars(frame: pl.DataFrame | pl.Series) -> Contents:
 def _read_column(series: pl.Series) -> Typed:
     dtype = series.dtype
     if feature_type := _NUMBERS.get(type(dtype)):
-        return readable(series.to_numpy()), feature_type
+        numbers = readable(series.to_numpy())
+        if feature_type == "int":
+            return unrounded(numbers, lambda: series.drop_nulls().to_numpy()), feature_type
+        return numbers, feature_type
     if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         declared = _codes(series) if isinstance(dtype, pl.Enum) else None
         column = _read_text(series)
@@ -43,7 +46,8 @@ def _read_column(series: pl.Series) -> Typed:
         return readable((series.cast(pl.Float32) if series.has_nulls() else series).to_numpy()), "i"
     if isinstance(dtype, pl.Decimal):
         # By way of text, which rounds correctly.
-        return _read_column(series.cast(pl.String).cast(pl.Float64))
+        numbers = readable(series.cast(pl.String).cast(pl.Float64).to_numpy())
+        return read_objects(series.to_list()) if is_large(numbers) else (numbers, "float")
     if dtype.is_nested():
         raise unsupported(dtype)
     return read_objects(series.to_list())

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers
+from hornbeam.data.columns import (
+    CategoryColumn,
+    Column,
+    ColumnError,
+    as_numbers,
+    is_large,
+    joined_values,
+    unrounded,
+)
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
 from hornbeam.data.times import is_empty, joined_time_kinds
@@ -81,7 +89,7 @@ def joined(parts: Sequence[Features]) -> Features:
         values = []
         for index in range(first.n_features):
             try:
-                values.append(_joined_column([part.column(index) for part in parts]))
+                values.append(_joined_column(parts, index))
             except ColumnError as error:
                 raise error.naming(index, first.names) from None
         if types and any(part.types != types for part in parts):
@@ -119,19 +127,42 @@ def _is_empty(column: Column) -> bool:
     return bool((column.codes < 0).all() if isinstance(column, CategoryColumn) else (column != column).all())
 
 
-def _joined_column(columns: list[Column]) -> Column:
+def _joined_column(parts: Sequence[Features], index: int) -> Column:
+    columns = [part.column(index) for part in parts]
+    categories = [
+        (column, part.types is None or part.types[index] == "c" or column.is_text)
+        for part, column in zip(parts, columns, strict=True)
+        if isinstance(column, CategoryColumn)
+    ]
+    holds_categories = any(meant and not _is_empty(column) for column, meant in categories)
+    if holds_categories or (categories and all(map(_is_empty, columns))):
+        return _joined_categories(columns)
+    return _joined_numbers(columns)
+
+
+def _joined_numbers(columns: list[Column]) -> Column:
+    """Large integers stay exact, although another batch has nulls."""
+
+    def integers(column: Column) -> NDArray[Any]:
+        if isinstance(column, CategoryColumn):
+            return np.empty(0, np.int64) if column.is_text else column.values[column.codes[column.codes >= 0]]
+        present = column[column == column]
+        is_exact = not is_large(present) and np.array_equal(present, np.trunc(present))
+        return present.astype(np.int64) if is_exact else present
+
+    numbers = np.concatenate(list(map(as_numbers, columns)))
+    return unrounded(numbers, lambda: np.concatenate(list(map(integers, columns))))
+
+
+def _joined_categories(columns: list[Column]) -> Column:
     categories = [column for column in columns if isinstance(column, CategoryColumn)]
-    if not categories:
-        return np.concatenate(columns)  # type: ignore[arg-type]
     filled = [column for column in categories if not _is_empty(column)]
     if any(not isinstance(column, CategoryColumn) and not _is_empty(column) for column in columns):
-        if filled:
-            raise ColumnError("holds categories in one batch and numbers in another. Give it one type.")
-        return np.concatenate([as_numbers(column) for column in columns])
+        raise ColumnError("holds categories in one batch and numbers in another. Give it one type.")
     if len({column.is_text for column in filled}) > 1:
         raise ColumnError("has text categories in one batch and numeric ones in another. Give it one type.")
     values, places = np.unique(
-        np.concatenate([column.values for column in filled or categories[:1]]), return_inverse=True
+        joined_values([column.values for column in filled or categories[:1]]), return_inverse=True
     )
     codes, passed = [], 0
     for column in columns:
