@@ -3,7 +3,6 @@
 So callbacks run here, once, on an ordinary model, and a run that loses a worker has all it needs to go on.
 """
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,13 +16,12 @@ from hornbeam.dask.crew import Crew
 from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.replica import Job, Round, Scores
-from hornbeam.dask.waiting import GLANCE
+from hornbeam.dask.waiting import GLANCE, logger
 from hornbeam.errors import XGBoostError
 
 MOST_ATTEMPTS = 5  # at one round
 
 Result = TypeVar("Result")
-logger = logging.getLogger("hornbeam.dask")
 
 
 class ClusterBooster(Booster):

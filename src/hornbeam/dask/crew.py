@@ -1,7 +1,9 @@
 """The client's hold on the workers of a training run."""
 
 import asyncio
+import contextlib
 import pickle
+import time
 import uuid
 from concurrent.futures import wait
 from itertools import accumulate
@@ -16,6 +18,8 @@ from hornbeam.dask.member import COMMAND_OP, LEADER, Member, keep_busy
 from hornbeam.dask.replica import Layout
 from hornbeam.dask.waiting import GLANCE, finish
 
+PARTING_SECONDS = 5
+
 
 class Crew:
     """The workers that hold the matrices' partitions, each joining those that it has: no row moves.
@@ -26,7 +30,8 @@ class Crew:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._addresses: list[str] = []
-        self._members: list[Future] = []  # by rank, and then the tasks that keep them busy
+        self._members: list[Future] = []  # by rank
+        self._busy: list[Future] = []  # the tasks that last as long as they do
 
     def enlist(self, matrices: list[DaskDMatrix]) -> None:
         homes = self._homes(matrices)
@@ -50,7 +55,7 @@ class Crew:
         except Exception:
             self.n_threads()  # Dask has its own errors for an actor whose worker died
             raise
-        self._members += [
+        self._busy = [
             self._client.submit(keep_busy, key.encode(), workers=[address], pure=False)
             for key, address in zip(keys, addresses, strict=True)
         ]
@@ -101,9 +106,21 @@ class Crew:
         return result
 
     def disband(self) -> None:
-        for member in self._members:
+        """Waits for the busy tasks to notice, as a worker that is closed in the middle of a task warns of it."""
+        members, busy, deadline = self._members, self._busy, time.monotonic() + PARTING_SECONDS
+        self._members, self._busy = [], []
+
+        def check() -> None:
+            self.n_threads()
+            if time.monotonic() > deadline:
+                raise TimeoutError
+
+        for member in members:
             member.release()
-        self._members = []
+        with contextlib.suppress(Exception):  # the cluster may be in any state, and the run's result stands
+            finish(self._client, busy, check)
+        for task in busy:
+            task.release()
 
 
 def _layout(matrix: DaskDMatrix, share: list[list[int]], matrices: list[DaskDMatrix]) -> Layout:

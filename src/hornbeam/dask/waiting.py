@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from hornbeam.errors import XGBoostError
 
 GLANCE = 0.25  # seconds between looks at whether what is awaited can still happen
 
+logger = logging.getLogger("hornbeam.dask")
+
 
 def client_or_default(client: Client | None) -> Client:
     if client is not None and not isinstance(client, Client):
@@ -27,10 +30,18 @@ def call(client: Client, function: Callable[[], Any]) -> Any:
     return asyncio.to_thread(function) if client.asynchronous else function()
 
 
-def finish(client: Client, futures: Sequence[Future], check: Callable[[], object] = lambda: None) -> None:
-    """Waits for all the futures, but raises as soon as one fails. `check` may raise to end the wait."""
+def finish(
+    client: Client,
+    futures: Sequence[Future],
+    check: Callable[[], object] = lambda: None,
+    had_workers: bool = True,
+) -> None:
+    """Waits for all the futures, but raises as soon as one fails. `check` may raise to end the wait.
+
+    A cluster that has not `had_workers` may be in a queue for them, so it gets as long as it needs.
+    """
     patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-    last_staffed = time.monotonic()
+    last_staffed, has_warned = time.monotonic(), False
     while pending := [future for future in futures if future.status != "finished"]:
         check()
         for future in pending:
@@ -41,15 +52,29 @@ def finish(client: Client, futures: Sequence[Future], check: Callable[[], object
                     "Some of the data was lost or cancelled, and Dask cannot compute it again. Data from "
                     "`client.scatter` dies with its worker: load it by tasks instead, or replicate it."
                 )
-        with contextlib.suppress(TimeoutError, distributed.CancelledError):
-            distributed.wait(pending, timeout=GLANCE)
+        if _settle(pending):
             continue
         if client.nthreads():
-            last_staffed = time.monotonic()
+            last_staffed, had_workers = time.monotonic(), True
         elif time.monotonic() - last_staffed > patience:
-            raise XGBoostError(f"The Dask cluster has had no workers for {patience:g} seconds.")
+            if had_workers:
+                raise XGBoostError(f"The Dask cluster has had no workers for {patience:g} seconds.")
+            if not has_warned:
+                logger.warning("The Dask cluster has no workers yet. Waiting for one to join.")
+            has_warned = True
+
+
+def _settle(futures: Sequence[Future]) -> bool:
+    """Whether all end within a glance. `distributed.wait` works only with the default client."""
+    deadline = time.monotonic() + GLANCE
+    with contextlib.suppress(TimeoutError, distributed.CancelledError):
+        for future in futures:
+            if not future.done():
+                future.exception(timeout=max(deadline - time.monotonic(), GLANCE / 100))
+        return True
+    return False
 
 
 def results(client: Client, futures: Sequence[Future]) -> list[Any]:
-    finish(client, futures)
+    finish(client, futures, had_workers=False)
     return client.gather(futures)
