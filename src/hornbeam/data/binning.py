@@ -35,12 +35,15 @@ BYTES_AN_ENTRY = 6
 
 def schema_of(matrix: "DMatrix") -> Schema:
     """The schema of a new model trained on the matrix."""
-    if "schema" not in matrix.cache and (peers := peers_of(matrix)).size > 1:
-        matrix.cache["schema"] = cluster_schema(matrix.features, matrix.info.row_weight(), None, peers)
-    elif "schema" not in matrix.cache:
-        learn: Any = BatchedFeatures.schema if isinstance(matrix.features, BatchedFeatures) else learn_schema
-        matrix.cache["schema"] = learn(matrix.features, matrix.info.row_weight())
-    return matrix.cache["schema"]
+    with matrix.cache_lock:
+        if "schema" not in matrix.cache and (peers := peers_of(matrix)).size > 1:
+            matrix.cache["schema"] = cluster_schema(matrix.features, matrix.info.row_weight(), None, peers)
+        elif "schema" not in matrix.cache:
+            learn: Any = (
+                BatchedFeatures.schema if isinstance(matrix.features, BatchedFeatures) else learn_schema
+            )
+            matrix.cache["schema"] = learn(matrix.features, matrix.info.row_weight())
+        return matrix.cache["schema"]
 
 
 def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
@@ -52,10 +55,17 @@ def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
     return given or own or PARAMETERS["max_bin"].default
 
 
-def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Page:
-    known_schema, known_max_bin, page = matrix.cache.get("page", (None, 0, None))
-    if known_max_bin == max_bin and same_layout(known_schema, schema):
-        return unshared(page)
+def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team, n_outputs: int = 1) -> Page:
+    """A new page is laid out for trees of `n_outputs` values a leaf, though any tree can use it."""
+    with matrix.cache_lock:
+        known_schema, known_max_bin, page = matrix.cache.get("page", (None, 0, None))
+        if known_max_bin != max_bin or not same_layout(known_schema, schema):
+            page = _new_training_page(matrix, schema, max_bin, team, n_outputs)
+            matrix.cache["page"] = schema, max_bin, page
+    return unshared(page)
+
+
+def _new_training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team, n_outputs: int) -> Page:
     source: DenseReader | Transposed | BatchedTable
     peers = peers_of(matrix)
     if isinstance(matrix.features, BatchedFeatures):
@@ -72,9 +82,9 @@ def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team) -
         reference, getattr(matrix, "max_bin", None)
     ):
         bins = _with_edges_of(reference, schema, max_bin, team)
-    page = _page(source, bins, bins.counts + has_missing, team, trained=True, peers=peers)
-    matrix.cache["page"] = schema, max_bin, page
-    return page
+    return _page(
+        source, bins, bins.counts + has_missing, team, trained=True, peers=peers, n_outputs=n_outputs
+    )
 
 
 def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, team: Team) -> Page:
@@ -91,6 +101,7 @@ def _page(
     team: Team,
     trained: bool,
     peers: Peers = ALONE,
+    n_outputs: int = 1,
 ) -> Page:
     if isinstance(source, BatchedTable):
         return batched_page(source, bins, n_codes, team, trained)
@@ -101,7 +112,7 @@ def _page(
             return sparse_page(source, bins, team, trained, peers)
         if trained:  # other rows need a column for any feature that a tree may split, gaps or none
             n_codes = bins.counts + np.any(peers.gather(has_gaps(source)), axis=0)
-    return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows)
+    return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows, n_outputs)
 
 
 def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Bins:
@@ -132,9 +143,9 @@ def bin_ahead(matrix: "DMatrix") -> None:
 
 def quantile_cut(matrix: "DMatrix") -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
     """A numeric feature's edges between -inf and +inf, or a categorical one's codes, with their offsets."""
-    if "page" not in matrix.cache and not hasattr(matrix, "ref"):
+    if not (binned := matrix.cache.get("page")) and not hasattr(matrix, "ref"):
         raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
-    bins = matrix.cache["page"][2].bins if "page" in matrix.cache else _own_page(matrix).bins
+    bins = binned[2].bins if binned else _own_page(matrix).bins
     cuts = [
         np.arange(count) if categorical else np.concatenate([[-np.inf], edges, [np.inf]])
         for edges, count, categorical in zip(

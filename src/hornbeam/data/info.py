@@ -30,10 +30,13 @@ class RowInfo:
     label_upper_bound: Floats | None = None  # (rows,)
     feature_weights: Floats | None = None  # (features,)
 
-    def updated(self, n_rows: int, n_features: int, **given: Any) -> "RowInfo":
+    def updated(
+        self, n_rows: int, n_features: int, *, groups_may_follow: bool = False, **given: Any
+    ) -> "RowInfo":
         """A copy with fields set from any containers. None leaves a field alone; an empty list clears it.
 
-        Groups are given as `group` (sizes), `qid` (an id a row) or `group_starts`.
+        Groups are given as `group` (sizes), `qid` (an id a row) or `group_starts`. If they may follow,
+        there may be fewer weights than rows, and the caller must `check_weights` before any use.
         """
         given = {name: data for name, data in given.items() if data is not None}
         if "group" in given and "qid" in given:
@@ -47,13 +50,20 @@ class RowInfo:
             else:
                 changes[name] = _read_row_field(name, data, n_rows)
         info = replace(self, **changes)
-        if info.weight is not None and len(info.weight) != n_rows and not info._weighs_groups():
-            groups = "" if info.group_starts is None else f" in {len(info.group_starts) - 1} groups"
-            raise XGBoostError(
-                f"weight has {len(info.weight)} values, but the data has {n_rows} rows{groups}. "
-                "Give one a row, or one a group together with or after the groups."
-            )
+        if not (groups_may_follow and info.awaits_groups(n_rows)):
+            info.check_weights(n_rows)
         return info
+
+    def awaits_groups(self, n_rows: int) -> bool:
+        return self.weight is not None and len(self.weight) < n_rows and self.group_starts is None
+
+    def check_weights(self, n_rows: int) -> None:
+        if self.weight is not None and len(self.weight) != n_rows and not self._weighs_groups():
+            groups = "" if self.group_starts is None else f" in {len(self.group_starts) - 1} groups"
+            raise XGBoostError(
+                f"weight has {len(self.weight)} values, but the data has {n_rows} rows{groups}. "
+                "Give one a row, or set the groups and give one a group."
+            )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The fields that are set, by name."""

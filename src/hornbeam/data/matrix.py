@@ -1,6 +1,7 @@
 """`DMatrix` and `QuantileDMatrix`: features together with their labels, weights and groups."""
 
 import os
+import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Integral
@@ -45,7 +46,7 @@ class DMatrix:
     """
 
     features: Features
-    info: RowInfo  # replaced by the setters, never changed in place
+    _info: RowInfo  # replaced by the setters, never changed in place
     nthread: int | None
     cache: dict[Any, Any]  # what training derives from the features and weights, such as binned pages
     _borrows = False
@@ -104,6 +105,22 @@ class DMatrix:
         cls.__init__(matrix, data, label, **keywords)
         return matrix
 
+    @property
+    def info(self) -> RowInfo:
+        """Weights may be set before their groups, so only here are they known to be too few."""
+        info = self._info
+        info.check_weights(self.features.n_rows)
+        return info
+
+    @info.setter
+    def info(self, info: RowInfo) -> None:
+        self._info = info
+
+    @property
+    def cache_lock(self) -> threading.RLock:
+        """Held to change the matrix or fill its cache, so that threads share one schema and one page."""
+        return vars(self).setdefault("_lock", threading.RLock())
+
     def _take_snapshot(self) -> None:
         self.features = self.features.copy()
 
@@ -117,7 +134,14 @@ class DMatrix:
         """A plain matrix is binned only when training says how."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "features": whole(self.features), "cache": {}}
+        with self.cache_lock:
+            state = {**vars(self), "cache": {}}
+        del state["_lock"]
+        return state | {"features": whole(state["features"])}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():  # format version 1 has `info`, which is now a property
+            setattr(self, name, value)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.num_row()} rows, {self.num_col()} columns>"
@@ -137,7 +161,8 @@ class DMatrix:
 
     @feature_names.setter
     def feature_names(self, names: Iterable[str] | None) -> None:
-        self._update(self.features.with_names(names))
+        with self.cache_lock:
+            self._update(self.features.with_names(names))
 
     @property
     def feature_types(self) -> list[str] | None:
@@ -145,7 +170,8 @@ class DMatrix:
 
     @feature_types.setter
     def feature_types(self, types: FeatureTypes | None) -> None:
-        self._update(self.features.with_types(types))
+        with self.cache_lock:
+            self._update(self.features.with_types(types))
 
     def set_info(
         self,
@@ -162,34 +188,36 @@ class DMatrix:
         feature_weights: Any = None,
     ) -> None:
         """Set several fields at once: all of them or, on an error, none."""
-        self._update(
-            read_features(self.features, feature_names=feature_names, feature_types=feature_types),
-            label=label,
-            weight=weight,
-            base_margin=base_margin,
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-        )
+        with self.cache_lock:
+            self._update(
+                read_features(self.features, feature_names=feature_names, feature_types=feature_types),
+                label=label,
+                weight=weight,
+                base_margin=base_margin,
+                group=group,
+                qid=qid,
+                label_lower_bound=label_lower_bound,
+                label_upper_bound=label_upper_bound,
+                feature_weights=feature_weights,
+            )
 
     def _update(self, features: Features | None = None, **fields: Any) -> None:
-        features, old = features or self.features, self.info
-        info = old.updated(features.n_rows, features.n_features, **fields)
-        if (
-            features is not self.features
-            or info.weight is not old.weight
-            or info.group_starts is not old.group_starts
-        ):
-            self.cache = {}
-        self.features, self.info = features, info
+        with self.cache_lock:
+            features, old = features or self.features, self._info
+            info = old.updated(features.n_rows, features.n_features, groups_may_follow=True, **fields)
+            if (
+                features is not self.features
+                or info.weight is not old.weight
+                or info.group_starts is not old.group_starts
+            ):
+                self.cache = {}
+            self.features, self.info = features, info
 
     def set_label(self, label: Any) -> None:
         self._update(label=label)
 
     def set_weight(self, weight: Any) -> None:
-        """One weight a row or, once the groups are set, one a group."""
+        """One weight a row, or one a group. The groups may be set before or afterwards."""
         self._update(weight=weight)
 
     def set_base_margin(self, margin: Any) -> None:
@@ -225,11 +253,11 @@ class DMatrix:
 
     def get_uint_info(self, field: str) -> NDArray[np.uint32]:
         _known(field, ("group_ptr",))
-        return np.array([] if self.info.group_starts is None else self.info.group_starts, np.uint32)
+        return np.array([] if (starts := self._info.group_starts) is None else starts, np.uint32)
 
     def _exported(self, field: str) -> NDArray[np.floating[Any]]:
         """A float32 copy, or float64 where float32 would lose the values' spread around their offset."""
-        values = getattr(self.info, field)
+        values = getattr(self._info, field)
         check_labels(values)
         if values is None or not values.size:
             return np.empty(0, np.float32)
@@ -349,7 +377,8 @@ class QuantileDMatrix(DMatrix):
     def _take_snapshot(self) -> None:
         from hornbeam.data.binning import bin_ahead
 
-        bin_ahead(self)  # while the caller's data is at hand, so that the file need never be read
+        if not self._info.awaits_groups(self.num_row()):
+            bin_ahead(self)  # while the caller's data is at hand, so that the file need never be read
         self.features = spilled_copy(self.features)
 
     def _sorting_threads(self) -> int:
@@ -373,8 +402,8 @@ class QuantileDMatrix(DMatrix):
             self.features = whole(features)  # a sparse page is as large as its data
             return self._take_snapshot()
         bin_ahead(self)
-        if ref and "page" in ref.cache:
-            schema, _, page = ref.cache["page"]
+        if ref and (binned := ref.cache.get("page")):
+            schema, _, page = binned
             with Team(resolve_threads(self.nthread)) as team:
                 scored_page(tables_of(features, schema), schema, page.bins, team)
 

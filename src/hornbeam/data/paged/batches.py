@@ -1,9 +1,11 @@
 """Features that are never whole in memory: each use of them is a pass through their batches."""
 
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,12 +18,16 @@ from hornbeam.data.merged_schema import merged_schema, summarise
 from hornbeam.data.paged.budget import Budget
 from hornbeam.data.paged.cache_file import CacheFile
 from hornbeam.data.paged.iterator import Batch, DataIter, read_pass
-from hornbeam.data.paged.joining import arrays_of, evened, joined
+from hornbeam.data.paged.joining import arrays_of, as_sparse, evened, joined
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 
 Array = NDArray[Any]
+
+# An iterator has one position, so its passes take turns, even if they serve different matrices.
+_LOCKS: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()  # by the iterator's identity
+_LOCKS_GUARD = threading.Lock()
 
 
 class Batches:
@@ -37,7 +43,9 @@ class Batches:
     ) -> None:
         self.iterator, self.reading, self.budget = iterator, reading, budget
         self.directory, self.on_disk = directory, on_disk  # of the pages
-        self.is_sparse = False
+        with _LOCKS_GUARD:
+            self.lock = _LOCKS.setdefault(id(iterator), threading.RLock())
+        self.is_sparse = False  # if any batch is, all are read so
         self.types: tuple[str, ...] | None = None  # as the batches themselves have them
         self.prints: list[tuple[int, int]] = []  # each batch's number of rows and fingerprint
         self.copy: CacheFile | None = None
@@ -45,9 +53,12 @@ class Batches:
         self.scored: tuple[Any, Schema, Any] | None = None  # the last page made for scoring, after its key
 
     def __iter__(self) -> Iterator[Features]:
+        """A pass that is left unfinished must be closed, or other threads will wait for it."""
         if self.copy is not None:
-            return (stored.map_arrays(self.copy.read) for stored in self.copied)  # type: ignore[arg-type]
-        return evened(self._read_again(), self.budget.buffer_bytes)
+            yield from (stored.map_arrays(self.copy.read) for stored in self.copied)  # type: ignore[arg-type]
+        else:
+            with self.lock:
+                yield from evened(self._read_again(), self.budget.buffer_bytes)
 
     def _read_again(self) -> Iterator[Features]:
         number = 0
@@ -61,7 +72,7 @@ class Batches:
                 raise _changed(f"batch {number} had {known_rows} rows and now has {n_rows}")
             if fingerprint(batch) != known_print:
                 raise _changed(f"batch {number} now holds other values")
-            yield batch.features
+            yield as_sparse(batch.features) if self.is_sparse else batch.features
             del batch
             number += 1
         if number < len(self.prints):

@@ -57,14 +57,19 @@ def batched_scored_page(tables: BatchedTable, bins: Bins, team: Team) -> Page:
     """The last one is kept, as making it takes a pass through the data."""
     batches = tables.features.batches
     key = (bins, tables.unseen, tables.features.names, tables.features.types)
-    if (
-        batches.scored is None
-        or batches.scored[0] != key
-        or not same_layout(batches.scored[1], tables.schema)
-    ):
-        batches.scored = None
-        batches.scored = key, tables.schema, batched_page(tables, bins, bins.counts + 1, team, trained=False)
-    return unshared(batches.scored[2])
+    with batches.lock:
+        if (
+            batches.scored is None
+            or batches.scored[0] != key
+            or not same_layout(batches.scored[1], tables.schema)
+        ):
+            batches.scored = None
+            batches.scored = (
+                key,
+                tables.schema,
+                batched_page(tables, bins, bins.counts + 1, team, trained=False),
+            )
+        return unshared(batches.scored[2])
 
 
 def unshared(page: Page) -> Page:

@@ -1,6 +1,7 @@
 """A dense page filled batch by batch, in memory or on disk."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from hornbeam.runtime.arrays import Array
 from hornbeam.runtime.threads import Team
 
 Strips = list[tuple[int, int]]  # each column's or group's first byte, and its bytes a row
+Parts = Generator[tuple[int, DensePage], None, None]  # each with its first row
 
 
 def _strips(page: DensePage, by_row: bool) -> Strips:
@@ -55,7 +57,7 @@ def batched_dense_page(
 ) -> DensePage:
     n_rows, batches = tables.features.n_rows, tables.features.batches
 
-    def parts() -> Iterator[tuple[int, DensePage]]:
+    def parts() -> Parts:
         for rows, table in tables:
             reader = columns_of(table, tables.schema)
             assert isinstance(reader, DenseReader)
@@ -84,9 +86,7 @@ def batched_dense_page(
     return disk
 
 
-def _fill(
-    page: DensePage, parts: Iterable[tuple[int, DensePage]], store: Callable[[bool, int, NDArray[Any]], None]
-) -> None:
+def _fill(page: DensePage, parts: Parts, store: Callable[[bool, int, NDArray[Any]], None]) -> None:
     """Copies in pages that have the same columns and groups, each from its first row on."""
 
     def copy_in(first_row: int, part: DensePage) -> None:
@@ -94,6 +94,6 @@ def _fill(
             for (target, step), (source, _) in zip(_strips(page, by_row), _strips(part, by_row), strict=True):
                 store(by_row, target + first_row * step, codes[source : source + part.n_rows * step])
 
-    with writing_behind() as later:
+    with writing_behind() as later, closing(parts):
         for first_row, part in parts:
             later(copy_in, first_row, part)

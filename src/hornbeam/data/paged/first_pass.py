@@ -14,7 +14,7 @@ from hornbeam.data.paged.batches import BatchedFeatures, Batches, fingerprint
 from hornbeam.data.paged.cache_file import CacheFile
 from hornbeam.data.paged.iterator import read_pass
 from hornbeam.data.paged.joined_info import InfoJoiner
-from hornbeam.data.paged.joining import evened
+from hornbeam.data.paged.joining import as_sparse, evened
 from hornbeam.data.paged.labels import on_disk
 from hornbeam.data.paged.stored_runs import StoredRuns
 from hornbeam.data.paged.write_behind import writing_behind
@@ -38,6 +38,19 @@ def cache_directory(prefix: str | os.PathLike[str] | None) -> str | None:
 
 def survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
     """With `sorting_threads`, it also sorts the batches, where that needs nothing of the later ones."""
+    with batches.lock:
+        try:
+            return _survey(batches, keep_copy, sorting_threads)
+        except _TurnsSparse:
+            batches.is_sparse, batches.prints, batches.copied = True, [], []
+        return _survey(batches, keep_copy, sorting_threads)
+
+
+class _TurnsSparse(Exception):
+    """A sparse batch follows dense ones, which must be read again as sparse."""
+
+
+def _survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
     reading, summaries = _Reading(batches), list[Summary]()
     with ExitStack() as files:
         runs = StoredRuns(batches.directory)
@@ -81,6 +94,7 @@ class _Reading:
         self.batches, self.info = batches, InfoJoiner()
         self._header: Features | None = None  # of no rows
         self._width = 0
+        self._width_is_fixed = False  # only sparse batches may be narrower than the rest
 
     def header(self) -> Features:
         if self._header is None:
@@ -95,6 +109,8 @@ class _Reading:
             features = batch.features
             try:
                 self._check(features)
+                if batches.is_sparse and features.n_rows:
+                    features = as_sparse(features)
                 self.info.add(batch)
             except XGBoostError as error:
                 raise XGBoostError(f"In batch {number}: {error}") from None
@@ -107,18 +123,15 @@ class _Reading:
 
     def _check(self, features: Features) -> None:
         first, sparse = self._header, isinstance(features.values, SparseTable)
+        width, fixed = features.n_features, not sparse or features.types is not None
         if first is None or not self.info.n_rows:
-            self._header, self.batches.is_sparse = features.take([]), sparse
-            self._width = features.n_features
+            self._header, self._width, self._width_is_fixed = features.take([]), width, fixed
+            self.batches.is_sparse |= sparse and features.n_rows > 0
         elif features.n_rows:
-            if sparse != self.batches.is_sparse:
-                raise XGBoostError("some batches are sparse and others dense. Give them all in one form.")
-            if features.n_features != first.n_features and not (
-                sparse and features.types is first.types is None
-            ):
-                raise XGBoostError(
-                    f"it has {features.n_features} columns, but earlier ones have {first.n_features}."
-                )
+            if sparse and not self.batches.is_sparse:
+                raise _TurnsSparse
+            if (fixed and width < self._width) or (self._width_is_fixed and width > self._width):
+                raise XGBoostError(f"it has {width} columns, but earlier ones have {self._width}.")
             if features.names != first.names:
                 raise XGBoostError(
                     f"feature_names mismatch: it has {_some(features)}, but earlier ones have {_some(first)}."
@@ -127,7 +140,7 @@ class _Reading:
                 raise XGBoostError(
                     "some batches have feature_types and others none. Give them all in one form."
                 )
-            self._width = max(self._width, features.n_features)
+            self._width, self._width_is_fixed = max(self._width, width), self._width_is_fixed or fixed
 
 
 def _some(features: Features) -> str:

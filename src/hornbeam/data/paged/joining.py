@@ -20,6 +20,7 @@ from hornbeam.data.columns import (
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
 from hornbeam.data.times import is_empty, joined_time_kinds
+from hornbeam.errors import XGBoostError
 
 
 def arrays_of(features: Features) -> list[NDArray[Any]]:
@@ -37,6 +38,20 @@ def rows_between(features: Features, start: int, stop: int) -> Features:
     entries = slice(starts[0], starts[-1])
     part = SparseTable(starts - starts[0], table.columns[entries], table.values[entries], stop - start)
     return replace(features, values=part, n_rows=stop - start)
+
+
+def as_sparse(features: Features) -> Features:
+    """Dense rows with every cell stored, so that a zero stays a value and NaN stays missing."""
+    values, n_rows, width = features.values, features.n_rows, features.n_features
+    if isinstance(values, SparseTable):
+        return features
+    if features.time_kinds or (isinstance(values, list) and CategoryColumn in map(type, values)):
+        raise XGBoostError("Sparse batches cannot be mixed with batches that hold categories or dates.")
+    matrix: Any = np.column_stack(values) if isinstance(values, list) else values  # type: ignore[arg-type]
+    stored = np.ascontiguousarray(matrix, np.result_type(matrix, np.float32)).reshape(-1)
+    columns = np.tile(np.arange(width, dtype=np.int32), n_rows)
+    table = SparseTable(np.arange(n_rows + 1, dtype=np.int64) * width, columns, stored, n_rows)
+    return replace(features, values=table, time_kinds=None)
 
 
 def evened(batches: Iterable[Features], most_bytes: int) -> Iterator[Features]:

@@ -19,6 +19,7 @@ from hornbeam.runtime.threads import Team
 GROUP_BYTES = 32  # of a row: one vector load
 BYTE_CELLS = 260  # from one byte column's cells to the next; not 256, where all would compete for cache sets
 GROUP_CELLS = 1 << 15  # what the second-level cache holds
+GROUP_SUMS = 1 << 23  # cells times outputs; a thread works on two copies, of 16 bytes a sum
 ROWS_A_SHARED_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
 TILE = 512
 
@@ -51,22 +52,24 @@ def dense_page(
     team: Team,
     trained: bool,
     all_rows: int = 0,
+    n_outputs: int = 1,
 ) -> DensePage:
     if isinstance(reader, DenseReader):
-        page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows)
+        page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows, n_outputs)
         team.run(_fill, _Filling(page=page, reader=reader), -(-page.n_rows // TILE))
     else:
-        page = lay_out(bins, n_codes, reader.reader.n_rows, trained, all_rows)
+        page = lay_out(bins, n_codes, reader.reader.n_rows, trained, all_rows, n_outputs)
         team.run(_fill_from_sparse, _SparseFilling(page=page, reader=reader), -(-page.n_rows // TILE))
     return page
 
 
 def lay_out(
-    bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool, all_rows: int = 0
+    bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool, all_rows: int = 0, n_outputs: int = 1
 ) -> DensePage:
     """An unfilled page. One that is not `trained` on has no rows or cells, only columns.
 
-    Pages that are parts of the same `all_rows` get the same columns and cells.
+    Pages that are parts of the same `all_rows` get the same columns and cells. Trees of very many
+    `n_outputs` get smaller groups, to bound their memory, though never smaller than a full row of bytes.
     """
     shared = _share_columns(n_codes, min(256, (all_rows or n_rows) // ROWS_A_SHARED_CODE) if trained else 0)
     features = np.zeros(len(n_codes), FEATURE)
@@ -76,7 +79,8 @@ def lay_out(
     sizes = n_codes.tolist()
     column_of, places, first_cells = ([0] * len(sizes) for _ in range(3))
     column_bytes = row_bytes = n_members = 0
-    for members in _into_groups(shared):
+    most_cells = min(GROUP_CELLS, max(GROUP_SUMS // n_outputs, GROUP_BYTES * 256))
+    for members in _into_groups(shared, most_cells):
         position, cell = 0, NO_CELL + 4
         spare_cell = cell + sum(BYTE_CELLS if size <= 256 else size for size, _ in members)
         for size, sharing in members:
@@ -146,12 +150,12 @@ def _share_columns(n_codes: NDArray[np.int32], most_codes: int) -> list[Shared]:
     return sorted(columns, key=lambda column: (_width(column[0]), column[1][0]))
 
 
-def _into_groups(columns: list[Shared]) -> list[list[Shared]]:
+def _into_groups(columns: list[Shared], most_cells: int) -> list[list[Shared]]:
     groups: list[list[Shared]] = []
     n_bytes, n_cells = GROUP_BYTES, 0
     for column in columns:
         n_bytes, n_cells = n_bytes + _width(column[0]), n_cells + column[0]
-        if n_bytes > GROUP_BYTES or n_cells > GROUP_CELLS:
+        if n_bytes > GROUP_BYTES or n_cells > most_cells:
             groups.append([])
             n_bytes, n_cells = _width(column[0]), column[0]
         groups[-1].append(column)
