@@ -121,7 +121,7 @@ class TreeFitter:
         }
         least_split = _rows(limits["min_samples_split"], n_rows)
         self._builder = TreeBuilder(
-            training_page(DMatrix.borrowing(features), schema, EVERY_VALUE, team),
+            training_page(DMatrix.borrowing(features), schema, EVERY_VALUE, team, width),
             schema,
             Params(params),
             Cutting(EVERY_VALUE, classic=True),

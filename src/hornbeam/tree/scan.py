@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hornbeam.runtime.arrays import PAIR, F64x2, I64x3, Pairsx2, aligned_empty
+from hornbeam.runtime.arrays import PAIR, F64x2, I64x3, Pairsx2, aligned_empty, mapped_empty
 from hornbeam.runtime.intrinsics import bits_of, clear, fmin, from_bits, imax, imin, pair, to_float
 from hornbeam.runtime.kernel import inline, subroutine
 from hornbeam.runtime.maths import INF
@@ -29,8 +29,8 @@ class Scan(Struct):
 def make_scan(growth: Growth, most_candidates: int) -> Scan:
     n_threads, n_channels = growth.n_threads, len(growth.units)
     length = (most_candidates // VECTOR + 3) * VECTOR
-    below = aligned_empty((n_threads, 2 * n_channels, length), np.int64)
-    below[:] = 0
+    # It must start as zeros. Those come from the system, so that a thread with no work takes no memory.
+    below = mapped_empty((n_threads, 2 * n_channels, length), np.int64)
     return Scan(
         growth=growth,
         below=below,

@@ -21,7 +21,7 @@ from hornbeam.tree.hist.accumulate import (
 from hornbeam.tree.hist.categories import search_categories
 from hornbeam.tree.hist.coarse import search_coarse
 from hornbeam.tree.hist.partition import Partitioner
-from hornbeam.tree.hist.plan import list_tree_cells, plan
+from hornbeam.tree.hist.plan import GROUPS_A_THREAD, list_tree_cells, plan
 from hornbeam.tree.hist.search import count_absent, merge_parts, search_shared, search_unit
 from hornbeam.tree.hist.state import LIST, TASK, UNIT, Histograms
 from hornbeam.tree.methods import Cutting
@@ -32,6 +32,7 @@ from hornbeam.tree.scan import make_scan
 # more. The children of a node whose list was not kept are both built from their rows.
 KEPT_BYTES, KEPT_WHOLES = 1 << 28, 6
 PARTS_BYTES = 1 << 24  # for the threads that share a unit; never less than two whole histograms
+FEW_CHANNELS = 32
 MOST_UNITS = 4096  # in one plan, unless a single pair of nodes has more
 
 
@@ -114,18 +115,25 @@ def _allocate(page: Page, rows: Rows, cutting: Cutting, peers: Peers) -> Histogr
     growth, n_groups = rows.growth, len(page.groups)
     n_threads, n_channels = growth.n_threads, len(growth.units)
     entry_bytes = 4 + PAIR.itemsize * n_channels
-    whole, longest = int(page.groups["n_cells"].sum()) + 1, int(page.groups["n_cells"].max(initial=0)) + 8
+    # A list holds only the cells that a feature owns, which on few rows are a small part of the groups'.
+    whole = int(np.count_nonzero(page.feature_of_cell >= 0)) + 1
+    longest = int(page.groups["n_cells"].max(initial=0)) + 8
+    deferred = peers.size > 1 or page.window_rows > 0
+    shares_units = deferred or (n_threads > 1 and n_groups < GROUPS_A_THREAD * n_threads)
     working_start = whole
     parts_start = working_start + n_threads * longest
     most_firsts = min(PARTS_BYTES // entry_bytes, 2 * len(growth.batch) * whole)
-    spare_start = parts_start + max(2 * whole, min(PARTS_BYTES // entry_bytes, most_firsts * n_threads))
-    deferred = peers.size > 1 or page.window_rows > 0
+    most_parts = max(2 * whole, min(PARTS_BYTES // entry_bytes, most_firsts * n_threads))
+    spare_start = parts_start + shares_units * most_parts
     kept_start = spare_start + deferred * max(2 * whole, most_firsts)
-    most_kept = whole * min(2 ** min(growth.rules.max_depth - 1, 30), growth.rules.max_leaves)
+    most_kept = whole * min(2 ** min(growth.rules.max_depth - 1, 30) - 1, growth.rules.max_leaves)
     n_entries = kept_start + min(most_kept, max(KEPT_WHOLES * whole, KEPT_BYTES // entry_bytes))
     n_units = 2 * n_groups * max(1, min(len(growth.batch), MOST_UNITS // (2 * n_groups or 1)))
 
-    sparingly = whole * entry_bytes < HUGE_PAGE
+    # Each channel has its own stretch of the sums, so with many of them most of each huge page would be idle.
+    sparingly = len(page.feature_of_cell) * entry_bytes < HUGE_PAGE or (
+        n_channels > FEW_CHANNELS and whole * PAIR.itemsize < HUGE_PAGE
+    )
     bins = page.bins
     most_levels, most_bins = bins.most_levels(), int(bins.counts.max(initial=0))
     most_sorted = 2 * (most_bins if cutting.coarse_bins else most_levels)
@@ -162,7 +170,7 @@ def _allocate(page: Page, rows: Rows, cutting: Cutting, peers: Peers) -> Histogr
         missing_ways=cutting.missing_ways(page),
         middle_left=cutting.classic,
         coarse_bins=cutting.coarse_bins,
-        openers=np.empty(whole if cutting.coarse_bins else 0, np.int32),
+        openers=np.empty(len(page.feature_of_cell) + 1 if cutting.coarse_bins else 0, np.int32),
         coarse_kernel=search_coarse.address if cutting.coarse_bins else 0,
         runs=aligned_empty((n_threads, 16), np.int64),
         in_tree=np.ones(len(page.features), np.uint8),
