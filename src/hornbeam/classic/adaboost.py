@@ -15,6 +15,7 @@ from hornbeam.classic.base import Ensemble, FileFormat, Packed, member_seed, rea
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.reweighting import Verdict, Weights
 from hornbeam.classic.scoring import Committee
+from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.classic.trees import ClassicTree, limits_of
 from hornbeam.errors import XGBoostError
 from hornbeam.runtime.arrays import Array
@@ -59,10 +60,12 @@ class AdaBoost(Ensemble):
     def staged_predict(self, X: Any) -> Iterator[Array]:
         raise NotImplementedError
 
+    @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was."""
         self._validate_params()
-        with self._replacing(), self._team() as team:
+        self._forget_fit()
+        with self._team() as team:
             self._choose_estimator()
             if self._has_own_trees():
                 self.estimator_._validate_params()
@@ -108,7 +111,7 @@ class AdaBoost(Ensemble):
                 warnings.warn(
                     f"Sample weights have reached infinite values in round {index}, so boosting stops there. "
                     "Lower `learning_rate`.",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
             if verdict.overflows or not verdict.error:
                 return
@@ -150,6 +153,7 @@ class AdaBoost(Ensemble):
             raise XGBoostError("`estimator_weights_` is shorter than `estimators_`.")
         return np.array(self.estimator_weights_[: len(self.estimators_)], np.float64)
 
+    @on_snapshot
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
         from sklearn.metrics import accuracy_score, r2_score
@@ -158,6 +162,7 @@ class AdaBoost(Ensemble):
         return (score(y, predicted, sample_weight=sample_weight) for predicted in self.staged_predict(X))
 
     @property
+    @on_snapshot
     def feature_importances_(self) -> Array:
         """The learners' importances, averaged by their weights."""
         self._require_fit()

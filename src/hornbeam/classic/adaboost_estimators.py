@@ -16,6 +16,7 @@ from hornbeam.classic.nodes import VALUE
 from hornbeam.classic.quantiles import row_medians
 from hornbeam.classic.reweighting import R2_LOSSES, Verdict, Weights, centred_logs
 from hornbeam.classic.sampling import bootstrap
+from hornbeam.classic.snapshots import on_snapshot
 from hornbeam.classic.trees import TreeClassifier, TreeRegressor
 from hornbeam.errors import XGBoostError
 from hornbeam.objectives.links import SOFTMAX
@@ -161,25 +162,32 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
             return SOFTMAX.outputs(decisions[:, None] * np.array([-0.5, 0.5]))
         return SOFTMAX.outputs(decisions / max(self.n_classes_ - 1, 1))
 
+    @on_snapshot
     def decision_function(self, X: Any) -> Array:
         """The weighted mean vote: (row,) for two classes, else (row, class)."""
         return next(self._decisions(X, staged=False))
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         return self._classes_of(self.decision_function(X))
 
+    @on_snapshot
     def predict_proba(self, X: Any) -> Array:
         return self._probabilities_of(self.decision_function(X))
 
+    @on_snapshot
     def predict_log_proba(self, X: Any) -> Array:
         return np.log(self.predict_proba(X))
 
+    @on_snapshot
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         return self._decisions(X, staged=True)
 
+    @on_snapshot
     def staged_predict(self, X: Any) -> Iterator[Array]:
         return map(self._classes_of, self.staged_decision_function(X))
 
+    @on_snapshot
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         return map(self._probabilities_of, self.staged_decision_function(X))
 
@@ -264,9 +272,11 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         says = self._says()[:n_learners]
         return np.concatenate([row_medians(part, says, self._team(8 * part.size)) for part in stretches])
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         return self._medians(self._answers(X))
 
+    @on_snapshot
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each round."""
         stretches = list(self._answers(X))

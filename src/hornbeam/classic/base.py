@@ -1,8 +1,7 @@
-"""What the classic estimators share: checked parameters, threads, seeds, and a fit that is all or nothing."""
+"""What the classic estimators share: checked parameters, threads, seeds and files."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -13,6 +12,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval
 
 from hornbeam.classic.scoring import Committee
+from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.config import get_config
 from hornbeam.model.schema import Schema
 from hornbeam.runtime.random import Purpose, stream
@@ -77,19 +77,13 @@ class Classic(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
 
-    @contextmanager
-    def _replacing(self, keep: bool = False) -> Iterator[None]:
-        """Clears the fitted state, unless told to `keep` it. A failure puts everything back."""
-        before = dict(self.__dict__)
-        try:
-            for name in () if keep else before:
-                if name in self._FITTED_PRIVATE or (name.endswith("_") and not name.startswith("_")):
-                    del self.__dict__[name]
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
+    def _is_fitted_attribute(self, name: str) -> bool:
+        return name in self._FITTED_PRIVATE or (name.endswith("_") and not name.startswith("_"))
+
+    def _forget_fit(self) -> None:
+        self.__dict__ = {
+            name: value for name, value in vars(self).items() if not self._is_fitted_attribute(name)
+        }
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -127,6 +121,7 @@ class Ensemble(Classic):
     def _file_format(self) -> FileFormat:
         raise NotImplementedError
 
+    @on_snapshot
     def save_model(self, fname: str | os.PathLike[str]) -> None:
         """Write all that `load_model` needs to restore the model.
 
@@ -136,9 +131,10 @@ class Ensemble(Classic):
         save, _ = self._file_format()
         save(self, fname)
 
+    @on_draft
     def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
         """Read what `save_model` wrote. Parameters that were set on this estimator stay."""
         _, load = self._file_format()
-        with self._replacing():
-            load(self, fname)
+        self._forget_fit()
+        load(self, fname)
         return self

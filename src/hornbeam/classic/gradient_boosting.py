@@ -18,6 +18,7 @@ from hornbeam.classic.growing import TreeFitter, features_a_node
 from hornbeam.classic.losses import Loss
 from hornbeam.classic.nodes import VALUE
 from hornbeam.classic.scoring import Committee
+from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.classic.stages import Report, Stages, patience
 from hornbeam.classic.trees import LIMITS, TreeRegressor, limits_of, normalised
 from hornbeam.data.align import align, check_columns
@@ -80,15 +81,19 @@ class GradientBoosting(Ensemble):
     def _loss_type(self) -> type[Loss]:
         raise NotImplementedError
 
+    @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Monitor | None = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
 
         `monitor(stage, estimator, variables)` is called after each stage, and stops the fit by returning
-        True. `variables` holds `X`, `y`, `sample_weight`, `sample_mask` and `raw_predictions`.
+        True. `variables` holds `X`, `y`, `sample_weight`, `sample_mask` and `raw_predictions`. Its
+        `estimator` is the one being fitted: this one keeps its earlier model until the fit ends.
         """
         self._validate_params()
         resuming = self.warm_start and self.__sklearn_is_fitted__()
-        with self._replacing(keep=resuming), self._team() as team:
+        if not resuming:
+            self._forget_fit()
+        with self._team() as team:
             features = inputs.training_features(X)
             given = inputs.read_weights(sample_weight, features.n_rows)
             self._loss_name = self.loss
@@ -265,6 +270,7 @@ class GradientBoosting(Ensemble):
         margins = self._starting_margins(X, table.n_rows)
         return committee.add_by_round(table, margins, self._scales(), self._team(table.n_rows))
 
+    @on_snapshot
     def apply(self, X: Any) -> Array:
         """The node that each row ends in: (row, stage, tree of the stage)."""
         committee, table = self._committee(), inputs.table_for(self, X)
@@ -273,6 +279,7 @@ class GradientBoosting(Ensemble):
         return leaves.reshape(table.n_rows, leaves.shape[1] // width, width).astype(np.float64)
 
     @property
+    @on_snapshot
     def feature_importances_(self) -> Array:
         """Each feature's share of the fall in the trees' squared error."""
         return normalised(sum(member._falls_in_impurity() for member in self._members()))  # type: ignore[arg-type]

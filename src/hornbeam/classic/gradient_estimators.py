@@ -11,6 +11,7 @@ from hornbeam.classic import inputs
 from hornbeam.classic.base import real
 from hornbeam.classic.gradient_boosting import GradientBoosting
 from hornbeam.classic.losses import FOR_REGRESSION, FOR_TWO_CLASSES, Loss, MultinomialDeviance
+from hornbeam.classic.snapshots import on_snapshot
 from hornbeam.errors import XGBoostError
 from hornbeam.runtime.arrays import Array
 from hornbeam.sklearn.labels import encode
@@ -86,13 +87,16 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     def _loss_type(self) -> type[Loss]:
         return FOR_REGRESSION[self._loss_name]
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         return self._margins(X)[0]
 
+    @on_snapshot
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each stage."""
         return (margins[0] for margins in self._staged_margins(X))
 
+    @on_snapshot
     def apply(self, X: Any) -> Array:
         """The node that each row ends in: (row, stage)."""
         return super().apply(X)[:, :, 0]
@@ -170,28 +174,35 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
             margins.argmax(axis=0) if len(margins) > 1 else (margins[0] >= 0).astype(np.intp)
         ]
 
+    @on_snapshot
     def decision_function(self, X: Any) -> Array:
         """The margins: (row,) for two classes, else (row, class)."""
         margins = self._margins(X)
         return margins[0] if len(margins) == 1 else margins.T.copy()
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         return self._classes_of(self._margins(X))
 
+    @on_snapshot
     def predict_proba(self, X: Any) -> Array:
         margins = self._margins(X)
         return self._loss_type().chances(margins)
 
+    @on_snapshot
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @on_snapshot
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """The margins after each stage: (row, 1) for two classes, else (row, class)."""
         return (margins.T for margins in self._staged_margins(X))
 
+    @on_snapshot
     def staged_predict(self, X: Any) -> Iterator[Array]:
         return map(self._classes_of, self._staged_margins(X))
 
+    @on_snapshot
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         return (self._loss_type().chances(margins) for margins in self._staged_margins(X))

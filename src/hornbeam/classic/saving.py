@@ -81,6 +81,8 @@ def load_gradient_boosting(estimator: Any, source: Source) -> None:
             estimator.oob_score_ = estimator.oob_scores_[-1]
         estimator._rates = _array(record["rates"], n_stages)
         intercept = estimator._intercept = _array(record["intercept"], width)
+        _require(np.isfinite([*intercept, *estimator._rates]).all(), "its intercept or a rate is not finite")
+        _require(getattr(estimator, "n_classes_", 2) > 1, "it has only one class")
         estimator._loss_name, estimator._seed = record["loss"], int(record["seed"]) % 2**32
         estimator.max_features_ = int(record["max_features"])
         if record["zero"]:
@@ -91,8 +93,10 @@ def load_gradient_boosting(estimator: Any, source: Source) -> None:
         else:
             estimator._fit_constant(intercept)
         for member, plain in zip(members, _plain_trees(estimator), strict=True):
-            if not np.array_equal(member._tree.values, plain.values):
-                raise ValueError("its leaves were changed after it was saved")
+            _require(
+                np.array_equal(member._tree.values, plain.values),
+                "its leaves were changed after it was saved",
+            )
 
 
 def save_adaboost(estimator: Any, path: str | os.PathLike[str]) -> None:
@@ -132,6 +136,7 @@ def load_adaboost(estimator: Any, source: Source) -> None:
     model = files.load(wrapped[1] if wrapped else source)  # which says what any other file seems to be
     with _reading(estimator, model) as record:
         estimator.estimator_ = estimator._tree_type(**record["limits"])
+        estimator.estimator_._validate_params()
         if estimator.estimator is None and not record["default"]:
             estimator.estimator = estimator.estimator_
         estimator._real = bool(record["real"])
@@ -139,8 +144,11 @@ def load_adaboost(estimator: Any, source: Source) -> None:
         estimator.estimators_ = [estimator._member(*member) for member in members]
         estimator.estimator_weights_ = _array(record["says"], -1)
         estimator.estimator_errors_ = _array(record["errors"], len(estimator.estimator_weights_))
-        if not np.isfinite(estimator._says()).all():
-            raise ValueError("a learner's weight is not finite")
+        says = estimator._says()
+        _require(
+            np.isfinite(says.sum()) and (says >= 0).all(), "a learner's weight is negative or not finite"
+        )
+        _require(says[0] > 0 or not is_classifier(estimator), "its first learner has no weight")
 
 
 def _kind(estimator: Any) -> str:
@@ -173,8 +181,7 @@ def _reading(estimator: Any, model: Model) -> Iterator[dict[str, Any]]:
     if found != kind or not isinstance(record, dict):
         raise XGBoostError(f"Cannot load this model into {kind}: it was saved by {found}.")
     try:
-        if record["version"] > VERSION:
-            raise ValueError("a newer release of Hornbeam wrote it; upgrade to read it")
+        _require(record["version"] <= VERSION, "a newer release of Hornbeam wrote it; upgrade to read it")
         given = estimator.get_params(deep=False)
         signature = type(estimator)().get_params(deep=False)
         unset = {name for name, value in given.items() if repr(value) == repr(signature[name])}
@@ -183,12 +190,18 @@ def _reading(estimator: Any, model: Model) -> Iterator[dict[str, Any]]:
         estimator._schema, estimator._packed = model.schema, Packed()
         estimator.n_features_in_ = model.schema.n_features
         if record["named"]:
+            _require(model.schema.names, "its feature names are lost")
             estimator.feature_names_in_ = np.array(model.schema.names, object)
         if is_classifier(estimator):
             estimator._hold_classes(classes_from_json(record["classes"]))
         yield record
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise XGBoostError(f"Cannot load this {kind}, whose file is damaged or altered: {error}.") from None
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
 
 
 def _members(model: Model, record: dict[str, Any], n_values: int) -> list[tuple[Tree, Array, int]]:
@@ -196,8 +209,8 @@ def _members(model: Model, record: dict[str, Any], n_values: int) -> list[tuple[
         raise ValueError("its number of trees has changed")
     ends = np.cumsum([len(tree.nodes) for tree in model.learner.trees])
     summaries = _array(record["summaries"], ends[-1], VALUE + n_values)
-    if not np.isfinite(summaries[:, VALUE:]).all():
-        raise ValueError("a leaf's value is not finite")
+    _require(np.isfinite(summaries[:, VALUE:]).all(), "a leaf's value is not finite")
+    _require((summaries[[0, *ends[:-1]], WEIGHT] > 0).all(), "a tree has no weight")
     return list(zip(model.learner.trees, np.split(summaries, ends[:-1]), record["seeds"], strict=True))
 
 

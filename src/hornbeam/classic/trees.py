@@ -10,6 +10,7 @@ from hornbeam.classic import inputs
 from hornbeam.classic.base import Classic, real, whole
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.nodes import COUNT, GAIN, SPREAD, VALUE, WEIGHT
+from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import LEAF, Tree
 from hornbeam.predict.forest import ForestPredictor
@@ -100,9 +101,11 @@ class ClassicTree(Classic):
     def _read_targets(self, y: Any, n_rows: int) -> Array:
         return inputs.read_targets(y, n_rows)
 
+    @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._validate_params()
-        with self._replacing(), self._team() as team:
+        self._forget_fit()
+        with self._team() as team:
             features = inputs.training_features(X)
             n_rows = features.n_rows
             targets, weights = self._read_targets(y, n_rows), inputs.read_weights(sample_weight, n_rows)
@@ -115,6 +118,7 @@ class ClassicTree(Classic):
             inputs.note_columns(self, X, features)
             return self._hold(tree, summary, schema)
 
+    @on_snapshot
     def apply(self, X: Any) -> Array:
         """The node that each row ends in."""
         self._require_fit()
@@ -127,12 +131,14 @@ class ClassicTree(Classic):
         return np.bincount(self._tree.nodes["feature"], gains, self.n_features_in_)
 
     @property
+    @on_snapshot
     def feature_importances_(self) -> Array:
         """Each feature's share of the fall in impurity."""
         self._require_fit()
         return normalised(self._falls_in_impurity())
 
     @property
+    @on_snapshot
     def tree_(self) -> Structure:
         self._require_fit()
         nodes, summary, levels = self._tree.nodes, self._summary, self._schema.levels
@@ -170,6 +176,7 @@ class ClassicTree(Classic):
 class TreeRegressor(RegressorMixin, ClassicTree):
     """An exact regression tree that lowers the squared error."""
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         leaves = self.apply(X)
         return self._summary[leaves, VALUE]
@@ -187,10 +194,12 @@ class TreeClassifier(ClassifierMixin, ClassicTree):
         self._hold_classes(classes)
         return codes
 
+    @on_snapshot
     def predict_proba(self, X: Any) -> Array:
         leaves = self.apply(X)
         return self._summary[leaves, VALUE:]
 
+    @on_snapshot
     def predict(self, X: Any) -> Array:
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]
