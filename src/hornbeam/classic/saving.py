@@ -75,7 +75,8 @@ def load_gradient_boosting(estimator: Any, source: Source) -> None:
         ]
         estimator.estimators_ = np.fromiter(members, object, len(members)).reshape(-1, width)
         n_stages = estimator.n_estimators_ = len(estimator.estimators_)
-        for name in record["arrays"].keys() & HISTORIES:
+        # Every model has the first history. One that drew samples has the other two as well.
+        for name in HISTORIES if record["arrays"].keys() & HISTORIES[1:] else HISTORIES[:1]:
             setattr(estimator, name, _array(record["arrays"][name], n_stages))
         if hasattr(estimator, "oob_scores_"):
             estimator.oob_score_ = estimator.oob_scores_[-1]

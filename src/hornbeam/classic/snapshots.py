@@ -1,11 +1,10 @@
-"""Lets any call from any thread see one whole model, with no lock.
-
-A fit never changes an estimator's dictionary: it fills a new one, and swaps that in with one assignment.
-"""
+"""Marks the methods that read or replace a model, so that any call from any thread sees a whole one."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
+
+from hornbeam.sklearn.whole import drafting, pinned
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -15,7 +14,7 @@ def on_snapshot(method: Method) -> Method:
 
     @wraps(method)
     def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        return method(_twin(self, self.__dict__), *arguments, **keywords)
+        return method(pinned(self), *arguments, **keywords)
 
     return cast(Method, call)
 
@@ -26,19 +25,11 @@ def on_draft(method: Method) -> Method:
     @wraps(method)
     def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         before = self.__dict__.copy()
-        method(draft := _twin(self, before.copy()), *arguments, **keywords)
-        set_meanwhile = {
-            name: value
-            for name, value in self.__dict__.copy().items()
-            if value is not before.get(name) and not self._is_fitted_attribute(name)
-        }
-        self.__dict__ = draft.__dict__ | set_meanwhile
+        with drafting(self) as draft:
+            method(draft, *arguments, **keywords)
+            for name, value in self.__dict__.copy().items():
+                if value is not before.get(name) and not self._is_fitted_attribute(name):
+                    draft.__dict__[name] = value  # a parameter that was set meanwhile
         return self
 
     return cast(Method, call)
-
-
-def _twin(estimator: Any, attributes: dict[str, Any]) -> Any:
-    twin = object.__new__(type(estimator))
-    twin.__dict__ = attributes
-    return twin

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, is_missing
-from hornbeam.data.containers import Values
 from hornbeam.data.features import Features
 from hornbeam.data.levels import (
     NO_LEVELS,
@@ -126,7 +125,7 @@ def align(
         except ColumnError as error:
             raise error.naming(index, features.names or schema.names) from None
 
-    affected = sorted({*schema.levels, *_categorical_columns(features), *_category_columns(values)})
+    affected = sorted({*schema.levels, *_categorical_columns(features, or_waiting=True)})
     if isinstance(values, SparseTable):
         if not affected:
             return SparseTable(values.row_starts, values.columns, values.values, values.n_rows, missing)
@@ -222,19 +221,14 @@ def _blank_columns(features: Features, rows: Rows, missing: float) -> frozenset[
     return frozenset(i for i in suspects if all(is_blank(features.column(i), part) for part in parts))
 
 
-def _categorical_columns(features: Features) -> list[int]:
-    if features.types is not None:
-        return (
-            [index for index, kind in enumerate(features.types) if kind == "c"]
-            if "c" in features.types
-            else []
-        )
-    return _category_columns(features.values)
-
-
-def _category_columns(values: Values) -> list[int]:
-    columns = values if isinstance(values, list) else []
-    return [index for index, column in enumerate(columns) if isinstance(column, CategoryColumn)]
+def _categorical_columns(features: Features, or_waiting: bool = False) -> list[int]:
+    """`or_waiting` adds the columns of other types that are held as categories until a model reads them."""
+    types, columns = features.types, features.values if isinstance(features.values, list) else ()
+    if types is None:
+        return [index for index, column in enumerate(columns) if type(column) is CategoryColumn]
+    if or_waiting and columns:
+        return [i for i, column in enumerate(columns) if type(column) is CategoryColumn or types[i] == "c"]
+    return [index for index, kind in enumerate(types) if kind == "c"] if "c" in types else []
 
 
 def _declares_codes(features: Features, index: int) -> bool:

@@ -41,20 +41,20 @@ def read_arrow_column(array: Any) -> Typed:
             return read_strings(array.to_pylist()), "c"
         encoded = _one_chunk(array.dictionary_encode())
         return CategoryColumn(_codes(encoded), encoded.dictionary.to_numpy(zero_copy_only=False)), "c"
+    if pa.types.is_floating(kind):
+        return readable(_one_chunk(array).to_numpy(zero_copy_only=False)), "float"
     if pa.types.is_dictionary(kind):
         return _read_dictionary(array)
     array = _one_chunk(array)
-    if pa.types.is_floating(kind):
-        return readable(array.to_numpy(zero_copy_only=False)), "float"
     if pa.types.is_integer(kind):
         numbers = readable(array.to_numpy(zero_copy_only=False))
         return unrounded(numbers, lambda: array.drop_null().to_numpy()), "int"
     if pa.types.is_boolean(kind):
         return readable(array.cast(pa.float32() if array.null_count else kind).to_numpy(False)), "i"
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind):
-        return readable(array.to_numpy(zero_copy_only=False)), "duration" if pa.types.is_duration(
-            kind
-        ) else "date"
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return readable(array.to_numpy(zero_copy_only=False)), "date"
+    if pa.types.is_duration(kind):
+        return readable(array.to_numpy(zero_copy_only=False)), "duration"
     if pa.types.is_decimal(kind):
         # By way of text, which rounds correctly; Arrow's direct cast can be a bit off.
         numbers = array.cast(pa.string()).cast(pa.float64()).to_numpy(zero_copy_only=False)
