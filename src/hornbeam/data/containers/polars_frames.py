@@ -18,6 +18,7 @@ _NUMBERS: dict[type, str] = {
         (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64), "int"
     ),
 }
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 def read_polars(frame: pl.DataFrame | pl.Series) -> Contents:
@@ -35,10 +36,10 @@ def _read_column(series: pl.Series) -> Typed:
     dtype = series.dtype
     if feature_type := _NUMBERS.get(type(dtype)):
         numbers = readable(series.to_numpy())
-        if feature_type == "int":
+        if feature_type == "int" and numbers.dtype.kind == "f":
             return unrounded(numbers, lambda: series.drop_nulls().to_numpy()), feature_type
         return numbers, feature_type
-    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+    if isinstance(dtype, _TEXT):
         declared = _codes(series) if isinstance(dtype, pl.Enum) else None
         column = _read_text(series)
         return CategoryColumn(column.codes, column.values, declared), "c"
