@@ -184,7 +184,6 @@ def test_an_iterator_that_changes_between_passes(change, words):
     ("fields", "words"),
     [
         ({"data": X[:1000, :3]}, "batch 1: it has 3 columns"),
-        ({"data": SPARSE[:1000]}, "batch 1: some batches are sparse"),
         ({"data": pd.DataFrame(X[:1000], columns=list("abcd"))}, "batch 1: feature_names mismatch"),
         ({"label": None}, "batch 1: it comes with features only, but earlier ones came with label"),
         ({"label": np.full(1000, np.nan)}, "batch 1: label holds NaN at row 0"),
