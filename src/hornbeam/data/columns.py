@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -93,13 +94,21 @@ def readable(array: NDArray[Any]) -> NDArray[Any]:
 
 def seconds(times: NDArray[Any]) -> NDArray[np.float64]:
     """Dates as seconds since 1970, and durations as seconds, with the same bits from any unit."""
-    unit = np.datetime_data(times.dtype)[0]
-    ticks = times.astype(f"{times.dtype.kind}8[{unit if unit in _TICKS_A_SECOND else 's'}]", copy=False)
-    per_second = _TICKS_A_SECOND.get(unit, 1)
+    dtype, per_second = _ticks_of(times.dtype)
+    ticks = times.astype(dtype, copy=False)
     whole, rest = np.divmod(ticks.view(np.int64), per_second)
     result = whole + rest / per_second
     result[np.isnat(ticks)] = np.nan
     return result
+
+
+@cache
+def _ticks_of(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], int]:
+    """The plain dtype that holds such times exactly, and its ticks in a second."""
+    unit = np.datetime_data(dtype)[0]
+    return np.dtype(f"{dtype.kind}8[{unit if unit in _TICKS_A_SECOND else 's'}]"), _TICKS_A_SECOND.get(
+        unit, 1
+    )
 
 
 def with_nulls(array: NDArray[Any], null: NDArray[np.bool_]) -> NDArray[Any]:
