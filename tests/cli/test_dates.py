@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import hornbeam
 from hornbeam.cli.dataset import load_dataset
 from hornbeam.cli.options import Reading, Roles
 from hornbeam.errors import XGBoostError
@@ -132,3 +133,34 @@ def test_a_short_year_far_from_training_is_in_doubt_except_in_format_version_1(s
     document["learner"]["attributes"]["hornbeam"] = json.dumps(private)
     Path("model.json").write_text(json.dumps(document))
     assert shell.frame("predict model.json new.csv").y[0] > 2019
+
+
+def timed():
+    frame = pd.DataFrame({"when": MOMENTS, "wait": pd.to_timedelta(np.arange(90) % 7 * 9 - 9, "h"), "n": 1})
+    return frame, np.arange(90) % 7 + np.arange(90) / 9
+
+
+@pytest.mark.parametrize("options", ["", "--rounds 9", "--rounds 9 --memory-limit 9MB"])
+def test_a_model_takes_real_dates_in_python_and_refuses_numbers(shell, options):
+    frame, y = timed()
+    frame.assign(y=y).to_csv("a.csv", index=False)
+    shell(f"train a.csv -t y {options}")
+    model = hornbeam.XGBRegressor() if options else hornbeam.AutoRegressor()
+    model.load_model("model.json")
+    np.testing.assert_allclose(shell.frame("predict model.json a.csv").y, model.predict(frame), rtol=1e-6)
+    for name in ("when", "wait"):
+        with pytest.raises(XGBoostError, match=name):
+            model.predict(frame.assign(**{name: 5}))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_model_from_python_says_which_columns_are_dates(shell, suffix):
+    frame, y = timed()
+    model = hornbeam.XGBRegressor(n_estimators=9).fit(frame, y)
+    model.save_model("m.json")
+    getattr(frame, f"to_{suffix}")("a", index=False)
+    np.testing.assert_allclose(shell.frame("predict m.json a").prediction, model.predict(frame), rtol=1e-6)
+    assert shell.json("explain m.json a")["rows"] == 90
+    for name, value in ("when", 5), ("wait", 5), ("n", frame.when), ("n", frame.wait):
+        getattr(frame.assign(**{name: value}), f"to_{suffix}")("a", index=False)
+        assert f"Column {name!r}" in shell.error("predict m.json a")

@@ -32,6 +32,7 @@ Named = dict[str, Cells]  # a batch
 Result = TypeVar("Result")
 
 _FEATURE_TYPES = {"category": "c", "boolean": "i"}
+_TIME_KINDS = {"date": "date", "time": "duration"}
 _CODE = re.compile(r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}")  # such as EU or LATAM, beside which NA is at home
 _MOST_CODES = 100_000  # distinct long numbers that are looked at
 
@@ -225,7 +226,8 @@ class TrainingFiles:
             for name, kind, parts in zip(names, kinds, columns, strict=True)
         ]
         types = tuple(_FEATURE_TYPES.get(kind, "float") for kind in kinds)
-        return Features(values, n_rows, len(values), names, types, from_frame=True)
+        times = {place: _TIME_KINDS[kind] for place, kind in enumerate(kinds) if kind in _TIME_KINDS}
+        return Features(values, n_rows, len(values), names, types, from_frame=True, time_kinds=times)
 
 
 def read_weights(parts: Sequence[Cells]) -> NDArray[np.float64]:

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from hornbeam.data.iso_text import parse_time
+
 CLOCK = (
     r"(?P<hours>\d+)(?P<mark>[:.])(?P<minutes>[0-5]\d)((?P=mark)(?P<seconds>[0-5]\d)([.,](?P<digits>\d+))?)?"
 )
@@ -17,8 +19,11 @@ _LONGEST = 40
 
 def read_time(text: str) -> float | None:
     """Hours may pass 24, except in `13.30.00`, which would then fit most dates."""
-    found = _TIME.fullmatch(text) if len(text) <= _LONGEST else None
-    if found is None or (found["mark"] == "." and not (found["seconds"] and int(found["hours"]) <= 24)):
+    if len(text) > _LONGEST:
+        return None
+    if (found := _TIME.fullmatch(text)) is None:
+        return parse_time(text, "duration")  # with days, or as in ISO 8601
+    if found["mark"] == "." and not (found["seconds"] and int(found["hours"]) <= 24):
         return None
     return sum(clock_seconds(found)) * (-1 if found["sign"] == "-" else 1)
 
