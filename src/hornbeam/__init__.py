@@ -15,7 +15,7 @@ from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_su
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.training import cv, train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "AdaBoostClassifier",
