@@ -59,6 +59,22 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     assert run(TINY, ASK, again, HORNBEAM_CACHE_DIR=tmp_path / "locked") == "42 compiled\n43"
 
 
+def test_a_numpy_constant_reaches_a_warm_cache(tmp_path):
+    script = """
+        import numpy as np
+
+        ANSWER = np.int64({})
+
+        @kernel
+        def constant(job: Job, _: int, __: int) -> int:
+            return ANSWER
+
+        print(constant(Job()), "numba" in sys.modules)
+    """
+    printed = [run(TINY, script.format(value), HORNBEAM_CACHE_DIR=tmp_path) for value in (1, 2, 1)]
+    assert printed == ["1 True", "2 True", "1 False"]
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_only_a_terminal_is_told_why_it_waits_and_only_once(tmp_path):
     def shown_on_a_terminal():

@@ -9,9 +9,8 @@ import pytest
 from hornbeam.runtime import loader, maths, random, sums
 from hornbeam.runtime.arrays import F64, I64, PAIR, Pairsx2
 from hornbeam.runtime.intrinsics import atomic_add, pair, to_float
-from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.kernel import Kernel, inline, kernel
 from hornbeam.runtime.sorting import select_lowest, sort_ends
-from hornbeam.runtime.sources import fingerprint
 from hornbeam.runtime.struct import Counter, Struct
 from hornbeam.runtime.threads import Team, resolve_threads
 
@@ -44,18 +43,83 @@ def test_a_field_takes_only_its_own_layout(array):
         Job(whole=array)
 
 
-def test_the_cache_key_follows_callees_and_constants():
-    def key(step):
-        @inline
-        def helper(x):
-            return x + step
+def test_a_misspelt_field_is_refused():
+    class Scaler(Struct):
+        factor: float
+        values: F64
 
-        def entry(job: Job, task: int, _: int) -> int:
-            return helper(task)
+        def prepare(self):
+            self.note, self._values = "for Python alone", 1
 
-        return fingerprint(entry, Job, "")
+        def slip(self):
+            self.factr = 2.0
 
-    assert key(1) == key(1) != key(2)
+    job = Scaler()
+    job.prepare()
+    with pytest.raises(AttributeError, match="Scaler has no field 'valuse'; did you mean 'values'"):
+        job.valuse = np.ones(3)
+    with pytest.raises(AttributeError, match="no field 'size'"):
+        job.size = 3
+    with pytest.raises(AttributeError, match="no field 'factr'"):
+        job.slip()
+    with pytest.raises(TypeError, match="no field 'note'"):
+        Scaler(note=1)
+    assert (job.note, job.factor) == ("for Python alone", 0.0)
+
+
+def test_unset_arrays_are_empty():
+    first, second = Job(whole=np.ones(2, np.int64)), Job()
+    assert [len(first.whole), len(second.whole), second.calls] == [2, 0, 0]
+    assert (second.pairs.shape, second.pairs.dtype) == ((0, 0), PAIR)
+    first.whole = second.whole
+    assert len(first.whole) == 0
+
+
+ONE, LAST = 1, np.int64(-1)
+
+
+@inline
+def last_of(values):
+    return values[-1]
+
+
+def store_last(job: Job, _: int, __: int) -> None:
+    job.whole[-1] = 0
+
+
+def add_to_last(job: Job, _: int, __: int) -> None:
+    last = -1
+    job.whole[last] += 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda job, _, __: job.whole[-1],
+        lambda job, _, __: job.whole[-ONE],
+        lambda job, _, __: job.whole[ONE - 2],
+        lambda job, _, __: job.whole[LAST],
+        lambda job, _, __: job.pairs[0][-2].grad,
+        lambda job, _, __: len(job.whole[:-1]),
+        lambda job, task, _: len(job.whole[-2:task]),
+        lambda job, _, __: last_of(job.whole),
+        store_last,
+        add_to_last,
+    ],
+)
+def test_a_constant_negative_index_does_not_compile(function):
+    with pytest.raises(TypeError, match=r"(?s)cannot be negative.*test_kernels\.py"):
+        _ = Kernel(function, Job).address
+
+
+def test_an_index_may_start_negative_and_a_tuple_count_backwards():
+    @kernel
+    def first(job: Job, task: int, _: int) -> int:
+        i = -1
+        i += 1
+        return job.whole[i] + (0, task)[-1]
+
+    assert first(Job(whole=np.array([7, 8])), 10) == 17
 
 
 def test_bounds_checking_stops_a_kernel_on_any_thread(monkeypatch):

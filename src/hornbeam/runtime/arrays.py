@@ -1,8 +1,9 @@
 """The array types that a `Struct` field can have.
 
 In Python they are C-contiguous NumPy arrays. In a kernel they are a pointer and a shape: `a[i]`, `a[i:j]`
-and `len(a)` work, an index is never negative, and `a[i]` on several dimensions gives the next one down.
-Loads widen to int64 or float64 and stores narrow, so all of a kernel's arithmetic is in those two types.
+and `len(a)` work, an index is never negative (a constant one is refused), and `a[i]` on several dimensions
+gives the next one down. Loads widen to int64 or float64 and stores narrow, so all of a kernel's arithmetic
+is in those two types.
 """
 
 import contextlib

@@ -5,9 +5,12 @@ and emit machine code for it, and then again inside each caller. Here the IR is 
 once a kernel, which is most of why the first run is short.
 """
 
+import contextlib
 import gc
 from collections.abc import Callable
 from functools import cache
+from itertools import zip_longest
+from numbers import Integral
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -16,14 +19,14 @@ from numba.core import compiler, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
-from numba.core.ir import Assign, Const, FreeVar, Global
+from numba.core.ir import Assign, Const, Expr, FreeVar, Global, SetItem
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
 from hornbeam.runtime import lowering
 from hornbeam.runtime.kernel import FAILED
-from hornbeam.runtime.sources import reachable
+from hornbeam.runtime.sources import describe, references
 from hornbeam.runtime.struct import Struct
 
 
@@ -45,12 +48,55 @@ class _FoldGlobals(FunctionPass):
         return True
 
 
+@register_pass(mutates_CFG=False, analysis_only=True)
+class _RefuseNegativeIndices(FunctionPass):
+    """In a kernel `a[-1]` would be the memory before the array, so it is refused wherever it is constant."""
+
+    _name = "hornbeam_refuse_negative_indices"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            reads = [(read.value, read.index) for read in block.find_exprs("getitem")]
+            writes = [(write.target, write.index) for write in block.find_insts(SetItem)]
+            for array, index in reads + writes:
+                if not isinstance(state.typemap[array.name], lowering.SpanType):
+                    continue
+                is_slice = isinstance(state.typemap[index.name], types.SliceType)
+                bounds = getattr(_definition(state, index), "args", []) if is_slice else [index]
+                if any((_constant(state, bound) or 0) < 0 for bound in bounds):
+                    raise TypeError(f"A kernel's index cannot be negative; count from `len`. {index.loc}")
+        return False
+
+
+def _definition(state: Any, variable: Any) -> Any:
+    """What a variable is set to, or None if that happens in several places."""
+    with contextlib.suppress(KeyError):
+        return state.func_ir.get_definition(variable)
+    return None
+
+
+def _constant(state: Any, variable: Any) -> int | None:
+    """A variable's value, if it is arithmetic on constant integers."""
+    value = _definition(state, variable)
+    if isinstance(value, Const | Global | FreeVar):
+        return int(value.value) if isinstance(value.value, Integral) else None
+    if isinstance(value, Expr) and value.op in ("unary", "binop"):
+        operands = [value.value] if value.op == "unary" else [value.lhs, value.rhs]
+        numbers = [_constant(state, operand) for operand in operands]
+        return None if None in numbers else value.fn(*numbers)
+    return None
+
+
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     _FoldGlobals,
     untyped_passes.IRProcessing,
     typed_passes.NopythonTypeInference,
+    _RefuseNegativeIndices,
     typed_passes.IRLegalization,
     typed_passes.NativeLowering,
     typed_passes.NoPythonBackend,
@@ -96,8 +142,9 @@ def optimised_module(
     function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
 ) -> Any:
     lowering.Settings.bounds_checked = checked
-    for callee in reachable(function):
-        _register(callee)
+    for member in describe(function):
+        _register(member)
+        _forget_if_changed(member, checked)
     cpu_target.target_context.refresh()
     result = _lower(function, (lowering.value_type(job_type), types.int64, types.int64))
 
@@ -132,6 +179,18 @@ def optimised_module(
     return module
 
 
+_lowered_from: dict[Any, list[Any]] = {}
+
+
+def _forget_if_changed(member: Any, checked: bool) -> None:
+    """Kernels share their callees' IR. It is dropped when a global has been rebound, as at the prompt."""
+    now = [checked, getattr(member, "__code__", None), *references(member).values()]
+    before = _lowered_from.get(member, now)
+    if not all(old is new or (isinstance(old, str) and old == new) for old, new in zip_longest(before, now)):
+        _lower.cache_clear()
+    _lowered_from[member] = now
+
+
 @cache
 def _lower(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
     flags = compiler.Flags()
@@ -148,7 +207,7 @@ def _lower(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any
 @cache
 def _register(function: Any) -> None:
     """Teach Numba to call an `inline` function or an `intrinsic`."""
-    emits_ir = "returns" in function.__dict__
+    emits_ir = "emit" in function.__dict__
     if not emits_ir and "inline" not in function.__dict__:
         return
 
@@ -168,7 +227,7 @@ def _register(function: Any) -> None:
     def call(context: Any, builder: ir.IRBuilder, called: Any, values: list[Any]) -> Any:
         if emits_ir:
             operands = map(lowering.operand, [builder] * len(values), called.args, values)
-            value = function(builder, *operands)
+            value = function.emit(builder, *operands)
             return context.get_dummy_value() if function.returns is None else value
         result = _lower(function, called.args)
         context.active_code_library.add_linking_library(result.library)

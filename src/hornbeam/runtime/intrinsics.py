@@ -1,5 +1,9 @@
-"""Single operations for kernels, in target-independent LLVM IR: right on any processor, fast on most."""
+"""Single operations for kernels, in target-independent LLVM IR: right on any processor, fast on most.
 
+Those on single numbers also have a Python body, so that the formulas built on them run at the prompt.
+"""
+
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,51 +55,51 @@ def pair(b: Builder, grad: Any, hess: Any) -> Any:
     return b.insert_element(b.insert_element(PAIR_VECTOR(None), grad, INT32(0)), hess, INT32(1))
 
 
-@intrinsic(int)
+@intrinsic(int, python=lambda value: np.float64(value).view(np.int64))
 def bits_of(b: Builder, value: Any) -> Any:
     """Non-negative floats order as their bits do, and an integer maximum vectorises without `fastmath`."""
     return b.bitcast(value, INT)
 
 
-@intrinsic(float)
+@intrinsic(float, python=lambda bits: np.uint64(int(bits) % 2**64).view(np.float64))
 def from_bits(b: Builder, bits: Any) -> Any:
     return b.bitcast(bits, REAL)
 
 
-@intrinsic(float)
+@intrinsic(float, python=np.errstate(over="ignore")(lambda value: np.float32(value)))
 def to_float32(b: Builder, value: Any) -> Any:
     """Rounds to the nearest float32."""
     return b.fpext(b.fptrunc(value, ir.FloatType()), REAL)
 
 
-@intrinsic(float)
+@intrinsic(float, python=lambda value: np.nan if value < 0 else math.sqrt(value))
 def sqrt(b: Builder, value: Any) -> Any:
     return _call(b, "llvm.sqrt.f64", REAL, value)
 
 
-@intrinsic(int)
+@intrinsic(int, python=min)
 def imin(b: Builder, x: Any, y: Any) -> Any:
     return _call(b, "llvm.smin.i64", INT, x, y)
 
 
-@intrinsic(int)
+@intrinsic(int, python=max)
 def imax(b: Builder, x: Any, y: Any) -> Any:
     return _call(b, "llvm.smax.i64", INT, x, y)
 
 
-@intrinsic(float)
+@intrinsic(float, python=lambda x, y: y if y < x else x)
 def fmin(b: Builder, x: Any, y: Any) -> Any:
     """The lesser, or `x` if either is NaN."""
     return b.select(b.fcmp_ordered("<", y, x), y, x)
 
 
-@intrinsic(float)
+@intrinsic(float, python=lambda x, y: y if y > x else x)
 def fmax(b: Builder, x: Any, y: Any) -> Any:
     """The greater, or `x` if either is NaN."""
     return b.select(b.fcmp_ordered(">", y, x), y, x)
 
 
-@intrinsic(int)
+@intrinsic(int, python=lambda condition, x, y: x if condition else y)
 def choose(b: Builder, condition: Any, x: Any, y: Any) -> Any:
     """`x if condition else y` for integers, never as a branch."""
     value = b.select(condition, x, y)
@@ -103,17 +107,27 @@ def choose(b: Builder, condition: Any, x: Any, y: Any) -> Any:
     return value
 
 
-@intrinsic(bool)
+@intrinsic(bool, python=lambda x, limit: int(x) % 2**64 < int(limit) % 2**64)
 def unsigned_below(b: Builder, x: Any, limit: Any) -> Any:
     """`0 <= x < limit` in one comparison."""
     return b.icmp_unsigned("<", x, limit)
 
 
-@intrinsic(int)
+_MIX_STEP, _MIX_ROUNDS = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+
+
+def _mix(key: int, counter: int) -> np.int64:
+    state = (int(key) + (int(counter) + 1) * _MIX_STEP) % 2**64
+    for shift, factor in _MIX_ROUNDS:
+        state = (state ^ state >> shift) * factor % 2**64
+    return np.uint64(state ^ state >> 31).view(np.int64)
+
+
+@intrinsic(int, python=_mix)
 def mix(b: Builder, key: Any, counter: Any) -> Any:
     """64 well-mixed bits: the SplitMix64 generator's output number `counter`, from state `key`."""
-    state = b.add(key, b.mul(b.add(counter, INT(1)), INT(0x9E3779B97F4A7C15)))
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+    state = b.add(key, b.mul(b.add(counter, INT(1)), INT(_MIX_STEP)))
+    for shift, factor in _MIX_ROUNDS:
         state = b.mul(b.xor(state, b.lshr(state, INT(shift))), INT(factor))
     return b.xor(state, b.lshr(state, INT(31)))
 
@@ -134,12 +148,12 @@ def count_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
     return b.zext(b.ctpop(b.bitcast(compare("<=", block, _repeat(b, limit, 16)), ir.IntType(16))), INT)
 
 
-@intrinsic(int)
+@intrinsic(int, python=lambda value: (int(value) % 2**64).bit_length())
 def bit_length(b: Builder, value: Any) -> Any:
     return b.sub(INT(64), b.ctlz(value, ir.IntType(1)(0)))
 
 
-@intrinsic(float)
+@intrinsic(float, python=float)
 def to_float(b: Builder, value: Any) -> Any:
     """`float(value)`. Before AVX-512, x86 has no vector instruction for it, so it goes by halves there."""
     from hornbeam.runtime.loader import processor
@@ -218,7 +232,7 @@ def _local(dtype: Any) -> Any:
 
 
 def _foreign(dtype: Any) -> Any:
-    """Memory that Python keeps alive, as an array with no bounds: a negative index counts backwards."""
+    """Memory that Python keeps alive, as an array with no bounds: a computed index may be negative."""
 
     @intrinsic(Of(np.dtype(dtype)))
     def foreign(b: Builder, address: Any) -> Any:

@@ -2,8 +2,10 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, TypeVar
+
+import numpy as np
 
 from hornbeam.runtime.struct import Struct
 
@@ -50,7 +52,12 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 
 
 def inline(function: Function) -> Function:
-    """A function that kernels may call. It is compiled into each of them, and stays callable from Python."""
+    """A function that kernels may call. It is compiled into each of them.
+
+    Python can call it too, unless it uses an intrinsic on pairs, arrays or threads: only those on single
+    numbers have Python bodies. The values are the kernel's, given float64 and int64 arguments, except that
+    Python's integers never wrap and dividing by zero warns or raises.
+    """
     function.__dict__["inline"] = True
     return function
 
@@ -80,14 +87,23 @@ def unrolled(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int,
     return lambda step: from_step(0, inline(step))
 
 
-def intrinsic(returns: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """An operation for kernels, written as `function(builder, *llvm_values)` that emits its LLVM IR.
+def intrinsic(
+    returns: Any, python: Callable[..., Any] | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An operation for kernels, written as `emit(builder, *llvm_values)`, which emits its LLVM IR.
 
-    `returns` is None, `int`, `float`, `bool`, `PAIR` or an `Of`.
+    `returns` is None, `int`, `float`, `bool`, `PAIR` or an `Of`. A call from Python goes to `python`. Its
+    floats come back as NumPy's, which divide by zero as a kernel's do.
     """
 
-    def mark(function: Callable[..., Any]) -> Callable[..., Any]:
-        function.__dict__["returns"] = returns
-        return function
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(emit)
+        def operation(*arguments: Any) -> Any:
+            if python is None:
+                raise TypeError(f"The intrinsic `{emit.__name__}` works only inside a kernel.")
+            return (np.float64 if returns is float else returns)(python(*arguments))
 
-    return mark
+        vars(operation).update(emit=emit, returns=returns)
+        return operation
+
+    return define

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from importlib import resources
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import llvmlite
@@ -46,6 +48,7 @@ def load(function: Callable[..., Any], job_type: type[Struct]) -> int:
         return _addresses[symbol]
 
 
+@cache
 def bounds_checked() -> bool:
     return os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 
@@ -73,12 +76,16 @@ def processor() -> tuple[str, str]:
 
 @cache
 def _environment() -> str:
-    """What machine code depends on besides the kernel's own source. Numba's releases go with llvmlite's."""
-    toolchain = hashlib.sha256()
-    for name in ("compiler.py", "lowering.py", "loader.py", "intrinsics.py"):
-        toolchain.update(resources.files("hornbeam.runtime").joinpath(name).read_bytes())
+    """What machine code depends on besides the kernel's own source: this package, the tools and the machine."""
+    # Numba's release is read from its file, since importing Numba or asking for its metadata is slow.
+    numba: Any = find_spec("numba")
+    toolchain = hashlib.sha256(Path(numba.origin).with_name("_version.py").read_bytes())
+    for source in sorted(resources.files("hornbeam.runtime").iterdir(), key=lambda source: source.name):
+        if source.name.endswith(".py"):
+            toolchain.update(source.read_bytes())
+    versions = sys.version_info[:2], llvmlite.__version__, llvm.llvm_version_info
     machine = llvm.get_process_triple(), processor(), bounds_checked()
-    return repr((machine, sys.version_info[:2], llvmlite.__version__, toolchain.hexdigest()))
+    return repr((machine, versions, toolchain.hexdigest()))
 
 
 @cache
