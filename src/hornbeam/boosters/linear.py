@@ -40,7 +40,7 @@ class LinearMethod(Method):
             raise XGBoostError("`booster`=gblinear trains in one process only, not on a cluster.")
         self.learner, self._n_features, n_outputs = model.learner, model.schema.n_features, model.n_outputs
         columns = read_regressors(train.table, model.schema, setting.team)
-        self._full = len(columns.__dict__.get("full", ())) > 0
+        self._full = len(columns.full) > 0
         self._n_blocks = -(-train.n_rows // BLOCK_ROWS)
         n_values = columns.full.size if self._full else len(columns.values)
         self._team = setting.team if n_values >= VALUES_A_THREAD else Team(1)
@@ -72,7 +72,7 @@ class LinearMethod(Method):
 
     def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
         train = self.setting.train
-        if "start_margins" not in self._job.__dict__:
+        if not self._job.start_margins.size:
             base_margin = train.info.base_margin
             self._job.start_margins = scoring.start(1 if base_margin is None else train.n_rows, base_margin)
         if not train.is_current(self.setting.model):

@@ -49,7 +49,7 @@ class DenseReader(Reader):
             ]
             self.columns = np.array(places, STRIDED)
         else:
-            if len(self.__dict__.get("columns", ())):
+            if len(self.columns):
                 self.columns = np.empty(0, STRIDED)
             self.address_of_matrix, self.kind = address_of(values), _KINDS[values.dtype]
             self.row_step, self.column_step = values.strides[0] // values.itemsize, values.strides[1]

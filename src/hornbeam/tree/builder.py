@@ -55,7 +55,7 @@ class TreeBuilder:
         self, rows: Rows, values: NDArray[np.float32], margins: NDArray[np.float64], output: int
     ) -> None:
         """Adds each row's leaf's `values` (node, width) in the last tree to its margins, from `output` on."""
-        if rows.__dict__.get("margins") is not margins:
+        if rows.margins is not margins:
             rows.margins = margins
         rows.values, rows.first_output = values, output
         self._team.run(add_leaf_values, rows, len(rows.order))
