@@ -19,7 +19,7 @@ def require(module: str) -> Any:
         return import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
-        raise ImportError(f"This plot needs {package}: pip install 'hornbeam[plot]'") from error
+        raise ImportError(f"This plot needs {package}: pip install {package}") from error
 
 
 def new_axes(width: float, height: float) -> "Axes":

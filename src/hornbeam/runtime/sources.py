@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
+
+from hornbeam.runtime.struct import Struct
 
 
 def fingerprint(function: Callable[..., Any], job_type: type, environment: str) -> str:
@@ -118,7 +120,11 @@ def _module_digest(name: str) -> str:
 @cache
 def _layout(struct: Any) -> str:
     fields = [
-        (name, word, _layout(kind) if isinstance(getattr(kind, "fields", None), dict) else kind)
+        (
+            name,
+            word,
+            _layout(cast(type, kind)) if isinstance(kind, type) and issubclass(kind, Struct) else kind,
+        )
         for name, (word, kind) in struct.fields.items()
     ]
     return hashlib.sha256(repr(fields).encode()).hexdigest()
