@@ -12,6 +12,7 @@ import grimp
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from support import unavailable
 
 ROOT = Path(__file__).resolve().parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -53,9 +54,44 @@ def test_lock_file_meets_pyproject(group, python):
     text = (ROOT / "requirements" / f"{group}.txt").read_text()
     assert "://" not in text
     pins = {pin.name: next(iter(pin.specifier)).version for pin in applicable(text.splitlines(), python)}
+    assert not [name for name in pins if name.startswith("nvidia")]
     groups = PYPROJECT["dependency-groups"]
-    for wanted in applicable(REQUIRED + EXTRAS + groups["dev"] + groups[group], python):
+    for wanted in applicable(REQUIRED + EXTRAS + groups["test"] + groups["dev"] + groups[group], python):
         assert pins[canonicalize_name(wanted.name)] in wanted.specifier, wanted
+
+
+def test_whatever_the_oldest_gate_installs_has_a_lower_bound():
+    for line in REQUIRED + EXTRAS + PYPROJECT["dependency-groups"]["test"]:
+        assert ">=" in {each.operator for each in Requirement(line).specifier}, line
+
+
+# An install command with the bare name, or the name with an extra, unless `@` gives its source.
+FROM_AN_INDEX = re.compile(
+    r"""(?:(?:pipx?3?|conda|mamba|tool) install|(?:uv|poetry|pdm) add|uvx)(?: +-\S+)* +['"]?hornbeam(?![\w/.-])"""
+    r"""(?!(?:\[\S*\])? *@)|(?<![\w/])hornbeam\[[a-z, {}]+\](?! *@)"""
+)
+
+
+def test_no_text_says_to_install_our_name_from_an_index():
+    """On PyPI, the name belongs to someone else."""
+    assert all(
+        map(FROM_AN_INDEX.search, ["pip install -U hornbeam", "uv add 'hornbeam[a]'", "need hornbeam[a]"])
+    )
+    assert not any(
+        map(FROM_AN_INDEX.search, ['pip install ".[cli]"', 'pip install "hornbeam[cli] @ git+file:"'])
+    )
+    listed = subprocess.run(["git", "ls-files", "-z"], cwd=ROOT, capture_output=True, text=True)
+    if listed.returncode:
+        unavailable("needs git and a clone")
+    # In pyproject.toml, the extra `all` names the project itself.
+    tracked = set(listed.stdout.split("\0")) - {"pyproject.toml", "tests/test_packaging.py"}
+    found = [
+        f"{name}: {match[0]}"
+        for name in sorted(tracked)
+        if (ROOT / name).is_file()
+        for match in FROM_AN_INDEX.finditer((ROOT / name).read_text("utf-8", "replace"))
+    ]
+    assert not found
 
 
 def test_training_needs_no_optional_library():

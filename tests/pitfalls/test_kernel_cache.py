@@ -59,6 +59,49 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     assert run(TINY, ASK, again, HORNBEAM_CACHE_DIR=tmp_path / "locked") == "42 compiled\n43"
 
 
+# As in a container that runs under an arbitrary uid.
+HOMELESS = """
+    import os, pwd
+
+    def unknown(uid):
+        raise KeyError(uid)
+
+    pwd.getpwuid = unknown
+    for name in ("HOME", "USER", "LOGNAME", "XDG_CACHE_HOME", "HORNBEAM_CACHE_DIR", "NUMBA_CACHE_DIR"):
+        os.environ.pop(name, None)
+    os.chdir(os.environ["FOLDER"])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs the passwd database")
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "",
+        "os.environ['HOME'] = 'relative'",
+        "os.environ['HOME'] = os.devnull",
+        "os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone'); os.environ['HORNBEAM_CACHE_DIR'] = 'cache'",
+    ],
+)
+def test_a_user_with_no_usable_home_does_without_the_cache(trouble, tmp_path):
+    assert run(HOMELESS, trouble, TINY, ASK, FOLDER=tmp_path) == "42 compiled"
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs the passwd database")
+def test_a_user_with_no_home_and_no_temporary_folder_fits_and_predicts(tmp_path):
+    script = """
+        import tempfile
+
+        tempfile.tempdir = os.devnull
+        import hornbeam as hb
+
+        rows = [[0.0], [1.0]] * 10
+        print(hb.XGBClassifier(n_estimators=3).fit(rows, [0, 1] * 10).predict(rows[:2]))
+    """
+    assert run(HOMELESS, script, FOLDER=tmp_path) == "[0 1]"
+
+
 def test_a_numpy_constant_reaches_a_warm_cache(tmp_path):
     script = """
         import numpy as np
