@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, get_args, get_origin
 
 import numpy as np
+from numpy import bool_  # looking it up in `np` would slow every assignment
 
 from hornbeam.runtime.arrays import Array, Of
 
@@ -89,12 +90,7 @@ class Struct:
         view, word, kind = self._places.get(name) or self._admit(name)
         own = self.__dict__
         if view:
-            try:
-                own[view][word] = value
-            except TypeError:
-                if not isinstance(value, np.bool_):
-                    raise
-                own[view][word] = bool(value)
+            own[view][word] = bool(value) if type(value) is bool_ else value
             return
         if type(kind) is Of:
             shape = value.shape
