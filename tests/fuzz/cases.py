@@ -33,11 +33,10 @@ TREE_OPTIONS = {
     "max_depth": [1, 2, 3, 9],
     "max_leaves": [2, 5, 31],
     "grow_policy": ["lossguide"],
-    "gamma": [0.01, 2.0],
-    "min_child_weight": [0, 0, 0.1, 5],
+    "gamma": [0.001, 0.01, 1.0],
     "min_child_samples": [2, 20],
     "reg_lambda": [0, 10],
-    "reg_alpha": [0.1, 3],
+    "reg_alpha": [0.01, 0.1, 3],
     "max_delta_step": [0.1, 2],
     "max_bin": [2, 3, 16, 255, 257, 1000],
     "num_parallel_tree": [2, 3],
@@ -183,6 +182,7 @@ def draw_linear(rng):
 
 def draw_trees(rng, kinds, booster, n_outputs):
     params = {"tree_method": pick(rng, ["hist", "hist", "approx", "exact"])} | some_of(rng, TREE_OPTIONS)
+    params["min_child_weight"] = pick(rng, [0, 0, 0.01, 0.1, 1, 5])  # mostly low, so that few rows can split
     if "max_leaves" in params and params["tree_method"] != "exact" and rng.random() < 0.5:
         params["max_depth"] = 0
     if params["tree_method"] == "exact":

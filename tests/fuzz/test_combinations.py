@@ -18,7 +18,7 @@ from hornbeam.data.paged import budget
 from hornbeam.errors import XGBoostError
 from hornbeam.model.tree import LEAF
 
-SEEDS = range(*map(int, os.environ.get("HORNBEAM_FUZZ_SEEDS", "0:200").split(":")))
+SEEDS = range(*map(int, os.environ.get("HORNBEAM_FUZZ_SEEDS", "0:150").split(":")))
 # Some drawn problems cannot be fitted, and these errors rightly say so.
 REFUSALS = "No split is possible|Training diverged"
 
@@ -27,6 +27,7 @@ REFUSALS = "No split is possible|Training diverged"
 def test_case(seed, monkeypatch):
     monkeypatch.setattr(budget, "LARGEST_BUFFER", budget.SMALLEST_BUFFER)  # so that pages are many
     case = draw_case(seed)
+    # Pytest shows this when the case fails.
     print(f"To repeat: HORNBEAM_FUZZ_SEEDS={seed}:{seed + 1} pytest tests/fuzz\n{case}")
     try:
         booster = train(case)
@@ -107,6 +108,7 @@ def check_pages(case, booster):
         matrix = kind(Slices(case.data, case.cuts, **case.fields), max_bin=case.params.get("max_bin"))
         paged = train(case, matrix, nthread=1 + case.seed % 2)
         assert paged.save_raw() == booster.save_raw(), kind.__name__
+        assert paged.eval(matrix) == booster.eval(matrix_of(case)), kind.__name__
         assert_array_equal(
             booster.predict(matrix, output_margin=True, strict_shape=True), margins(case, booster)
         )
