@@ -9,7 +9,6 @@ import scipy.sparse as sp
 
 from hornbeam.objectives import OBJECTIVES
 from hornbeam.params import Params
-from hornbeam.params.table import PARAMETERS
 
 # The row counts at which kernels change their vector width, tile, task or block.
 BOUNDARIES = (4, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768)
@@ -64,9 +63,6 @@ LOSS_OPTIONS = {
     "lambdarank_pair_method": ["mean"],
     "lambdarank_num_pair_per_sample": [2],
     "lambdarank_unbiased": [True],
-}
-VECTOR_OPTIONS = {
-    name: values for name, values in {"multi_projection_ratio": [0.3, 0.6]}.items() if name in PARAMETERS
 }
 
 
@@ -190,8 +186,10 @@ def draw_trees(rng, kinds, booster, n_outputs):
     if booster == "dart":
         params |= {"rate_drop": pick(rng, [0.3, 1.0])} | some_of(rng, DROPOUT_OPTIONS)
     if n_outputs > 1 and rng.random() < 0.5:
-        params |= {"multi_strategy": "multi_output_tree"} | some_of(rng, VECTOR_OPTIONS)
-    if rng.random() < 0.35:
+        params |= {"multi_strategy": "multi_output_tree"} | some_of(
+            rng, {"multi_projection_ratio": [0.5, 0.7]}
+        )
+    if rng.random() < 0.35 and "multi_projection_ratio" not in params:
         params["monotone_constraints"] = [pick(rng, [-1, 0, 1]) * (kind != "category") for kind in kinds]
     if rng.random() < 0.3:
         groups = [rng.permutation(len(kinds))[: rng.integers(1, 4)] for _ in range(rng.integers(1, 4))]
