@@ -69,8 +69,11 @@ def convert_booster(booster: Any) -> Any:
 
 
 def _load(xgboost: Any, booster: Any) -> Any:
+    from hornbeam.model.files import to_bytes
+
+    is_old = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 3)
     converted = xgboost.Booster({"nthread": booster.params.nthread})
-    converted.load_model(booster.save_raw())
+    converted.load_model(bytearray(to_bytes(booster.model, marked=is_old)))
     configuration = json.loads(booster.save_config())
     configuration["learner"]["generic_param"]["device"] = "cpu"  # where the model ran
     converted.load_config(json.dumps(configuration))

@@ -118,3 +118,14 @@ def test_refitting_widens_a_tree_whatever_the_row_order():
     pairs[1, 5, 1] = np.nan
     with pytest.raises(NotFiniteError):
         refit(tree, leaves, pairs.reshape(3, -1), rules, 0.5, ALONE)
+
+
+def test_pruned_leaves_keep_a_monotone_order_to_the_last_bit():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(500, 2))
+    params = {"tree_method": "exact", "gamma": 1, "multi_strategy": "multi_output_tree"}
+    matrix = hb.DMatrix(rows, np.sin(2 * rows @ rng.normal(size=(2, 3))))
+    booster = hb.train(params | {"monotone_constraints": [1, 0]}, matrix, 2)
+    for other in rows[:40, 1]:
+        line = np.c_[np.sort(rows[:, 0]), np.full(500, other)]
+        assert (np.diff(booster.inplace_predict(line), axis=0) >= 0).all()

@@ -221,3 +221,18 @@ def test_xgbclassifier_opens_a_classifiers_file(tmp_path):
     model.fit(FRAME, labels(model)).save_model(tmp_path / "model.ubj")
     other.load_model(tmp_path / "model.ubj")
     assert_array_equal(other.predict(FRAME), model.predict(FRAME))
+
+
+@pytest.mark.parametrize("weight", [1e-7, 1e3, 1e7, 1e20])
+def test_a_file_holds_a_starting_margin_that_a_probability_cannot(weight, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    labels, path = rows[:, 0] > 0, tmp_path / "model.json"
+    model = hb.GradientBoostingClassifier(n_estimators=5)
+    model.fit(rows, labels, sample_weight=np.where(labels, weight, 1)).save_model(path)
+    margins = model.decision_function(rows)
+    loaded = hb.GradientBoostingClassifier()
+    loaded.load_model(path)
+    assert np.array_equal(loaded.decision_function(rows), margins)
+    for library in (hb, oracle()):
+        found = library.Booster(model_file=path).inplace_predict(rows, predict_type="margin")
+        assert found == pytest.approx(margins, rel=1e-5, abs=1e-4)

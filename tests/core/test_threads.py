@@ -4,6 +4,7 @@ import json
 import pickle
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -158,3 +159,15 @@ def test_fitting_an_estimator_again_while_others_predict():
         seen_during(lambda: [served.fit(X, y) for y in labels * 20], lambda: tuple(served.predict(X[:9])))
         <= whole
     )
+
+
+def test_setting_parameters_never_undoes_a_fit():
+    model = hb.XGBRegressor(n_estimators=1, n_jobs=1).fit(X, Y)
+
+    def fit_many():
+        for offset in range(100, 2000, 100):
+            model.fit(X, Y + offset)
+            time.sleep(0.001)
+            assert model.predict(X).mean() == pytest.approx(Y.mean() + offset, abs=1)
+
+    seen_during(fit_many, lambda: model.set_params(n_jobs=1) is model)

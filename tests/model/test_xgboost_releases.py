@@ -53,6 +53,7 @@ CASES = {
     "dropout": case("1.7", DROPOUT),
     "dropout by parameters": case("1.7", {"rate_drop": 0.5}),
     "forest": case("1.7", {"num_parallel_tree": 2}),
+    "uneven": case("3.1", {}),
     "pruned": case("1.7", {"tree_method": "exact", "gamma": 30}),
     "codes": case("1.7", {}, types=CODES),
     "sets of codes": case("1.7", {"max_cat_to_onehot": 1}, types=CODES),
@@ -122,12 +123,14 @@ def predicted(booster, name):
 
 @pytest.fixture(scope="module")
 def ours():
-    return {
+    boosters = {
         name: hb.train(
             {"max_depth": 3, "n_estimators": 5} | params, hb.DMatrix(rows, label, feature_types=types)
         )
         for name, (_, (params, rows, label, types)) in CASES.items()
     }
+    boosters["uneven"] = hb.train({"num_parallel_tree": 3}, hb.DMatrix(X, Y), 2, xgb_model=boosters["uneven"])
+    return boosters
 
 
 def test_we_read_each_of_our_files_whole(ours):

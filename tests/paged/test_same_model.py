@@ -143,7 +143,7 @@ def test_columns_that_are_empty_in_some_batches(n_rows):
     rng = np.random.default_rng(2)
     empty = pd.DataFrame({"number": [None] * n_rows, "word": np.nan, "count": rng.integers(0, 9, n_rows)})
     full = pd.DataFrame({"number": rng.random(n_rows), "word": rng.choice(["a", "b"], n_rows), "count": 0.5})
-    whole = pd.concat([empty.astype({"number": float, "word": "str"}), full])
+    whole = pd.concat([empty.astype({"number": float, "word": object}), full])
     y = whole.number.fillna(2) + (whole.word == "a") + whole["count"]
     batches = Slices(whole, [n_rows], label=y.to_numpy())
     batches.batches[0]["data"] = empty
@@ -225,3 +225,12 @@ def test_an_iterator_may_use_one_buffer_for_all_batches():
             return 1
 
     assert model_bytes({}, hb.ExtMemQuantileDMatrix(Reusing())) == model_bytes({}, hb.DMatrix(X, Y[:1000]))
+
+
+def test_position_biases_with_labels_on_disk(monkeypatch):
+    monkeypatch.setattr(budget, "LARGEST_BUFFER", 65_536)
+    rows = np.random.default_rng(0).normal(size=(20_000, 3))
+    fields = {"label": (rows[:, 0] + rows[:, 1] ** 2 > 1).astype(float), "qid": np.arange(20_000) // 10}
+    params = {"objective": "rank:ndcg", "lambdarank_unbiased": True}
+    on_disk = hb.ExtMemQuantileDMatrix(Slices(rows, [10_000], **fields))
+    assert model_bytes(params, on_disk, 4) == model_bytes(params, hb.DMatrix(rows, **fields), 4)

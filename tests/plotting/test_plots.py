@@ -14,6 +14,7 @@ import scipy.sparse as sp
 from support import unavailable
 from support.xgboost_models import CODES, FRAME, matrix, trained
 
+import hornbeam as hb
 from hornbeam.model.files import load
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
 from hornbeam.training.cross_validation import CVResult
@@ -71,7 +72,8 @@ def test_trees_name_their_categories():
         booster("frame"), tree_idx=-1, rankdir="LR", with_stats=True, yes_color="green"
     ).source
     assert all(part in source for part in ('rankdir="LR"', 'color="green"', "gain=", "cover="))
-    assert any("日本" in to_graphviz(booster("frame"), tree_idx=at).source for at in range(3))
+    towns = pd.DataFrame({"town": ["Oslo", "Rome", "日本"] * 9})
+    assert "日本" in to_graphviz(hb.train({}, hb.DMatrix(towns, towns.town == "日本"), 1)).source
     with pytest.raises(IndexError, match="3 trees"):
         to_graphviz(booster("frame"), tree_idx=3)
 

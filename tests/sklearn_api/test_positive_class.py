@@ -1,12 +1,13 @@
 """`pos_label` gives the model of labels that are True for that class, under the user's own names."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.metrics import f1_score, get_scorer, roc_auc_score
+from sklearn.metrics import average_precision_score, f1_score, get_scorer, roc_auc_score
 
 import hornbeam as hb
 
@@ -106,3 +107,32 @@ def test_the_alphabet_does_not_make_the_commoner_class_positive(model):
 def test_a_positive_class_that_cannot_be_is_refused(labels, pos_label, message):
     with pytest.raises(ValueError, match=message):
         hb.XGBClassifier(pos_label=pos_label).fit(X, labels)
+
+
+@pytest.mark.parametrize("labels", [TEXT, np.where(RARE, 0, 1)])
+@pytest.mark.parametrize("metric", [f1_score, average_precision_score])
+def test_a_metric_may_name_the_same_positive_class(labels, metric):
+    positive, negative = labels[RARE][0], labels[~RARE][0]
+    model = hb.XGBClassifier(n_estimators=2, max_depth=1, pos_label=positive)
+    model.set_params(eval_metric=partial(metric, pos_label=positive))
+    model.fit(X, labels, eval_set=[(X, labels)], verbose=False)
+    predicted = model.predict(X) if metric is f1_score else model.predict_proba(X)[:, 0]
+    logged = model.evals_result()["validation_0"][metric.__name__][-1]
+    assert logged == pytest.approx(metric(labels, predicted, pos_label=positive))
+    with pytest.raises(ValueError, match="estimator's positive class"):
+        model.set_params(eval_metric=partial(metric, pos_label=negative)).fit(X, labels)
+
+
+def test_the_first_class_is_refused_where_it_would_be_taken_for_the_second():
+    with pytest.raises(ValueError, match="Invert `y`"):
+        hb.XGBClassifier(pos_label=0).fit(X, (X > 0).astype(int))
+    with pytest.raises(ValueError, match="get_booster"):
+        hb.XGBClassifier(n_estimators=1, pos_label="bad").fit(X, TEXT).to_xgboost()
+
+
+@pytest.mark.parametrize("labels", [TEXT.astype("S"), np.where(RARE, 0, 1).astype("M8[D]")])
+def test_a_loaded_model_fits_again_with_any_kind_of_label(labels, tmp_path):
+    hb.XGBClassifier(n_estimators=1, pos_label=labels[RARE][0]).fit(X, labels).save_model(tmp_path / "m.json")
+    loaded = hb.XGBClassifier()
+    loaded.load_model(tmp_path / "m.json")
+    assert loaded.fit(X, labels).pos_label_ == labels[RARE][0]

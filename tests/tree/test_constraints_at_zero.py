@@ -57,3 +57,17 @@ def test_batches_and_stored_missing_values_give_the_same_model(kind, n_empty):
     assert log["own"] == log["copy"]
     assert log["own"]["rmse"][-1] == pytest.approx(np.sqrt(np.mean((booster.inplace_predict(rows) - Y) ** 2)))
     assert hb.train(params, kind(Batches(rows)), 5).save_raw() == booster.save_raw()
+    theirs = oracle().Booster(model_file=booster.save_raw())
+    assert_allclose(theirs.inplace_predict(rows), booster.inplace_predict(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["hist", "approx", "exact"])
+@pytest.mark.parametrize("n_empty", [0, 50])
+def test_a_stored_missing_value_is_zero_too(method, n_empty):
+    zeroed = np.pad(COUNTS, [(0, 0), (0, n_empty)])
+    zeroed[::10, 0] = 0
+    gappy = zeroed.copy()
+    gappy[::10, 0] = np.nan
+    params = {"monotone_constraints": [1], "tree_method": method}
+    first, second = (hb.train(params, hb.DMatrix(sp.csr_matrix(each), Y), 5) for each in (zeroed, gappy))
+    assert first.save_raw() == second.save_raw()

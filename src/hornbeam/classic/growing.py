@@ -147,7 +147,7 @@ class TreeFitter:
         """`targets` holds float64 values, or int32 classes. Given the same classes, the same rows must count."""
         job, limits, rules = self._job, self._limits, self._builder.grower.growth.rules
         of_classes = targets.dtype == np.int32
-        unchanged = vars(job).get("classes") is targets
+        unchanged = job.classes is targets
         setattr(job, "classes" if of_classes else "targets", targets)
         job.weights = weights
         _write_gradients(job, unchanged)

@@ -24,13 +24,14 @@ from hornbeam.classic.trees import TreeRegressor, limits_of
 from hornbeam.errors import XGBoostError
 from hornbeam.model import files
 from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.tree import BEYOND, LEAF, Tree
 from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.maths import exp_of
+from hornbeam.runtime.maths import exp_of, log_of
 from hornbeam.sklearn.labels import classes_from_json, classes_to_json
 
-VERSION = 1
+VERSION = 2
 Source = str | os.PathLike[str] | bytes | bytearray
 _WRAPPER = b'"hornbeam_adaboost"'
 _WRAPPED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\s*" + _WRAPPER + rb"\s*:\s*(.*)\}\s*\Z", re.DOTALL)
@@ -50,11 +51,9 @@ def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None
         "seed": estimator._seed,
         "max_features": estimator.max_features_,
     }
-    base_score = intercept
-    if loss.objective == "binary:logistic":
-        base_score = 1 / (1 + exp_of(-intercept * _margin_factor(estimator)))
+    base_score, remainder = _stated_intercept(estimator)
     forest = Forest(
-        _plain_trees(estimator),
+        _plain_trees(estimator, remainder),
         list(range(width)) * (len(members) // width),
         [*range(0, len(members) + 1, width)],
     )
@@ -93,7 +92,8 @@ def load_gradient_boosting(estimator: Any, source: Source) -> None:
             estimator._fit_constant(np.arange(len(priors), dtype=np.float64), priors)
         else:
             estimator._fit_constant(intercept)
-        for member, plain in zip(members, _plain_trees(estimator), strict=True):
+        remainder = _stated_intercept(estimator)[1] if record["version"] > 1 else 0.0
+        for member, plain in zip(members, _plain_trees(estimator, remainder), strict=True):
             _require(
                 np.array_equal(member._tree.values, plain.values),
                 "its leaves were changed after it was saved",
@@ -219,9 +219,24 @@ def _margin_factor(estimator: Any) -> float:
     return 2.0 if estimator._loss_type() is Exponential else 1.0
 
 
-def _plain_trees(estimator: Any) -> list[Tree]:
+def _stated_intercept(estimator: Any) -> tuple[Array, float]:
+    """The file's `base_score`, and the part of the starting margin that a probability near 0 or 1 cannot hold."""
+    objective = estimator._loss_type().objective
+    if objective != "binary:logistic":
+        return estimator._intercept, 0.0
+    margin = estimator._intercept * _margin_factor(estimator)
+    exact = 1 / (1 + exp_of(-margin))
+    stated = as_xgboost_reads(exact, objective)
+    return stated, 0.0 if stated[0] == exact[0] else float((margin - log_of(stated / (1 - stated)))[0])
+
+
+def _plain_trees(estimator: Any, remainder: float) -> list[Tree]:
+    """The first tree's leaves also carry the `remainder` of the intercept."""
     scales = estimator._scales() * _margin_factor(estimator)
-    return list(map(_plain_tree, estimator._members(), scales))
+    trees = list(map(_plain_tree, estimator._members(), scales))
+    if remainder:
+        trees[0].values[trees[0].nodes["left"] == LEAF] += remainder
+    return trees
 
 
 def _plain_tree(member: Any, scale: float) -> Tree:

@@ -218,7 +218,7 @@ def _blocks(
         if abs(source.row_step) > 1:  # reading one column of such a matrix costs as much as reading several
             least = min(max(1, most_values // source.n_rows), 8, len(numeric) // 4 + 1)
     else:
-        counts = np.maximum(np.diff(source.starts), source.reader.traits == ABSENT_IS_ZERO)
+        counts = np.maximum(np.diff(source.starts), source.reader.traits & ABSENT_IS_ZERO != 0)
         sizes = np.where(numeric, np.frexp(counts)[1], 0)  # with room for the absent entries
         kinds = [(np.flatnonzero(sizes == size), 1 << int(size)) for size in np.unique(sizes) if size]
     for features, length in kinds:
@@ -243,7 +243,7 @@ def filled_block(
         return dense
     values[:] = INF
     sparse = _SparseBlock(columns=source, features=features, values=values, **shared)
-    weighted = len(sparse.row_weights) or (source.reader.traits[features] == ABSENT_IS_ZERO).any()
+    weighted = len(sparse.row_weights) or (source.reader.traits[features] & ABSENT_IS_ZERO).any()
     sparse.weights = np.zeros(shape if weighted else (0, 0), np.int64)
     _copy_sparse(sparse)
     return sparse

@@ -22,7 +22,6 @@ STRIDED = np.dtype([("address", np.int64), ("step", np.int64), ("kind", np.int64
 
 def column_traits(schema: Schema) -> NDArray[np.uint8]:
     traits = np.zeros(schema.n_features, np.uint8) if schema.zero_rules is None else schema.zero_rules.copy()
-    traits[traits == CONSTRAINED_ZERO] = ABSENT_IS_ZERO
     traits[list(schema.levels)] = CATEGORICAL
     return traits
 
@@ -76,6 +75,8 @@ def clean(value: float, traits: int, missing: float) -> float:
     """NaN for whatever counts as missing; infinities and overflows become the extreme values."""
     named = NAN if traits == CATEGORICAL else missing
     blank = (value == named) | (value == to_float32(named)) | ((value == 0.0) & (traits == ZERO_IS_MISSING))
+    if (traits == CONSTRAINED_ZERO) & (blank | (value != value)):
+        return 0.0
     return NAN if blank else fmin(fmax(value, -LARGEST), LARGEST)
 
 
@@ -83,7 +84,7 @@ def clean(value: float, traits: int, missing: float) -> float:
 def absent_value(reader: Reader, feature: int) -> float:
     """What a sparse table holds where it stores nothing."""
     traits = reader.traits[feature]
-    return clean(0.0, traits, reader.missing) if traits == ABSENT_IS_ZERO else NAN
+    return clean(0.0, traits, reader.missing) if traits & ABSENT_IS_ZERO else NAN
 
 
 @inline

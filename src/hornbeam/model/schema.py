@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 ZERO_AS_GIVEN = 0  # a zero is a value and an absent sparse entry is missing, as in XGBoost
 ZERO_IS_MISSING = 1  # training had absent entries and no stored zero
 ABSENT_IS_ZERO = 2  # training had nothing missing
-# As ZERO_IS_MISSING, but under a monotone constraint. An absent entry is then zero, and trees send missing values
-# the way of zero where they can, so that XGBoost scores sparse rows alike.
-CONSTRAINED_ZERO = 3
+# As ZERO_IS_MISSING, but under a monotone constraint. Absent and missing values are then zero, and trees send
+# missing values the way of zero, so that XGBoost scores sparse rows alike.
+CONSTRAINED_ZERO = ABSENT_IS_ZERO | ZERO_IS_MISSING
 
 TIME_KINDS = ("date", "duration")  # both are held as seconds; a time of day is a duration
 

@@ -17,7 +17,7 @@ from hornbeam.runtime.intrinsics import (
     local_f64,
     local_i64,
 )
-from hornbeam.runtime.kernel import inline, kernel
+from hornbeam.runtime.kernel import Kernel, inline, kernel
 from hornbeam.runtime.maths import INF, LOG2_E, log_of
 from hornbeam.runtime.peers import Peers
 from hornbeam.runtime.threads import Team
@@ -63,6 +63,12 @@ class Groups(Gradients):
         self.first_groups = np.append(np.searchsorted(starts, even), len(sizes))
         self.n_threads = team.size if self.n_tasks > 1 else 1
         self.orders = np.empty((self.n_threads, 3, self.longest), np.int64)
+
+    def run(self, row_loop: Kernel, team: Team) -> None:
+        """Tasks hold whole groups, so labels on disk are read in one turn and then released."""
+        team.run(row_loop, self, self.n_tasks)
+        if self.label_file is not None:
+            list(self.label_file.sweep())
 
     def sort_labels(self, team: Team, keep_order: bool) -> None:
         """Sets `discounts` and `ideal`, for the present `depth` and gain, and perhaps `by_label`."""

@@ -48,7 +48,7 @@ class Rows(Struct):
         self.window = self.n_windows = 0
 
     def point_at(self, margins: Array) -> None:
-        if margins is not self.__dict__.get("margins"):
+        if margins is not self.margins:
             if margins.shape != self.expected:
                 raise XGBoostError(
                     f"The model has {len(margins)} output(s) for {margins.shape[-1]} rows, but the labels call for "
@@ -63,7 +63,7 @@ class Gradients(Rows):
     scales: F64  # one an output, for losses that follow the size of the residuals
 
     def write_to(self, out: Array) -> None:
-        if out is not self.__dict__.get("out"):
+        if out is not self.out:
             if out.shape != (self.expected[0], 2 * self.expected[1]):
                 raise ValueError(f"gradients of shape {out.shape} do not fit margins of {self.expected}")
             self.out = out

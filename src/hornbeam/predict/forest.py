@@ -71,7 +71,7 @@ class ForestPredictor:
             job, rows = kept = self._traversal(DenseTable(rows, capacity), capacity, 1), rows
         rows[:n_rows] = table.values
         job.n_rows, job.margins, job.reader.missing = n_rows, margins, table.missing
-        if job.__dict__.get("trees") is not trees:
+        if job.trees is not trees:
             job.trees = trees
         traverse_dense(job)
         self._idle[capacity].append(kept)

@@ -94,8 +94,7 @@ def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArra
         job = idle.pop()
     except IndexError:
         job = _DenseScoring(reader=DenseReader(traits=column_traits(schema)))
-    known = job.__dict__
-    if known.get("coefficients") is not learner.coefficients or known.get("bias") is not learner.bias:
+    if job.coefficients is not learner.coefficients or job.bias is not learner.bias:
         job.coefficients, job.bias = learner.coefficients, learner.bias
     job.reader.point_at(table)
     job.margins, job.task_rows = margins, table.n_rows

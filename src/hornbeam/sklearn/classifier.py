@@ -12,10 +12,11 @@ from sklearn.utils import Tags
 from hornbeam.callback import EvalsLog
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.interop import convert_estimator
 from hornbeam.model.model import Model
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.fitted import Rounds
-from hornbeam.sklearn.functions import Function, judges_classes, on_probabilities, on_rows
+from hornbeam.sklearn.functions import Function, judges_classes, on_probabilities, on_rows, with_positive_code
 from hornbeam.sklearn.labels import POSITIVE_FIRST
 from hornbeam.sklearn.model import Plan, XGBModel
 from hornbeam.sklearn.samples import Sample
@@ -136,6 +137,11 @@ class XGBClassifier(ClassifierMixin, XGBModel):
                     f"{classes.tolist()[1]!r}."
                 )
         multi_label = given.ndim == 2
+        if multi_label and plan.extras.get(POSITIVE_FIRST):
+            raise XGBoostError(
+                f"In multi-label data the later value marks a label, so `pos_label` cannot be {self.pos_label!r}. "
+                "Invert `y` instead."
+            )
         objective = plan.params.get("objective", "binary:logistic")
         if self._inferred_objective:
             objective = self._given_objective or "binary:logistic"
@@ -154,6 +160,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         return classes
 
     def _adapt_metric(self, function: Function) -> Function:
+        if self.pos_label is not None:
+            function = with_positive_code(function, self.pos_label)
         score = on_rows(function)
         objective = self._given_objective
         if objective == "multi:softmax":
@@ -175,6 +183,22 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         given, used = self._given_objective, booster.params.objective
         inferred = used in _MULTICLASS and given not in _MULTICLASS and not callable(given)
         self._inferred_objective = used if inferred else None
+
+    def _settings_of(self, booster: Booster) -> dict[str, Any]:
+        settings = super()._settings_of(booster)
+        if "pos_label" in settings and (classes := _classes_of(booster.model)).dtype.kind in "SMm":
+            settings["pos_label"] = classes[-1]  # JSON cannot hold such a label as it is
+        return settings
+
+    def to_xgboost(self) -> Any:
+        """A fitted copy as XGBoost's classifier, which predicts the labels' positions in `classes_`."""
+        fitted = pinned(self)
+        if fitted.get_booster().model.extras.get(POSITIVE_FIRST):
+            raise XGBoostError(
+                f"The positive class {fitted.pos_label_!r} is the first of `classes_`, and XGBoost's classifier "
+                "would take it for the second. Use `get_booster().to_xgboost()`, which predicts its probability."
+            )
+        return convert_estimator(fitted)
 
     def predict(
         self,

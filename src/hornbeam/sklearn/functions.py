@@ -67,6 +67,20 @@ def on_probabilities(function: Function) -> Callable[[NDArray[Any], DMatrix], An
     return call
 
 
+def with_positive_code(function: Function, pos_label: Any) -> Function:
+    """Functions get the positive class as 1, so a `pos_label` that is bound to one must become 1 too."""
+    if not isinstance(function, partial) or "pos_label" not in function.keywords:
+        return function
+    if function.keywords["pos_label"] != pos_label:
+        raise XGBoostError(
+            f"The metric `{name_of(function)}` has `pos_label={function.keywords['pos_label']!r}`, but the "
+            f"estimator has {pos_label!r}. Metrics speak of the estimator's positive class."
+        )
+    coded = partial(function, pos_label=1)
+    vars(coded).update(vars(function))  # it keeps any name that it was given
+    return coded
+
+
 def _innermost(function: Function) -> Function:
     return _innermost(function.func) if isinstance(function, partial) else function
 

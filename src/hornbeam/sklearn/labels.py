@@ -187,7 +187,7 @@ def classes_to_json(classes: NDArray[Any]) -> dict[str, Any]:
 def classes_from_json(saved: Any) -> NDArray[Any]:
     try:
         dtype, values = np.dtype(saved["dtype"]), list(saved["values"])
-        if dtype.itemsize > 16 or dtype.kind not in "biufOSUMm" or not values:
+        if not 0 <= dtype.itemsize <= 16 or dtype.kind not in "biufOSUMm" or not values:
             raise ValueError(dtype)
         if not all(isinstance(value, str | int | float) for value in values):
             raise ValueError("a label is not a number or text")

@@ -244,7 +244,10 @@ class XGBModel(Fitted):
         booster = fitted.get_booster().copy()
         booster.model.extras["estimator"] = saving.settings_to_json(fitted.__dict__)
         if self._estimator_type is not None:
-            booster.set_attr(**{saving.KIND_ATTRIBUTE: json.dumps({"_estimator_type": self._estimator_type})})
+            kind: dict[str, Any] = {"_estimator_type": self._estimator_type}
+            if hasattr(fitted, "n_classes_"):  # XGBoost 1.7 shapes its probabilities by this
+                kind["n_classes_"] = max(fitted.n_classes_, 2)
+            booster.set_attr(**{saving.KIND_ATTRIBUTE: json.dumps(kind)})
         booster.save_model(fname)
 
     def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> None:
@@ -275,7 +278,7 @@ class XGBModel(Fitted):
             draft._loaded = frozenset(restored)
 
     def to_xgboost(self) -> Any:
-        """A fitted copy as XGBoost's estimator of this kind. A classifier's copy predicts labels' positions."""
+        """A fitted copy as XGBoost's estimator of this kind."""
         return convert_estimator(pinned(self))
 
     def _settings_of(self, booster: Booster) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def _split(growth: Growth, node: int) -> None:
     growth.n_nodes += 2
     growth.nodes[node].left = left
     split, totals = growth.chosen.records[node], growth.totals
-    if growth.rules.missing_with_zero[split.feature] and not split.met_missing:
+    if growth.rules.missing_with_zero[split.feature]:
         split.default_left = split.threshold > 0.0
     for channel in range(len(totals[node])):
         totals[left][channel] = growth.chosen.left_sums[node][channel]

@@ -55,7 +55,9 @@ def _export(job: Export, _: int, __: int) -> int:
                 growth.rules, grad, hess, growth.lower[index][output], growth.upper[index][output]
             )
             job.weights[index][output] = weight
-            job.values[index][output] = weight * growth.rules.shrinkage if left == NONE else 0.0
+            # The rounded weight is scaled, as it is for a pruned node, so that leaves keep their order.
+            value = job.weights[index][output] * growth.rules.shrinkage
+            job.values[index][output] = value if left == NONE else 0.0
             if not abs(job.values[index][output]) + abs(job.weights[index][output]) < INF:
                 return -1
         node.cover = fmin(cover_of(growth, index), BEYOND)

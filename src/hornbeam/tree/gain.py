@@ -22,7 +22,7 @@ class Rules(Struct):
     max_onehot: int
     max_members: int  # a side of a categorical split holds fewer levels than this
     signs: I8  # by feature: +1 or -1 if the margin must rise or fall with it
-    missing_with_zero: U8  # by feature: a split that met no missing values sends them the way of zero
+    missing_with_zero: U8  # by feature: its splits send missing values the way of zero
     bounded: bool  # weights can be clipped, by `max_step` or to keep a feature monotone
 
 

@@ -39,7 +39,6 @@ SPLIT = np.dtype(
         ("n_members", np.int32),
         ("kind", np.uint8),
         ("default_left", np.uint8),
-        ("met_missing", np.uint8),  # of a numeric split: some of the node's rows have no value
     ],
     align=True,
 )

@@ -195,7 +195,7 @@ def _fit_nodes(job: _Refit, _: int, __: int) -> None:
             job.weights[index][output] = weight
             cover += hess
             if node.left == LEAF:
-                job.values[index][output] = weight * job.shrinkage
+                job.values[index][output] = job.weights[index][output] * job.shrinkage
                 continue
             sign = rules.signs[node.feature] if len(rules.signs) else 0
             left, right = _real_sums(job, output, node.left), _real_sums(job, output, node.right)

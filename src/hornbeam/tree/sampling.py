@@ -39,7 +39,7 @@ class RowSampler(Struct):
 
     def sample(self, gradients: NDArray[np.float32], key: int) -> NDArray[np.float32]:
         """The result is valid until the next call."""
-        if "target" not in vars(self) or self.target.shape != gradients.shape:
+        if self.target.shape != gradients.shape:
             self.target = np.empty_like(gradients)
         self.source, self.key = gradients, key
         if self._by_gradient:

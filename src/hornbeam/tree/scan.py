@@ -88,8 +88,7 @@ def try_numeric_cuts(
     first = 0 if missing_left and any_missing else 1
     chosen = try_cuts(scan, thread, node, feature, first, first + n_bins - 1 + any_missing, missing_left)
     if chosen >= 0:
-        offer = scan.growth.offers.records[offer_index(scan.growth, node, thread)]
-        offer.kind, offer.met_missing = NUMERIC, any_missing
+        scan.growth.offers.records[offer_index(scan.growth, node, thread)].kind = NUMERIC
     return chosen
 
 

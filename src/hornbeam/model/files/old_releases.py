@@ -24,8 +24,20 @@ def has_one_intercept(model: Model) -> bool:
 
 
 def needs_3_1(model: Model) -> bool:
-    """Before 3.1, a model has one intercept, and a category is known only by its code."""
-    return not has_one_intercept(model) or any(not levels.coded for levels in model.schema.levels.values())
+    """Before 3.1, a model has one intercept, and a category is known only by its code.
+
+    XGBoost 1.7 also takes every round to be of one size, and no mark stops that release alone.
+    """
+    by_value = any(not levels.coded for levels in model.schema.levels.values())
+    return by_value or not has_one_intercept(model) or _has_uneven_rounds(model)
+
+
+def _has_uneven_rounds(model: Model) -> bool:
+    forest = model.learner
+    if not isinstance(forest, Forest):
+        return False
+    n_values = np.cumsum([0, *(tree.values.shape[1] for tree in forest.trees)])[forest.round_starts]
+    return bool((np.diff(n_values) != forest.num_parallel_tree * model.n_outputs).any())
 
 
 def needs_3_3(model: Model) -> bool:
@@ -65,7 +77,7 @@ def padded(model: Model) -> Model:
     )
 
 
-def wrapped(booster: dict[str, Any], model: Model) -> dict[str, Any]:
+def wrapped(booster: dict[str, Any], model: Model, marked: bool) -> dict[str, Any]:
     """A `gbtree` object inside the `dart` one that holds dropout's weights, if it has any or needs XGBoost 3.3.
 
     Releases before 3.3 refuse a `dart` object that lacks some tree's weight, where later ones take 1.
@@ -77,4 +89,4 @@ def wrapped(booster: dict[str, Any], model: Model) -> dict[str, Any]:
             "name": "dart",
             "weight_drop": np.array(model.learner.scales, np.float32).tolist(),
         }
-    return {"gbtree": booster, "name": "dart"} if needs_3_3(model) else booster
+    return {"gbtree": booster, "name": "dart"} if marked and needs_3_3(model) else booster

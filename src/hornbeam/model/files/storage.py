@@ -48,13 +48,13 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Mod
         raise XGBoostError(f"Cannot load a model from {what}: {str(error).rstrip('.')}.") from None
 
 
-def to_bytes(model: Model, raw_format: str = "ubj") -> bytes:
+def to_bytes(model: Model, raw_format: str = "ubj", marked: bool = True) -> bytes:
     from hornbeam.model.files import json_text, ubjson
     from hornbeam.model.files.writing import write_model
 
     if raw_format not in ("json", "ubj"):
         raise XGBoostError(f"The model format must be 'json' or 'ubj'; got {raw_format!r}.")
-    return (json_text if raw_format == "json" else ubjson).encode(write_model(model))
+    return (json_text if raw_format == "json" else ubjson).encode(write_model(model, marked))
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:

@@ -16,14 +16,15 @@ from hornbeam.model.schema import Schema
 from hornbeam.params import Params
 
 
-def write_model(model: Model) -> dict[str, Any]:
+def write_model(model: Model, marked: bool = True) -> dict[str, Any]:
+    """Leaves out the marks that stop old releases of XGBoost, unless `marked`."""
     try:
-        return {"learner": _learner(model), "version": settings.VERSION}
+        return {"learner": _learner(model, marked), "version": settings.VERSION}
     except XGBoostError as error:
         raise XGBoostError(f"Cannot save the model: {str(error).rstrip('.')}.") from None
 
 
-def _learner(model: Model) -> dict[str, Any]:
+def _learner(model: Model, marked: bool) -> dict[str, Any]:
     schema, params = model.schema, Params(model.params)
     check_limit(schema.n_features, MAX_FEATURES, "features")
     check_limit(model.n_outputs, MAX_OUTPUTS, "outputs")
@@ -31,12 +32,12 @@ def _learner(model: Model) -> dict[str, Any]:
         raise XGBoostError("its `base_score` is infinite or NaN")
     if private.ATTRIBUTE in model.attributes:
         raise XGBoostError(f"the attribute name `{private.ATTRIBUTE}` is reserved; choose another")
-    written = old_releases.padded(model)
+    written = old_releases.padded(model) if marked else model
     if isinstance(written.learner, Forest):
-        note = old_releases.NEEDS_3_1 if old_releases.needs_3_1(model) else ""
+        note = old_releases.NEEDS_3_1 if marked and old_releases.needs_3_1(model) else ""
         trees, finer_nodes = write_trees(written.learner.trees, schema, note)
         booster = old_releases.wrapped(
-            {"model": _forest(written.learner, trees, schema), "name": "gbtree"}, model
+            {"model": _forest(written.learner, trees, schema), "name": "gbtree"}, model, marked
         )
     else:
         finer_nodes = {}
