@@ -84,6 +84,18 @@ def test_quarters(shell):
         "%b%d",
         "%b-%d",
         "%M:%S.5",
+        "1-2-%y",
+        "1.2.%y",
+        "%Y%m%d %H%M%S",
+        "%Y%m%d_%H%M%S",
+        "%m/%d/%y %I%p",
+        "%b %d, %Y %H:%M IST",
+        "Mai %Y",
+        "févr. %Y",
+        "%Y年%m月",
+        "Q2-%y",
+        "%H:%M EST",
+        "%Hh %Mm",
     ],
 )
 def test_what_cannot_be_read_is_not_a_category(shell, spelling):
@@ -110,6 +122,20 @@ def test_a_short_year_in_front(shell):
     with pytest.raises(XGBoostError, match="--dates ymd"):
         read(days.strftime("%y-%m-%d"))
     assert read(days.strftime("%y-%m-%d"), dates="ymd") == days.tolist()
+
+
+@pytest.mark.parametrize("step", ["MS", "ME", "QS"])
+def test_monthly_dates_with_a_short_year(shell, step):
+    days = pd.date_range("2015", "2024", freq=step, tz="UTC")
+    with pytest.raises(XGBoostError, match="--dates ymd"):
+        read(days.strftime("%y-%m-%d"))
+    assert read(days.strftime("%y-%m-%d"), dates="ymd") == days.tolist()
+
+
+@pytest.mark.parametrize("year", ["2001", "2015", "2028"])
+def test_the_days_of_one_short_year(shell, year):
+    days = pd.date_range(year, periods=200, tz="UTC")
+    assert read(days.strftime("%d-%m-%y")) == days.tolist()
 
 
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%d/%m/%y"])

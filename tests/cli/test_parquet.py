@@ -73,3 +73,22 @@ def test_a_model_of_format_version_1_still_gets_the_ticks_and_names_that_it_lear
     Columns(("T_1",), ("number",), "y").save_in(model.get_booster().model)
     model.save_model("m.json")
     np.testing.assert_allclose(shell.frame("predict m.json a.parquet").y, Y, atol=0.01)
+
+
+def test_intervals_in_a_text_file(shell):
+    frame = pd.DataFrame({"x": pd.cut(K * 10.0, [-1.0, 5, 15, 25, 35, 45.5])})
+    frame.to_csv("a.csv", index=False)
+    hornbeam.XGBRegressor(n_estimators=12, learning_rate=0.9).fit(frame, Y).save_model("m.json")
+    np.testing.assert_allclose(shell.frame("predict m.json a.csv").prediction, Y, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "breaks", [pd.timedelta_range(0, periods=6), pd.date_range("2020", periods=6, tz="Asia/Tokyo")]
+)
+def test_intervals_of_durations_or_zoned_times_are_read_only_as_text(shell, breaks):
+    frame = pd.DataFrame({"x": pd.IntervalIndex.from_breaks(breaks)[K]})
+    hornbeam.XGBRegressor(n_estimators=12, learning_rate=0.9).fit(frame, Y).save_model("m.json")
+    frame.to_parquet("a.parquet")
+    assert "astype(str)" in shell.error("predict m.json a.parquet")
+    frame.astype(str).to_parquet("a.parquet")
+    np.testing.assert_allclose(shell.frame("predict m.json a.parquet").prediction, Y, atol=0.01)

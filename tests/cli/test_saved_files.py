@@ -115,6 +115,7 @@ def column(cells, sep="\t", **reading):
         (["00.00.00", "13.30.00", "10.11.12"], [0, 48600, 36672]),
         (["1.5K", "2.9M", "3B", "950", "($1.1k)", "2 bn"], [1500, 2.9e6, 3e9, 950, -1100, 2e9]),
         (["1,5K", "2M"], [1500, 2e6]),
+        (["250K", "2M"], [250e3, 2e6]),
     ],
 )
 def test_spellings(shell, cells, values):
@@ -165,6 +166,15 @@ def test_late_values_keep_their_precision(shell):
         ["Toyota 2015", "Ford 2011", "Kia 2020"],
         ["INV-2023-01", "INV-2023-02", "INV-2023-03"],
         ["09:00-10:00", "10:00-11:00", "11:00-12:00"],
+        ["08:00:00-09:00:00", "09:00:00-10:00:00", "10:00:00-11:00:00"],
+        ["12-AB-2008", "13-AB-2009", "14-XYZ-2010"],
+        ["MAR1", "DEC1", "SEP7"],
+        ["1:10", "1:20", "1:100"],
+        ["2T", "3T", "4T", "3M", "6M", "12M"],
+        ["1B", "2B", "1K", "2K"],
+        ["1.2.3", "1.2.4", "2.0.1"],
+        ["10.0.0.1", "10.0.0.2", "10.0.1.7"],
+        ["2G", "3G", "4G"],
     ],
 )
 def test_codes_stay_categories(shell, cells):
@@ -176,6 +186,8 @@ def test_numbers_with_a_unit_are_not_categories(shell):
         column(["1.5 kg", "2 kg", "7 kg"])
     with pytest.raises(XGBoostError, match="with a unit"):
         column([f"{number}.5 {unit}" for number in range(9) for unit in ("kg", "g")])
+    with pytest.raises(XGBoostError, match="with a unit"):
+        column(["7", *(f"{number}M" for number in range(30))])
     assert column(["1Story", "2Story", "1.5Fin"])[0] == "category"
 
 

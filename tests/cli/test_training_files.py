@@ -143,3 +143,54 @@ def test_a_task_in_no_doubt(shell, train):
     assert shell.json(f"{train} a.csv --group qid")["task"] == "ranking"
     save(x=ROWS % 9, y=np.array([0, 0, 0, 1, 1, 2, 2])[ROWS % 7])
     assert shell.json(f"{train} a.csv")["task"] == "classification"
+
+
+@pytest.mark.parametrize(
+    ("values", "shares", "options"),
+    [
+        ([0, 1, 3], [0.9, 0.08, 0.02], ""),
+        ([0, 1, 3, 4], [0.9, 0.06, 0.03, 0.01], ""),
+        (range(5), [0.8, 0.04, 0.08, 0.05, 0.03], ""),
+        (range(6), [0.4, 0.05, 0.15, 0.2, 0.15, 0.05], ""),
+        (range(18, 31), None, "--group state"),
+    ],
+)
+def test_counts_with_gaps_or_many_zeros_and_odd_grades(shell, train, values, shares, options):
+    save(x=ROWS % 9, state=K, y=np.random.default_rng(0).choice(values, 6000, p=shares))
+    assert "--task regression" in shell.error(f"{train} a.csv {options}")
+
+
+@pytest.mark.parametrize("spelling", ["{:018}", "+{}"])
+def test_padded_long_codes_stay_apart(shell, train, spelling):
+    save(account=[spelling.format(12345678901234560 + k) for k in K], y=K + 0.5)
+    shell(f"{train} a.csv")
+    assert predicted(shell) == pytest.approx([0.5, 1.5, 2.5, 3.5], abs=0.01)
+
+
+def test_totals_under_the_last_of_several_batches(shell, train):
+    save(x=[*ROWS, None], y=[*(K + 0.5), (K + 0.5).sum()])
+    save("b.csv", x=ROWS, y=K + 0.5)
+    assert "a.csv seems to hold totals" in shell.error(f"{train} a.csv b.csv")
+
+
+@pytest.mark.parametrize("files", ["a.csv b.csv", "b.csv a.csv"])
+def test_files_are_judged_together(shell, train, files):
+    save(x=np.array(["1.5K", "2M"])[K % 2], y=np.array(["TRUE", "FALSE"])[K % 2])
+    save("b.csv", x=np.array(["3M", "4M", "5M", "6M"])[K], y=K % 2 == 0)
+    report = shell.json(f"{train} {files}")
+    assert (report["columns"], len(report["classes"])) == ({"x": "number"}, 2)
+
+
+@pytest.mark.parametrize(
+    "name", ["__index_level_0__", "Unnamed..0", "unnamed_0", "X1", "Column1", "Nr", "obs"]
+)
+def test_other_names_of_a_row_counter(shell, name):
+    save(**{name: ROWS}, x=ROWS % 3, y=K + 0.5)
+    assert shell.json("train a.csv -t y --rounds 1")["columns"] == {"x": "number"}
+
+
+def test_na_among_codes_is_noted(shell, train):
+    save(region=np.array(["NA", "EU", "AS", "AS"])[K], town=np.array(["NA", "Rome"])[K % 2], y=K + 0.5)
+    notes = shell.run(f"{train} a.csv").err
+    assert "'region' has 'NA'" in notes and "town" not in notes
+    assert "'NA'" not in shell.run(f"{train} a.csv --not-na NA").err

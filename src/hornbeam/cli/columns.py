@@ -1,6 +1,6 @@
 """What a model remembers of its training files, in its `extras`."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import get_args
 
 from hornbeam.cli.cells.column import Kind
@@ -9,6 +9,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
 
 _KEY = "columns"
+_WAYS = {"dmy", "mdy", "ymd", "point", "comma"}
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Columns:
     missing: tuple[str, ...] = ()  # what --na named
     # For each column of dates, the first and last year that two digits stand for. None in format version 1.
     years: dict[str, list[int]] | None = None
+    # The order of dates or the decimal mark, for each column where training was told it or worked it out.
+    ways: dict[str, str] = field(default_factory=dict)
 
     @property
     def is_version_1(self) -> bool:
@@ -45,7 +48,9 @@ class Columns:
         saved = model.extras.get(_KEY, {})
         try:
             known = {each.name: saved[each.name] for each in fields(cls) if saved.get(each.name) is not None}
-            years = known.pop("years", None)
+            years, ways = known.pop("years", None), known.pop("ways", {})
+            if set(ways.values()) - _WAYS:
+                raise TypeError("ways")
             if any(list(map(type, span)) != [int, int] for span in (years or {}).values()):
                 raise TypeError("years")
             for name, value in known.items():
@@ -53,7 +58,7 @@ class Columns:
                 if isinstance(value, list) != is_list or not all(isinstance(item, str) for item in value):
                     raise TypeError(name)
                 known[name] = tuple(value) if is_list else value
-            columns = cls(**known, years=years)
+            columns = cls(**known, years=years, ways=ways)
             if len(columns.kinds) != len(columns.features) or set(columns.kinds) - set(get_args(Kind)):
                 raise TypeError("kinds")
         except (TypeError, AttributeError):

@@ -1,6 +1,5 @@
 """Training data from files: the features, and the columns with other roles."""
 
-import math
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from hornbeam.cli.files.libsvm import read_libsvm
 from hornbeam.cli.files.paths import are_libsvm
 from hornbeam.cli.options import Reading, Roles
 from hornbeam.cli.terminal import counted, note
+from hornbeam.cli.totals import Totals
 from hornbeam.cli.training_files import Named, TrainingFiles, read_weights
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.data.features import Features, read_features
@@ -61,7 +61,10 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
 
     targets = parts(files.target)
     label = files.label(targets)
-    _refuse_totals(targets, label)
+    totals = Totals(files.target)
+    for cells, values in zip(targets, np.split(label, np.cumsum(list(map(len, targets)))), strict=False):
+        totals.add(cells.path, values)
+    totals.refuse()
     weight = read_weights(parts(columns.weight)) if columns.weight else None
     groups = _numbered(files.group(parts(columns.group))) if columns.group else None
     features = files.features(map(parts, columns.features), len(label))
@@ -83,19 +86,6 @@ def _note_respellings(name: str, column: CategoryColumn) -> None:
                 return note(
                     f"Column {name!r} has both {first!r} and {text!r}, which count as two categories."
                 )
-
-
-def _refuse_totals(targets: list[Cells], label: NDArray[Any]) -> None:
-    """A row of sums under a table, in any language, would otherwise be learnt as one huge example."""
-    for cells, values in zip(targets, np.split(label, np.cumsum(list(map(len, targets)))), strict=False):
-        above = values[:-1]
-        if label.dtype == object or np.count_nonzero(above) < 10 or abs(values[-1]) <= np.abs(above).max():
-            continue
-        if math.isclose(values[-1], above.sum(), rel_tol=1e-5):
-            raise XGBoostError(
-                f"The last row of {cells.path} seems to hold totals: its {cells.name!r} is the sum of those "
-                "above. Remove it, or if it is data move it up."
-            )
 
 
 def _numbered(column: CategoryColumn) -> NDArray[np.intp]:

@@ -28,6 +28,7 @@ ESTIMATORS: dict[str, type[XGBModel]] = {
 }
 _MOST_NUMERIC_CLASSES = 10
 _HIGHEST_GRADE = 31
+_HIGHEST_USUAL_GRADE = 10
 _QUERY = re.compile(r"qid|query|search|srch", re.IGNORECASE)
 _ESTIMATOR_NAMES = {*OWN_NAMES, "class_weight"} - {*BOOSTER_NAMES, "callbacks"}
 # The Auto estimators' parameters, by canonical name. Any other asks for a single booster.
@@ -201,7 +202,10 @@ def _refuse_doubt(task: Task, target: str, group: str | None, counts: Mapping[An
             f"{target} has two values, and --group is given. Pass --task classification to predict it, with "
             "each group held out whole, or --task ranking to order the rows of each group."
         )
-    if _resemble_counts(counts) and not (task == "ranking" and _QUERY.search(group or "")):
+    are_odd_grades = task == "ranking" and (min(counts) > 1 or max(counts) > _HIGHEST_USUAL_GRADE)
+    if (are_odd_grades or _resemble_counts(counts)) and not (
+        task == "ranking" and _QUERY.search(group or "")
+    ):
         other = "grades that order the rows of each group" if task == "ranking" else "classes"
         raise XGBoostError(
             f"{target} holds whole numbers from {min(counts):g} to {max(counts):g}, which may be counts. Pass "
@@ -210,11 +214,16 @@ def _refuse_doubt(task: Task, target: str, group: str | None, counts: Mapping[An
 
 
 def _resemble_counts(counts: Mapping[Any, int]) -> bool:
-    """Numbers from 0 or 1 up, that grow steadily rarer after the commonest. The last may stand for "or more"."""
+    """Numbers from 0 or 1 up, where the lowest prevails, or that grow steadily rarer after the commonest.
+
+    The last may stand for "or more".
+    """
     values = sorted(counts)
-    if values[:3] not in ([0, 1, 2], [1, 2, 3]):
+    if len(values) < 3 or values[0] not in (0, 1):
         return False
     rows = np.array([counts[value] for value in values])
+    if rows.argmax() == 0 and (2 * rows[0] > rows.sum() or rows[0] > 3 * rows.min()):
+        return True
     tail = rows[rows.argmax() :]
     rises = np.diff(tail[:-1]) > 3 * np.sqrt(tail[:-2] + tail[1:-1])  # by more than chance would
     return not rises.any() and 3 * tail[-2:].min() < tail[0]

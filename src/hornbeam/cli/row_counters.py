@@ -9,11 +9,16 @@ import numpy as np
 from hornbeam.cli.files.tables import Request, TableFile
 
 # What pandas, R and Spark call a saved index when they read it back. It may have been shuffled or stacked.
-SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|X\.\.\.1|row\.?names|_c0")
+SAVED_INDEX = re.compile(
+    r"(?i:unnamed[:._ ]*0([._]\d+)*)|__index_level_\d+__|\.\.\.1|X\.\.\.1|row\.?names|_c0"
+)
 # These have other uses, so their numbers must also be distinct.
-_INDEX = re.compile(r"(?i)index|idx|level_0|row([ _.]?(id|index|n[or]|num|number))?")
+_INDEX = re.compile(r"(?i)_?index|idx|level_0|row([ _.]?(id|index|n[or]|num|number))?")
 # And these must go up one by one.
-_SERIAL = re.compile(r"(?i:(.*[ _.])?id|(s[lr]?|serial)?[ _.]*no\.?|serial|#)|.*[a-z]I[dD]|X(\.\d+)?|V1")
+_SERIAL = re.compile(
+    r"(?i:(.*[ _.])?id|(s[lr]?|serial)?[ _.]*n[or]\.?|serial|#|obs(ervation)?|record|seq|rn"
+    r"|([cvx]|col|column|field|var)[ _]?[01])|.*[a-z]I[dD]|X(\.\d+)?"
+)
 _SAMPLE_ROWS = 10_000
 _FEWEST_ROWS = 10
 

@@ -1,6 +1,8 @@
 """A saved model, and new files read as it needs them."""
 
+import re
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -31,6 +33,7 @@ from hornbeam.sklearn import XGBModel
 Estimator = XGBModel | AutoModel
 _BATCH_CELLS = 1_000_000
 _KIND_OF_TIME: dict[str | None, Kind] = {"date": "date", "duration": "time", None: "number"}
+_INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 
 
 class Rows(NamedTuple):
@@ -71,6 +74,14 @@ def feature_names(model: Model) -> Sequence[str]:
     return model.schema.names or [f"f{column}" for column in range(model.schema.n_features)]
 
 
+def _respelled(text: str) -> str:
+    """One spelling for an interval of numbers, which may be written (1, 5] or (1.0, 5.0]."""
+    if found := _INTERVAL.fullmatch(text):
+        with suppress(ValueError):
+            return f"{found[1]}{float(found[2])}, {float(found[3])}{found[4]}"
+    return text
+
+
 class _Feature:
     """Reads one column as training did. Without a record of that, the model's schema decides."""
 
@@ -89,7 +100,7 @@ class _Feature:
         self._is_numeric_category = bool(kind == "category" or is_long) and not self.is_text
         self._version_1 = saved.is_version_1
         self._span = saved.span_of(name)
-        self._level_of = {tidied(text): text for text in texts or ()}
+        self._level_of = {_respelled(tidied(text)): text for text in texts or ()}
         self._levels = set(texts or ())
 
     @property
@@ -109,7 +120,8 @@ class _Feature:
         # A model from Python may have levels that differ only in their spaces, so exact matches come first.
         written = zip(cells.spellings(), column.values, strict=True)
         levels = [
-            exact if exact in self._levels else self._level_of.get(text, text) for exact, text in written
+            exact if exact in self._levels else self._level_of.get(_respelled(text), text)
+            for exact, text in written
         ]
         return CategoryColumn(column.codes, np.array(levels, object))
 
@@ -137,6 +149,7 @@ def read_rows(
     with database(reading.threads) as engine:
         for path in paths:
             table = open_table(path, engine, reading, expected, version_1=saved.is_version_1)
+            table.recall(saved.ways, [name for name, kind in kinds.items() if kind == "number"])
             if copied is None:
                 copied = table.header.spelled(ids) if ids else _saved_ids(table.header, saved)
             names = schema.names or _by_position(table.header, model, copied)

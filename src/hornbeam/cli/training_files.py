@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hornbeam.cli.cells.column import Cells, Kind
 from hornbeam.cli.cells.joining import as_categories, as_labels, as_numbers, joined_kind, refuse_missing
+from hornbeam.cli.cells.numbers import are_amounts
 from hornbeam.cli.cells.years import Years
 from hornbeam.cli.columns import Columns
 from hornbeam.cli.files.database import Database
@@ -34,14 +35,16 @@ Result = TypeVar("Result")
 _FEATURE_TYPES = {"category": "c", "boolean": "i"}
 _TIME_KINDS = {"date": "date", "time": "duration"}
 _CODE = re.compile(r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}")  # such as EU or LATAM, beside which NA is at home
-_MOST_CODES = 100_000  # distinct long numbers that are looked at
+_MOST_CODES = 100_000  # distinct texts that are looked at
 
 
 class _Evidence:
     """What the cells of one column have shown."""
 
     def __init__(self) -> None:
-        self.examples: dict[Kind, Cells] = {}
+        self.examples: dict[Kind | None, Cells] = {}  # under None, cells that may be amounts or codes
+        self.scaled: set[str] = set()  # texts such as 3M
+        self.ways: defaultdict[Kind, set[str]] = defaultdict(set)  # orders of dates, and decimal marks
         self.markers: set[str] = set()  # the spellings of a missing value
         self.years = Years()
         self.is_whole = True  # all its text is whole numbers
@@ -80,6 +83,7 @@ class TrainingFiles:
         self.names = [*columns.features, *filter(None, (columns.target, columns.weight, columns.group))]
         self._reading, self._numeric_target = reading, numeric_target
         self._spared_classes: set[str] = set()
+        self._spellings: dict[str, str] = {}
         self._evidence: defaultdict[str, _Evidence] = defaultdict(_Evidence)
         self._n_rows = self._n_skipped = 0
 
@@ -137,11 +141,16 @@ class TrainingFiles:
 
     def _observe(self, name: str, cells: Cells) -> None:
         seen = self._evidence[name]
-        kind: Kind = "category" if name in self._categorical else cells.kind()
+        kind = "category" if name in self._categorical else None if cells.may_be_amounts else cells.kind()
         seen.examples.setdefault(kind, cells)
         seen.markers |= cells.markers()
         seen.is_whole = seen.is_whole and (kind == "empty" or (not cells.known and cells.are_whole_numbers()))
         seen.is_long |= kind == "number" and cells.has_long_numbers
+        seen.is_coded = seen.is_coded and all(map(_CODE.fullmatch, cells.present))
+        if name not in self._categorical and len(seen.scaled) < _MOST_CODES:
+            seen.scaled.update(cells.scaled)
+        if kind in ("number", "date"):
+            seen.ways[kind] |= cells.ways(kind)
         if kind == "date":
             cells.add_years_to(seen.years)
 
@@ -193,23 +202,31 @@ class TrainingFiles:
         return True
 
     def _settle_features(self) -> None:
-        kinds, years = [], {}
+        kinds: list[Kind] = []
+        years, ways = {}, {}
         for name in self.columns.features:
             seen = self._evidence[name]
-            kinds.append("category" if name in self._categorical else joined_kind([*seen.examples.values()]))
+            parts, amounts = [*seen.examples.values()], are_amounts(seen.scaled, "number" in seen.examples)
+            kinds.append("category" if name in self._categorical else joined_kind(parts, amounts))
             seen.examples.clear()
+            if len(seen.ways[kinds[-1]]) == 1:
+                ways[name] = min(seen.ways[kinds[-1]])
+            is_lost = "NA" in seen.markers - self._spared(name) - set(self.columns.missing)
+            if kinds[-1] == "category" and seen.is_coded and is_lost:
+                note(f"Column {name!r} has 'NA', read as missing. If it is a code, pass --not-na NA.")
             if seen.years.may_be_days and not (self._reading.dates or self._reading.first_year):
                 raise XGBoostError(
-                    f"The two-digit years of column {name!r} run from 1 to 31, as days do. Pass --dates ymd if "
+                    f"The two-digit years of column {name!r} may be days of the month. Pass --dates ymd if "
                     f"the year comes first, --first-year 2000 if they are years, or --categorical {name!r}."
                 )
             if kinds[-1] == "date":
                 span = self._reading.years or seen.years.span()
                 years[name] = [span[0], span[-1]]
-        self.columns = replace(self.columns, kinds=tuple(kinds), years=years)
+        self.columns = replace(self.columns, kinds=tuple(kinds), years=years, ways=ways)
 
     def label(self, parts: Sequence[Cells]) -> NDArray[Any]:
-        return as_labels(parts, self._numeric_target, self.target in self._categorical, self._spared_classes)
+        categorical = self.target in self._categorical
+        return as_labels(parts, self._numeric_target, categorical, self._spared_classes, self._spellings)
 
     def group(self, parts: Sequence[Cells]) -> CategoryColumn:
         column = as_categories(parts, self._reading.not_na or ())

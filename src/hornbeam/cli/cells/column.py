@@ -23,6 +23,10 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", 
 NULL = "\uffff"  # stands for a Parquet null among texts, and is no character
 _BOOLEANS = {"false": 0.0, "true": 1.0}
 _WHOLE = re.compile(r"(-?(0|[1-9][0-9]{0,99}))([.,]00?)?")
+_DIGITS = re.compile(r"([+-]?[0-9]{1,100})([.,]00?)?")  # a whole number, or a code padded with zeros
+_SHORT_CODE = re.compile(r"\d\d?[A-Z]")  # such as 4G or 32B
+_RATIO = re.compile(r"\d+:\d+")
+_FEW = 20  # distinct texts, which may well be a list of codes
 _WITH_UNIT = re.compile(r"(?:[A-Z]{3} )?[+-]?\d[\d.,]*(\s?[^\d\s.,]{1,8}|)")
 
 
@@ -37,6 +41,8 @@ class Habits:
     file_mark: str | None = None  # the decimal mark of the file as a whole, if that is plain
     marks: set[str] = field(default_factory=set)
     orders: set[str] = field(default_factory=set)
+    learnt: str | None = None  # the order or the mark that the column had in training
+    doubted: str | None = None  # a text that only `learnt` has settled
 
 
 @dataclass(eq=False)
@@ -105,8 +111,37 @@ class Cells:
         return found
 
     @cached_property
+    def scaled(self) -> list[str]:
+        """The texts that are numbers only if a suffix such as K multiplies them."""
+        readings = zip(self.present, self._plain_numbers, self._numbers, strict=True)
+        return [text for text, plain, number in readings if number and not plain]
+
+    @property
+    def _are_amounts(self) -> bool:
+        return numbers.are_amounts(self.scaled, any(self._plain_numbers))
+
+    @property
+    def may_be_amounts(self) -> bool:
+        """Whether only the rest of the column can tell if 3M is a number."""
+        return bool(self.scaled) and all(self._numbers) and not self._are_amounts
+
+    @cached_property
+    def _is_year_first(self) -> bool:
+        if self.options.dates or self.habits.learnt != "ymd" or self.habits.orders:
+            return self.options.dates == "ymd"
+        found = [dates.read_date(text, year_first=True) for text in self.present]
+        short = {each.short_year: text for text, each in zip(self.present, found, strict=True) if each}
+        short.pop(-1, None)
+        if not (short and all(found)):
+            return False
+        self.habits.doubted = short[max(short)]
+        if years.Years(set(short)).may_be_days:
+            self.refuse(self.habits.doubted, "whose first number may be the year or the day. Pass --dates.")
+        return True
+
+    @cached_property
     def _dates(self) -> list[dates.Readings | None]:
-        found = [dates.read_date(text, year_first=self.options.dates == "ymd") for text in self.present]
+        found = [dates.read_date(text, year_first=self._is_year_first) for text in self.present]
         self.habits.orders |= dates.orders_shown(found)
         return found
 
@@ -124,14 +159,14 @@ class Cells:
     def has_long_numbers(self) -> bool:
         """Whether any may lie where float64 no longer tells whole numbers apart."""
         if not self.known:
-            return any(len(text) > 15 and _WHOLE.fullmatch(text) for text in self.present)
+            return any(len(text) > 15 and _DIGITS.fullmatch(text) for text in self.present)
         return self.known == "number" and bool(np.fmax.reduce(np.abs(self.raw), initial=0) >= 2**53)
 
     @property
     def has_leading_zeros(self) -> bool:
         return not self.known and any(text[0] == "0" and text[1:].isdigit() for text in self.present)
 
-    def kind(self) -> Kind:
+    def kind(self, are_amounts: bool = False) -> Kind:
         """What the column holds. Numbers or dates mixed with other text are refused, not made categories."""
         if self.known:
             values = np.asarray(self.raw)
@@ -141,16 +176,19 @@ class Cells:
         if all(text.lower() in _BOOLEANS for text in self.present):
             return "boolean"
         way_out = f" If the column holds categories, pass --categorical {self.name!r}."
-        readings = zip(self.present, self._plain_numbers, self._numbers, strict=True)
-        scaled = [text for text, plain, number in readings if number and not plain]
-        are_amounts = numbers.are_amounts(scaled, any(self._plain_numbers))
+        are_amounts = are_amounts or self._are_amounts
         if self._mostly(self._numbers if are_amounts else self._plain_numbers, "a number", way_out):
             return "number"
         if self._are_times():
             return "time"
         if self._mostly(self._dates, "a date", way_out):
             return "date"
-        if any(":" in text for text in self.present) and self._mostly(self._times, "a time", way_out):
+        are_ratios = len(self.present) <= _FEW and all(map(_RATIO.fullmatch, self.present))
+        if (
+            not are_ratios
+            and any(":" in text for text in self.present)
+            and self._mostly(self._times, "a time", way_out)
+        ):
             return "time"
         if len(self.present) > 2 and all(map(dates.resembles_date, self.present)):
             self.refuse(
@@ -158,7 +196,7 @@ class Cells:
                 "a date or time that cannot be read. Write it as in 2024-01-31 14:30:00+01:00." + way_out,
             )
         if len(self.present) > 2 and self._have_units():
-            self.refuse(self.present[0], "a number with a unit. Remove the unit." + way_out)
+            self.refuse((self.scaled or self.present)[0], "a number with a unit. Remove the unit." + way_out)
         return "category"
 
     def _are_times(self) -> bool:
@@ -171,9 +209,13 @@ class Cells:
         """Numbers that all carry one unit, or many measurements in a few: 1.5 kg and 300 g."""
         if not all(map(_WITH_UNIT.fullmatch, self.present)):
             return False
+        if len(self.present) <= _FEW and all(map(_SHORT_CODE.fullmatch, self.present)):
+            return False
+        if len(self.present) > _FEW and self.may_be_amounts:
+            return True
         units = {re.sub(r"[-+\d.,\s]", "", text) for text in self.present}
         if len(units) == 1:
-            return not any(self._plain_numbers)
+            return units != {""}
         return len(units) <= 5 and sum(bool(re.search(r"\d[., ]", text)) for text in self.present) > 10
 
     def _mostly(self, readings: Sequence[Any], what: str, way_out: str) -> bool:
@@ -205,13 +247,10 @@ class Cells:
             kind = "time" if self._are_times() else "date" if is_date else "number"
         found: list[float | None]
         if kind == "date":
-            readings, told = (
-                self._in_century(span),
-                self.options.dates if self.options.dates != "ymd" else None,
-            )
-            found = self._settled(
-                readings, told or _only(self.habits.orders), told, "--dates dmy or --dates mdy"
-            )
+            readings, option = self._in_century(span), "--dates dmy or --dates mdy"
+            told = self.options.dates if self.options.dates != "ymd" else None
+            order = told or self._recalled(readings, self.habits.orders, option) or _only(self.habits.orders)
+            found = self._settled(readings, order, told, option)
         elif kind == "time":
             found = self._durations()
         else:
@@ -220,10 +259,19 @@ class Cells:
             self._refuse_stray(self.present[found.index(None)], f"a {kind}", "")
         return self._without_markers(self._by_row(found))
 
+    def ways(self, kind: Kind) -> set[str]:
+        """The orders of dates or the decimal marks that the file is known to use in this column."""
+        if kind == "date":
+            return {self.options.dates} if self.options.dates else self.habits.orders
+        if self.options.decimal:
+            return {self.options.decimal}
+        return self.habits.marks or {"point", "comma"} & {self.habits.file_mark or ""}
+
     def add_years_to(self, seen: years.Years) -> None:
         moments = np.asarray(self.raw)
         if not self.known:
             seen.short.update(each.short_year for each in self._dates if each and each.short_year >= 0)
+            seen.add_fronts(self.present)
             moments = np.array([each[:2] for each in self._dates if each and each.short_year < 0], np.float64)
         if moments.size:
             seen.add_moments(np.fmin.reduce(moments, None), np.fmax.reduce(moments, None))
@@ -237,7 +285,7 @@ class Cells:
                     self.refuse(
                         text, "whose century is in doubt. Pass --first-year with the earliest possible year."
                     )
-                found[place] = dates.read_date(text, span.start, self.options.dates == "ymd")
+                found[place] = dates.read_date(text, span.start, self._is_year_first)
         return found
 
     def _durations(self) -> list[float | None]:
@@ -249,16 +297,33 @@ class Cells:
 
     def _numbers_or_booleans(self) -> list[float | None]:
         readings = self._numbers  # reading them adds to the habits
-        shown = _only(self.habits.marks) if self.habits.marks else None
-        mark = self.options.decimal or shown
+        option, shown = "--decimal point or --decimal comma", self.habits.marks
+        mark = self.options.decimal or self._recalled(readings, shown, option) or _only(shown)
         if mark is None and not self.habits.marks:
             # A point is the standard, but a comma needs evidence: 1,234 may be either.
             has_commas = any("," in text for text in self.present)
             mark = {"usual": None if has_commas else "point"}.get(
                 self.habits.file_mark or "", self.habits.file_mark
             )
-        found = self._settled(readings, mark, self.options.decimal, "--decimal point or --decimal comma")
+        found = self._settled(readings, mark, self.options.decimal, option)
         return [_BOOLEANS.get(text.lower(), value) for text, value in zip(self.present, found, strict=True)]
+
+    def _recalled(self, readings: Sequence[Any], shown: set[str], option: str) -> str | None:
+        """Training's way, while the column has shown none. A later batch must not contradict it."""
+        habits = self.habits
+        if habits.doubted and shown - {habits.learnt}:
+            raise XGBoostError(
+                f"Column {self.name!r} of {self.path} has {habits.doubted!r}, which was read as in training, "
+                f"but later rows are written in another way. Pass {option}."
+            )
+        if shown or habits.learnt in (None, "ymd"):
+            return None
+        habits.doubted = habits.doubted or self._first_in_doubt(readings)
+        return habits.learnt
+
+    def _first_in_doubt(self, readings: Sequence[Any]) -> str | None:
+        pairs = zip(self.present, readings, strict=True)
+        return next((text for text, each in pairs if each and None not in each and each[0] != each[1]), None)
 
     def _settled(self, readings: Sequence[Any], way: str | None, told: str | None, option: str) -> list[Any]:
         """One value for each pair of readings. Without a `way`, the two must not disagree."""
@@ -268,9 +333,8 @@ class Cells:
                 if told and each and value is None:
                     self.refuse(text, f"which does not fit {option.split()[0]} {told}.")
             return values
-        for text, each in zip(self.present, readings, strict=True):
-            if each and None not in each and each[0] != each[1]:
-                self.refuse(text, f"which can be read in two ways. Pass {option}.")
+        if doubted := self._first_in_doubt(readings):
+            self.refuse(doubted, f"which can be read in two ways. Pass {option}.")
         return [each and (each[1] if each[0] is None else each[0]) for each in readings]
 
     def _without_markers(self, values: NDArray[Any]) -> NDArray[np.float64]:
@@ -305,7 +369,7 @@ class Cells:
         present = set(self.present)
         for text, count in Counter(self.texts()).items():
             if text in present:
-                if (whole := _WHOLE.fullmatch(text)) is None:
+                if (whole := _DIGITS.fullmatch(text)) is None:
                     return None
                 counts[int(whole[1])] += count
         return counts

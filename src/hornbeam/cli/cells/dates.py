@@ -22,12 +22,22 @@ _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? *")
 _NUMERIC = re.compile(r"(\d{4}|\d\d?)([-/. ]) ?(\d\d?)[-/., ] ?(\d{4}|\d\d?)\.?", re.ASCII)
 _FOUR_DIGIT_YEAR = r"(?<!\d)(1[89]|2[01])\d\d(?!\d)"
 _QUARTER = re.compile(r"q([1-4])")
+# How the months begin in the languages of western Europe.
+_MONTH = (
+    r"(?i:j[aä]n|ene|gen|f[eé][bv]|m[aä]r|maa|mrt|a[pbv]r|ma[iyjg]|mei|ju[nil]|giu|lug|a[ug][go]|ao[uû]|se[pt]"
+    r"|o[ckut]t|nov|d[eéi][cz])[^\W\d]{0,7}"
+)
 # What is surely a date or a time, though it could not be read: a foreign month, no year, an unknown zone.
 _RESEMBLANCE = re.compile(
-    rf"{_FOUR_DIGIT_YEAR}(\D ?[01]?\d\D ?[0-3]?\d(?!\d)|M[01]\d$)"
-    rf"|[0-3]?\d\W{{1,2}}(de )?\w{{1,10}}\W{{1,2}}(de )?{_FOUR_DIGIT_YEAR}"
-    r"|\d\d[-/](0[1-9]|1[0-2])[-/][0-3]\d$"
-    r"|(\w+\W+){0,4}\d\d?:\d\d(:\d\d|\.\d+)[^:]{0,12}$"
+    rf"{_FOUR_DIGIT_YEAR}(\D ?[01]?\d\D ?[0-3]?\d(?!\d)|M[01]\d$|[年년] ?[01]?\d)"
+    # Other capitals, as in 12-AB-2008, make a code.
+    rf"|[0-3]?\d\W{{1,2}}(de )?({_MONTH}|(?![A-Z]+\W)\w{{1,10}})\W{{1,2}}(de )?{_FOUR_DIGIT_YEAR}"
+    rf"|{_MONTH}\W{{1,2}}(de |[0-3]?\d\W{{1,2}})?{_FOUR_DIGIT_YEAR}"
+    r"|\d\d/(0[1-9]|1[0-2])/[0-3]\d$|(\d\d?-[0-3]?\d-|[0-3]?\d\.[01]?\d\.)\d\d$|(\d\d?[-/.]){2}\d\d,? \d"
+    r"|(19|20)\d\d[01]\d[0-3]\d[-_ T][0-2]\d([0-5]\d){1,2}$"
+    r"|(Q[1-4][-/ ']|[1-4]Q(19|20)?)\d\d$"
+    r"|(?!(\d\d?:\d\d:\d\d\W{0,3}){2}$)(\w+\W+){0,4}\d\d?:\d\d((:\d\d|\.\d+)[^:]{0,12}| ([AP]M )?[A-Z]{2,4})$"
+    r"|(\d+ ?(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?),? ?){2,4}$|\d\d?h[0-5]\d$"
 )
 
 
@@ -94,7 +104,7 @@ def _read_day(text: str, year_first: bool, has_clock: bool) -> _Days | None:
     text = _WEEKDAY.sub("", text, 1)
     if found := _NUMERIC.fullmatch(text):
         a, mark, b, c = found.groups()
-        if len(a) == 4 or (year_first and len(a) == 2):
+        if len(a) == 4 or (year_first and len(a) == 2 and len(c) < 4):
             day = _midnight(a, b, c)
             return _Days(day, day, len(a) == 2)
         if mark == " " or len(c) == 1 or (len(c) == 2 and mark != "/" and len(a + b) < 4):
@@ -149,7 +159,7 @@ def _full_year(short: int, first_year: int) -> int:
 
 
 def resembles_date(text: str) -> bool:
-    if len(text) > _LONGEST:
+    if len(text) > _LONGEST or re.fullmatch(r"[A-Z]+\d", text):  # a code, such as the gene MAR1
         return False
     parts = re.findall(r"[^\W\d]+|\d+", text)
     is_day_of_month = len(parts) == 2 and any(map(_CALENDAR.month, parts)) and any(map(str.isdigit, parts))

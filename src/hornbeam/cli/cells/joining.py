@@ -13,8 +13,8 @@ from hornbeam.data.columns import CategoryColumn
 from hornbeam.errors import XGBoostError
 
 
-def joined_kind(parts: Sequence[Cells]) -> Kind:
-    found = {kind: part for part in parts if (kind := part.kind()) != "empty"}
+def joined_kind(parts: Sequence[Cells], are_amounts: bool = False) -> Kind:
+    found = {kind: part for part in parts if (kind := part.kind(are_amounts)) != "empty"}
     if len(found) > 1:
         places = " and ".join(f"{kind} in {part.path}" for kind, part in found.items())
         name = parts[0].name
@@ -52,9 +52,13 @@ def as_categories(
 
 
 def as_labels(
-    parts: Sequence[Cells], numeric: bool, categorical: bool, spared: Collection[str]
+    parts: Sequence[Cells],
+    numeric: bool,
+    categorical: bool,
+    spared: Collection[str],
+    spellings: dict[str, str],
 ) -> NDArray[Any]:
-    """Numbers, or else each row's text as it was written."""
+    """Numbers, or else each row's text as it was written. `spellings` keeps the first of each boolean."""
     kind = "number" if numeric else "category" if categorical else joined_kind(parts)
     if kind in ("date", "time"):
         raise XGBoostError(f"The target {parts[0].name!r} holds {kind}s. Turn them into numbers or classes.")
@@ -66,8 +70,7 @@ def as_labels(
     column = as_categories(parts, spared, may_be_numbers=not spared)
     texts = column.values.astype(str).tolist()
     if kind == "boolean":  # TRUE and true are one class
-        first = {text.lower(): text for text in reversed(texts)}
-        texts = [first[text.lower()] for text in texts]
+        texts = [spellings.setdefault(text.lower(), text) for text in texts]
     return np.array(texts, object)[column.codes]
 
 

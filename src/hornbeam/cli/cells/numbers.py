@@ -59,8 +59,12 @@ def read_scaled(text: str) -> Readings | None:
 def are_amounts(scaled: Collection[str], beside_plain: bool) -> bool:
     """Whether texts that `read_scaled` reads are amounts, and not codes such as seat 2B or a term of 6M."""
     suffixes = {text.rstrip(") $€£¥₹n")[-1].lower() for text in scaled}
-    has_signs = any("." in text or "," in text or _CURRENCY.search(text) for text in scaled)
-    return has_signs or len(suffixes) > 1 or (suffixes == {"k"} and beside_plain)
+    if any("." in text or "," in text or _CURRENCY.search(text) for text in scaled):
+        return True
+    # Amounts skip no suffix, and pass through the hundreds on their way from one to the next.
+    run = "".join(suffix for suffix in _POWERS if suffix in suffixes)
+    has_hundreds = len(run) > 1 and any(re.search(r"\d{3}", text) for text in scaled)
+    return run in "".join(_POWERS) and (has_hundreds or (beside_plain and "k" in run))
 
 
 def marks_shown(readings: Iterable[Readings | None]) -> set[str]:

@@ -1,6 +1,7 @@
 """Which years a column's two-digit years stand for."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from hornbeam.cli.cells.dates import USUAL_FIRST_YEAR
@@ -9,6 +10,7 @@ POSIX_YEARS = range(USUAL_FIRST_YEAR, USUAL_FIRST_YEAR + 100)
 SURE_YEARS = range(USUAL_FIRST_YEAR, 2040)  # the rest of them are as likely to lie a century earlier
 _CLEAR_GAP = 20  # unused years, which show where a column's years begin and end
 _YEAR_SECONDS = 31_556_952
+_FRONT = re.compile(r"(\d\d)\W(\d\d?)\W\d\d(?!\d)")
 
 
 @dataclass
@@ -17,14 +19,24 @@ class Years:
 
     short: set[int] = field(default_factory=set)
     full: set[int] = field(default_factory=set)
+    fronts: set[tuple[int, int]] = field(default_factory=set)  # the two numbers before a short year
+
+    def add_fronts(self, texts: Iterable[str]) -> None:
+        self.fronts.update((int(found[1]), int(found[2])) for found in map(_FRONT.match, texts) if found)
 
     def add_moments(self, *seconds: float) -> None:
         self.full.update(1970 + int(each // _YEAR_SECONDS) for each in seconds if abs(each) < 1e12)
 
     @property
     def may_be_days(self) -> bool:
-        """The supposed years of 24-01-31 or Jan-31 run from 1 to 31."""
-        return len(self.short) >= 10 and 1 <= min(self.short) <= 7 and 28 <= max(self.short) <= 31
+        """The supposed years of 24-01-31 or Jan-31 run from 1 to 31, or are the one day of monthly data."""
+        if len(self.short) >= 10 and 1 <= min(self.short) <= 7 and 28 <= max(self.short) <= 31:
+            return True
+        firsts, months = {first for first, _ in self.fronts}, {month for _, month in self.fronts}
+        if not firsts or max(months) > 12 or max(firsts) - min(firsts) >= 27 or max(firsts) == 1:
+            return False
+        is_usual_day = self.short == {15} or self.short <= {28, 29, 30, 31}
+        return self.short == {1} or (is_usual_day and len(months) >= 4 and min(firsts) < 28)
 
     def span(self) -> range:
         """At most a hundred years, with the column's own in their middle. Two digits stand for no others."""

@@ -72,6 +72,11 @@ class ParquetFile(TableFile):
     def _select(self, place: int, as_text: bool) -> Selected:
         column, stored, arrow = f"#{place + 1}", self._types[place], self._arrow[place]
         if arrow.extension == "pandas.interval":
+            if re.search("duration|tz=", arrow.settings["subtype"]):
+                raise XGBoostError(
+                    f"Column {self.header.names[place]!r} of {self.path} holds intervals of durations or of "
+                    "times with a zone, which cannot be read. Save it as text, with astype(str)."
+                )
             return Selected(_interval_text(column, arrow.settings["closed"]))
         if stored.endswith("]") or stored.startswith(("STRUCT", "MAP", "UNION")):
             name = self.header.names[place]

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
@@ -65,6 +65,12 @@ class TableFile(ABC):
     def _recover(self, error: Exception) -> bool:
         """Change the query so that it may succeed, if there is a way."""
         return False
+
+    def recall(self, ways: Mapping[str, str], numeric: Collection[str]) -> None:
+        """Let the ways of a model's training files settle doubt. `numeric` names its columns of numbers."""
+        for name, way in ways.items():
+            if (place := self.header.find(name)) is not None:
+                self._habits[place].learnt = way
 
     def batches(self, requests: Sequence[Request], size: int | None = None) -> Generator[Batch, None, None]:
         """The rows in order, `size` at a time, or all in one batch."""
@@ -148,6 +154,18 @@ class TextFile(TableFile):
         self._retried = False
         is_utf8 = options.encoding.lower().replace("-", "") in ("utf8", "utf8sig")
         self._needs_copy = bool(layout.skipped) or not is_utf8 or Path(path).suffix.lower() in (".bz2", ".xz")
+
+    def recall(self, ways: Mapping[str, str], numeric: Collection[str]) -> None:
+        """A decimal mark is forgotten if the columns that had it now show only the other."""
+        for mark in {"point", "comma"}.intersection(ways.values()):
+            alike = [name for name in numeric if ways.get(name, "point") == mark]
+            places = {place for name in alike if (place := self.header.find(name)) is not None}
+            texts = {cell for row in self._layout.sample for place, cell in enumerate(row) if place in places}
+            if (shown := marks_shown(read_number(text.strip()) for text in texts)) and mark not in shown:
+                ways = {name: way for name, way in ways.items() if way != mark}
+            elif mark == "comma":
+                self._numeric -= places
+        super().recall(ways, numeric)
 
     def _decimal_mark(self, samples: list[set[str]]) -> str | None:
         """How to read 1.234 in a column that gives no clue. Semicolons suggest that it may be 1234."""

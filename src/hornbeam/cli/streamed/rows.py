@@ -13,6 +13,7 @@ from hornbeam.cli.files.paths import are_libsvm
 from hornbeam.cli.options import Reading, Roles
 from hornbeam.cli.recipe import Recipe
 from hornbeam.cli.sampling import own_generator
+from hornbeam.cli.totals import Totals
 from hornbeam.cli.training_files import Named, TrainingFiles, read_weights
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
@@ -59,12 +60,15 @@ class StreamedFiles:
         self.target_rows: Counter[Any] = Counter()  # each value's number of rows
         self.scattered_group: Any = None  # one whose rows are not all together
         seen_groups: set[Any] = set()
+        totals = Totals(self._files.target)
         for rows in self._rows(batches):
+            totals.add(rows.cells[self._files.target].path, rows.label)
             self._count_targets(rows)
             for group in rows.opened:
                 self.scattered_group = group if group in seen_groups else self.scattered_group
                 seen_groups.add(group)
             self.n_rows, self.n_held = self.n_rows + len(rows.label), self.n_held + int(rows.is_held.sum())
+        totals.refuse()
         self.n_groups = len(seen_groups)
 
     def _count_targets(self, rows: Rows) -> None:
