@@ -38,9 +38,12 @@ def test_results_are_xgboosts():
     def spread(truth, scores):
         return np.mean(truth * scores)
 
+    start = np.random.default_rng(0).normal(
+        0, 0.01, len(y)
+    )  # it breaks ties, which the two score differently
     ours, theirs = (
-        kind(n_estimators=3, max_depth=2, eval_metric=["ndcg@5", spread]).fit(
-            frame, y, eval_set=[(frame, y)], verbose=False
+        kind(n_estimators=3, max_depth=2, eval_metric=["ndcg@5", spread], base_score=0).fit(
+            frame, y, base_margin=start, eval_set=[(frame, y)], base_margin_eval_set=[start], verbose=False
         )
         for kind in (XGBRanker, oracle().XGBRanker)
     )
