@@ -50,7 +50,7 @@ def test_results_are_xgboosts():
     np.testing.assert_allclose(ours.predict(frame), theirs.predict(frame), atol=1e-4)
     for metric, scores in theirs.evals_result()["validation_0"].items():
         np.testing.assert_allclose(ours.evals_result()["validation_0"][metric], scores, atol=1e-4)
-    assert ours.score(frame, y) == pytest.approx(scores[-1], abs=1e-4)
+    assert ours.score(frame, y) == pytest.approx(theirs.score(frame, y), abs=1e-4)
 
 
 def test_score_is_that_of_the_best_round():
