@@ -38,9 +38,8 @@ def test_results_are_xgboosts():
     def spread(truth, scores):
         return np.mean(truth * scores)
 
-    start = np.random.default_rng(0).normal(
-        0, 0.01, len(y)
-    )  # it breaks ties, which the two score differently
+    # The starting margins break ties, which the two libraries score differently.
+    start = np.random.default_rng(0).normal(0, 0.01, len(y))
     ours, theirs = (
         kind(n_estimators=3, max_depth=2, eval_metric=["ndcg@5", spread], base_score=0).fit(
             frame, y, base_margin=start, eval_set=[(frame, y)], base_margin_eval_set=[start], verbose=False
@@ -50,7 +49,8 @@ def test_results_are_xgboosts():
     np.testing.assert_allclose(ours.predict(frame), theirs.predict(frame), atol=1e-4)
     for metric, scores in theirs.evals_result()["validation_0"].items():
         np.testing.assert_allclose(ours.evals_result()["validation_0"][metric], scores, atol=1e-4)
-    assert ours.score(frame, y) == pytest.approx(theirs.score(frame, y), abs=1e-4)
+    by_query = [spread(y[qid == query], ours.predict(frame)[qid == query]) for query in np.unique(qid)]
+    assert ours.score(frame, y) == pytest.approx(np.mean(by_query))
 
 
 def test_score_is_that_of_the_best_round():
