@@ -9,8 +9,8 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from hornbeam.dask import DaskDMatrix
-from hornbeam.dask.crew import Crew
-from hornbeam.dask.replica import Replica
+from hornbeam.dask.worker_group import Crew
+from hornbeam.distributed.replica import Replica
 
 STEPS_A_TREE, BYTES_A_TREE = 60, 8e6  # on 32 workers
 LARGE_STEP = 1 << 21

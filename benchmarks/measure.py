@@ -103,7 +103,7 @@ def _timed(trial: Trial) -> tuple[float, Any]:
 
 
 def _cached_kernels() -> set[Path]:
-    from hornbeam.runtime import cache
+    from hornbeam.jit import cache
 
     return set(cache.directory().glob("*"))
 

@@ -9,9 +9,9 @@ from benchmarks.libraries import Settings
 from benchmarks.race import Bench, Row, Suite, Trial, Verdict
 from benchmarks.results import Results
 from benchmarks.work import Fit
-from hornbeam.data import cuts
-from hornbeam.data.cuts import map_blocks
-from hornbeam.runtime.threads import Team
+from hornbeam.binning import cuts
+from hornbeam.binning.cuts import map_blocks
+from hornbeam.parallel.thread_pool import Team
 
 
 @dataclass(frozen=True)

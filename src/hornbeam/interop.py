@@ -27,7 +27,7 @@ def why_absent(module: str, name: str) -> str:
 
 
 def _interface_version() -> str:
-    from hornbeam.model.files.settings import VERSION
+    from hornbeam.formats.xgboost.settings import VERSION
 
     return ".".join(map(str, VERSION))
 
@@ -69,7 +69,7 @@ def convert_booster(booster: Any) -> Any:
 
 
 def _load(xgboost: Any, booster: Any) -> Any:
-    from hornbeam.model.files import to_bytes
+    from hornbeam.formats import to_bytes
 
     is_old = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 3)
     converted = xgboost.Booster({"nthread": booster.params.nthread})

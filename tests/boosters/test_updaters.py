@@ -7,7 +7,7 @@ from support import oracle
 import hornbeam as hb
 from hornbeam.errors import XGBoostError
 from hornbeam.model.tree import LEAF
-from hornbeam.runtime.peers import ALONE
+from hornbeam.parallel.communicator import ALONE
 from hornbeam.tree.fixed_point import NotFiniteError
 from hornbeam.tree.gain import Rules
 from hornbeam.tree.revise import prune, refit

@@ -11,7 +11,7 @@ from hornbeam.classic import TreeClassifier, TreeRegressor
 from hornbeam.classic.base import member_seed
 from hornbeam.classic.quantiles import GroupQuantiles
 from hornbeam.classic.sampling import bootstrap, subsample
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.thread_pool import Team
 
 rng = np.random.default_rng(1)
 X = rng.normal(size=(400, 4)).astype(np.float32)

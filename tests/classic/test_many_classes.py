@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
+from hornbeam.binning import dense_page
 from hornbeam.classic import TreeClassifier
-from hornbeam.data.pages import dense
 
 
 def test_smaller_groups_give_the_same_tree(monkeypatch):
@@ -12,5 +12,5 @@ def test_smaller_groups_give_the_same_tree(monkeypatch):
     y = rng.permutation(3000) % 40
     x = rng.normal(size=(3000, 6)) + 3 * rng.normal(size=(40, 6))[y]
     expected = TreeClassifier(max_depth=3).fit(x, y).predict_proba(x)
-    monkeypatch.setattr(dense, "GROUP_SUMS", 1)
+    monkeypatch.setattr(dense_page, "GROUP_SUMS", 1)
     assert_array_equal(TreeClassifier(max_depth=3).fit(x, y).predict_proba(x), expected)

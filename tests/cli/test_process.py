@@ -6,7 +6,7 @@ import sys
 import hornbeam
 from hornbeam.cli.commands import warmup
 from hornbeam.cli.files.database import database
-from hornbeam.runtime.kernel import Kernel
+from hornbeam.jit.kernel import Kernel
 
 
 def without(modules, script):

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 import numpy as np
 import pytest
 
-from hornbeam.dask.collective import ClusterPeers
+from hornbeam.distributed.collective import ClusterPeers
 
 
 class QueuePost:

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
+from hornbeam.binning.bins import EVERY_VALUE
+from hornbeam.binning.cuts import find_cuts
+from hornbeam.binning.merged_cuts import common_exponent, integer_weights, merged_cuts, sorted_run
 from hornbeam.data.align import align, extend_schema, learn_schema, same_layout
-from hornbeam.data.bins import EVERY_VALUE
-from hornbeam.data.cuts import find_cuts
 from hornbeam.data.features import read_features
-from hornbeam.data.merged_cuts import common_exponent, integer_weights, merged_cuts, sorted_run
 from hornbeam.data.merged_schema import merged_schema, summarise
 from hornbeam.data.transpose import columns_of
 from hornbeam.errors import XGBoostError

@@ -6,9 +6,9 @@ import scipy.sparse as sp
 from support.batches import Slices
 
 import hornbeam as hb
-from hornbeam.data import binning
-from hornbeam.data.pages.dense import DensePage
-from hornbeam.data.pages.sparse import SparsePage
+from hornbeam.binning import matrix_pages
+from hornbeam.binning.dense_page import DensePage
+from hornbeam.binning.sparse_page import SparsePage
 
 CHOICES = {
     "max_bin": [2, 16, 256, 700],
@@ -70,5 +70,5 @@ def test_dense_sparse_and_disk_pages(seed, monkeypatch):
     assert trained(on_disk(X), DensePage) == expected
     assert trained(on_disk(sparse), SparsePage) == expected
     for bytes_an_entry, page_type in (0, SparsePage), (10**9, DensePage if sparse.nnz else SparsePage):
-        monkeypatch.setattr(binning, "BYTES_AN_ENTRY", bytes_an_entry)
+        monkeypatch.setattr(matrix_pages, "BYTES_AN_ENTRY", bytes_an_entry)
         assert trained(in_memory(sparse), page_type, nthread=3) == expected

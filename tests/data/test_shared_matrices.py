@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from support.batches import Slices, mixed_frame
 
 import hornbeam as hb
-from hornbeam.data.paged.cache_file import CacheFile
+from hornbeam.external.cache_file import CacheFile
 
 FRAME, Y = mixed_frame(3000)
 SPARSE = sp.random(3000, 40, 0.05, "csr", random_state=0)

@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 from support.batches import Slices
 
 import hornbeam as hb
-from hornbeam.data.paged import budget
 from hornbeam.errors import XGBoostError
+from hornbeam.external import budget
 from hornbeam.model.tree import LEAF
 
 SEEDS = range(*map(int, os.environ.get("HORNBEAM_FUZZ_SEEDS", "0:150").split(":")))

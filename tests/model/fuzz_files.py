@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.model.files import load, to_bytes
+from hornbeam.formats import load, to_bytes
 from hornbeam.model.model import Linear
 from hornbeam.model.schema import Levels, Schema
 from hornbeam.model.tree import LEAF

@@ -13,7 +13,8 @@ from support import naive_predict
 from support.xgboost_models import CODES, trained
 
 from hornbeam.errors import XGBoostError
-from hornbeam.model.files import category_sets, load
+from hornbeam.formats import load
+from hornbeam.formats.xgboost import category_sets
 
 TREE = ("gradient_booster", "model", "trees", 1)
 

@@ -14,8 +14,8 @@ from support.xgboost_models import CASES, CODE_TYPES, CODES, FRAME, TARGETS, Y, 
 
 import hornbeam
 from hornbeam.errors import XGBoostError
-from hornbeam.model.files import load, save, to_bytes, ubjson
-from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.formats import load, save, to_bytes, ubjson
+from hornbeam.formats.atomic import atomic_writer
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.schema import Levels, Schema
 from hornbeam.model.tree import BEYOND, NODE, Tree, float32_boundary

@@ -19,7 +19,7 @@ from support.losses import (
 )
 
 from hornbeam.objectives import OBJECTIVES, statistics
-from hornbeam.runtime.peers import ALONE
+from hornbeam.parallel.communicator import ALONE
 
 ROW_WISE = [case for case in CASES if case not in RANKING]
 

@@ -10,8 +10,8 @@ from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
 from hornbeam.metrics.base import outputs_of
 from hornbeam.objectives.custom import pack_gradients
-from hornbeam.runtime.peers import ALONE
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.communicator import ALONE
+from hornbeam.parallel.thread_pool import Team
 
 
 def test_an_unknown_name_gets_a_suggestion():

@@ -16,8 +16,8 @@ from support.batches import Slices, mixed_frame, open_files_in
 
 import hornbeam as hb
 from hornbeam.core import XGBoostError
-from hornbeam.data.paged import budget, labels
-from hornbeam.data.paged.cache_file import CacheFile
+from hornbeam.external import budget, labels
+from hornbeam.external.cache_file import CacheFile
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they look at open files through /proc")
 

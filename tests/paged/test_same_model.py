@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from support.batches import Slices, mixed_frame
 
 import hornbeam as hb
-from hornbeam.data.paged import budget, labels
+from hornbeam.external import budget, labels
 
 N = 70_000  # three blocks of rows, and so three windows
 CUTS = [1, 1, 700, 9_000, 9_003, 50_000]

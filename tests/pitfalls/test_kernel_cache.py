@@ -11,8 +11,8 @@ TINY = """
     import importlib.util, sys
 
     sys.modules["hornbeam"] = importlib.util.module_from_spec(importlib.util.find_spec("hornbeam"))
-    from hornbeam.runtime.kernel import inline, kernel
-    from hornbeam.runtime.struct import Struct
+    from hornbeam.jit.kernel import inline, kernel
+    from hornbeam.jit.struct import Struct
 
     class Job(Struct):
         start: int
@@ -148,7 +148,7 @@ def test_another_dtype_or_layout_needs_no_other_kernel():
     script = """
         import numpy as np
         import hornbeam as hb
-        from hornbeam.runtime import loader
+        from hornbeam.jit import loader
 
         x = np.random.default_rng(0).integers(0, 99, (300, 4)).astype(float)
         counts = set()

@@ -72,7 +72,7 @@ def test_limits_on_cores_are_respected():
     script = """
         import builtins, io
         from unittest import mock
-        from hornbeam.runtime import threads
+        from hornbeam.parallel import thread_pool
 
         def used():
             counts = []
@@ -97,7 +97,7 @@ def test_limits_on_cores_are_respected():
                 ),
             ),
         ):
-            threads._cores.cache_clear()  # the quota was read before it was mocked
+            thread_pool._cores.cache_clear()  # the quota was read before it was mocked
             print(used())
     """
     assert run(DATA, script, OMP_NUM_THREADS=1).split() == ["1"] * 3

@@ -15,7 +15,7 @@ from support import unavailable
 from support.xgboost_models import CODES, FRAME, matrix, trained
 
 import hornbeam as hb
-from hornbeam.model.files import load
+from hornbeam.formats import load
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
 from hornbeam.training.cross_validation import CVResult
 

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from hornbeam.runtime import loader, sources
-from hornbeam.runtime.arrays import F32, F64
-from hornbeam.runtime.kernel import Kernel, inline
-from hornbeam.runtime.sources import fingerprint
-from hornbeam.runtime.struct import Struct
+from hornbeam.jit import loader, sources
+from hornbeam.jit.arrays import F32, F64
+from hornbeam.jit.kernel import Kernel, inline
+from hornbeam.jit.sources import fingerprint
+from hornbeam.jit.struct import Struct
 
 
 class Job(Struct):
@@ -87,7 +87,7 @@ class Base:
         return b.mul(value, WORD(self.factor))
 """
 OPERATIONS = """
-from hornbeam.runtime.kernel import intrinsic
+from hornbeam.jit.kernel import intrinsic
 from widths import WORD, Base
 
 class Scaler(Base):
@@ -125,7 +125,7 @@ def test_an_edit_to_anything_behind_an_intrinsic_counts(old, new, answer, has_fi
 
 
 def test_the_module_of_an_intrinsic_is_hashed_whole(monkeypatch, tmp_path):
-    from hornbeam.predict.explain import points
+    from hornbeam.predict.shap import points
 
     def key():
         sources._module_digest.cache_clear()

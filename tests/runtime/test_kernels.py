@@ -6,13 +6,16 @@ import threading
 import numpy as np
 import pytest
 
-from hornbeam.runtime import loader, maths, random, sums
-from hornbeam.runtime.arrays import F64, I64, PAIR, Pairsx2
-from hornbeam.runtime.intrinsics import atomic_add, pair, to_float
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.sorting import select_lowest, sort_ends
-from hornbeam.runtime.struct import Counter, Struct
-from hornbeam.runtime.threads import Team, resolve_threads
+from hornbeam.jit import loader
+from hornbeam.jit.arrays import F64, I64, PAIR, Pairsx2
+from hornbeam.jit.intrinsics import atomic_add, pair, to_float
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.jit.struct import Counter, Struct
+from hornbeam.numerics import exact_sum
+from hornbeam.numerics import exp_log
+from hornbeam.numerics import random
+from hornbeam.numerics.sorting import select_lowest, sort_ends
+from hornbeam.parallel.thread_pool import Team, resolve_threads
 
 
 class Job(Struct):
@@ -157,10 +160,10 @@ def test_thread_counts(monkeypatch):
 
 def test_exp_and_log():
     x = np.random.default_rng(0).uniform(-700, 700, 100_000)
-    np.testing.assert_allclose(maths.exp_of(x), np.exp(x), rtol=1e-15)
-    np.testing.assert_allclose(maths.log_of(np.exp(x)), np.log(np.exp(x)), rtol=1e-15)
+    np.testing.assert_allclose(exp_log.exp_of(x), np.exp(x), rtol=1e-15)
+    np.testing.assert_allclose(exp_log.log_of(np.exp(x)), np.log(np.exp(x)), rtol=1e-15)
     np.testing.assert_array_equal(
-        maths.log_of([1, 0, np.inf, -1, np.nan]), [0, -np.inf, np.inf, np.nan, np.nan]
+        exp_log.log_of([1, 0, np.inf, -1, np.nan]), [0, -np.inf, np.inf, np.nan, np.nan]
     )
 
 
@@ -180,8 +183,8 @@ def test_integers_convert_as_numpy_converts_them():
 def test_sums_ignore_order_and_division(seed):
     rng = np.random.default_rng(seed)
     terms = rng.normal(size=9000) * 10.0 ** rng.uniform(-30, 30, 9000)
-    whole = sums.total(sums.tally_of(terms))
-    assert whole == sums.total(sum(map(sums.tally_of, np.array_split(np.sort(terms), 7))))
+    whole = exact_sum.total(exact_sum.tally_of(terms))
+    assert whole == exact_sum.total(sum(map(exact_sum.tally_of, np.array_split(np.sort(terms), 7))))
     assert float(whole) == pytest.approx(math.fsum(terms), rel=1e-14)
 
 

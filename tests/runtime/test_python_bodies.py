@@ -6,10 +6,12 @@ import itertools
 import numpy as np
 import pytest
 
-from hornbeam.runtime import intrinsics, maths, random, sorting
-from hornbeam.runtime.arrays import F64, I64, F64x2, I64x2
-from hornbeam.runtime.kernel import Kernel, inline
-from hornbeam.runtime.struct import Struct
+from hornbeam.jit import intrinsics
+from hornbeam.jit.arrays import F64, I64, F64x2, I64x2
+from hornbeam.jit.kernel import Kernel, inline
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics import exp_log
+from hornbeam.numerics import random, sorting
 from hornbeam.tree import gain
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -58,7 +60,7 @@ ON_TWO_REALS = [intrinsics.fmin, intrinsics.fmax]
 ON_TWO_WHOLES = [intrinsics.imin, intrinsics.imax, intrinsics.unsigned_below, intrinsics.mix]
 
 
-@pytest.mark.parametrize("function", [*ON_A_REAL, maths.exp, maths.log, maths.sigmoid, sorting.sort_key])
+@pytest.mark.parametrize("function", [*ON_A_REAL, exp_log.exp, exp_log.log, exp_log.sigmoid, sorting.sort_key])
 def test_functions_of_a_float(function):
     assert_same_bits(lambda _, x, n: function(x[0]), reals=zip(REALS))
 

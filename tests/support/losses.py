@@ -9,9 +9,9 @@ import numpy as np
 from hornbeam.data.info import RowInfo
 from hornbeam.metrics import make_metric
 from hornbeam.objectives import make_objective
+from hornbeam.parallel.communicator import ALONE, Peers
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params, explicit
-from hornbeam.runtime.peers import ALONE, Peers
-from hornbeam.runtime.threads import Team
 
 CASES = {
     "squared": {"objective": "reg:squarederror"},

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.data.binning import training_page
+from hornbeam.binning.matrix_pages import training_page
 from hornbeam.model.tree import float32_boundary
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.thread_pool import Team
 
 
 def edges(column, max_bin=256, weight=None):

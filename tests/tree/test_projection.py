@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import oracle
 
 import hornbeam as hb
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.tree.projection import Projection
 
 RNG = np.random.default_rng(0)

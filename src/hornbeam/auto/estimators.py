@@ -18,8 +18,8 @@ from hornbeam.core import DMatrix
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest, Model
+from hornbeam.parallel.thread_pool import Team, resolve_threads
 from hornbeam.params import Params, explicit
-from hornbeam.runtime.threads import Team, resolve_threads
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.labels import POSITIVE_FIRST
 from hornbeam.sklearn.parameters import as_seed

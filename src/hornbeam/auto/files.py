@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam import formats
 from hornbeam.auto.encoding import Encoder
 from hornbeam.auto.ensemble import Ensemble
 from hornbeam.auto.intervals import Intervals
@@ -17,10 +18,9 @@ from hornbeam.auto.statistics import Statistic
 from hornbeam.auto.terms import Curve, DenseTerms, SparseTerms, Terms
 from hornbeam.core import Booster
 from hornbeam.errors import XGBoostError
-from hornbeam.model import files
-from hornbeam.model.files import json_text
-from hornbeam.model.files.atomic import atomic_writer
-from hornbeam.model.files.fields import field
+from hornbeam.formats import json_text
+from hornbeam.formats.atomic import atomic_writer
+from hornbeam.formats.fields import field
 from hornbeam.model.model import Model
 
 VERSION = 1
@@ -87,7 +87,7 @@ def load(source: Source) -> tuple[Ensemble, Model]:
     except OSError as error:
         raise XGBoostError(f"Cannot load a model from {what}: {error.strerror}.") from error
     if not _START.match(raw):
-        files.load(source)  # which says what any other file seems to be
+        formats.load(source)  # which says what any other file seems to be
         raise XGBoostError(f"Cannot load a model from {what}: it was not saved by an Auto estimator.")
     try:
         return _read(json_text.decode(raw[raw.index(b"{") :]))
@@ -100,7 +100,7 @@ def load(source: Source) -> tuple[Ensemble, Model]:
 def _read(document: dict[str, Any]) -> tuple[Ensemble, Model]:
     if field(document, _MARK, int) > VERSION:
         raise XGBoostError("a newer release of Hornbeam wrote it; upgrade to read it")
-    header = files.load(_bytes(document["header"]))
+    header = formats.load(_bytes(document["header"]))
     schema, intercept = header.schema, _array(document["intercept"])
     importances = _array(document["importances"]).reshape(schema.n_features)
     statistics = [_statistic(record, header) for record in field(document, "statistics", list)]
@@ -178,7 +178,7 @@ def _require(holds: Any, part: str) -> None:
 
 
 def _model_text(model: Model) -> str:
-    return base64.b64encode(files.to_bytes(model)).decode()
+    return base64.b64encode(formats.to_bytes(model)).decode()
 
 
 def _text(values: NDArray[Any], dtype: str = "<f8") -> str:

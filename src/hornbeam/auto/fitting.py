@@ -22,7 +22,7 @@ from hornbeam.core import Booster
 from hornbeam.data.containers.sparse import to_scipy
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.thread_pool import Team
 
 _MOST_LINEAR_CELLS = 10**7  # of a dense design; each fold holds about twice as many terms
 

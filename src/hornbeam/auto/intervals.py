@@ -14,7 +14,7 @@ from hornbeam.core import Booster
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.maths import exp_of
+from hornbeam.numerics.exp_log import exp_of
 
 _FLOOR = 0.05  # of the mean error, added to each: the gamma loss needs labels above 0
 _MOST_SCORES = 4001  # more are thinned to this many, half of them in the two tails

@@ -13,7 +13,7 @@ from hornbeam.auto.recipes import Recipe
 from hornbeam.auto.target import Floats, Metric, Rows, Target
 from hornbeam.core import Booster, DMatrix
 from hornbeam.data.features import Features
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.thread_pool import Team
 
 _ROUNDS_A_CHECK = 10
 _REFIT_ROUNDS = 1.1  # more rows bear more rounds

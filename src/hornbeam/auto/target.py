@@ -13,9 +13,9 @@ from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.metrics import make_metric
 from hornbeam.objectives import make_objective
+from hornbeam.parallel.communicator import ALONE
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.peers import ALONE
-from hornbeam.runtime.threads import Team
 from hornbeam.sklearn.functions import Function, judges_classes, name_of, on_probabilities, on_rows
 
 Floats = NDArray[np.float64]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hornbeam.callback.base import EvalsLog, TrainingCallback, count
-from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.formats.atomic import atomic_writer
 
 
 class TrainingCheckPoint(TrainingCallback):

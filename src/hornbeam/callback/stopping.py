@@ -4,7 +4,7 @@ import math
 import time
 from typing import Any
 
-from hornbeam.boosters.dropout import Dropout
+from hornbeam.boosting.dart import Dropout
 from hornbeam.callback.base import NUMBER, EvalsLog, TrainingCallback, count
 from hornbeam.callback.direction import larger_is_better
 from hornbeam.errors import XGBoostError

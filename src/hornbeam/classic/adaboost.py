@@ -18,7 +18,7 @@ from hornbeam.classic.scoring import Committee
 from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.classic.trees import ClassicTree, limits_of
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.arrays import Array
+from hornbeam.jit.arrays import Array
 
 Round = Callable[[int], tuple[Any, Verdict]]  # from a seed to a fitted learner, having moved the weights
 

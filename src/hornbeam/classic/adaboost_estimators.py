@@ -19,8 +19,8 @@ from hornbeam.classic.sampling import bootstrap
 from hornbeam.classic.snapshots import on_snapshot
 from hornbeam.classic.trees import TreeClassifier, TreeRegressor
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array
 from hornbeam.objectives.links import SOFTMAX
-from hornbeam.runtime.arrays import Array
 from hornbeam.sklearn.labels import encode
 
 

@@ -15,8 +15,8 @@ from hornbeam.classic.scoring import Committee
 from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.config import get_config
 from hornbeam.model.schema import Schema
-from hornbeam.runtime.random import Purpose, stream
-from hornbeam.runtime.threads import Team, resolve_threads
+from hornbeam.numerics.random import Purpose, stream
+from hornbeam.parallel.thread_pool import Team, resolve_threads
 from hornbeam.sklearn.pickling import stamped, unstamped
 
 SEEDS = 2**31 - 1  # how many; scikit-learn's estimators take no larger one

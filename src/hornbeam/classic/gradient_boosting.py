@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import has_fit_parameter
 
-from hornbeam.boosters.starting import adapt_model
+from hornbeam.boosting.starting import adapt_model
 from hornbeam.classic import inputs
 from hornbeam.classic.base import Ensemble, FileFormat, Packed, real, whole
 from hornbeam.classic.growing import TreeFitter, features_a_node
@@ -25,9 +25,9 @@ from hornbeam.data.align import align, check_columns
 from hornbeam.data.features import Features
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array
 from hornbeam.model.model import Forest, Model
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.thread_pool import Team
 
 Monitor = Callable[[int, Any, dict[str, Any]], Any]
 HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")

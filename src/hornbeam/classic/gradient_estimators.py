@@ -13,7 +13,7 @@ from hornbeam.classic.gradient_boosting import GradientBoosting
 from hornbeam.classic.losses import FOR_REGRESSION, FOR_TWO_CLASSES, Loss, MultinomialDeviance
 from hornbeam.classic.snapshots import on_snapshot
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.arrays import Array
+from hornbeam.jit.arrays import Array
 from hornbeam.sklearn.labels import encode
 
 _COMMON = """

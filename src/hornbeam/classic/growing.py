@@ -10,20 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.binning.bins import EVERY_VALUE
+from hornbeam.binning.matrix_pages import training_page
 from hornbeam.classic.nodes import VALUE, Tally, prune_by_cost, summarise_classes, summarise_targets
-from hornbeam.data.binning import training_page
-from hornbeam.data.bins import EVERY_VALUE
 from hornbeam.data.features import Features
 from hornbeam.data.matrix import DMatrix
+from hornbeam.jit.arrays import F32, Array, F32x2
+from hornbeam.jit.intrinsics import fmax
+from hornbeam.jit.kernel import kernel
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
+from hornbeam.numerics.random import Purpose, stream
+from hornbeam.parallel.communicator import ALONE
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import F32, Array, F32x2
-from hornbeam.runtime.intrinsics import fmax
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.peers import ALONE
-from hornbeam.runtime.random import Purpose, stream
-from hornbeam.runtime.threads import Team
 from hornbeam.tree.builder import TreeBuilder
 from hornbeam.tree.grower import UNLIMITED
 from hornbeam.tree.methods import Cutting

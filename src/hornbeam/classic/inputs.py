@@ -13,8 +13,8 @@ from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import read_vector
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array
 from hornbeam.model.schema import ABSENT_IS_ZERO, Schema
-from hornbeam.runtime.arrays import Array
 from hornbeam.sklearn.labels import read_labels
 
 

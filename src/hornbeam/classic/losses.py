@@ -11,15 +11,15 @@ import numpy as np
 from hornbeam.classic.growing import Grown
 from hornbeam.classic.nodes import COUNT, CURVATURE, VALUE, WEIGHT
 from hornbeam.classic.quantiles import GroupQuantiles
+from hornbeam.jit.arrays import F64, I32, Array, F64x2, F64x3
+from hornbeam.jit.intrinsics import fmax, fmin, imin
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF
+from hornbeam.numerics.exp_log import exp, log, log_of
 from hornbeam.objectives.links import LOGIT, SOFTMAX, softmax
 from hornbeam.objectives.rows import TILE
-from hornbeam.runtime.arrays import F64, I32, Array, F64x2, F64x3
-from hornbeam.runtime.intrinsics import fmax, fmin, imin
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.maths import exp, log, log_of
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.thread_pool import Team
 
 TASK_ROWS = 32 * TILE
 LEAST_CURVATURE = 1e-150  # a row; a leaf with less is certain of every row, and takes no step

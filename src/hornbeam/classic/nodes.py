@@ -9,11 +9,11 @@ from typing import Annotated
 
 import numpy as np
 
+from hornbeam.jit.arrays import F64, I32, Array, F64x2, Of
+from hornbeam.jit.intrinsics import fmax
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF, NODE, Tree
-from hornbeam.runtime.arrays import F64, I32, Array, F64x2, Of
-from hornbeam.runtime.intrinsics import fmax
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.struct import Struct
 from hornbeam.tree.revise import prune
 
 # Rows of weight above 0; their weight; their weighted squared deviations from the mean; how far the node's

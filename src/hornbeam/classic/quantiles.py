@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hornbeam.runtime.arrays import F64, I32, I64, Array, F64x2
-from hornbeam.runtime.intrinsics import copy, fmax, fmin, imin, mix
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
+from hornbeam.jit.arrays import F64, I32, I64, Array, F64x2
+from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, mix
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.parallel.thread_pool import Team
 
 TASK_ROWS = 1024
 

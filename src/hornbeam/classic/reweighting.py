@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.runtime.arrays import F64, I32, Array, F64x2
-from hornbeam.runtime.intrinsics import fmax
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.maths import exp, exp_of, log_of
-from hornbeam.runtime.struct import Struct
+from hornbeam.jit.arrays import F64, I32, Array, F64x2
+from hornbeam.jit.intrinsics import fmax
+from hornbeam.jit.kernel import kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.exp_log import exp, exp_of, log_of
 
 EPSILON = float(np.finfo(np.float64).eps)  # the least weight of a row that counts, and the least chance
 LARGEST_LOG = math.log(np.finfo(np.float64).max)

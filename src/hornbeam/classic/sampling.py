@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hornbeam.runtime.arrays import F64, Array
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.maths import log
-from hornbeam.runtime.random import Purpose, stream, uniform
-from hornbeam.runtime.struct import Struct
+from hornbeam.jit.arrays import F64, Array
+from hornbeam.jit.kernel import kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.exp_log import log
+from hornbeam.numerics.random import Purpose, stream, uniform
 
 
 class _Draw(Struct):

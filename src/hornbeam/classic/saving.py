@@ -16,19 +16,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from hornbeam import formats
 from hornbeam.classic.base import Packed
 from hornbeam.classic.gradient_boosting import HISTORIES
 from hornbeam.classic.losses import Exponential
 from hornbeam.classic.nodes import GAIN, VALUE, WEIGHT
 from hornbeam.classic.trees import TreeRegressor, limits_of
 from hornbeam.errors import XGBoostError
-from hornbeam.model import files
-from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.formats.atomic import atomic_writer
+from hornbeam.jit.arrays import Array
 from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.tree import BEYOND, LEAF, Tree
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.maths import exp_of, log_of
+from hornbeam.numerics.exp_log import exp_of, log_of
 from hornbeam.sklearn.labels import classes_from_json, classes_to_json
 
 VERSION = 2
@@ -61,11 +61,11 @@ def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None
     extras: dict[str, Any] = {"classic": record, "estimator_type": "regressor"}
     if is_classifier(estimator):  # so that `XGBClassifier` can open the file too
         extras |= {"estimator_type": "classifier", "classes": record["classes"]}
-    files.save(Model(estimator._schema, forest, base_score, params, extras=extras), path)
+    formats.save(Model(estimator._schema, forest, base_score, params, extras=extras), path)
 
 
 def load_gradient_boosting(estimator: Any, source: Source) -> None:
-    model = files.load(source)
+    model = formats.load(source)
     with _reading(estimator, model) as record:
         width = estimator.n_trees_per_iteration_ = getattr(estimator, "n_trees_per_iteration_", 1)
         members = [
@@ -120,7 +120,7 @@ def save_adaboost(estimator: Any, path: str | os.PathLike[str]) -> None:
     model = Model(
         estimator._schema, forest, np.zeros(1), {"objective": "reg:squarederror"}, extras={"classic": record}
     )
-    raw = b"{" + _WRAPPER + b":" + files.to_bytes(model, "json") + b"}"
+    raw = b"{" + _WRAPPER + b":" + formats.to_bytes(model, "json") + b"}"
     try:
         with atomic_writer(path) as file:
             file.write(raw)
@@ -134,7 +134,7 @@ def load_adaboost(estimator: Any, source: Source) -> None:
     except OSError as error:
         raise XGBoostError(f"Cannot load a model from {source!s}: {error.strerror}.") from error
     wrapped = _WRAPPED.match(raw)
-    model = files.load(wrapped[1] if wrapped else source)  # which says what any other file seems to be
+    model = formats.load(wrapped[1] if wrapped else source)  # which says what any other file seems to be
     with _reading(estimator, model) as record:
         estimator.estimator_ = estimator._tree_type(**record["limits"])
         estimator.estimator_._validate_params()

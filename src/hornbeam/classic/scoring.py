@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from hornbeam.data.table import DenseTable, SparseTable, Table
+from hornbeam.jit.arrays import F64, I64, Array, F64x2, I32x2
+from hornbeam.jit.intrinsics import imin
+from hornbeam.jit.kernel import kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.predict.forest import ForestPredictor
-from hornbeam.runtime.arrays import F64, I64, Array, F64x2, I32x2
-from hornbeam.runtime.intrinsics import imin
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
 
 MOST_LEAVES = 1 << 21  # rows times trees, held at once
 TASK_ROWS, TILE = 1024, 64

@@ -11,8 +11,8 @@ from hornbeam.classic.losses import Loss
 from hornbeam.classic.nodes import VALUE
 from hornbeam.classic.sampling import subsample
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array
 from hornbeam.model.tree import LEAF
-from hornbeam.runtime.arrays import Array
 from hornbeam.tree.fixed_point import NotFiniteError
 
 

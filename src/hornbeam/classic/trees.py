@@ -11,10 +11,10 @@ from hornbeam.classic.base import Classic, real, whole
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.nodes import COUNT, GAIN, SPREAD, VALUE, WEIGHT
 from hornbeam.classic.snapshots import on_draft, on_snapshot
+from hornbeam.jit.arrays import Array
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import LEAF, Tree
 from hornbeam.predict.forest import ForestPredictor
-from hornbeam.runtime.arrays import Array
 
 UNDEFINED = -2  # scikit-learn's feature and threshold at a leaf
 

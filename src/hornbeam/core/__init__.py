@@ -2,9 +2,9 @@
 
 from hornbeam.core.booster import Booster
 from hornbeam.data.matrix import DMatrix, QuantileDMatrix
-from hornbeam.data.paged.iterator import DataIter
-from hornbeam.data.paged.matrix import ExtMemQuantileDMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.external.iterator import DataIter
+from hornbeam.external.matrix import ExtMemQuantileDMatrix
 from hornbeam.interop import build_info
 
 __all__ = [

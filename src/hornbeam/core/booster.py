@@ -13,9 +13,9 @@ from hornbeam.data.align import check_columns
 from hornbeam.data.categories import Categories
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.formats.atomic import atomic_writer
 from hornbeam.interop import convert_booster
 from hornbeam.model import dumps, importance, tree_table
-from hornbeam.model.files.atomic import atomic_writer
 from hornbeam.model.model import Forest
 from hornbeam.params import explicit
 

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosters.base import Gradients
-from hornbeam.boosters.session import CustomLoss, Session
-from hornbeam.boosters.starting import adapt_model, fit_intercept, new_model, outputs_for
+from hornbeam.boosting.gradient_booster import Gradients
+from hornbeam.boosting.session import CustomLoss, Session
+from hornbeam.boosting.starting import adapt_model, fit_intercept, new_model, outputs_for
 from hornbeam.core.prediction import BoosterPrediction, require_matrix
 from hornbeam.core.snapshot import Snapshot
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.objective import Objective, TreeObjective
 from hornbeam.objectives.custom import pack_gradients
-from hornbeam.runtime.peers import ALONE
-from hornbeam.runtime.threads import Team, resolve_threads
+from hornbeam.parallel.communicator import ALONE
+from hornbeam.parallel.thread_pool import Team, resolve_threads
 
 BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
 Evals = Sequence[tuple[DMatrix, str]]

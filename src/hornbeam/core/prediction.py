@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosters.dropout import Dropout
+from hornbeam.boosting.dart import Dropout
 from hornbeam.core.snapshot import Floats, Snapshot
 from hornbeam.core.state import BoosterState
 from hornbeam.data.matrix import DMatrix

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosters.dropout import Dropout
+from hornbeam.boosting.dart import Dropout
 from hornbeam.data.align import align
 from hornbeam.data.features import read_features
 from hornbeam.data.info import RowInfo
 from hornbeam.data.matrix import DMatrix
-from hornbeam.data.paged.batches import BatchedTable, by_batch, tables_of
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
+from hornbeam.external.batches import BatchedTable, by_batch, tables_of
 from hornbeam.model.model import Model
 from hornbeam.objectives import Objective, make_objective
 from hornbeam.params import Params
@@ -161,7 +161,7 @@ class Snapshot:
         approximate: bool = False,
     ) -> Floats:
         """SHAP values with the bias last, or their matrix of interactions."""
-        from hornbeam.predict.explain import explain
+        from hornbeam.predict.shap import explain
 
         def explained(table: Table, base_margin: NDArray[np.float64] | None) -> Floats:
             threads = self.params.nthread

@@ -10,11 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from hornbeam.boosters.session import Session
+from hornbeam import formats
+from hornbeam.boosting.session import Session
 from hornbeam.core.snapshot import Snapshot
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
-from hornbeam.model import config_json, files
+from hornbeam.formats.xgboost import config_json
 from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.objectives import make_objective
@@ -201,14 +202,14 @@ class BoosterState:
 
     def save_model(self, fname: Path) -> None:
         """Writes XGBoost's JSON if the name ends in `.json`, and its UBJSON otherwise."""
-        files.save(self.model, fname)
+        formats.save(self.model, fname)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
-        return bytearray(files.to_bytes(self.model, raw_format))
+        return bytearray(formats.to_bytes(self.model, raw_format))
 
     def load_model(self, fname: ModelSource) -> None:
         """Reads a model and its parameters. Those that were set on this booster win, unless it had a model."""
-        model = files.load(fname)
+        model = formats.load(fname)
         with self._lock:
             given = self.params.given
             if self.snapshot.is_trained:
@@ -241,7 +242,7 @@ class BoosterState:
         now = self.snapshot
         return {
             "version": PICKLE_VERSION,
-            "model": now.source and files.to_bytes(now.model),
+            "model": now.source and formats.to_bytes(now.model),
             "params": now.params.given,
             "attributes": now.attributes,
             "unfitted": now.unfitted,
@@ -253,5 +254,5 @@ class BoosterState:
                 "This pickle is not of a Booster that this Hornbeam knows. Use `save_model` files."
             )
         type(self).__init__(self)
-        model = state["model"] and files.load(state["model"])
+        model = state["model"] and formats.load(state["model"])
         self.snapshot = Snapshot.of(model, state["params"], dict(state["attributes"]), state["unfitted"])

@@ -12,11 +12,11 @@ from distributed import Client
 
 from hornbeam.core import Booster
 from hornbeam.core.learning import BEST_ROUND
-from hornbeam.dask.crew import Crew
 from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
-from hornbeam.dask.replica import Job, Round, Scores
 from hornbeam.dask.waiting import GLANCE, logger
+from hornbeam.dask.worker_group import Crew
+from hornbeam.distributed.replica import Job, Round, Scores
 from hornbeam.errors import XGBoostError
 
 MOST_ATTEMPTS = 5  # at one round

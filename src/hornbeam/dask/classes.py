@@ -7,8 +7,8 @@ from distributed import Client
 from numpy.typing import NDArray
 
 from hornbeam.dask.partitions import Partitions, matched_partitions
-from hornbeam.dask.parts import in_partition
 from hornbeam.dask.waiting import results
+from hornbeam.distributed.shards import in_partition
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.samples import Sample
 

@@ -11,11 +11,11 @@ import numpy as np
 from distributed import Client, Future
 
 from hornbeam.dask.partitions import matched_partitions
-from hornbeam.dask.parts import Facts, Part, facts_of, read_part
 from hornbeam.dask.queries import with_whole_queries
 from hornbeam.dask.waiting import client_or_default, results
 from hornbeam.data.matrix import FeatureTypes
 from hornbeam.data.merged_schema import check_alike, summarise
+from hornbeam.distributed.shards import Facts, Part, facts_of, read_part
 from hornbeam.errors import XGBoostError
 from hornbeam.params import explicit
 

@@ -17,9 +17,9 @@ from distributed import Status, Worker, get_worker, secede
 from distributed.comm import Comm
 
 from hornbeam.dask.links import LINK_OP, Links, WorkerLostError
-from hornbeam.dask.parts import Part
-from hornbeam.dask.replica import Replica
 from hornbeam.dask.waiting import GLANCE
+from hornbeam.distributed.replica import Replica
+from hornbeam.distributed.shards import Part
 
 COMMAND_OP = "hornbeam-command"
 LEADER = 0

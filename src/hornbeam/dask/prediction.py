@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from hornbeam.core import Booster, DMatrix
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import is_frame, matched_partitions
-from hornbeam.dask.parts import Part
 from hornbeam.dask.waiting import call, client_or_default
+from hornbeam.distributed.shards import Part
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
 
 Predictor = Callable[[Any, Any], NDArray[Any]]  # from a partition and its base margin, or None

@@ -7,8 +7,8 @@ import numpy as np
 from distributed import Client, Future
 from numpy.typing import NDArray
 
-from hornbeam.dask.parts import Part, joined_part
 from hornbeam.dask.waiting import results
+from hornbeam.distributed.shards import Part, joined_part
 from hornbeam.errors import XGBoostError
 
 MARKS = 32

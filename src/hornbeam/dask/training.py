@@ -9,8 +9,8 @@ from hornbeam.callback import TrainingCallback
 from hornbeam.core import Booster
 from hornbeam.dask.booster import ClusterBooster
 from hornbeam.dask.matrix import DaskDMatrix
-from hornbeam.dask.replica import Job
 from hornbeam.dask.waiting import call, client_or_default
+from hornbeam.distributed.replica import Job
 from hornbeam.errors import XGBoostError
 from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
 from hornbeam.training.single import ModelSource

@@ -1,1 +1,1 @@
-"""From the user's containers to one canonical form, and from there to binned pages."""
+"""From the user's containers to one canonical form, and from there to a table that kernels can read."""

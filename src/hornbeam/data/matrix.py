@@ -17,15 +17,15 @@ from hornbeam.data.columns import count_present, is_missing
 from hornbeam.data.features import Features, read_features, row_indices
 from hornbeam.data.info import RowInfo
 from hornbeam.data.matrix_files import load_matrix, save_matrix
-from hornbeam.data.paged.batches import BatchedFeatures, Batches, parts_of, tables_of, whole
-from hornbeam.data.paged.budget import Budget
-from hornbeam.data.paged.first_pass import Survey, cache_directory, survey
-from hornbeam.data.paged.iterator import ROW_FIELDS, DataIter, is_iterator
-from hornbeam.data.paged.labels import check_labels
 from hornbeam.data.snapshot import spilled_copy
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.threads import Team, resolve_threads
+from hornbeam.external.batches import BatchedFeatures, Batches, parts_of, tables_of, whole
+from hornbeam.external.budget import Budget
+from hornbeam.external.first_pass import Survey, cache_directory, survey
+from hornbeam.external.iterator import ROW_FIELDS, DataIter, is_iterator
+from hornbeam.external.labels import check_labels
+from hornbeam.parallel.thread_pool import Team, resolve_threads
 
 FeatureTypes = Iterable[str] | str | Categories
 _FLOAT_FIELDS = (
@@ -302,7 +302,7 @@ class DMatrix:
 
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
         """Each feature's offset into the cut values, and those values."""
-        from hornbeam.data.binning import quantile_cut
+        from hornbeam.binning.matrix_pages import quantile_cut
 
         return quantile_cut(self)
 
@@ -375,7 +375,7 @@ class QuantileDMatrix(DMatrix):
         )
 
     def _take_snapshot(self) -> None:
-        from hornbeam.data.binning import bin_ahead
+        from hornbeam.binning.matrix_pages import bin_ahead
 
         if not self._info.awaits_groups(self.num_row()):
             bin_ahead(self)  # while the caller's data is at hand, so that the file need never be read
@@ -391,7 +391,7 @@ class QuantileDMatrix(DMatrix):
         return survey(batches, keep_copy=True, sorting_threads=self._sorting_threads())
 
     def _bin_batches(self) -> None:
-        from hornbeam.data.binning import bin_ahead, scored_page
+        from hornbeam.binning.matrix_pages import bin_ahead, scored_page
 
         features, ref = self.features, self.ref
         if not isinstance(features, BatchedFeatures):

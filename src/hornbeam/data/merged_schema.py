@@ -16,7 +16,7 @@ from hornbeam.data.table import SparseTable
 from hornbeam.data.times import joined_time_kinds
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels, Schema
-from hornbeam.runtime.peers import Peers
+from hornbeam.parallel.communicator import Peers
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.table import READABLE, DenseTable, SparseTable
+from hornbeam.jit.arrays import F32, F64, I32, I64, U8, Array, Of
+from hornbeam.jit.intrinsics import f32_at, f64_at, fmax, fmin, i32_at, i64_at, to_float32, u8_at
+from hornbeam.jit.kernel import inline, subroutine
+from hornbeam.jit.struct import Struct, address_of
 from hornbeam.model.schema import ABSENT_IS_ZERO, CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
 from hornbeam.model.tree import LARGEST
-from hornbeam.runtime.arrays import F32, F64, I32, I64, U8, Array, Of
-from hornbeam.runtime.intrinsics import f32_at, f64_at, fmax, fmin, i32_at, i64_at, to_float32, u8_at
-from hornbeam.runtime.kernel import inline, subroutine
-from hornbeam.runtime.maths import NAN
-from hornbeam.runtime.struct import Struct, address_of
+from hornbeam.numerics.exp_log import NAN
 
 CATEGORICAL = 4  # a column's traits are its zero rule, plus this
 FLOAT32, FLOAT64, INT32, INT64, UINT8 = range(5)

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from hornbeam.data.reader import DenseReader, SparseReader, absent_value, column_traits, stored_value
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import F64, I32, I64
+from hornbeam.jit.intrinsics import choose
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
-from hornbeam.runtime.arrays import F64, I32, I64
-from hornbeam.runtime.intrinsics import choose
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.struct import Struct
 
 MOST_ROWS = 2**31 - 1  # in one page
 

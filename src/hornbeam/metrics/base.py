@@ -6,15 +6,15 @@ import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array, F64x2
+from hornbeam.jit.intrinsics import call_kernel, copy, imin
+from hornbeam.jit.kernel import kernel
 from hornbeam.objectives import Objective, labels
 from hornbeam.objectives.links import Link, Outputs
 from hornbeam.objectives.rows import TILE, count_tasks, rows_of
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import Array, F64x2
-from hornbeam.runtime.intrinsics import call_kernel, copy, imin
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.threads import Team
 
 Scorer = Callable[[Array], float]  # of (outputs, rows) margins, which it leaves as they are
 

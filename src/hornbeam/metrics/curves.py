@@ -11,17 +11,17 @@ from fractions import Fraction
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import F64, I64, Array
+from hornbeam.jit.intrinsics import clear, fmax, imin, prefetch, sqrt
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.metrics.base import Metric, Scorer, ranking_scores
 from hornbeam.metrics.ordering import by_falling_score
 from hornbeam.metrics.ranking import GroupScores, group_kernel, mean_over_groups
+from hornbeam.numerics.exp_log import log
 from hornbeam.objectives import labels
-from hornbeam.runtime.arrays import F64, I64, Array
-from hornbeam.runtime.intrinsics import clear, fmax, imin, prefetch, sqrt
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.maths import log
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 
 
 class _Sweep(Struct):

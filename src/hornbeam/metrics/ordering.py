@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from hornbeam.jit.arrays import F64, I64, Array
+from hornbeam.jit.intrinsics import imin, prefetch
+from hornbeam.jit.kernel import kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.objectives.groups import falling_key, sortable
-from hornbeam.runtime.arrays import F64, I64, Array
-from hornbeam.runtime.intrinsics import imin, prefetch
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.struct import Struct
 
 
 class _Keys(Struct):

@@ -8,16 +8,16 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import F64, I64, Array, I64x2
+from hornbeam.jit.intrinsics import imax, imin, local_f64
+from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.metrics.base import Metric, Scorer, ranking_scores
+from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.objectives import labels
 from hornbeam.objectives.groups import GRADES, Groups, gain_of, sortable, top_order
 from hornbeam.objectives.statistics import exact_sum
-from hornbeam.runtime.arrays import F64, I64, Array, I64x2
-from hornbeam.runtime.intrinsics import imax, imin, local_f64
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.sums import TALLY, add_terms, total
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 
 WHOLE_GROUP = 2**62  # the depth of a metric that names none
 _BATCH = 64  # groups added to a tally at once

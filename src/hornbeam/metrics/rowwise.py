@@ -7,18 +7,18 @@ import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array, F64x2
+from hornbeam.jit.intrinsics import fmax, sqrt
+from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.metrics.base import Metric, Scorer
+from hornbeam.numerics.exp_log import exp, log
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.classification import LogitRaw, SoftProb
 from hornbeam.objectives.links import EPS
 from hornbeam.objectives.normal import Normal
-from hornbeam.runtime.arrays import Array, F64x2
-from hornbeam.runtime.intrinsics import fmax, sqrt
-from hornbeam.runtime.kernel import Kernel, inline
-from hornbeam.runtime.maths import exp, log
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 
 LEAST_CHANCE = 1e-16
 LOG_TWO_PI = 1.8378770664093453

@@ -5,19 +5,19 @@ from functools import cache
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import I64, Array, F64x2
+from hornbeam.jit.intrinsics import fmax, imin, local_f64
+from hornbeam.jit.kernel import Kernel, kernel
 from hornbeam.metrics.base import Metric, Scorer, outputs_of
+from hornbeam.numerics.exact_sum import TALLY, add_terms, total
+from hornbeam.numerics.exp_log import exp, log, log_of
 from hornbeam.objectives import aft, labels, links
 from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.cox import EVENT, RiskSets, weight_at
 from hornbeam.objectives.rows import TILE, weighted
 from hornbeam.objectives.statistics import exact_sum
-from hornbeam.runtime.arrays import I64, Array, F64x2
-from hornbeam.runtime.intrinsics import fmax, imin, local_f64
-from hornbeam.runtime.kernel import Kernel, kernel
-from hornbeam.runtime.maths import exp, log, log_of
-from hornbeam.runtime.peers import ALONE, Peers
-from hornbeam.runtime.sums import TALLY, add_terms, total
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.communicator import ALONE, Peers
+from hornbeam.parallel.thread_pool import Team
 
 
 class _PartialLikelihood(RiskSets):

@@ -6,14 +6,14 @@ from functools import cache, cached_property
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import Array
+from hornbeam.jit.intrinsics import fmax, fmin
+from hornbeam.jit.kernel import Kernel, inline
+from hornbeam.numerics.exp_log import INF, exp, log
 from hornbeam.objectives import labels, links
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.rows import Gradients, gradient_kernel
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.intrinsics import fmax, fmin
-from hornbeam.runtime.kernel import Kernel, inline
-from hornbeam.runtime.maths import INF, exp, log
-from hornbeam.runtime.peers import Peers
+from hornbeam.parallel.communicator import Peers
 
 STEEPEST, FLATTEST = 15.0, 1e-16  # bounds on the derivatives
 

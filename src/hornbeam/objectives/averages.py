@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hornbeam.jit.arrays import Array, F64x2, I64x3
+from hornbeam.jit.intrinsics import call_kernel, imin, local_f64
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.objectives import statistics
 from hornbeam.objectives.links import Link, Outputs
 from hornbeam.objectives.rows import TILE, labels_of, rows_of, weighted, weights_of
-from hornbeam.runtime.arrays import Array, F64x2, I64x3
-from hornbeam.runtime.intrinsics import call_kernel, imin, local_f64
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.sums import TALLY, add_terms, total
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 
 
 class Terms(Outputs):

@@ -7,13 +7,13 @@ import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array
+from hornbeam.jit.kernel import Kernel
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.rows import Gradients
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.kernel import Kernel
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.threads import Team
 
 
 class Loss:

@@ -3,6 +3,10 @@
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import Array
+from hornbeam.jit.intrinsics import fmax, imin, to_float32
+from hornbeam.jit.kernel import kernel
+from hornbeam.numerics.exp_log import exp, log_of
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.links import EPS, softmax
@@ -15,11 +19,7 @@ from hornbeam.objectives.rows import (
     weighted,
     weights_of,
 )
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.intrinsics import fmax, imin, to_float32
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.maths import exp, log_of
-from hornbeam.runtime.peers import ALONE
+from hornbeam.parallel.communicator import ALONE
 
 LEAST_HESSIAN = 1e-16
 _LEAST_FLOAT32 = 2.0**-126

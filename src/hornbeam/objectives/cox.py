@@ -3,16 +3,16 @@
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import F64, I64, U8, Array
+from hornbeam.jit.intrinsics import fmin, imin, local_f64
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.exp_log import exp
 from hornbeam.objectives import links
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.rows import TILE, Gradients, count_tasks, rows_of, weighted, weights_of
-from hornbeam.runtime.arrays import F64, I64, U8, Array
-from hornbeam.runtime.intrinsics import fmin, imin, local_f64
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.maths import exp
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 
 EVENT, TIED = 1, 2  # a row's flags; TIED means that the one before has the same time
 

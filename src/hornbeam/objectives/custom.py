@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.arrays import Array
+from hornbeam.jit.arrays import Array
 
 
 def pack_gradients(grad: Any, hess: Any, out: Array) -> None:

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import Array
+from hornbeam.jit.intrinsics import clear, imin, local_f64
+from hornbeam.jit.kernel import kernel
+from hornbeam.numerics.exp_log import sigmoid
 from hornbeam.objectives import links, statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.links import rising
 from hornbeam.objectives.rows import TILE, TiledGradients, rows_of, weighted, weights_of
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.intrinsics import clear, imin, local_f64
-from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.maths import sigmoid
 
 
 @kernel

@@ -4,10 +4,8 @@ import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
-from hornbeam.objectives import labels
-from hornbeam.objectives.rows import Gradients, count_tasks
-from hornbeam.runtime.arrays import F64, I64, Array, I64x2, I64x3
-from hornbeam.runtime.intrinsics import (
+from hornbeam.jit.arrays import F64, I64, Array, I64x2, I64x3
+from hornbeam.jit.intrinsics import (
     bits_of,
     choose,
     copy,
@@ -17,10 +15,12 @@ from hornbeam.runtime.intrinsics import (
     local_f64,
     local_i64,
 )
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.maths import INF, LOG2_E, log_of
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.threads import Team
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.numerics.exp_log import INF, LOG2_E, log_of
+from hornbeam.objectives import labels
+from hornbeam.objectives.rows import Gradients, count_tasks
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 
 RUN = 128  # rows that are ranked by counting, before any merging
 _PADDED_RUN = RUN + 8

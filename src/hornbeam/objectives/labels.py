@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.data.info import RowInfo
-from hornbeam.data.paged.labels import check_labels
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.peers import Peers
+from hornbeam.external.labels import check_labels
+from hornbeam.jit.arrays import Array
+from hornbeam.parallel.communicator import Peers
 
 SMALLEST_SCALE = 1e-32  # a residual a million times smaller is still a normal float32
 

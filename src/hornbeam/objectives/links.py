@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array, F64x2, F64x3
+from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, local_f64
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.numerics.exp_log import exp, exp_of, log, log_of, sigmoid
 from hornbeam.objectives.rows import TILE, Rows
-from hornbeam.runtime.arrays import Array, F64x2, F64x3
-from hornbeam.runtime.intrinsics import copy, fmax, fmin, imin, local_f64
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.maths import exp, exp_of, log, log_of, sigmoid
 
 EPS = float(np.float32(1e-6))  # XGBoost's, which is part of what its model files mean
 

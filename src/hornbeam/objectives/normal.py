@@ -3,11 +3,11 @@
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import Array
+from hornbeam.numerics.exp_log import exp, log_of
 from hornbeam.objectives import statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.rows import Gradients, gradient_kernel
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.maths import exp, log_of
 
 LEAST_VARIANCE = float(np.finfo(np.float32).eps)  # it gives a perfectly fitted row a best variance
 USUAL_VARIANCES = 1 / 64, 64.0

@@ -2,13 +2,13 @@
 
 from functools import cache
 
+from hornbeam.jit.arrays import F64, I64, F64x2, F64x3, I64x3
+from hornbeam.jit.intrinsics import choose, clear, fmax, imax, imin, local_f64, local_i64
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.numerics.exact_sum import add_terms
+from hornbeam.numerics.exp_log import LOG2_E, NAN, exp, log
+from hornbeam.numerics.random import uniform
 from hornbeam.objectives.groups import Groups, falling_order, gain_of
-from hornbeam.runtime.arrays import F64, I64, F64x2, F64x3, I64x3
-from hornbeam.runtime.intrinsics import choose, clear, fmax, imax, imin, local_f64, local_i64
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.maths import LOG2_E, NAN, exp, log
-from hornbeam.runtime.random import uniform
-from hornbeam.runtime.sums import add_terms
 
 PAIRWISE, NDCG, MAP = range(3)
 TINY = 1e-16

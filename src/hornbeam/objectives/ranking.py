@@ -6,14 +6,14 @@ import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array
+from hornbeam.numerics.exact_sum import TALLY, total
+from hornbeam.numerics.exp_log import exp_of, log_of
+from hornbeam.numerics.random import Purpose, stream
 from hornbeam.objectives import labels, pairs, statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.groups import GRADES
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.maths import exp_of, log_of
-from hornbeam.runtime.random import Purpose, stream
-from hornbeam.runtime.sums import TALLY, total
 
 MOST_BIASES = 32  # positions, when pairs are drawn at random
 BIASES = ("ti+", "tj-")  # of a pair's better row and of its worse one, by XGBoost's names

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import Array
+from hornbeam.numerics.exp_log import exp, log, log_of
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.rows import Gradients, gradient_kernel
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.maths import exp, log, log_of
 
 
 @gradient_kernel

@@ -11,14 +11,14 @@ from functools import partial
 import numpy as np
 
 from hornbeam.data.info import RowInfo
+from hornbeam.jit.arrays import Array, F64x2
+from hornbeam.jit.intrinsics import fmax, fmin, sqrt
+from hornbeam.numerics.exp_log import exp, exp_of, log, log_of
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.rows import Gradients, gradient_kernel
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import Array, F64x2
-from hornbeam.runtime.intrinsics import fmax, fmin, sqrt
-from hornbeam.runtime.maths import exp, exp_of, log, log_of
 
 FARTHEST = 20.0  # upper quartiles of the labels' deviations; a residual counts for no more in the scale
 CORNER = 0.04  # scales; the width over which the pinball loss's corner is rounded

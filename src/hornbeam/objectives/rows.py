@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hornbeam.data.paged.labels import file_of
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.arrays import F64, Array, F32x2, F64x2, F64x3
-from hornbeam.runtime.intrinsics import imax, imin, local_f64
-from hornbeam.runtime.kernel import Kernel, inline, kernel
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
+from hornbeam.external.labels import file_of
+from hornbeam.jit.arrays import F64, Array, F32x2, F64x2, F64x3
+from hornbeam.jit.intrinsics import imax, imin, local_f64
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.parallel.thread_pool import Team
 
 TILE = 256
 LEAST_TASK = 4096  # cells; fewer are not worth another thread

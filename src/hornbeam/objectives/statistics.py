@@ -7,9 +7,9 @@ from fractions import Fraction
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime.arrays import Array
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.sums import TALLY, tally_of, total
+from hornbeam.jit.arrays import Array
+from hornbeam.numerics.exact_sum import TALLY, tally_of, total
+from hornbeam.parallel.communicator import Peers
 
 _CHUNK = 2**15  # rows; temporaries this small stay in the cache
 _LOW_63 = 2**63 - 1

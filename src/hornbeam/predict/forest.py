@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from hornbeam.data.reader import DenseReader, SparseReader, column_traits
 from hornbeam.data.table import DenseTable, Table
+from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
-from hornbeam.predict.crowns import SWEEP_ROWS, Crowns, find_crowns
+from hornbeam.parallel.thread_pool import Team, resolve_threads
 from hornbeam.predict.packed import pack
+from hornbeam.predict.top_levels import SWEEP_ROWS, Crowns, find_crowns
 from hornbeam.predict.traversal import (
     LARGEST_TILE,
     DenseTraversal,
@@ -22,8 +24,6 @@ from hornbeam.predict.traversal import (
     traverse_full,
     traverse_sparse,
 )
-from hornbeam.runtime.arrays import aligned_empty
-from hornbeam.runtime.threads import Team, resolve_threads
 
 FEW_ROWS, SOME_ROWS = 4, 256  # a few are not worth a sweep, and some are not worth setting up a job for
 MOST_COPIED_COLUMNS = 1024

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from hornbeam.data.reader import DenseReader, SparseReader, clean, column_traits, read_column
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import F32, F64, F32x2, F64x2
+from hornbeam.jit.intrinsics import imin, local_f64, to_float32
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.model.model import Linear
 from hornbeam.model.schema import ZERO_AS_GIVEN, Schema
-from hornbeam.runtime.arrays import F32, F64, F32x2, F64x2
-from hornbeam.runtime.intrinsics import imin, local_f64, to_float32
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team, resolve_threads
+from hornbeam.parallel.thread_pool import Team, resolve_threads
 
 TILE_ROWS, TILE_ENTRIES = 128, 1024
 # Work is counted in values times outputs, each about a nanosecond.

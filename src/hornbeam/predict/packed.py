@@ -10,13 +10,13 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.bins import Bins, code_of, make_bins
+from hornbeam.binning.bins import Bins, code_of, make_bins
+from hornbeam.jit.arrays import I32, I64, U32, Array, F32x2, Of, Record
+from hornbeam.jit.intrinsics import choose, copy, imin, unsigned_below
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Counter, Struct
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import LEAF, NODE, Tree
-from hornbeam.runtime.arrays import I32, I64, U32, Array, F32x2, Of, Record
-from hornbeam.runtime.intrinsics import choose, copy, imin, unsigned_below
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.struct import Counter, Struct
 
 # A numeric step goes right if `low <= code < low + span`, which one unsigned comparison tells. A categorical
 # step has `low` negative: it goes right if bit `min(code, span)` is set, in the words from `~low` on.

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear, Model
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.predict.forest import ForestPredictor
-from hornbeam.runtime.threads import Team
 
 Rounds = tuple[int, int]
 ALL_ROUNDS = (0, 0)

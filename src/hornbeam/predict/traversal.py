@@ -4,22 +4,22 @@ Below a tree's crown, the rows that are not yet at a leaf take one step each in 
 overlap and nothing is mispredicted.
 """
 
-from hornbeam.data.bins import code_column, code_of
+from hornbeam.binning.bins import code_column, code_of
 from hornbeam.data.reader import DenseReader, SparseReader, absent_value, read_column, stored_value
-from hornbeam.model.tree import LEAF
-from hornbeam.predict.crowns import LARGEST_TILE, Crowns, fill_planes, sweep
-from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, child_of
-from hornbeam.runtime.arrays import F64, I32, I64, Array, F64x2, F64x3, I32x2, Record, U8x2
-from hornbeam.runtime.intrinsics import (
+from hornbeam.jit.arrays import F64, I32, I64, Array, F64x2, F64x3, I32x2, Record, U8x2
+from hornbeam.jit.intrinsics import (
     imax,
     imin,
     local_f64,
     local_i32,
     prefetch,
 )
-from hornbeam.runtime.kernel import inline, kernel, subroutine
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import run_kernel
+from hornbeam.jit.kernel import inline, kernel, subroutine
+from hornbeam.jit.struct import Struct
+from hornbeam.model.tree import LEAF
+from hornbeam.parallel.thread_pool import run_kernel
+from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, child_of
+from hornbeam.predict.top_levels import LARGEST_TILE, Crowns, fill_planes, sweep
 
 
 class Traversal(Struct):

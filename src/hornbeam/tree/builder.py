@@ -3,19 +3,19 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.binning import scored_page
-from hornbeam.data.paged.batches import BatchedTable
-from hornbeam.data.pages.page import Page
+from hornbeam.binning.matrix_pages import scored_page
+from hornbeam.binning.page import Page
 from hornbeam.data.table import Table
+from hornbeam.external.batches import BatchedTable
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.threads import Team
 from hornbeam.tree.grower import Grower
 from hornbeam.tree.hist.engine import HistEngine
+from hornbeam.tree.hist.rows import Rows, add_leaf_values
 from hornbeam.tree.methods import Cutting, with_float32_midpoints
-from hornbeam.tree.rows import Rows, add_leaf_values
 
 _NO_MARGINS = np.empty((0, 0))
 

@@ -1,8 +1,8 @@
 """The grower's decisions: which split a node takes, which nodes split next, and when to stop."""
 
-from hornbeam.runtime.kernel import inline, kernel, subroutine
+from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.tree.gain import child_weights, leaf_score
-from hornbeam.tree.growth import NONE, Growth, beats, copy_split, cover_of, offer_index, real_sums
+from hornbeam.tree.state import NONE, Growth, beats, copy_split, cover_of, offer_index, real_sums
 
 # A gain this small beside the node's score is rounding error. It is relative, so labels may have any scale.
 NOISE = 1e-12

@@ -4,15 +4,15 @@ from typing import Annotated
 
 import numpy as np
 
+from hornbeam.jit.arrays import I32, U32, Array, F32x2, Of
+from hornbeam.jit.intrinsics import fmin, imax
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import BEYOND, LEAF, NODE, Tree
-from hornbeam.runtime.arrays import I32, U32, Array, F32x2, Of
-from hornbeam.runtime.intrinsics import fmin, imax
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.maths import INF
-from hornbeam.runtime.struct import Struct
+from hornbeam.numerics.exp_log import INF
 from hornbeam.tree.fixed_point import NotFiniteError
 from hornbeam.tree.gain import leaf_weight
-from hornbeam.tree.growth import MEMBERS_LEFT, NONE, NUMERIC, Growth, cover_of, real_sums
+from hornbeam.tree.state import MEMBERS_LEFT, NONE, NUMERIC, Growth, cover_of, real_sums
 
 _NO_SETS = np.empty(0, np.uint32)
 

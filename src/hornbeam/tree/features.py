@@ -3,16 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.jit.arrays import F64, I64, U8, I64x2, U8x2
+from hornbeam.jit.intrinsics import clear, fmax, mix
+from hornbeam.jit.kernel import inline, kernel, subroutine
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.exp_log import log
+from hornbeam.numerics.random import uniform
+from hornbeam.numerics.sorting import select_lowest, sort_key
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import F64, I64, U8, I64x2, U8x2
-from hornbeam.runtime.intrinsics import clear, fmax, mix
-from hornbeam.runtime.kernel import inline, kernel, subroutine
-from hornbeam.runtime.maths import log
-from hornbeam.runtime.random import uniform
-from hornbeam.runtime.sorting import select_lowest, sort_key
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
-from hornbeam.tree.growth import NONE, Growth
+from hornbeam.tree.state import NONE, Growth
 
 TREE, LEVEL, NODE = range(3)  # each draws from its own stream
 

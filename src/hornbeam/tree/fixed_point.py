@@ -6,13 +6,13 @@ The scale is a power of two, as large as 64 bits allow, so most float32 gradient
 
 import numpy as np
 
-from hornbeam.runtime.arrays import F32, F32x2, F64x2, I64x3
-from hornbeam.runtime.intrinsics import bit_length, bits_of, copy, from_bits, imax, imin, pair
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.struct import Counter, Struct
-from hornbeam.runtime.threads import Team
-from hornbeam.tree.rows import Rows, block_length, gather_at_root, list_in_order
+from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x3
+from hornbeam.jit.intrinsics import bit_length, bits_of, copy, from_bits, imax, imin, pair
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Counter, Struct
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
+from hornbeam.tree.hist.rows import Rows, block_length, gather_at_root, list_in_order
 
 # What a thread has seen of one channel. The first three merge by maximum and the rest by sum.
 MOST_GRAD, MOST_HESS, MAY_CANCEL, GRAD, HESS, GRAD_SIZE, HESS_SIZE, N_FACTS = 0, 1, 2, 4, 5, 6, 7, 8

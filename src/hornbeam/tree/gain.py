@@ -1,10 +1,10 @@
 """The maths of a regularised second-order tree: a leaf's weight, and what a split is worth."""
 
-from hornbeam.runtime.arrays import I8, U8
-from hornbeam.runtime.intrinsics import fmax, fmin
-from hornbeam.runtime.kernel import inline
-from hornbeam.runtime.maths import INF
-from hornbeam.runtime.struct import Struct
+from hornbeam.jit.arrays import I8, U8
+from hornbeam.jit.intrinsics import fmax, fmin
+from hornbeam.jit.kernel import inline
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.exp_log import INF
 
 
 class Rules(Struct):

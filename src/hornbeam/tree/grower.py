@@ -5,17 +5,17 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.jit.arrays import PAIR, enlarged
 from hornbeam.model.constraints import interaction_groups, monotone_signs
 from hornbeam.model.schema import CONSTRAINED_ZERO, Schema
 from hornbeam.model.tree import Tree
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import PAIR, enlarged
-from hornbeam.runtime.threads import Team
 from hornbeam.tree.decisions import advance
 from hornbeam.tree.export import Export
 from hornbeam.tree.features import FeatureChoice
 from hornbeam.tree.gain import Rules
-from hornbeam.tree.growth import GROWING_NODE, SPLIT, Growth, Splits
+from hornbeam.tree.state import GROWING_NODE, SPLIT, Growth, Splits
 
 UNLIMITED = 2**30
 LARGEST_BATCH = 256  # of splits; fewer if what is kept for each would pass BATCH_BYTES in all

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.bins import EVERY_VALUE, Bins
-from hornbeam.data.pages.page import Page
+from hornbeam.binning.bins import EVERY_VALUE, Bins
+from hornbeam.binning.page import Page
 from hornbeam.model.tree import BEYOND, LEAF, Tree, float32_boundary
 from hornbeam.params import Params
 

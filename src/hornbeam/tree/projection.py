@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.runtime.arrays import F64, F32x2, F64x2
-from hornbeam.runtime.intrinsics import clear, imin, local_f64, sqrt
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.random import uniform
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
+from hornbeam.jit.arrays import F64, F32x2, F64x2
+from hornbeam.jit.intrinsics import clear, imin, local_f64, sqrt
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.random import uniform
+from hornbeam.parallel.thread_pool import Team
 
 TILE = 2048  # values: the gradients and hessians of half as many rows
 

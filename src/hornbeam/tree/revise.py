@@ -7,12 +7,12 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.jit.arrays import I32, Array, F32x2, F64x2, F64x3, I32x2, I64x2, I64x3, Of
+from hornbeam.jit.intrinsics import fmax, fmin, to_float, to_float32
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import BEYOND, LEAF, NODE, Tree
-from hornbeam.runtime.arrays import I32, Array, F32x2, F64x2, F64x3, I32x2, I64x2, I64x3, Of
-from hornbeam.runtime.intrinsics import fmax, fmin, to_float, to_float32
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.struct import Struct
+from hornbeam.parallel.communicator import Peers
 from hornbeam.tree.fixed_point import SPARE_BITS, SUM_BITS, NotFiniteError, quantise
 from hornbeam.tree.gain import Rules, Sums, bounded_split_score, child_weights, leaf_score, leaf_weight
 

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.jit.arrays import F64, I64, F32x2, I64x2
+from hornbeam.jit.intrinsics import fmin, imin, local_f64, sqrt
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.exact_sum import TALLY, add_terms, total
+from hornbeam.numerics.random import uniform
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.params import Params
-from hornbeam.runtime.arrays import F64, I64, F32x2, I64x2
-from hornbeam.runtime.intrinsics import fmin, imin, local_f64, sqrt
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.random import uniform
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.sums import TALLY, add_terms, total
-from hornbeam.runtime.threads import Team
 
 TILE, TASK_ROWS = 512, 4096
 HESSIAN_SHARE = 0.1  # of a row's size under gradient-based sampling, as in XGBoost

@@ -29,7 +29,7 @@ from hornbeam.cli.scoring import (
 from hornbeam.cli.terminal import Report, counted, listed, progress
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
-from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.formats.atomic import atomic_writer
 from hornbeam.plotting.canvas import require
 
 _PICTURES = (".png", ".svg", ".pdf")

@@ -14,8 +14,8 @@ import hornbeam
 from hornbeam.cli.options import AsJson
 from hornbeam.cli.terminal import Report, counted, progress
 from hornbeam.errors import XGBoostError
-from hornbeam.runtime import cache
-from hornbeam.runtime.kernel import Kernel
+from hornbeam.jit import cache
+from hornbeam.jit.kernel import Kernel
 
 # These hold no kernel for the CPU, and importing them would load Numba or an optional library.
 _SKIPPED = {"__main__", "cli", "dask", "plotting", "compiler", "lowering"}

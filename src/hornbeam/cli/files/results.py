@@ -19,7 +19,7 @@ from hornbeam.cli.cells.numbers import PLAIN
 from hornbeam.cli.files.database import database, identifier, literal, local_file
 from hornbeam.cli.files.paths import COMPRESSORS
 from hornbeam.cli.terminal import strict_json
-from hornbeam.model.files.atomic import atomic_writer
+from hornbeam.formats.atomic import atomic_writer
 
 Columns = list[tuple[str, NDArray[Any]]]
 # Some reader ends a row or a cell at each of these, so a cell that holds one is quoted.

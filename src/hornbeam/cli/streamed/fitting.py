@@ -17,8 +17,8 @@ from hornbeam.cli.streamed.rows import MOST_TARGETS, StreamedFiles
 from hornbeam.cli.terminal import progress
 from hornbeam.core import DataIter, DMatrix, ExtMemQuantileDMatrix
 from hornbeam.data.features import Features
-from hornbeam.data.paged.budget import Budget
 from hornbeam.errors import XGBoostError
+from hornbeam.external.budget import Budget
 from hornbeam.sklearn import XGBClassifier, labels
 from hornbeam.sklearn.samples import Sample
 from hornbeam.training import train

@@ -1,9 +1,9 @@
 """Sums a node's gradients by bin. Most of training's time is spent in `_add_row`."""
 
-from hornbeam.data.pages.dense import BYTE_CELLS, GROUP_BYTES, DensePage
-from hornbeam.data.pages.sparse import SparsePage
-from hornbeam.runtime.arrays import I32, I64, U8, Pair, Pairs
-from hornbeam.runtime.intrinsics import (
+from hornbeam.binning.dense_page import BYTE_CELLS, GROUP_BYTES, DensePage
+from hornbeam.binning.sparse_page import SparsePage
+from hornbeam.jit.arrays import I32, I64, U8, Pair, Pairs
+from hornbeam.jit.intrinsics import (
     clear,
     copy,
     copy_bytes,
@@ -14,12 +14,12 @@ from hornbeam.runtime.intrinsics import (
     pair,
     prefetch,
 )
-from hornbeam.runtime.kernel import inline, kernel, subroutine, unrolled
-from hornbeam.runtime.threads import run_kernel
+from hornbeam.jit.kernel import inline, kernel, subroutine, unrolled
+from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.tree.fixed_point import quantise
-from hornbeam.tree.growth import NONE
-from hornbeam.tree.hist.state import Histograms, sums_start
-from hornbeam.tree.rows import ACTIVE, rows_of
+from hornbeam.tree.hist.histograms import Histograms, sums_start
+from hornbeam.tree.hist.rows import ACTIVE, rows_of
+from hornbeam.tree.state import NONE
 
 TILE = 2048  # rows gathered at a time
 LONGEST_RUN, MOST_LANES = 11, 6  # columns added up in one pass over a tile

@@ -1,12 +1,12 @@
 """Splits of a categorical feature: one level against the rest, or a cut through the levels sorted by weight."""
 
-from hornbeam.runtime.arrays import I64
-from hornbeam.runtime.intrinsics import imax, imin, pair, to_float, to_float32, unsigned_below
-from hornbeam.runtime.kernel import inline, kernel
-from hornbeam.runtime.sorting import sort_ends, sort_key
-from hornbeam.tree.growth import MEMBERS_LEFT, MEMBERS_RIGHT, NONE, may_use, offer_index, real_sums
-from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms
-from hornbeam.tree.scan import try_cuts
+from hornbeam.jit.arrays import I64
+from hornbeam.jit.intrinsics import imax, imin, pair, to_float, to_float32, unsigned_below
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.numerics.sorting import sort_ends, sort_key
+from hornbeam.tree.hist.histograms import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms
+from hornbeam.tree.splits import try_cuts
+from hornbeam.tree.state import MEMBERS_LEFT, MEMBERS_RIGHT, NONE, may_use, offer_index, real_sums
 
 LEVEL_BITS = 2**25 - 1  # a key ends with its level, which orders equal weights and finds the level again
 # A model file lists the levels that go right. With more levels than this the few members always do, where XGBoost

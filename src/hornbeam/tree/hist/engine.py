@@ -3,14 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.pages.dense import GROUP_BYTES, DensePage
-from hornbeam.data.pages.page import Page
-from hornbeam.data.pages.sparse import SparsePage
-from hornbeam.runtime.arrays import HUGE_PAGE, PAIR, aligned_empty, enlarged, mapped_empty
-from hornbeam.runtime.peers import Peers
-from hornbeam.runtime.threads import Team
+from hornbeam.binning.dense_page import GROUP_BYTES, DensePage
+from hornbeam.binning.page import Page
+from hornbeam.binning.sparse_page import SparsePage
+from hornbeam.jit.arrays import HUGE_PAGE, PAIR, aligned_empty, enlarged, mapped_empty
+from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.thread_pool import Team
 from hornbeam.tree.fixed_point import make_fixed_point, start_tree
-from hornbeam.tree.growth import Growth
 from hornbeam.tree.hist.accumulate import (
     TILE,
     DenseHistograms,
@@ -18,15 +17,16 @@ from hornbeam.tree.hist.accumulate import (
     accumulate_dense,
     accumulate_sparse,
 )
+from hornbeam.tree.hist.approx import search_coarse
 from hornbeam.tree.hist.categories import search_categories
-from hornbeam.tree.hist.coarse import search_coarse
+from hornbeam.tree.hist.histograms import LIST, TASK, UNIT, Histograms
 from hornbeam.tree.hist.partition import Partitioner
 from hornbeam.tree.hist.plan import GROUPS_A_THREAD, list_tree_cells, plan
+from hornbeam.tree.hist.rows import Rows, make_rows, reserve_leaves, start_passive, sweep
 from hornbeam.tree.hist.search import count_absent, merge_parts, search_shared, search_unit
-from hornbeam.tree.hist.state import LIST, TASK, UNIT, Histograms
 from hornbeam.tree.methods import Cutting
-from hornbeam.tree.rows import Rows, make_rows, reserve_leaves, start_passive, sweep
-from hornbeam.tree.scan import make_scan
+from hornbeam.tree.splits import make_scan
+from hornbeam.tree.state import Growth
 
 # Lists are kept for subtraction while they fit in this many bytes, or this many whole histograms if that is
 # more. The children of a node whose list was not kept are both built from their rows.

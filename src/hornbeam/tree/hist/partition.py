@@ -9,18 +9,18 @@ from typing import Annotated
 
 import numpy as np
 
-from hornbeam.data.bins import bins_below
-from hornbeam.data.pages.dense import DensePage
-from hornbeam.data.pages.page import Page
-from hornbeam.data.pages.sparse import SparsePage
+from hornbeam.binning.bins import bins_below
+from hornbeam.binning.dense_page import DensePage
+from hornbeam.binning.page import Page
+from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.data.transpose import first_from
-from hornbeam.runtime.arrays import I32, U8, U16, Array, Of, U8x2
-from hornbeam.runtime.intrinsics import copy, imin, load_32, unsigned_below
-from hornbeam.runtime.kernel import inline, kernel, subroutine
-from hornbeam.runtime.struct import Struct
-from hornbeam.runtime.threads import Team
-from hornbeam.tree.growth import MEMBERS_LEFT, NUMERIC
-from hornbeam.tree.rows import ACTIVE, PASSIVE, SPAN_ENTRIES, Rows, block_length, rows_of, span_of, sweep
+from hornbeam.jit.arrays import I32, U8, U16, Array, Of, U8x2
+from hornbeam.jit.intrinsics import copy, imin, load_32, unsigned_below
+from hornbeam.jit.kernel import inline, kernel, subroutine
+from hornbeam.jit.struct import Struct
+from hornbeam.parallel.thread_pool import Team
+from hornbeam.tree.hist.rows import ACTIVE, PASSIVE, SPAN_ENTRIES, Rows, block_length, rows_of, span_of, sweep
+from hornbeam.tree.state import MEMBERS_LEFT, NUMERIC
 
 RANGE = np.dtype([("low", np.int64), ("span", np.int64)])
 BY_TABLE = -1  # as a span

@@ -1,10 +1,10 @@
 """Decides which nodes are built from rows, which follow by subtraction, and which thread does what."""
 
-from hornbeam.runtime.intrinsics import imax, imin
-from hornbeam.runtime.kernel import inline, kernel, subroutine
-from hornbeam.tree.growth import NONE
-from hornbeam.tree.hist.state import Histograms
-from hornbeam.tree.rows import ACTIVE, rows_of
+from hornbeam.jit.intrinsics import imax, imin
+from hornbeam.jit.kernel import inline, kernel, subroutine
+from hornbeam.tree.hist.histograms import Histograms
+from hornbeam.tree.hist.rows import ACTIVE, rows_of
+from hornbeam.tree.state import NONE
 
 # A part of a unit clears, gathers and merges a whole list, so it should have this many updates a cell to do.
 UPDATES_A_CELL = 12

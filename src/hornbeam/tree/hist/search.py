@@ -1,9 +1,8 @@
 """From a unit's sums to offers of splits, for its node and the sibling."""
 
-from hornbeam.data.bins import edges_of, values_of
-from hornbeam.data.pages.page import NO_CELL
-from hornbeam.model.tree import BEYOND
-from hornbeam.runtime.intrinsics import (
+from hornbeam.binning.bins import edges_of, values_of
+from hornbeam.binning.page import NO_CELL
+from hornbeam.jit.intrinsics import (
     atomic_add,
     bits_of,
     copy,
@@ -14,12 +13,20 @@ from hornbeam.runtime.intrinsics import (
     prefetch,
     to_float32,
 )
-from hornbeam.runtime.kernel import inline, kernel, subroutine
-from hornbeam.runtime.threads import run_kernel
-from hornbeam.tree.growth import NONE, may_use, offer_index
-from hornbeam.tree.hist.state import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms, sums_start
+from hornbeam.jit.kernel import inline, kernel, subroutine
+from hornbeam.model.tree import BEYOND
+from hornbeam.parallel.thread_pool import run_kernel
+from hornbeam.tree.hist.histograms import (
+    RUN_FEATURE,
+    RUN_LENGTH,
+    RUN_MISSING,
+    RUN_START,
+    Histograms,
+    sums_start,
+)
 from hornbeam.tree.methods import EITHER_WAY, MISSING_LEFT, MISSING_RIGHT
-from hornbeam.tree.scan import try_numeric_cuts
+from hornbeam.tree.splits import try_numeric_cuts
+from hornbeam.tree.state import NONE, may_use, offer_index
 
 CACHED_FEATURES = 4096  # with more, a feature's facts have to be fetched ahead of its search
 

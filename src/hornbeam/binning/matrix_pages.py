@@ -1,0 +1,155 @@
+"""From a DMatrix to its page of bin codes, made once and kept with the matrix."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.binning.bins import Bins, make_bins
+from hornbeam.binning.cuts import find_cuts
+from hornbeam.binning.dense_page import dense_page
+from hornbeam.binning.merged_cuts import cluster_cuts
+from hornbeam.binning.page import Page
+from hornbeam.binning.sparse_page import sparse_page
+from hornbeam.data.align import align, learn_schema, same_layout
+from hornbeam.data.columns import ColumnError
+from hornbeam.data.merged_schema import cluster_schema
+from hornbeam.data.reader import DenseReader
+from hornbeam.data.table import Table
+from hornbeam.data.transpose import Transposed, columns_of, has_gaps
+from hornbeam.errors import XGBoostError
+from hornbeam.external.batches import BatchedFeatures, BatchedTable
+from hornbeam.external.binning import batched_cuts, batched_page, batched_scored_page, unshared
+from hornbeam.model.schema import Schema
+from hornbeam.parallel.communicator import ALONE, Peers, peers_of
+from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.params import PARAMETERS
+
+if TYPE_CHECKING:
+    from hornbeam.data.matrix import DMatrix
+
+
+# Sparse data gets a dense page, which is faster, if its codes take under this much: it is then no larger.
+BYTES_AN_ENTRY = 6
+
+
+def schema_of(matrix: "DMatrix") -> Schema:
+    """The schema of a new model trained on the matrix."""
+    with matrix.cache_lock:
+        if "schema" not in matrix.cache and (peers := peers_of(matrix)).size > 1:
+            matrix.cache["schema"] = cluster_schema(matrix.features, matrix.info.row_weight(), None, peers)
+        elif "schema" not in matrix.cache:
+            learn: Any = (
+                BatchedFeatures.schema if isinstance(matrix.features, BatchedFeatures) else learn_schema
+            )
+            matrix.cache["schema"] = learn(matrix.features, matrix.info.row_weight())
+        return matrix.cache["schema"]
+
+
+def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
+    own = getattr(matrix, "max_bin", None)
+    if own and given and own != given:
+        raise XGBoostError(
+            f"Inconsistent `max_bin`: {own} in the QuantileDMatrix and {given} in the parameters."
+        )
+    return given or own or PARAMETERS["max_bin"].default
+
+
+def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team, n_outputs: int = 1) -> Page:
+    """A new page is laid out for trees of `n_outputs` values a leaf, though any tree can use it."""
+    with matrix.cache_lock:
+        known_schema, known_max_bin, page = matrix.cache.get("page", (None, 0, None))
+        if known_max_bin != max_bin or not same_layout(known_schema, schema):
+            page = _new_training_page(matrix, schema, max_bin, team, n_outputs)
+            matrix.cache["page"] = schema, max_bin, page
+    return unshared(page)
+
+
+def _new_training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team, n_outputs: int) -> Page:
+    source: DenseReader | Transposed | BatchedTable
+    peers = peers_of(matrix)
+    if isinstance(matrix.features, BatchedFeatures):
+        source = BatchedTable(matrix.features, schema)
+        bins, has_missing = batched_cuts(source, matrix.info.row_weight(), max_bin, team, matrix.cache)
+    else:
+        table, weight = align(matrix.features, schema, validate=False), matrix.info.row_weight()
+        source = columns_of(table, schema)
+        if peers.size > 1:
+            bins, has_missing = cluster_cuts(table, schema, weight, max_bin, team.size, peers)
+        else:
+            bins, has_missing = find_cuts(source, schema, weight, max_bin, team.size)
+    if (reference := getattr(matrix, "ref", None)) is not None and max_bin == max_bin_of(
+        reference, getattr(matrix, "max_bin", None)
+    ):
+        bins = _with_edges_of(reference, schema, max_bin, team)
+    return _page(
+        source, bins, bins.counts + has_missing, team, trained=True, peers=peers, n_outputs=n_outputs
+    )
+
+
+def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, team: Team) -> Page:
+    """A page that can follow trees grown on `bins`."""
+    if isinstance(table, BatchedTable):
+        return batched_scored_page(table, bins, team)
+    return _page(columns_of(table, schema), bins, bins.counts + 1, team, trained=False)
+
+
+def _page(
+    source: DenseReader | Transposed | BatchedTable,
+    bins: Bins,
+    n_codes: NDArray[Any],
+    team: Team,
+    trained: bool,
+    peers: Peers = ALONE,
+    n_outputs: int = 1,
+) -> Page:
+    if isinstance(source, BatchedTable):
+        return batched_page(source, bins, n_codes, team, trained)
+    all_rows = sum(peers.gather(source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows))
+    if isinstance(source, Transposed):
+        row_bytes = int(np.sum(1 + (bins.counts > 2**8) + 2 * (bins.counts > 2**16)))
+        if BYTES_AN_ENTRY * sum(peers.gather(len(source.rows))) <= all_rows * row_bytes:
+            return sparse_page(source, bins, team, trained, peers)
+        if trained:  # other rows need a column for any feature that a tree may split, gaps or none
+            n_codes = bins.counts + np.any(peers.gather(has_gaps(source)), axis=0)
+    return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows, n_outputs)
+
+
+def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Bins:
+    theirs = schema_of(reference)
+    if (theirs.n_features, theirs.levels.keys()) != (schema.n_features, schema.levels.keys()):
+        raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
+    ours, others = schema.time_kinds, theirs.time_kinds
+    if ours is not None and others is not None:
+        for index in sorted({index for index, _ in ours.items() ^ others.items()}):
+            if not (schema.is_untyped(index) or theirs.is_untyped(index)):
+                error = ColumnError("holds dates or durations in only one of the data and its `ref`.")
+                raise error.naming(index, schema.names)
+    bins = training_page(reference, theirs, max_bin, team).bins
+    return make_bins(bins.edges, np.diff(bins.edge_starts), schema)
+
+
+def _own_page(matrix: "DMatrix") -> Page:
+    with Team(resolve_threads(matrix.nthread)) as team:
+        return training_page(matrix, schema_of(matrix), max_bin_of(matrix), team)
+
+
+def bin_ahead(matrix: "DMatrix") -> None:
+    """Bins a matrix that will presumably be trained on."""
+    weight = matrix.info.weight
+    if getattr(matrix, "ref", None) is None and matrix.num_row() and (weight is None or weight.any()):
+        _own_page(matrix)
+
+
+def quantile_cut(matrix: "DMatrix") -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
+    """A numeric feature's edges between -inf and +inf, or a categorical one's codes, with their offsets."""
+    if not (binned := matrix.cache.get("page")) and not hasattr(matrix, "ref"):
+        raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
+    bins = binned[2].bins if binned else _own_page(matrix).bins
+    cuts = [
+        np.arange(count) if categorical else np.concatenate([[-np.inf], edges, [np.inf]])
+        for edges, count, categorical in zip(
+            np.split(bins.edges, bins.edge_starts[1:-1]), bins.counts, bins.categorical, strict=True
+        )
+    ]
+    return np.cumsum([0, *map(len, cuts)]).astype(np.uint64), np.concatenate(cuts).astype(np.float32)

@@ -1,0 +1,72 @@
+"""What dense and sparse pages share: where each feature's codes and histogram cells are."""
+
+from collections.abc import Iterable
+from typing import Annotated
+
+import numpy as np
+
+from hornbeam.binning.bins import Bins
+from hornbeam.jit.arrays import I32, Array, Of
+from hornbeam.jit.struct import Struct
+
+NO_CELL = 0  # each group's cell 0 belongs to no feature and is always empty
+
+FEATURE = np.dtype(
+    [
+        ("n_codes", np.int32),  # its bins, and one more if it can be missing; 0 if the page leaves it out
+        ("group", np.int32),
+        ("first_cell", np.int32),  # code c has cell `first_cell + c` in its group's histogram
+        # Dense pages. The column holds the sum of `code * place` over its features.
+        ("column", np.int32),
+        ("place", np.int32),
+        # Sparse pages.
+        ("absent_code", np.int32),
+    ]
+)
+
+# Features are worked on a group at a time, so that the group's histogram stays in cache.
+GROUP = np.dtype(
+    [
+        ("cell_start", np.int64),  # its first entry in `feature_of_cell`
+        ("n_cells", np.int64),
+        ("row_cost", np.float64),  # cells updated for one row, on average
+        # Dense pages.
+        ("first_column", np.int64),
+        ("n_columns", np.int64),
+        ("n_bytes", np.int64),  # its columns of one byte, which come first
+        ("byte_start", np.int64),  # of its rows in `by_row`
+        ("row_bytes", np.int64),
+    ]
+)
+
+
+class Page(Struct):
+    bins: Bins
+    n_rows: int
+    features: Annotated[Array, Of(FEATURE)]
+    groups: Annotated[Array, Of(GROUP)]  # none in a page that is only scored, as an eval set is
+    feature_of_cell: I32  # -1 where a cell is no feature's own
+
+    # A page on disk is worked through a window of this many rows at a time; one in memory is one window.
+    window_rows = 0
+
+    def windows(self, n_blocks: int, block_rows: int, features: Array | None) -> Iterable[tuple[int, int]]:
+        """The first and stop block of each window, in order.
+
+        It holds the columns of these `features` or, with None, the half of the page that is by row.
+        """
+        return ((0, n_blocks),)
+
+
+def name_cells(page: Page) -> None:
+    """Fills in `cell_start` and `feature_of_cell` from the groups' sizes and the features' cells."""
+    groups, features = page.groups, page.features
+    groups["cell_start"] = np.cumsum(groups["n_cells"]) - groups["n_cells"]
+    page.feature_of_cell = np.full(int(groups["n_cells"].sum()), -1, np.int32)
+    if len(groups):
+        counts = features["n_codes"].astype(np.int64)
+        shifts = (
+            groups["cell_start"][features["group"]] + features["first_cell"] - (np.cumsum(counts) - counts)
+        )
+        cells = np.repeat(shifts, counts) + np.arange(counts.sum())
+        page.feature_of_cell[cells] = np.repeat(np.arange(len(features), dtype=np.int32), counts)

@@ -1,0 +1,165 @@
+"""gblinear: each round updates the bias and then the features' weights, one at a time.
+
+XGBoost's `shotgun` lets threads race over features. Here both updaters give its one-thread result, and
+threads share out rows or outputs instead.
+"""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.boosting import coordinate_descent
+from hornbeam.boosting.design_matrix import BLOCK_ROWS, LANES, read_regressors
+from hornbeam.boosting.gradient_booster import Gradients, Method, Setting
+from hornbeam.boosting.prediction_cache import Tracked
+from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import aligned_empty
+from hornbeam.model.model import Linear
+from hornbeam.numerics.exact_sum import tally_of, total
+from hornbeam.numerics.random import Purpose, stream, uniforms
+from hornbeam.parallel.thread_pool import Team
+from hornbeam.predict.linear import refuse_categories
+from hornbeam.predict.scoring import Scoring
+from hornbeam.tree.fixed_point import NotFiniteError
+
+FLAT = 1e-5  # a curvature this small, in units of the least row weight and squared value, moves no weight
+SHARED_FROM_BLOCKS = 4  # a shorter column is passed sooner than threads can agree on its sums
+VALUES_A_THREAD = 1 << 16  # fewer do not pay for waking one
+VALUES_A_CALL = 1 << 26  # between chances to see Ctrl-C
+CONVERGED = "linear_converged"  # in `Model.extras`: a digest of the problem on which `tolerance` was met
+
+
+class LinearMethod(Method):
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
+        model, train = setting.model, setting.train
+        assert isinstance(model.learner, Linear)
+        refuse_categories(model.schema)
+        if setting.peers.size > 1:
+            raise XGBoostError("`booster`=gblinear trains in one process only, not on a cluster.")
+        self.learner, self._n_features, n_outputs = model.learner, model.schema.n_features, model.n_outputs
+        columns = read_regressors(train.table, model.schema, setting.team)
+        self._full = len(columns.full) > 0
+        self._n_blocks = -(-train.n_rows // BLOCK_ROWS)
+        n_values = columns.full.size if self._full else len(columns.values)
+        self._team = setting.team if n_values >= VALUES_A_THREAD else Team(1)
+        self._positions_a_call = max(1, VALUES_A_CALL * (self._n_features + 1) // (n_values * n_outputs + 1))
+
+        weight = train.info.row_weight()
+        total_weight = train.n_rows if weight is None else float(total(tally_of(weight)))
+        least_weight = 1.0 if weight is None else float(weight[weight > 0].min(initial=np.inf))
+        padded = (n_outputs, -(-train.n_rows // LANES) * LANES + LANES)
+        job = self._job = coordinate_descent.Descent(
+            columns=columns,
+            l1=setting.params.reg_alpha * total_weight,
+            l2=setting.params.reg_lambda * total_weight,
+            floors=FLAT * least_weight * columns.least**2,
+            weights=np.ascontiguousarray(np.vstack([self.learner.coefficients, self.learner.bias]).T),
+            slopes=aligned_empty(padded, np.float64),
+            hessians=aligned_empty(padded, np.float32),
+            steps=np.empty((n_outputs, self._n_features)),
+            moved=np.zeros(n_outputs, np.int64),
+            moves=np.zeros(n_outputs),
+            block_sums=aligned_empty((n_outputs, self._n_blocks, 8), np.float64),
+            margins=train.margins,
+        )
+        job.slopes[:] = job.hessians[:] = 0
+        self._scores_on_the_way = not self._full and setting.params.feature_selector == "cyclic"
+        if self._scores_on_the_way:
+            job.running = np.zeros(padded)
+        self._cyclic = np.tile(np.roll(np.arange(self._n_features + 1), 1), (n_outputs, 1))  # the bias first
+
+    def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
+        train = self.setting.train
+        if not self._job.start_margins.size:
+            base_margin = train.info.base_margin
+            self._job.start_margins = scoring.start(1 if base_margin is None else train.n_rows, base_margin)
+        if not train.is_current(self.setting.model):
+            self._score()
+        return train.margins
+
+    def add_round(
+        self, gradients: Gradients, tracked: list[Tracked], split_gradients: Gradients | None
+    ) -> None:
+        job, params, extras, learner = self._job, self.setting.params, self.setting.model.extras, self.learner
+        if params.tolerance and CONVERGED in extras and extras[CONVERGED] == self._digest():
+            learner.n_rounds += 1
+            return
+        before, train = job.weights.copy(), self.setting.train
+        job.gradients, job.eta, job.moves[:] = gradients, params.eta, 0
+        self._team.run(coordinate_descent.load_gradients, job, self._n_blocks)
+        if self._scores_on_the_way:
+            job.running[:, : train.n_rows] = job.start_margins
+        self._update_weights()
+        if not np.isfinite(job.weights).all():
+            job.weights, job.slopes[:] = before, 0
+            raise NotFiniteError
+
+        for each in tracked:
+            each.n_trees = -1
+        if self._scores_on_the_way:
+            train.margins[:], train.n_trees = job.running[:, : train.n_rows], 1
+        else:
+            self._score()
+        converged = params.tolerance and np.abs(job.weights - before).max() <= params.tolerance
+        digest = {CONVERGED: self._digest()} if converged else {}
+        learner.coefficients, learner.bias = job.weights[:, :-1].T.copy(), job.weights[:, -1].copy()
+        learner.n_rounds += 1
+        extras.pop(CONVERGED, None)
+        extras.update(digest)
+
+    def _update_weights(self) -> None:
+        params, n_features, bias = self.setting.params, self._n_features, self._cyclic[:, :1]
+        selector, top_k = params.feature_selector, min(params.top_k or n_features, n_features)
+        if selector == "cyclic":
+            return self._descend(self._cyclic)
+        self._descend(bias)
+        if selector == "thrifty":
+            self._descend(np.argsort(-self._step_sizes(), axis=1, kind="stable")[:, :top_k])
+        elif selector == "greedy":
+            for _ in range(top_k):
+                self._descend(self._step_sizes().argmax(axis=1)[:, None])
+        else:
+            draws = uniforms(stream(params.seed, Purpose.FEATURE_ORDER, self.round_index()), n_features)
+            order = np.argsort(draws, kind="stable") if selector == "shuffle" else draws * n_features
+            self._descend(np.tile(order.astype(np.int64), (len(bias), 1)))
+
+    def _descend(self, order: NDArray[np.int64]) -> None:
+        """Updates these columns (outputs, positions) in turn."""
+        job, team, (n_outputs, n_positions) = self._job, self._team, order.shape
+        job.order = np.ascontiguousarray(order)
+        if self._full and team.size > 1 and self._n_blocks >= SHARED_FROM_BLOCKS:
+            for job.first in range(n_positions):
+                team.run(coordinate_descent.pass_blocks, job, self._n_blocks)
+                coordinate_descent.move_by_blocks(job)
+            return
+        for job.first in range(0, n_positions, self._positions_a_call):
+            job.stop = min(job.first + self._positions_a_call, n_positions)
+            team.run(
+                coordinate_descent.descend_full if self._full else coordinate_descent.descend_compressed, job, n_outputs
+            )
+
+    def _step_sizes(self) -> NDArray[np.float64]:
+        job = self._job
+        if self._full:
+            self._team.run(coordinate_descent.settle_full, job, len(job.steps))
+        self._team.run(coordinate_descent.measure_steps, job, -(-self._n_features // coordinate_descent.MEASURED_A_TASK))
+        return np.abs(job.steps)
+
+    def _score(self) -> None:
+        """Sets the training margins from the job's weights."""
+        if self._full:
+            self._team.run(coordinate_descent.score_full, self._job, self._n_blocks)
+        else:
+            self._team.run(coordinate_descent.score_compressed, self._job, len(self._job.weights))
+        self.setting.train.n_trees = 1
+
+    def _digest(self) -> str:
+        """A resumed fit stays stopped as an unbroken one does, but not once the data or parameters change."""
+        params, train = self.setting.params, self.setting.train
+        settings = (params.objective, params.eta, params.reg_alpha, params.reg_lambda, params.tolerance)
+        digest = hashlib.sha256(repr(settings).encode())
+        for array in (train.margins + 0.0, train.info.label, train.info.weight):  # -0.0 becomes 0.0
+            digest.update(b"" if array is None else array.tobytes())
+        return digest.hexdigest()[:32]

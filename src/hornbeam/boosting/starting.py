@@ -1,0 +1,120 @@
+"""Makes a new model for some data, or readies a trained one to learn from other data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.binning.matrix_pages import schema_of
+from hornbeam.data.align import extend_schema, same_layout
+from hornbeam.data.matrix import DMatrix
+from hornbeam.data.merged_schema import cluster_schema
+from hornbeam.errors import XGBoostError
+from hornbeam.external.batches import BatchedFeatures
+from hornbeam.model.constraints import monotone_signs
+from hornbeam.model.intercept import as_xgboost_reads
+from hornbeam.model.model import Forest, Linear, Model
+from hornbeam.model.schema import CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
+from hornbeam.model.tree import Tree
+from hornbeam.objectives import Objective
+from hornbeam.parallel.communicator import Peers, peers_of
+from hornbeam.parallel.thread_pool import Team
+from hornbeam.params import Params
+
+UNFITTED_BASE_SCORE = 0.5
+
+
+def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
+    """A model with no rounds, whose intercept is not fitted."""
+    schema, n_outputs = schema_of(matrix), outputs_for(matrix, params, objective)
+    if not schema.n_features:
+        raise XGBoostError(
+            f"The training data has no columns: found 0 feature(s) (shape=({matrix.num_row()}, 0)) while a "
+            "minimum of 1 is required."
+        )
+    schema = _with_constrained_zeros(_with_empty_columns_as_numbers(schema, params), params)
+    base_score = np.array(params.base_score or [UNFITTED_BASE_SCORE], np.float64)
+    if len(base_score) not in (1, n_outputs):
+        raise XGBoostError(
+            f"`base_score` has {len(base_score)} values, but the model has {n_outputs} outputs."
+        )
+    if params.base_score is None and _has_offset(matrix):
+        base_score = objective.link.to_score(np.zeros(n_outputs))
+    learner: Forest | Linear = Forest(num_parallel_tree=params.num_parallel_tree)
+    if params.booster == "gblinear":
+        learner = Linear(
+            np.zeros((schema.n_features, n_outputs), np.float32), np.zeros(n_outputs, np.float32)
+        )
+    base_score = as_xgboost_reads(np.resize(base_score, n_outputs), objective.name)
+    return Model(schema, learner, base_score, {**params.given, "objective": objective.name})
+
+
+def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
+    """A column of `None` is read as categories, of which it has none. It yields where numbers are needed."""
+    empty = {index for index, levels in schema.levels.items() if not (len(levels.values) or levels.coded)}
+    if empty and params.booster != "gblinear":
+        empty &= set(np.flatnonzero(monotone_signs(params, replace(schema, levels={}))).tolist())
+    if not empty:
+        return schema
+    levels = {index: each for index, each in schema.levels.items() if index not in empty}
+    types = schema.types and tuple("float" if i in empty else kind for i, kind in enumerate(schema.types))
+    return replace(schema, types=types, levels=levels, blank=schema.blank | empty)
+
+
+def _with_constrained_zeros(schema: Schema, params: Params) -> Schema:
+    """A sparse column's zeros count as missing, which has no order. Under a monotone constraint they must have one."""
+    if schema.zero_rules is None or not params.monotone_constraints or params.booster == "gblinear":
+        return schema
+    constrained = (monotone_signs(params, schema) != 0) & (schema.zero_rules == ZERO_IS_MISSING)
+    return replace(schema, zero_rules=np.where(constrained, np.uint8(CONSTRAINED_ZERO), schema.zero_rules))
+
+
+def _has_offset(matrix: DMatrix) -> bool:
+    """`base_margin` takes the intercept's place in training, so a fitted intercept would be no part of the model."""
+    return any(peers_of(matrix).gather(matrix.info.base_margin is not None))
+
+
+def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:
+    label = matrix.info.label
+    n_columns = 1 if label is None else label.shape[1]
+    if params.num_target > 1 and n_columns not in (1, params.num_target):
+        raise XGBoostError(f"`num_target` is {params.num_target}, but the labels have {n_columns} columns.")
+    return objective.n_outputs(max(n_columns, params.num_target if objective.multi_target else 1))
+
+
+def fit_intercept(
+    model: Model, matrix: DMatrix, params: Params, objective: Objective, team: Team, peers: Peers
+) -> None:
+    if params.boost_from_average and not _has_offset(matrix):
+        fitted = objective.bind(matrix.info, matrix.num_row(), team, peers).intercept()
+        model.base_score = as_xgboost_reads(fitted, objective.name)
+    model.float64_output = objective.needs_float64_output(matrix.info, peers)
+
+
+def adapt_model(model: Model, matrix: DMatrix) -> Model:
+    """The model with the matrix's new categories. Its old trees go on treating those as they did."""
+    if isinstance(matrix.features, BatchedFeatures):
+        known = same_layout(schema_of(matrix), model.schema)  # which saves a pass through the data
+        schema = model.schema if known else matrix.features.schema(matrix.info.row_weight(), model.schema)
+    elif (peers := peers_of(matrix)).size > 1:
+        schema = cluster_schema(matrix.features, matrix.info.row_weight(), model.schema, peers)
+    else:
+        schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
+    if schema is model.schema or not isinstance(model.learner, Forest):
+        return replace(model, schema=schema)
+    trees = [_with_new_levels(tree, model.schema, schema) for tree in model.learner.trees]
+    return replace(model, schema=schema, learner=replace(model.learner, trees=trees))
+
+
+def _with_new_levels(tree: Tree, old: Schema, new: Schema) -> Tree:
+    """Unseen levels were missing values, so they join the set wherever those go right."""
+    nodes, sets, n_words = tree.nodes.copy(), [tree.sets], len(tree.sets)
+    for index in np.flatnonzero((nodes["categorical"] != 0) & (nodes["default_left"] == 0)).tolist():
+        feature = int(nodes["feature"][index])
+        n_old, n_new = len(old.levels[feature].values), len(new.levels[feature].values)
+        if n_new > n_old and not old.levels[feature].open_ended:
+            bits = np.zeros(-(-n_new // 32) * 32, bool)
+            bits[tree.right_levels(index)] = bits[n_old:n_new] = True
+            sets.append(np.packbits(bits, bitorder="little").view("<u4").astype(np.uint32))
+            nodes["set_start"][index], nodes["set_words"][index] = n_words, len(sets[-1])
+            n_words += len(sets[-1])
+    return tree if len(sets) == 1 else replace(tree, nodes=nodes, sets=np.concatenate(sets))

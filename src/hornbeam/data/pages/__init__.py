@@ -1,1 +1,0 @@
-"""Rows as bin codes, laid out for building histograms (by row) and for partitioning (by column)."""

@@ -1,0 +1,1 @@
+"""Training on several workers, whatever connects them. `hornbeam.dask` supplies the connections."""

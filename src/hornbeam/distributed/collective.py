@@ -1,0 +1,90 @@
+"""Sums and gathers over the workers, in a number of steps that grows with the logarithm of their number."""
+
+from collections.abc import Callable
+from operator import or_
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.parallel.communicator import Peers, Value
+
+SCATTERED_BYTES = 1 << 17  # from this size on, a sum costs more in bytes than in steps
+
+Span = tuple[int, int]  # a partition's first row in the whole data, and its number of rows
+
+
+class Post(Protocol):
+    rank: int
+    size: int
+
+    def send(self, rank: int, value: Any) -> None:
+        """Takes a copy, and never waits."""
+
+    def receive(self, rank: int) -> Any:
+        """The next value that this worker sent here."""
+
+
+class ClusterPeers(Peers):
+    """The workers as one matrix sees them. `spans` lists each one's partitions, which need not be adjacent."""
+
+    def __init__(self, post: Post, spans: list[list[Span]]) -> None:
+        self.rank, self.size, self._post, self._spans = post.rank, post.size, post, spans
+        self._n_paired = 1 << (self.size.bit_length() - 1)
+        self._distances = [1 << bit for bit in range(self.size.bit_length() - 1)]
+
+    def gather(self, value: Value) -> list[Value]:
+        by_rank = self.fold({self.rank: value}, or_)
+        return [by_rank[rank] for rank in range(self.size)]
+
+    def fold(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+        def double(joined: Value) -> Value:
+            for distance in self._distances:
+                joined = join(joined, self._swap(distance, joined))
+            return joined
+
+        return self._among_pairs(value, join, double)
+
+    def add(self, integers: NDArray[Any]) -> NDArray[Any]:
+        if integers.nbytes < SCATTERED_BYTES or self._n_paired <= 2:
+            return self.fold(integers, np.add)
+        return self._among_pairs(integers.ravel(), np.add, self._add_by_halves).reshape(integers.shape)
+
+    def _add_by_halves(self, part: NDArray[Any]) -> NDArray[Any]:
+        """A reduce-scatter and then an all-gather: each worker sends the array twice over, at any size."""
+        for distance in self._distances:
+            halves, upper = np.array_split(part, 2), bool(self.rank & distance)
+            part = halves[upper] + self._swap(distance, halves[not upper])
+        for distance in reversed(self._distances):
+            other = self._swap(distance, part)
+            part = np.concatenate([other, part] if self.rank & distance else [part, other])
+        return part
+
+    def _swap(self, distance: int, value: Value) -> Value:
+        self._post.send(self.rank ^ distance, value)
+        return self._post.receive(self.rank ^ distance)
+
+    def _among_pairs(
+        self, value: Value, join: Callable[[Value, Value], Value], exchange: Callable[[Value], Value]
+    ) -> Value:
+        """Only a power of two of workers can pair off, so each of the others hands its value to one of them."""
+        if self.rank >= self._n_paired:
+            return self._swap(self._n_paired, value)
+        if (guest := self.rank + self._n_paired) >= self.size:
+            return exchange(value)
+        result = exchange(join(value, self._post.receive(guest)))
+        self._post.send(guest, result)
+        return result
+
+    def row_numbers(self, n_rows: int) -> NDArray[np.int64]:
+        spans = self._spans[self.rank] or [(0, 0)]
+        return np.concatenate([np.arange(first, first + count) for first, count in spans])
+
+    def whole(self, values: NDArray[Any]) -> NDArray[Any]:
+        pieces = {}
+        for spans, held in zip(self._spans, self.gather(values), strict=True):
+            passed = 0
+            for first, count in spans:
+                pieces[first] = held[..., passed : passed + count]
+                passed += count
+        return np.concatenate([pieces[first] for first in sorted(pieces)] or [values], axis=-1)

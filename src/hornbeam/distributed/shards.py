@@ -1,0 +1,99 @@
+"""A partition of a matrix as its worker holds it, and what the client needs to know of it."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.data.features import Features
+from hornbeam.data.info import RowInfo, read_vector
+from hornbeam.data.matrix import DMatrix
+from hornbeam.errors import XGBoostError
+from hornbeam.external.iterator import Batch
+from hornbeam.external.joined_info import InfoJoiner
+from hornbeam.external.joining import arrays_of, joined
+
+SAMPLED_ROWS = 256
+
+
+@dataclass(eq=False)
+class Part:
+    features: Features
+    info: RowInfo
+    qid: NDArray[Any] | None = None  # until the queries have been made whole, when they become groups
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this in placing tasks and in sparing memory."""
+        return sum(array.nbytes for array in self._arrays())
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        return [*arrays_of(self.features), *self.info.arrays().values()]
+
+    def take(self, rows: NDArray[np.intp]) -> "Part":
+        return Part(
+            self.features.take(rows), self.info.take(rows), None if self.qid is None else self.qid[rows]
+        )
+
+    def matrix(self) -> DMatrix:
+        matrix = DMatrix.borrowing(self.features)
+        matrix.info = self.info
+        return matrix
+
+    def fingerprint(self) -> tuple[int, int]:
+        """From evenly spaced rows: enough to notice a partition that comes out otherwise when recomputed."""
+        checksum = 0
+        for array in self._arrays():
+            checksum = zlib.crc32(array[:: len(array) // SAMPLED_ROWS + 1].tobytes(), checksum)
+        return self.features.n_rows, checksum
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    n_rows: int
+    fingerprint: tuple[int, int]
+    empty: Part  # with its columns and fields, and no rows
+
+
+def facts_of(part: Part) -> Facts:
+    return Facts(part.features.n_rows, part.fingerprint(), part.take(np.empty(0, np.intp)))
+
+
+@contextmanager
+def in_partition(number: int) -> Iterator[None]:
+    """Errors count rows from the partition's first, so they must say which it is."""
+    try:
+        yield
+    except XGBoostError as error:
+        raise XGBoostError(f"In partition {number}: {error}") from None
+
+
+def read_part(number: int, reading: dict[str, Any], qid: Any = None, **fields: Any) -> Part:
+    """`reading` and `fields` are keywords of DMatrix."""
+    with in_partition(number):
+        matrix = DMatrix.borrowing(**fields, **reading)
+        return Part(matrix.features, matrix.info, None if qid is None else _read_qid(qid, matrix.num_row()))
+
+
+def _read_qid(qid: Any, n_rows: int) -> NDArray[Any]:
+    ids = np.asarray(qid).reshape(-1)
+    ids = ids if ids.dtype.kind in "iu" else read_vector(qid, "qid")  # float64 would merge large ids
+    if len(ids) != n_rows:
+        raise XGBoostError(f"qid has {len(ids)} values, but the data has {n_rows} rows.")
+    if len(gaps := np.flatnonzero(ids != ids)):
+        raise XGBoostError(f"qid holds NaN at row {gaps[0]}. Every row needs a query id.")
+    return ids
+
+
+def joined_part(parts: list[Part]) -> Part:
+    """The rows of one or more parts in turn. No query may be in two of them."""
+    if len(parts) == 1:
+        return parts[0]
+    infos = InfoJoiner()
+    for part in parts:
+        infos.add(Batch(part.features, part.info, None))
+    qid = None if parts[0].qid is None else np.concatenate([part.qid for part in parts])
+    return Part(joined([part.features for part in parts]), infos.joined(), qid)

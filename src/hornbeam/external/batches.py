@@ -1,0 +1,222 @@
+"""Features that are never whole in memory: each use of them is a pass through their batches."""
+
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hornbeam.data.align import align, check_columns
+from hornbeam.data.columns import CategoryColumn
+from hornbeam.data.features import Features, row_indices
+from hornbeam.data.info import RowInfo
+from hornbeam.data.merged_schema import merged_schema, summarise
+from hornbeam.data.table import Table
+from hornbeam.errors import XGBoostError
+from hornbeam.external.budget import Budget
+from hornbeam.external.cache_file import CacheFile
+from hornbeam.external.iterator import Batch, DataIter, read_pass
+from hornbeam.external.joining import arrays_of, as_sparse, evened, joined
+from hornbeam.model.schema import Schema
+
+Array = NDArray[Any]
+
+# An iterator has one position, so its passes take turns, even if they serve different matrices.
+_LOCKS: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()  # by the iterator's identity
+_LOCKS_GUARD = threading.Lock()
+
+
+class Batches:
+    """Where the batches come from after the first pass: a copy on disk, or else the iterator again."""
+
+    def __init__(
+        self,
+        iterator: DataIter,
+        reading: dict[str, Any],
+        budget: Budget,
+        directory: str | None,
+        on_disk: bool,
+    ) -> None:
+        self.iterator, self.reading, self.budget = iterator, reading, budget
+        self.directory, self.on_disk = directory, on_disk  # of the pages
+        with _LOCKS_GUARD:
+            self.lock = _LOCKS.setdefault(id(iterator), threading.RLock())
+        self.is_sparse = False  # if any batch is, all are read so
+        self.types: tuple[str, ...] | None = None  # as the batches themselves have them
+        self.prints: list[tuple[int, int]] = []  # each batch's number of rows and fingerprint
+        self.copy: CacheFile | None = None
+        self.copied: list[Features] = []  # with the place of each array in `copy` instead of the array
+        self.scored: tuple[Any, Schema, Any] | None = None  # the last page made for scoring, after its key
+
+    def __iter__(self) -> Iterator[Features]:
+        """A pass that is left unfinished must be closed, or other threads will wait for it."""
+        if self.copy is not None:
+            yield from (stored.map_arrays(self.copy.read) for stored in self.copied)  # type: ignore[arg-type]
+        else:
+            with self.lock:
+                yield from evened(self._read_again(), self.budget.buffer_bytes)
+
+    def _read_again(self) -> Iterator[Features]:
+        number = 0
+        for batch in read_pass(self.iterator, self.reading):
+            if not (n_rows := batch.features.n_rows):
+                continue
+            if number == len(self.prints):
+                raise _changed(f"it now has more than its {number} batches")
+            known_rows, known_print = self.prints[number]
+            if n_rows != known_rows:
+                raise _changed(f"batch {number} had {known_rows} rows and now has {n_rows}")
+            if fingerprint(batch) != known_print:
+                raise _changed(f"batch {number} now holds other values")
+            yield as_sparse(batch.features) if self.is_sparse else batch.features
+            del batch
+            number += 1
+        if number < len(self.prints):
+            raise _changed(f"it had {len(self.prints)} batches and now has {number}")
+
+
+def _changed(how: str) -> XGBoostError:
+    return XGBoostError(
+        f"The data changed between passes: {how}. After `reset`, the iterator must give the same batches "
+        "in the same order, and its files must stay as they are while the matrix is in use."
+    )
+
+
+def fingerprint(batch: Batch) -> int:
+    """Of the values, and not of how a container happens to number their categories."""
+    features, values = batch.features, batch.features.values
+    arrays = arrays_of(features) if not isinstance(values, list) else map(_by_value, values)
+    checksum = zlib.crc32(
+        repr(
+            (features.n_features, features.names, features.types, features.time_kinds, batch.end_queries)
+        ).encode()
+    )
+    for array in (*arrays, *batch.info.arrays().values()):
+        array = array.T if array.flags.f_contiguous else array
+        checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    return checksum
+
+
+def _by_value(column: Array | CategoryColumn) -> Array:
+    if not isinstance(column, CategoryColumn):
+        return column
+    keys = np.array(list(map(hash, column.values)), np.int64) if column.is_text else column.values
+    return np.append(keys, -1).take(column.codes)
+
+
+class BatchedFeatures(Features):
+    """Its `values` are `Batches`, which only this package reads."""
+
+    __slots__ = ()
+
+    @property
+    def batches(self) -> Batches:
+        assert isinstance(self.values, Batches)
+        return self.values
+
+    def each(self) -> Iterator[tuple[slice, Features]]:
+        """Each batch with its rows in the whole. It is valid until the next is asked for."""
+        start, retyped = 0, self.types != self.batches.types
+        for part in self.batches:
+            part = replace(part, n_features=self.n_features, names=self.names)
+            yield slice(start, start + part.n_rows), part.with_types(self.types) if retyped else part
+            start += part.n_rows
+            del part
+
+    def copy(self) -> Features:
+        return self
+
+    def take(self, rows: ArrayLike | slice) -> Features:
+        rows = row_indices(rows, self.n_rows)
+        order = np.argsort(rows, kind="stable")
+        ascending, parts = rows[order], []
+        for own, part in self.each():
+            first, stop = np.searchsorted(ascending, [own.start, own.stop])
+            parts.append(part.take(ascending[first:stop] - own.start))
+        taken = replace(joined(parts), types=self.types)
+        return taken if np.array_equal(ascending, rows) else taken.take(np.argsort(order))
+
+    def schema(self, weight: Array | None, previous: Schema | None = None) -> Schema:
+        """As `learn_schema` or, from a `previous` one, `extend_schema`."""
+        summaries = [
+            summarise(part, sliced(weight, rows), previous, rows.start) for rows, part in self.each()
+        ]
+        return merged_schema(summaries, previous)
+
+
+def whole(features: Features, user: str | None = None) -> Features:
+    """All the rows in memory. A `user` that would take them unasked is refused data that may not fit."""
+    if not isinstance(features, BatchedFeatures):
+        return features
+    if user and features.batches.copy is None:
+        raise XGBoostError(
+            f"{user} needs all the rows in memory. Use a DMatrix, not an ExtMemQuantileDMatrix."
+        )
+    return replace(joined([part.copy() for _, part in features.each()]), types=features.types)
+
+
+def parts_of(features: Features) -> Iterable[Features]:
+    return (part for _, part in features.each()) if isinstance(features, BatchedFeatures) else (features,)
+
+
+def check_memory(features: Features, info: RowInfo, n_outputs: int, sampled: bool) -> None:
+    """Refuses training that would exceed the data's `memory_limit`, if it has one."""
+    if isinstance(features, BatchedFeatures):
+        features.batches.budget.check_training(features.n_rows, info, n_outputs, sampled)
+
+
+def sliced(array: Array | None, rows: slice) -> Array | None:
+    return None if array is None else array[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class BatchedTable:
+    """Batches that are laid out by a schema as they pass."""
+
+    features: BatchedFeatures
+    schema: Schema
+    unseen: str = "missing"
+
+    def __iter__(self) -> Iterator[tuple[slice, Table]]:
+        for rows, part in self.features.each():
+            yield rows, align(part, self.schema, validate=False, unseen=self.unseen, first_row=rows.start)
+            del part
+
+
+def tables_of(
+    features: Features, schema: Schema, *, validate: bool = True, unseen: str = "missing"
+) -> Table | BatchedTable:
+    """As `align`, for any features."""
+    if not isinstance(features, BatchedFeatures):
+        return align(features, schema, validate=validate, unseen=unseen)
+    check_columns(features, schema, validate)
+    return BatchedTable(features, schema, unseen)
+
+
+def by_batch(
+    tables: Table | BatchedTable,
+    base_margin: Array | None,
+    work: Callable[[Table, Any], Array],
+    axis: int = 0,
+    out: Array | None = None,
+) -> Array:
+    """`work(table, base_margin)` for all the rows, which lie along `axis` of its result."""
+    if not isinstance(tables, BatchedTable):
+        if out is None:
+            return work(tables, base_margin)
+        out[:] = work(tables, base_margin)
+        return out
+    result = out
+    for rows, table in tables:
+        part = work(table, sliced(base_margin, rows))
+        if result is None:
+            result = np.empty(
+                (*part.shape[:axis], tables.features.n_rows, *part.shape[axis + 1 :]), part.dtype
+            )
+        result.swapaxes(0, axis)[rows] = part.swapaxes(0, axis)
+    assert result is not None
+    return result

@@ -1,0 +1,1 @@
+"""XGBoost's layout of a model and of a configuration, in both directions."""

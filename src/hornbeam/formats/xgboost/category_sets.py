@@ -1,0 +1,118 @@
+"""Categorical splits: bit sets of level positions in memory, lists of codes in a file."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.errors import XGBoostError
+from hornbeam.formats.records import offsets, ranges
+from hornbeam.formats.xgboost.limits import MAX_CATEGORIES, MAX_SET_BITS, check_limit
+from hornbeam.model.schema import Levels
+
+
+class Codes(NamedTuple):
+    """The codes that go right at each of a forest's categorical splits."""
+
+    features: NDArray[Any]  # (splits,)
+    owners: NDArray[Any]  # (codes,): the split that each belongs to, ascending
+    codes: NDArray[Any]  # (codes,)
+
+
+def spare_code(levels: Levels) -> int:
+    """A code that no level has. XGBoost cannot read an empty set, so this stands in for one."""
+    if not levels.coded:
+        return len(levels.values)
+    return int(np.setdiff1d(np.arange(len(levels.values) + 1), levels.values)[0])
+
+
+def settle_levels(
+    splits: Codes, declared: set[int], listed: dict[int, Levels], remembered: dict[int, Levels]
+) -> dict[int, Levels]:
+    """Levels for every categorical column: those that `cats` lists, or ours if the splits still fit them,
+    or else whatever codes the splits name."""
+    levels = dict(listed)
+    features = splits.features[splits.owners].astype(np.int64)
+    unlisted = ~np.isin(features, list(listed))
+    keys = np.unique(features[unlisted] * MAX_CATEGORIES + splits.codes[unlisted])
+    for column in (declared | set(splits.features.tolist())) - set(listed):
+        start, stop = keys.searchsorted([column * MAX_CATEGORIES, (column + 1) * MAX_CATEGORIES])
+        named, ours = keys[start:stop] % MAX_CATEGORIES, remembered.get(column)
+        if ours is not None:
+            known = ours.values if ours.coded else np.arange(len(ours.values))
+            if np.isin(named, np.append(known, spare_code(ours))).all():
+                levels[column] = ours
+                continue
+        levels[column] = Levels(named, coded=True, open_ended=True)
+    return dict(sorted(levels.items()))
+
+
+def pack_sets(splits: Codes, levels: dict[int, Levels]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """All the splits' words, joined, and how many each has. A code that is no level is left out."""
+    n_levels, is_coded, first_code, _ = _lookup(levels, splits.features)
+    positions = splits.codes.astype(np.int64)
+    coded = is_coded[splits.owners]
+    if coded.any():
+        keys = np.concatenate(
+            [column * MAX_CATEGORIES + found.values for column, found in levels.items() if found.coded]
+            + [[np.iinfo(np.int64).max]]
+        )
+        order, owners = np.argsort(keys), splits.owners[coded]
+        wanted = splits.features[owners].astype(np.int64) * MAX_CATEGORIES + positions[coded]
+        nearest = order[keys[order].searchsorted(wanted)]
+        positions[coded] = np.where(keys[nearest] == wanted, nearest - first_code[owners], MAX_CATEGORIES)
+    kept = positions < n_levels[splits.owners]
+    owners, positions = splits.owners[kept], positions[kept]
+    n_words = np.zeros(len(splits.features), np.int64)
+    np.maximum.at(n_words, owners, (positions >> 5) + 1)
+    starts = offsets(n_words)
+    check_limit(32 * int(starts[-1]), MAX_SET_BITS, "bits in its categorical splits")
+    words = np.zeros(starts[-1], np.uint32)
+    np.bitwise_or.at(words, starts[owners] + (positions >> 5), (1 << (positions & 31)).astype(np.uint32))
+    return words, n_words
+
+
+def unpack_sets(
+    words: NDArray[np.uint32],
+    starts: NDArray[Any],
+    n_words: NDArray[Any],
+    features: NDArray[Any],
+    levels: dict[int, Levels],
+) -> Codes:
+    """The codes that go right at each split."""
+    n_levels, is_coded, first_code, level_codes = _lookup(levels, features)
+    sources = ranges(starts, n_words)
+    occupied = np.flatnonzero(words[sources])
+    bits = np.flatnonzero(
+        np.unpackbits(words[sources[occupied]].astype("<u4").view(np.uint8), bitorder="little")
+    )
+    owners = np.repeat(np.arange(len(features)), n_words)[occupied][bits >> 5]
+    positions = (sources[occupied][bits >> 5] - starts[owners]) * 32 + (bits & 31)
+
+    kept = positions < n_levels[owners]
+    owners, codes = owners[kept], positions[kept]
+    coded = is_coded[owners]
+    codes[coded] = level_codes[first_code[owners[coded]] + codes[coded]]
+
+    empty = np.flatnonzero(np.bincount(owners, minlength=len(features)) == 0)
+    spares = {column: spare_code(levels[column]) for column in set(features[empty].tolist())}
+    owners = np.append(owners, empty)
+    codes = np.append(codes, np.array([spares[column] for column in features[empty].tolist()], np.int64))
+    if len(codes) and codes.max() >= MAX_CATEGORIES:
+        raise XGBoostError(f"a model file cannot hold the category code {codes.max()}")
+    order = np.argsort(owners * MAX_CATEGORIES + codes, kind="stable")
+    return Codes(features, owners[order], codes[order])
+
+
+def _lookup(levels: dict[int, Levels], features: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """For each split: its column's level count, whether it is coded, and where its codes start in the last
+    result, which joins all coded columns' codes."""
+    columns = np.array(list(levels), np.int64)
+    order = np.argsort(columns)
+    index = order[columns[order].searchsorted(features)]
+    counts = np.array([len(found.values) for found in levels.values()], np.int64)
+    coded = np.array([found.coded for found in levels.values()], bool)
+    codes = np.concatenate(
+        [np.empty(0, np.int64), *(found.values for found in levels.values() if found.coded)]
+    )
+    return counts[index], coded[index], offsets(counts * coded)[index], codes.astype(np.int64)

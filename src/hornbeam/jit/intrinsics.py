@@ -1,0 +1,298 @@
+"""Single operations for kernels, in target-independent LLVM IR: right on any processor, fast on most.
+
+Those on single numbers also have a Python body, so that the formulas built on them run at the prompt.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from llvmlite.ir import IRBuilder as Builder
+
+from hornbeam.jit.arrays import PAIR, Of
+from hornbeam.jit.kernel import intrinsic
+
+BYTE, INT32, INT, REAL = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
+PAIR_VECTOR = ir.VectorType(INT, 2)
+UNBOUNDED = 2**62
+
+
+class Span(NamedTuple):
+    """How an intrinsic receives a one-dimensional array."""
+
+    address: Any
+    length: Any
+    item_bytes: int
+
+    def at(self, b: Builder, index: Any, pointee: Any = BYTE) -> Any:
+        return b.bitcast(b.gep(self.address, [b.mul(index, INT(self.item_bytes))]), pointee.as_pointer())
+
+
+def span_value(b: Builder, address: Any, *shape: Any) -> Any:
+    value = ir.LiteralStructType([BYTE.as_pointer()] + [INT] * len(shape))(ir.Undefined)
+    for position, part in enumerate((address, *shape)):
+        value = b.insert_value(value, part, position)
+    return value
+
+
+def _call(b: Builder, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return b.call(b.module.globals.get(name) or ir.Function(b.module, kind, name), arguments)
+
+
+def _repeat(b: Builder, value: Any, count: int) -> Any:
+    vector = ir.VectorType(value.type, count)(ir.Undefined)
+    first = b.insert_element(vector, value, INT32(0))
+    return b.shuffle_vector(first, vector, ir.VectorType(INT32, count)(None))
+
+
+# Numbers
+
+
+@intrinsic(PAIR)
+def pair(b: Builder, grad: Any, hess: Any) -> Any:
+    return b.insert_element(b.insert_element(PAIR_VECTOR(None), grad, INT32(0)), hess, INT32(1))
+
+
+@intrinsic(int, python=lambda value: np.float64(value).view(np.int64))
+def bits_of(b: Builder, value: Any) -> Any:
+    """Non-negative floats order as their bits do, and an integer maximum vectorises without `fastmath`."""
+    return b.bitcast(value, INT)
+
+
+@intrinsic(float, python=lambda bits: np.uint64(int(bits) % 2**64).view(np.float64))
+def from_bits(b: Builder, bits: Any) -> Any:
+    return b.bitcast(bits, REAL)
+
+
+@intrinsic(float, python=np.errstate(over="ignore")(lambda value: np.float32(value)))
+def to_float32(b: Builder, value: Any) -> Any:
+    """Rounds to the nearest float32."""
+    return b.fpext(b.fptrunc(value, ir.FloatType()), REAL)
+
+
+@intrinsic(float, python=lambda value: np.nan if value < 0 else math.sqrt(value))
+def sqrt(b: Builder, value: Any) -> Any:
+    return _call(b, "llvm.sqrt.f64", REAL, value)
+
+
+@intrinsic(int, python=min)
+def imin(b: Builder, x: Any, y: Any) -> Any:
+    return _call(b, "llvm.smin.i64", INT, x, y)
+
+
+@intrinsic(int, python=max)
+def imax(b: Builder, x: Any, y: Any) -> Any:
+    return _call(b, "llvm.smax.i64", INT, x, y)
+
+
+@intrinsic(float, python=lambda x, y: y if y < x else x)
+def fmin(b: Builder, x: Any, y: Any) -> Any:
+    """The lesser, or `x` if either is NaN."""
+    return b.select(b.fcmp_ordered("<", y, x), y, x)
+
+
+@intrinsic(float, python=lambda x, y: y if y > x else x)
+def fmax(b: Builder, x: Any, y: Any) -> Any:
+    """The greater, or `x` if either is NaN."""
+    return b.select(b.fcmp_ordered(">", y, x), y, x)
+
+
+@intrinsic(int, python=lambda condition, x, y: x if condition else y)
+def choose(b: Builder, condition: Any, x: Any, y: Any) -> Any:
+    """`x if condition else y` for integers, never as a branch."""
+    value = b.select(condition, x, y)
+    value.set_metadata("unpredictable", b.module.add_metadata([]))
+    return value
+
+
+@intrinsic(bool, python=lambda x, limit: int(x) % 2**64 < int(limit) % 2**64)
+def unsigned_below(b: Builder, x: Any, limit: Any) -> Any:
+    """`0 <= x < limit` in one comparison."""
+    return b.icmp_unsigned("<", x, limit)
+
+
+_MIX_STEP, _MIX_ROUNDS = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+
+
+def _mix(key: int, counter: int) -> np.int64:
+    state = (int(key) + (int(counter) + 1) * _MIX_STEP) % 2**64
+    for shift, factor in _MIX_ROUNDS:
+        state = (state ^ state >> shift) * factor % 2**64
+    return np.uint64(state ^ state >> 31).view(np.int64)
+
+
+@intrinsic(int, python=_mix)
+def mix(b: Builder, key: Any, counter: Any) -> Any:
+    """64 well-mixed bits: the SplitMix64 generator's output number `counter`, from state `key`."""
+    state = b.add(key, b.mul(b.add(counter, INT(1)), INT(_MIX_STEP)))
+    for shift, factor in _MIX_ROUNDS:
+        state = b.mul(b.xor(state, b.lshr(state, INT(shift))), INT(factor))
+    return b.xor(state, b.lshr(state, INT(31)))
+
+
+@intrinsic(int)
+def leading_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
+    """Of the 16 float64 `values` from `start`, how many come before the first that is above `limit`."""
+    block = b.load(values.at(b, start, ir.VectorType(REAL, 16)), align=8)
+    above = b.bitcast(b.fcmp_ordered(">", block, _repeat(b, limit, 16)), ir.IntType(16))
+    return b.zext(b.cttz(above, ir.IntType(1)(0)), INT)
+
+
+@intrinsic(int)
+def count_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
+    """How many of the 16 `values` from `start` are at most `limit`. All are int64, or all float64."""
+    block = b.load(values.at(b, start, ir.VectorType(limit.type, 16)), align=8)
+    compare = b.icmp_signed if limit.type == INT else b.fcmp_ordered
+    return b.zext(b.ctpop(b.bitcast(compare("<=", block, _repeat(b, limit, 16)), ir.IntType(16))), INT)
+
+
+@intrinsic(int, python=lambda value: (int(value) % 2**64).bit_length())
+def bit_length(b: Builder, value: Any) -> Any:
+    return b.sub(INT(64), b.ctlz(value, ir.IntType(1)(0)))
+
+
+@intrinsic(float, python=float)
+def to_float(b: Builder, value: Any) -> Any:
+    """`float(value)`. Before AVX-512, x86 has no vector instruction for it, so it goes by halves there."""
+    from hornbeam.jit.loader import processor
+
+    if not b.module.triple.startswith("x86") or "+avx512dq" in processor()[1]:
+        return b.sitofp(value, REAL)
+    low = b.bitcast(b.or_(b.and_(value, INT(2**32 - 1)), INT(0x433 << 52)), REAL)
+    high = b.bitcast(b.xor(b.lshr(value, INT(32)), INT(0x453 << 52 | 1 << 31)), REAL)
+    return b.fadd(b.fsub(high, REAL(2.0**84 + 2.0**63 + 2.0**52)), low)
+
+
+@intrinsic(None)
+def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any) -> None:
+    """For 64 bytes from `start`, given `node, left, mask, low, span`:
+
+    where `nodes` holds `node`, it gets `left`, plus 1 if `low <= codes & mask < low + span`.
+    """
+    node, left, mask, low, span = (_repeat(b, b.trunc(value, BYTE), 64) for value in constants)
+    target = nodes.at(b, start, node.type)
+    before, code = b.load(target, align=1), b.load(codes.at(b, start, node.type), align=1)
+    child = b.sub(left, b.sext(b.icmp_unsigned("<", b.sub(b.and_(code, mask), low), span), node.type))
+    b.store(b.select(b.icmp_unsigned("==", before, node), child, before), target, align=1)
+
+
+# Memory
+
+
+@intrinsic(None)
+def prefetch(b: Builder, array: Span, index: Any) -> None:
+    _call(b, "llvm.prefetch.p0", ir.VoidType(), array.at(b, index), INT32(0), INT32(2), INT32(1))
+
+
+@intrinsic(None)
+def clear(b: Builder, array: Span) -> None:
+    size = b.mul(array.length, INT(array.item_bytes))
+    _call(b, "llvm.memset.p0.i64", ir.VoidType(), array.address, BYTE(0), size, ir.IntType(1)(0))
+
+
+@intrinsic(None)
+def copy(b: Builder, target: Span, source: Span) -> None:
+    """All of `source` to the front of `target`. They may overlap."""
+    size = b.mul(source.length, INT(source.item_bytes))
+    _call(b, "llvm.memmove.p0.p0.i64", ir.VoidType(), target.address, source.address, size, ir.IntType(1)(0))
+
+
+@intrinsic(None)
+def copy_bytes(b: Builder, target: Span, to: Any, source: Span, start: Any, count: Any) -> None:
+    """Moves a constant number of bytes at once, between the given items."""
+    block = ir.VectorType(BYTE, count.constant)
+    b.store(b.load(source.at(b, start, block), align=1), target.at(b, to, block), align=1)
+
+
+@intrinsic(int)
+def load_32(b: Builder, array: Span, index: Any) -> Any:
+    """The four bytes from an item on, as an unsigned little-endian number."""
+    return b.zext(b.load(array.at(b, index, INT32), align=1), INT)
+
+
+@intrinsic(int)
+def load_64(b: Builder, array: Span, index: Any) -> Any:
+    return b.load(array.at(b, index, INT), align=1)
+
+
+def _local(dtype: Any) -> Any:
+    """An array of constant length on the stack. LLVM knows that nothing aliases it, so its loops vectorise."""
+    item_bytes = np.dtype(dtype).itemsize
+
+    @intrinsic(Of(np.dtype(dtype)))
+    def local(b: Builder, length: Any) -> Any:
+        with b.goto_entry_block():
+            memory = b.alloca(ir.ArrayType(BYTE, length.constant * item_bytes))
+        memory.align = 64
+        return span_value(b, b.bitcast(memory, BYTE.as_pointer()), length)
+
+    return local
+
+
+def _foreign(dtype: Any) -> Any:
+    """Memory that Python keeps alive, as an array with no bounds: a computed index may be negative."""
+
+    @intrinsic(Of(np.dtype(dtype)))
+    def foreign(b: Builder, address: Any) -> Any:
+        return span_value(b, b.inttoptr(address, BYTE.as_pointer()), INT(UNBOUNDED))
+
+    return foreign
+
+
+local_u8, local_u16, local_i32, local_i64 = map(_local, (np.uint8, np.uint16, np.int32, np.int64))
+local_f32, local_f64, local_pairs = map(_local, (np.float32, np.float64, PAIR))
+u8_at, i32_at, i64_at, f32_at, f64_at = map(_foreign, (np.uint8, np.int32, np.int64, np.float32, np.float64))
+
+
+# Threads
+
+
+@intrinsic(int)
+def atomic_load(b: Builder, array: Span, index: Any) -> Any:
+    return b.load_atomic(array.at(b, index, INT), "acquire", 8)
+
+
+@intrinsic(None)
+def atomic_store(b: Builder, array: Span, index: Any, value: Any) -> None:
+    b.store_atomic(value, array.at(b, index, INT), "release", 8)
+
+
+@intrinsic(int)
+def atomic_add(b: Builder, array: Span, index: Any, amount: Any) -> Any:
+    """Returns the value before the addition."""
+    return b.atomic_rmw("add", array.at(b, index, INT), amount, "acq_rel")
+
+
+@intrinsic(bool)
+def compare_and_swap(b: Builder, array: Span, index: Any, expected: Any, value: Any) -> Any:
+    return b.extract_value(b.cmpxchg(array.at(b, index, INT), expected, value, "acq_rel", "acquire"), 1)
+
+
+@intrinsic(None)
+def relax(b: Builder) -> None:
+    """Tells the processor that this loop is waiting, where it has a way to be told."""
+    if b.module.triple.startswith("x86"):
+        _call(b, "llvm.x86.sse2.pause", ir.VoidType())
+    elif b.module.triple.startswith(("aarch64", "arm64")):
+        _call(b, "llvm.aarch64.isb", ir.VoidType(), INT32(15))
+
+
+@intrinsic(int)
+def call_kernel(b: Builder, address: Any, job: Any, task: Any, thread: Any) -> Any:
+    kind = ir.FunctionType(INT, [BYTE.as_pointer(), INT, INT])
+    job = b.inttoptr(job, BYTE.as_pointer()) if job.type == INT else job
+    return b.call(b.inttoptr(address, kind.as_pointer()), [job, task, thread])
+
+
+@intrinsic(None)
+def fail(b: Builder) -> None:
+    """Stops the kernel, as a failed bounds check does: Numba's functions return a positive status then."""
+    with b.if_then(ir.IntType(1)(1)):
+        b.ret(INT32(1))
+
+
+@intrinsic(None)
+def call_procedure(b: Builder, address: Any) -> None:
+    b.call(b.inttoptr(address, ir.FunctionType(INT32, []).as_pointer()), [])

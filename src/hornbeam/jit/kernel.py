@@ -1,0 +1,109 @@
+"""The decorators that mark compiled code. Nothing is compiled, or even loaded, before its first call."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hornbeam.jit.struct import Struct
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FAILED = -(2**63)  # what a kernel returns when Numba's bounds checking stops it
+_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+
+
+class Kernel:
+    """A compiled `function(job: SomeStruct, task: int, thread: int) -> int | None`, run without the GIL.
+
+    Call it to run one task on this thread, or give it to `Team.run` to spread many tasks over threads.
+    """
+
+    def __init__(self, function: Callable[..., Any], job_type: type[Struct] | None = None) -> None:
+        self.function = function
+        self.job_type: type[Struct] = job_type or next(iter(function.__annotations__.values()))
+        self.__doc__ = function.__doc__
+
+    @cached_property
+    def address(self) -> int:
+        from hornbeam.jit.loader import load
+
+        return load(self.function, self.job_type)
+
+    @cached_property
+    def native(self) -> Callable[[int, int, int], int]:
+        return _PROTOTYPE(self.address)
+
+    def __call__(self, job: Struct, task: int = 0, thread: int = 0) -> int:
+        result = self.native(job.address, task, thread)
+        if result == FAILED:
+            raise self.failure()
+        return result
+
+    def failure(self) -> Exception:
+        return IndexError(f"an index is out of bounds in kernel {self.function.__qualname__}")
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """An entry point from Python into compiled code."""
+    return Kernel(function)
+
+
+def inline(function: Function) -> Function:
+    """A function that kernels may call. It is compiled into each of them.
+
+    Python can call it too, unless it uses an intrinsic on pairs, arrays or threads: only those on single
+    numbers have Python bodies. The values are the kernel's, given float64 and int64 arguments, except that
+    Python's integers never wrap and dividing by zero warns or raises.
+    """
+    function.__dict__["inline"] = True
+    return function
+
+
+def subroutine(function: Function) -> Function:
+    """Like `inline`, but a kernel holds one copy however often it calls it: for long functions."""
+    function.__dict__["inline"] = False
+    return function
+
+
+def unrolled(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int, Any], None]]:
+    """Turns `step(i, state)` into `steps(count, state)`, which takes from 1 to `most` steps without a loop."""
+
+    def from_step(first: int, step: Callable[[int, Any], None]) -> Callable[[int, Any], None]:
+        if first == most - 1:
+            return inline(lambda count, state: step(first, state))
+        rest = from_step(first + 1, step)
+
+        @inline
+        def steps(count: int, state: Any) -> None:
+            step(first, state)
+            if count > first + 1:
+                rest(count, state)
+
+        return steps
+
+    return lambda step: from_step(0, inline(step))
+
+
+def intrinsic(
+    returns: Any, python: Callable[..., Any] | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An operation for kernels, written as `emit(builder, *llvm_values)`, which emits its LLVM IR.
+
+    `returns` is None, `int`, `float`, `bool`, `PAIR` or an `Of`. A call from Python goes to `python`. Its
+    floats come back as NumPy's, which divide by zero as a kernel's do.
+    """
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(emit)
+        def operation(*arguments: Any) -> Any:
+            if python is None:
+                raise TypeError(f"The intrinsic `{emit.__name__}` works only inside a kernel.")
+            return (np.float64 if returns is float else returns)(python(*arguments))
+
+        vars(operation).update(emit=emit, returns=returns)
+        return operation
+
+    return define

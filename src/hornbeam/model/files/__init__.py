@@ -1,5 +1,0 @@
-"""XGBoost's model files, JSON and UBJSON, in both directions. docs/model-files.md describes them."""
-
-from hornbeam.model.files.storage import load, save, to_bytes
-
-__all__ = ["load", "save", "to_bytes"]

@@ -1,0 +1,1 @@
+"""Arithmetic that gives the same bits on every platform and in any order of work."""

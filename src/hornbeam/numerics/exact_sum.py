@@ -1,0 +1,81 @@
+"""Sums of floats that do not depend on the order of their terms, nor on who added which.
+
+Each term is cut into digits at fixed powers of 2**32, and digits add as integers. Only the three places
+from the largest term's leading digit down count, so a sum is exact to 2**-64 of that term, a term.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hornbeam.jit.arrays import F64, I64
+from hornbeam.jit.intrinsics import bits_of, from_bits, imax
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
+
+# A tally is an int64 array of TALLY entries, zero at first. Tallies merge by adding.
+PLACES = 64  # place p counts units of 2**(32 p - 1023)
+LEADS = PLACES  # entry LEADS + p counts the calls whose largest term led at place p
+INFINITE = 2 * PLACES  # then the counts of +inf, -inf and NaN
+TALLY = INFINITE + 8
+_INFINITY_BITS = 0x7FF << 52
+
+
+@inline
+def add_terms(tally: I64, terms: F64) -> None:
+    """Best with some hundreds of terms a call. A tally holds 2**31 terms."""
+    largest = 0
+    for i in range(len(terms)):
+        largest = imax(largest, bits_of(abs(terms[i])))
+    if largest >= _INFINITY_BITS:
+        for i in range(len(terms)):
+            if bits_of(abs(terms[i])) >= _INFINITY_BITS:
+                tally[INFINITE + (terms[i] < 0) + 2 * (terms[i] != terms[i])] += 1
+        return
+    place = imax(largest >> 57, 2)
+    scale = from_bits((2046 - 32 * place) << 52)
+    high = middle = low = 0
+    for i in range(len(terms)):
+        rest = terms[i] * scale
+        digit = int(rest)
+        high += digit
+        rest = (rest - digit) * 2.0**32
+        digit = int(rest)
+        middle += digit
+        low += int((rest - digit) * 2.0**32)
+    tally[place] += high
+    tally[place - 1] += middle
+    tally[place - 2] += low
+    tally[LEADS + place] += 1
+
+
+def total(tally: NDArray[np.int64]) -> Fraction | float:
+    """The sum, unrounded; a float only if it is infinite or NaN."""
+    counts = tally.tolist()
+    above, below, undefined = counts[INFINITE : INFINITE + 3]
+    if above or below or undefined:
+        return float("nan") if undefined or (above and below) else float("inf" if above else "-inf")
+    place = len(bytes(map(bool, counts[LEADS:INFINITE])).rstrip(b"\0")) - 1
+    if place < 0:
+        return Fraction(0)
+    units = (counts[place] << 64) + (counts[place - 1] << 32) + counts[place - 2]
+    exponent = 32 * (place - 2) - 1023
+    return Fraction(units << exponent) if exponent >= 0 else Fraction(units, 1 << -exponent)
+
+
+class _Sum(Struct):
+    terms: F64
+    tally: I64
+
+
+@kernel
+def _add_all(job: _Sum, _: int, __: int) -> None:
+    for start in range(0, len(job.terms), 2048):
+        add_terms(job.tally, job.terms[start : start + 2048])
+
+
+def tally_of(terms: ArrayLike) -> NDArray[np.int64]:
+    job = _Sum(terms=np.ascontiguousarray(terms, np.float64).reshape(-1), tally=np.zeros(TALLY, np.int64))
+    _add_all(job)
+    return job.tally

@@ -1,0 +1,59 @@
+"""Random draws as a hash of what they are for, so that no thread, worker or resume can change them."""
+
+import enum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam.jit.arrays import F64
+from hornbeam.jit.intrinsics import mix
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Struct
+
+
+class Purpose(enum.IntEnum):
+    ROWS = 1
+    COLUMNS = 2
+    DROPOUT = 3
+    PAIRS = 4
+    FEATURE_ORDER = 5
+    PROJECTION = 6
+
+
+@inline
+def uniform(key: int, counter: int) -> float:
+    """Draw number `counter` of a stream, in [0, 1)."""
+    return (mix(key, counter) & (2**53 - 1)) * 2.0**-53
+
+
+class _Draws(Struct):
+    key: int
+    out: F64
+
+
+@kernel
+def _mix(_: _Draws, key: int, counter: int) -> int:
+    return mix(key, counter) >> 1
+
+
+@kernel
+def _fill(draws: _Draws, _: int, __: int) -> None:
+    for i in range(len(draws.out)):
+        draws.out[i] = uniform(draws.key, i)
+
+
+_NO_DRAWS = _Draws()
+
+
+def stream(seed: int, purpose: Purpose, *counters: int) -> int:
+    """The key of the stream for one purpose in one round, tree or the like."""
+    key = seed
+    for counter in (purpose, *counters):
+        key = _mix(_NO_DRAWS, key, counter)
+    return key
+
+
+def uniforms(key: int, count: int) -> NDArray[np.float64]:
+    draws = _Draws(key=key, out=np.empty(count))
+    _fill(draws)
+    return draws.out

@@ -1,0 +1,223 @@
+"""Spreads a kernel's tasks over threads.
+
+A tree on small data takes a few hundred microseconds, in some twenty steps, and waking a thread costs
+fifty. So workers wait inside a kernel, watching for tasks, and go to sleep only after a short idle spell.
+The caller takes tasks too, its own and then anyone's, so it never waits for a worker to wake.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+import time
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from hornbeam.jit.arrays import I64, I64x2, aligned_empty
+from hornbeam.jit.intrinsics import (
+    atomic_add,
+    atomic_load,
+    atomic_store,
+    call_kernel,
+    call_procedure,
+    compare_and_swap,
+    fail,
+    relax,
+)
+from hornbeam.jit.kernel import FAILED, Kernel, inline, kernel
+from hornbeam.jit.struct import Struct
+
+MOST_THREADS = 1024
+# A waiting thread pauses this often between offers of its core to others, and offers it this often before
+# it sleeps: about half a millisecond in all.
+PAUSES, OFFERS = 64, 256
+
+UNCLAIMED, END = 0, 1  # a thread's share: its tasks are those from END - UNCLAIMED up to END
+KERNEL, JOB, STOPPING, UNFINISHED, FAILURES = 0, 1, 2, 8, 9  # the last two have their own cache line
+
+
+class Board(Struct):
+    shares: I64x2  # (threads, two cache lines)
+    state: I64
+    offer_core: int  # the address of the system's `sched_yield`
+
+
+@inline
+def run_kernel(address: int, job: Struct, task: int, thread: int) -> None:
+    """Calls one kernel from another, which then need not compile it again, nor at all if it is never used."""
+    if call_kernel(address, job, task, thread) == FAILED:
+        fail()
+
+
+@inline
+def _work_through(board: Board, thread: int) -> None:
+    """Own share first: the same thread then meets the same rows in each step, and finds them in its cache."""
+    state, n_threads, finished = board.state, len(board.shares), 0
+    for offset in range(n_threads):
+        share = board.shares[(thread + offset) % n_threads]
+        while True:
+            unclaimed = atomic_load(share, UNCLAIMED)
+            if unclaimed == 0:
+                break
+            if compare_and_swap(share, UNCLAIMED, unclaimed, unclaimed - 1):
+                task = atomic_load(share, END) - unclaimed
+                if call_kernel(atomic_load(state, KERNEL), atomic_load(state, JOB), task, thread) == FAILED:
+                    atomic_add(state, FAILURES, 1)
+                finished += 1
+    if finished:
+        atomic_add(state, UNFINISHED, -finished)
+
+
+@inline
+def _idle(board: Board, spell: int) -> bool:
+    """Waits a moment, and says whether to go on waiting."""
+    relax()
+    if spell % PAUSES == PAUSES - 1:
+        call_procedure(board.offer_core)
+    return spell < PAUSES * OFFERS
+
+
+@kernel
+def _serve(board: Board, _: int, thread: int) -> None:
+    spell = 0
+    while not atomic_load(board.state, STOPPING) and _idle(board, spell):
+        spell += 1
+        if atomic_load(board.shares[thread], UNCLAIMED) > 0:
+            _work_through(board, thread)
+            spell = 0
+
+
+@kernel
+def _lead(board: Board, n_tasks: int, _: int) -> int:
+    """Returns 0 if every task has finished well."""
+    state, n_threads = board.state, len(board.shares)
+    atomic_store(state, UNFINISHED, n_tasks)
+    start = 0
+    for thread in range(n_threads):
+        end = ((thread + 1) * n_tasks + n_threads - 1) // n_threads
+        atomic_store(board.shares[thread], END, end)
+        atomic_store(board.shares[thread], UNCLAIMED, end - start)
+        start = end
+    _work_through(board, 0)
+    spell = 0
+    while atomic_load(state, UNFINISHED) and _idle(board, spell):
+        spell += 1
+    return atomic_load(state, UNFINISHED) + atomic_load(state, FAILURES)
+
+
+@kernel
+def _unfinished(board: Board, _: int, __: int) -> int:
+    return atomic_load(board.state, UNFINISHED)
+
+
+class Team:
+    """Threads for one caller. They start when first needed, and end when the outermost `with` block does.
+
+    As no thread outlives a call, there is nothing to repair after a fork or to stop after Ctrl-C.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._depth = 0
+        self._workers: list[threading.Thread] = []
+        self._asleep: list[threading.Event] = []
+
+    def __enter__(self) -> Self:
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if not self._depth:
+            self._stop()
+
+    def run(self, task: Kernel, job: Struct, n_tasks: int) -> None:
+        """Runs `task(job, i, thread)` for each `i` below `n_tasks`, with `thread` below `size`."""
+        if n_tasks <= 1:
+            if n_tasks and task.native(job.address, 0, 0) == FAILED:
+                raise task.failure()
+            return
+        if not self._depth and self.size > 1:
+            with self:
+                return self.run(task, job, n_tasks)
+        if "_board" not in self.__dict__:
+            self._start()
+        self._wake()
+        state = self._state
+        state[KERNEL], state[JOB] = task.address, job.address
+        try:
+            if _lead.native(self._board.address, n_tasks, 0):
+                while _unfinished(self._board):
+                    time.sleep(50e-6)
+                if state[FAILURES]:
+                    raise task.failure()
+        except BaseException:
+            self._stop()  # tasks may still be running, on memory that the caller is about to free
+            raise
+
+    def _start(self) -> None:
+        lines = aligned_empty((self.size + 1, 16), np.int64)
+        lines[:] = 0
+        self._board = Board(shares=lines[1:], state=lines[0], offer_core=_offer_core())
+        self._state = memoryview(lines[0])
+        for thread in range(1, self.size):
+            _serve.address  # noqa: B018 (compiled here, so that a fault reaches the caller)
+            worker = threading.Thread(
+                target=self._work, args=(self._board, thread), name="hornbeam", daemon=True
+            )
+            try:
+                worker.start()
+            except RuntimeError:  # the system allows no more threads; those that run will take their shares
+                break
+            self._workers.append(worker)
+
+    def _work(self, board: Board, thread: int) -> None:
+        alarm = threading.Event()
+        while not board.state[STOPPING]:
+            _serve(board, 0, thread)
+            alarm.clear()
+            self._asleep.append(alarm)
+            if not board.state[STOPPING]:
+                alarm.wait()
+
+    def _wake(self) -> None:
+        while self._asleep:
+            self._asleep.pop().set()
+
+    def _stop(self) -> None:
+        if "_board" in self.__dict__:
+            self._state[STOPPING] = 1
+            self._wake()
+            while self._workers:
+                self._workers[-1].join()
+                self._workers.pop()
+            del self._board
+
+
+def resolve_threads(requested: int | None) -> int:
+    """A positive request is met. Otherwise: the cores that quota, affinity and OMP_NUM_THREADS allow."""
+    if requested is not None and requested > 0:
+        return min(requested, MOST_THREADS)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_THREADS
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores = _cores(allowed)
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
+
+
+@cache
+def _cores(allowed: int) -> int:
+    """Reading the quota is slow, so it is read again only when the affinity changes."""
+    import joblib
+
+    return min(allowed, joblib.cpu_count())
+
+
+@cache
+def _offer_core() -> int:
+    if sys.platform == "win32":
+        procedure = ctypes.windll.kernel32.SwitchToThread
+    else:
+        procedure = ctypes.CDLL(None).sched_yield
+    return ctypes.cast(procedure, ctypes.c_void_p).value or 0

@@ -1,0 +1,167 @@
+"""Sweeping a tree's upper splits node by node over a tile of rows, 32 or 64 rows to an instruction.
+
+A tree's *crown* is its splits from the root down while their children's numbers fit a byte: all of a tree
+of depth 7. Each reads one byte a row, from a *plane*. Plane p of a numeric feature holds its code less
+`PLANE_CODES * p`, clipped, or 255 for missing. A plane of a categorical feature holds the answers of eight
+of its splits, which a table gives for each level, 32 at a time.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from hornbeam.jit.arrays import I32, I64, U8, U32, Array, Of, Record
+from hornbeam.jit.intrinsics import clear, copy_bytes, imax, imin, local_i32, local_u8, step_bytes
+from hornbeam.jit.kernel import inline, kernel, unrolled
+from hornbeam.jit.struct import Struct
+from hornbeam.model.tree import LEAF
+from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, starts_of
+
+SWEEP_ROWS = 128  # a tile is a multiple of this
+PLANE_CODES = 254
+MOST_LEVELS = 1 << 13  # a feature with more is not worth tabulating, so a crown stops at its splits
+LARGEST_TILE = 1024  # rows
+
+# Rows at `node` go to `left`, plus 1 if `low <= byte & mask < low + span`.
+CROWN_STEP = np.dtype(
+    [("plane", np.int32), *((name, np.uint8) for name in ("node", "left", "mask", "low", "span"))], align=True
+)
+
+
+class Crowns(Struct):
+    forest: PackedForest
+    steps: Annotated[Array, Of(CROWN_STEP)]
+    first_steps: I64  # (trees + 1,)
+    levels_below: I64  # by tree: at most this many steps remain after its crown
+    first_planes: I64  # (slots + 1,)
+    n_sets: I64  # by slot: its categorical splits in crowns
+    table_starts: I64  # (slots + 1,)
+    tables: U32  # by slot, by 32 splits, by code
+
+
+def find_crowns(forest: PackedForest) -> Crowns:
+    n_slots, counts = len(forest.features), forest.bins.counts[forest.features]
+    crowns = Crowns(
+        forest=forest,
+        steps=np.empty(min(len(forest.steps) // 2, 127 * len(forest.trees)), CROWN_STEP),
+        first_steps=np.zeros(len(forest.trees) + 1, np.int64),
+        levels_below=np.zeros(len(forest.trees), np.int64),
+        n_sets=np.zeros(n_slots, np.int64),
+    )
+    _list_steps(crowns)
+    numeric_planes = -((1 - counts) // PLANE_CODES)
+    crowns.first_planes = starts_of(
+        np.where(forest.bins.categorical[forest.features], -(-crowns.n_sets // 8), numeric_planes)
+    )
+    crowns.table_starts = starts_of(-(-crowns.n_sets // 32) * (counts + LEVEL_OFFSET))
+    crowns.tables = np.zeros(crowns.table_starts[-1], np.uint32)
+    _place_steps(crowns)
+    return crowns
+
+
+@kernel
+def _list_steps(crowns: Crowns, _: int, __: int) -> None:
+    """A categorical step's `plane` is left holding its number among its feature's."""
+    forest, count, reached = crowns.forest, 0, local_u8(256)
+    for index in range(len(forest.trees)):
+        clear(reached)
+        reached[0] = True
+        for node in range(imin(forest.trees[index].n_nodes, 255)):
+            step = forest.steps[forest.trees[index].first_node + node]
+            if not reached[node] or step.left == LEAF or step.left >= 255:
+                continue
+            if step.low >= 0 or forest.bins.counts[forest.features[step.slot]] <= MOST_LEVELS:
+                reached[step.left] = reached[step.left + 1] = True
+                crown = crowns.steps[count]
+                crown.node, crown.left, crown.plane = node, step.left, crowns.n_sets[step.slot]
+                crowns.n_sets[step.slot] += step.low < 0
+                count += 1
+        crowns.first_steps[index + 1] = count
+        # Counts the levels that have a split outside the crown. Each level's nodes are numbered together.
+        steps, level_end, next_end = forest.steps[forest.trees[index].first_node :], 0, 1
+        counted = False
+        for node in range(forest.trees[index].n_nodes):
+            if node == level_end:
+                level_end, counted = next_end, False
+            left = steps[node].left
+            next_end += 2 * (left != LEAF)
+            if left != LEAF and not counted and (left >= 255 or not reached[left]):
+                crowns.levels_below[index] += 1
+                counted = True
+
+
+@kernel
+def _place_steps(crowns: Crowns, _: int, __: int) -> None:
+    forest = crowns.forest
+    for index in range(len(forest.trees)):
+        for k in range(crowns.first_steps[index], crowns.first_steps[index + 1]):
+            crown = crowns.steps[k]
+            step = forest.steps[forest.trees[index].first_node + crown.node]
+            n_bins = forest.bins.counts[forest.features[step.slot]]
+            if step.low < 0:
+                _tabulate(crowns, step, crown.plane, n_bins + LEVEL_OFFSET)
+                plane, crown.mask, crown.low, crown.span = crown.plane >> 3, 1 << (crown.plane & 7), 1, 255
+            else:
+                plane = (step.low - 1) // PLANE_CODES
+                crown.mask, crown.low = 255, step.low - plane * PLANE_CODES
+                crown.span = (
+                    255 - crown.low + (step.low + step.span > n_bins)
+                )  # with 255, if missing goes right
+            crown.plane = crowns.first_planes[step.slot] + plane
+
+
+@inline
+def _tabulate(crowns: Crowns, step: Record, number: int, n_codes: int) -> None:
+    table = crowns.tables[crowns.table_starts[step.slot] + (number >> 5) * n_codes :]
+    for start in range(0, imin(n_codes, step.span), 32):
+        word = crowns.forest.sets[~step.low + (start >> 5)]
+        for bit in range(imin(32, n_codes - start)):
+            table[start + bit] |= ((word >> bit) & 1) << (number & 31)
+
+
+@inline
+def fill_planes(crowns: Crowns, slot: int, codes: I32, n_bins: int, planes: U8, plane_bytes: int) -> None:
+    answers = local_i32(LARGEST_TILE)
+    for plane in range(crowns.first_planes[slot + 1] - crowns.first_planes[slot]):
+        target = planes[(crowns.first_planes[slot] + plane) * plane_bytes :]
+        if crowns.n_sets[slot] == 0:
+            for i in range(len(codes)):
+                clipped = imin(imax(codes[i] - plane * PLANE_CODES, 0), PLANE_CODES)
+                target[i] = 255 if codes[i] == n_bins else clipped
+            continue
+        if plane & 3 == 0:
+            table = crowns.tables[crowns.table_starts[slot] + (plane >> 2) * (n_bins + LEVEL_OFFSET) :]
+            for i in range(len(codes)):
+                answers[i] = table[codes[i]]
+        for i in range(len(codes)):
+            target[i] = answers[i] >> 8 * (plane & 3)
+
+
+@inline
+def sweep(crowns: Crowns, tree: int, planes: U8, plane_bytes: int, nodes: I32) -> None:
+    """Sets `nodes` to where the crown leaves each row."""
+    steps, start = crowns.steps[crowns.first_steps[tree] : crowns.first_steps[tree + 1]], 0
+    while len(nodes) - start > SWEEP_ROWS:
+        _sweep_rows(steps, planes[start:], plane_bytes, nodes[start : start + 2 * SWEEP_ROWS], 4)
+        start += 2 * SWEEP_ROWS
+    if start < len(nodes):
+        _sweep_rows(steps, planes[start:], plane_bytes, nodes[start:], 2)
+
+
+@inline
+def _sweep_rows(steps: Array, planes: U8, plane_bytes: int, nodes: I32, n_vectors: int) -> None:
+    """With a constant `n_vectors`, the rows' nodes stay in registers."""
+    held = local_u8(256)
+    clear(held)
+    for index in range(len(steps)):
+        _step_vectors(n_vectors, (held, planes[steps[index].plane * plane_bytes :], steps[index]))
+    reached = local_u8(256)
+    copy_bytes(reached, 0, held, 0, 256)
+    for i in range(len(nodes)):
+        nodes[i] = reached[i]
+
+
+@unrolled(4)
+def _step_vectors(vector: int, state: tuple[U8, U8, Record]) -> None:
+    held, plane, step = state
+    step_bytes(held, plane, 64 * vector, step.node, step.left, step.mask, step.low, step.span)
