@@ -9,7 +9,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 from hornbeam.dask import DaskDMatrix
-from hornbeam.dask.worker_group import Crew
+from hornbeam.dask.worker_group import WorkerGroup
 from hornbeam.distributed.replica import Replica
 
 STEPS_A_TREE, BYTES_A_TREE = 60, 8e6  # on 32 workers
@@ -28,8 +28,8 @@ def _milliseconds(work: Callable[[], object], repeats: int) -> Any:
 
 def _add_timing_command() -> None:
     def time_sums(replica: Replica, n_bytes: int, repeats: int) -> Any:
-        peers, integers = replica._shards[0].peers, np.ones(n_bytes // 8, np.int64)
-        return _milliseconds(lambda: peers.add(integers), repeats)
+        comm, integers = replica._shards[0].comm, np.ones(n_bytes // 8, np.int64)
+        return _milliseconds(lambda: comm.allreduce_sum(integers), repeats)
 
     Replica.time_sums = time_sums  # type: ignore[attr-defined]
 
@@ -38,11 +38,11 @@ def _measure(client: Client) -> dict[str, Any]:
     client.run(_add_timing_command)
     rows = [client.scatter(np.ones((1, 1)), workers=[worker], hash=False) for worker in client.nthreads()]
     data = da.Array({("rows", i, 0): row for i, row in enumerate(rows)}, "rows", ((1, 1), (1,)), float)
-    matrix, crew = DaskDMatrix(client, data), Crew(client)
-    crew.enlist([matrix])
-    small, large = crew.command("time_sums", 64, 500), crew.command("time_sums", LARGE_STEP, 100)
-    command = _milliseconds(lambda: crew.command("time_sums", 8, 1), 100)
-    crew.disband()
+    matrix, workers = DaskDMatrix(client, data), WorkerGroup(client)
+    workers.start([matrix])
+    small, large = workers.command("time_sums", 64, 500), workers.command("time_sums", LARGE_STEP, 100)
+    command = _milliseconds(lambda: workers.command("time_sums", 8, 1), 100)
+    workers.stop()
     tree = STEPS_A_TREE * small + BYTES_A_TREE / LARGE_STEP * large + command
     return {
         "One step with a few bytes": small,

@@ -11,7 +11,7 @@ from benchmarks.results import Results
 from benchmarks.work import Fit
 from hornbeam.binning import cuts
 from hornbeam.binning.cuts import map_blocks
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,11 @@ class WatchedFit(Fit):
     """Also finds the time outside the steps that are spread over threads."""
 
     def trial(self, bench: Bench, library: str) -> Trial:
-        plain, spread, team_run = super().trial(bench, library), [0.0], Team.run
+        plain, spread, pool_run = super().trial(bench, library), [0.0], ThreadPool.run
 
-        def timed_run(team: Team, task: Any, job: Any, n_tasks: int) -> None:
+        def timed_run(pool: ThreadPool, task: Any, job: Any, n_tasks: int) -> None:
             before, start = spread[0], time.perf_counter()
-            team_run(team, task, job, n_tasks)
+            pool_run(pool, task, job, n_tasks)
             if n_tasks > 1:  # `run` may call itself, so this replaces what the inner call added
                 spread[0] = before + time.perf_counter() - start
 
@@ -35,7 +35,7 @@ class WatchedFit(Fit):
         def run() -> tuple[Any, float]:
             spread[0], start = 0.0, time.perf_counter()
             with (
-                mock.patch.object(Team, "run", timed_run),
+                mock.patch.object(ThreadPool, "run", timed_run),
                 mock.patch.object(cuts, "map_blocks", timed_blocks),
             ):
                 return plain.run(), time.perf_counter() - start - spread[0]
@@ -75,7 +75,7 @@ def _verdicts(results: Results) -> list[Verdict]:
 
 SUITE = Suite(
     "Threads",
-    "The serial share is the time that a two-thread fit spends outside `Team.run` calls of several "
+    "The serial share is the time that a two-thread fit spends outside `ThreadPool.run` calls of several "
     "tasks and the threaded sorting of columns, over the one-thread time. "
     "Amdahl's estimate also counts uneven tasks and the memory bandwidth "
     "that the cores share. "

@@ -3,7 +3,7 @@ import pytest
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from hornbeam.auto.folds import Folds
-from hornbeam.auto.statistics import PRIOR_ROWS, Tallies
+from hornbeam.auto.statistics import PRIOR_ROWS, TargetEncoder
 from hornbeam.auto.target import Target
 
 RANDOM = np.random.default_rng(0)
@@ -12,7 +12,7 @@ CODES, LABEL = {0: RANDOM.integers(1, 6, 60), 1: RANDOM.integers(1, 4, 60)}, RAN
 
 def test_against_a_naive_mean():
     weight = np.arange(60) % 4 + 1.0
-    *_, pair = Tallies(CODES, Target(LABEL, weight), with_pairs=True).statistics
+    *_, pair = TargetEncoder(CODES, Target(LABEL, weight), with_pairs=True).statistics
     rows = (CODES[0] == 2) & (CODES[1] == 3)
     mean = ((LABEL - np.average(LABEL, weights=weight)) * weight)[rows].sum() / (
         weight[rows].sum() + PRIOR_ROWS
@@ -30,7 +30,7 @@ def test_no_value_depends_on_its_own_or_a_held_out_label(splitter):
         label = LABEL.copy()
         label[row] += change
         label[test[-1]] -= change  # the overall mean stays
-        return np.array(Tallies(CODES, Target(label, None), with_pairs=True).values(folds, training))
+        return np.array(TargetEncoder(CODES, Target(label, None), with_pairs=True).values(folds, training))
 
     np.testing.assert_allclose(values(test[0], 100), values(), atol=1e-6)
     for row in training:

@@ -7,10 +7,11 @@ from support import oracle
 import hornbeam as hb
 from hornbeam.errors import XGBoostError
 from hornbeam.model.tree import LEAF
-from hornbeam.parallel.communicator import ALONE
+from hornbeam.parallel.communicator import LOCAL
 from hornbeam.tree.fixed_point import NotFiniteError
-from hornbeam.tree.gain import Rules
-from hornbeam.tree.revise import prune, refit
+from hornbeam.tree.gain import TreeParams
+from hornbeam.tree.prune import prune
+from hornbeam.tree.refresh import refresh
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*updater")
 UPDATE = {"process_type": "update", "updater": "refresh"}
@@ -105,19 +106,19 @@ def test_pruning_leaves_every_node_reachable():
 
 
 def test_refitting_widens_a_tree_whatever_the_row_order():
-    (tree, leaves), rules = first_tree(), Rules(l2=1.0, max_step=np.inf)
+    (tree, leaves), rules = first_tree(), TreeParams(l2=1.0, max_delta_step=np.inf)
     pairs = random.random((3, len(X), 2), np.float32)
     pairs[0, 0, 0] = 1e9
     order = random.permutation(len(X))
-    wide = refit(tree, leaves, pairs.reshape(3, -1), rules, 0.5, ALONE)
-    shuffled = refit(tree, leaves[order], pairs.take(order, 1).reshape(3, -1), rules, 0.5, ALONE)
+    wide = refresh(tree, leaves, pairs.reshape(3, -1), rules, 0.5, LOCAL)
+    shuffled = refresh(tree, leaves[order], pairs.take(order, 1).reshape(3, -1), rules, 0.5, LOCAL)
     np.testing.assert_array_equal(wide.weights, shuffled.weights)
     for leaf in np.unique(leaves):
         grad, hess = pairs[:, leaves == leaf].sum(axis=1, dtype=float).T
         np.testing.assert_allclose(wide.values[leaf], -0.5 * grad / (hess + 1), rtol=1e-6)
     pairs[1, 5, 1] = np.nan
     with pytest.raises(NotFiniteError):
-        refit(tree, leaves, pairs.reshape(3, -1), rules, 0.5, ALONE)
+        refresh(tree, leaves, pairs.reshape(3, -1), rules, 0.5, LOCAL)
 
 
 def test_pruned_leaves_keep_a_monotone_order_to_the_last_bit():

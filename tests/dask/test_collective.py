@@ -7,7 +7,7 @@ from queue import SimpleQueue
 import numpy as np
 import pytest
 
-from hornbeam.distributed.collective import ClusterPeers
+from hornbeam.distributed.collective import ClusterCommunicator
 
 
 class QueuePost:
@@ -30,13 +30,13 @@ def test_collectives(size):
     spans = [[(2 * rank, 2), (2 * size + rank, 1)] for rank in range(size)]
 
     def work(rank):
-        peers = ClusterPeers(post := QueuePost(rank, queues), spans)
-        assert np.array_equal(peers.add(arrays[rank]), arrays.sum(axis=0))
-        assert post.n_bytes < (3.1 if size & (size - 1) else 2.1) * arrays[rank].nbytes
-        assert np.array_equal(peers.add(arrays[rank, 0, :5]), arrays[:, 0, :5].sum(axis=0))
-        assert peers.gather(str(rank)) == list(map(str, range(size)))
-        assert peers.fold(rank, max) == size - 1
-        assert np.array_equal(peers.whole(peers.row_numbers(3)), np.arange(3 * size))
+        comm = ClusterCommunicator(transport := QueuePost(rank, queues), spans)
+        assert np.array_equal(comm.allreduce_sum(arrays[rank]), arrays.sum(axis=0))
+        assert transport.n_bytes < (3.1 if size & (size - 1) else 2.1) * arrays[rank].nbytes
+        assert np.array_equal(comm.allreduce_sum(arrays[rank, 0, :5]), arrays[:, 0, :5].sum(axis=0))
+        assert comm.allgather(str(rank)) == list(map(str, range(size)))
+        assert comm.allreduce(rank, max) == size - 1
+        assert np.array_equal(comm.allgather_rows(comm.row_numbers(3)), np.arange(3 * size))
 
     with ThreadPoolExecutor(size) as pool:
         list(pool.map(work, range(size)))

@@ -145,7 +145,7 @@ def test_same_bits_on_any_threads_and_workers(case, name):
     before, expected = margins.copy(), score(name, CASES[case], fields, margins)
     assert score(name, CASES[case], fields, margins, threads=3) == expected
     futures = on_workers(
-        lambda part, rows, peers: score(name, CASES[case], part, margins[:, rows], 1, peers), fields
+        lambda part, rows, comm: score(name, CASES[case], part, margins[:, rows], 1, comm), fields
     )
     assert [future.result() for future in futures] == [expected] * 4
     assert np.array_equal(margins, before)

@@ -18,7 +18,7 @@ from hornbeam.formats import load, save, to_bytes, ubjson
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.schema import Levels, Schema
-from hornbeam.model.tree import BEYOND, NODE, Tree, float32_boundary
+from hornbeam.model.tree import FLOAT32_MAX, NODE, Tree, float32_boundary
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
 formats = pytest.mark.parametrize("raw_format", ["json", "ubj"])
@@ -128,7 +128,7 @@ def test_integer_categories_of_any_width(dtype, raw_format):
 def test_every_float32_survives_in_both_libraries(raw_format):
     numbers = np.random.default_rng(0).integers(0, 2**32, 1500, np.uint32).view(np.float32)
     numbers = np.append(
-        numbers[np.isfinite(numbers)], np.float32([0, 1e-45, 1e10, 1e15, 1e20, BEYOND, -BEYOND])
+        numbers[np.isfinite(numbers)], np.float32([0, 1e-45, 1e10, 1e15, 1e20, FLOAT32_MAX, -FLOAT32_MAX])
     )
     model = model_of([stump(number, float32_boundary(number)) for number in numbers])
     for raw in (to_bytes(model, raw_format), in_xgboost(model, raw_format).save_raw(raw_format)):

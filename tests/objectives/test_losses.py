@@ -19,7 +19,7 @@ from support.losses import (
 )
 
 from hornbeam.objectives import OBJECTIVES, statistics
-from hornbeam.parallel.communicator import ALONE
+from hornbeam.parallel.communicator import LOCAL
 
 ROW_WISE = [case for case in CASES if case not in RANKING]
 
@@ -188,8 +188,8 @@ def test_workers_find_exact_quantiles_of_awkward_values():
     values = np.random.default_rng(0).choice([-1e300, -2.5, -0.0, 0.0, 5e-324, 1, 1 + 2**-52, 1e300], 100)
     levels = [0, 0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 1]
     expected = np.sort(values)[[0, 9, 29, 49, 59, 69, 79, 89, 99]]
-    assert_array_equal(statistics.quantiles(values, None, levels, ALONE), expected)
-    work = lambda part, _, peers: statistics.quantiles(part["label"], None, levels, peers)  # noqa: E731
+    assert_array_equal(statistics.quantiles(values, None, levels, LOCAL), expected)
+    work = lambda part, _, comm: statistics.quantiles(part["label"], None, levels, comm)  # noqa: E731
     for future in on_workers(work, {"label": values}):
         assert_array_equal(future.result(), expected)
 
@@ -251,13 +251,13 @@ def test_same_bits_on_any_threads_and_workers(case, weighted):
     _, fields = problem(CASES[case], n, weighted)
     margins = random_margins(CASES[case], n)
 
-    def run(part, rows, peers, threads=1):
-        loss = bind(CASES[case], part, threads, peers)
+    def run(part, rows, comm, threads=1):
+        loss = bind(CASES[case], part, threads, comm)
         derivatives(loss, margins[:, rows], 0)
         return loss.intercept(), np.array(derivatives(loss, margins[:, rows], 1)), loss.state
 
-    intercept, expected, state = run(fields, slice(None), ALONE)
-    assert_array_equal(run(fields, slice(None), ALONE, threads=3)[1], expected)
+    intercept, expected, state = run(fields, slice(None), LOCAL)
+    assert_array_equal(run(fields, slice(None), LOCAL, threads=3)[1], expected)
     intercepts, parts, states = zip(*(future.result() for future in on_workers(run, fields)), strict=True)
     assert_array_equal(intercepts, [intercept] * 4)
     assert_array_equal(np.concatenate(parts, axis=-1), expected)

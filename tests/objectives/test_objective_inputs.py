@@ -10,8 +10,8 @@ from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
 from hornbeam.metrics.base import outputs_of
 from hornbeam.objectives.custom import pack_gradients
-from hornbeam.parallel.communicator import ALONE
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import LOCAL
+from hornbeam.parallel.thread_pool import ThreadPool
 
 
 def test_an_unknown_name_gets_a_suggestion():
@@ -29,7 +29,7 @@ def test_an_unknown_name_gets_a_suggestion():
 def test_every_worker_names_the_first_bad_row(case, bad):
     _, fields = problem(CASES[case])
     fields["label"][[317, 390]] = bad
-    for future in on_workers(lambda part, _, peers: bind(CASES[case], part, peers=peers), fields):
+    for future in on_workers(lambda part, _, comm: bind(CASES[case], part, comm=comm), fields):
         with pytest.raises(
             XGBoostError, match=f"{CASES[case]['objective']} needs labels .* row 317 has {bad}"
         ):
@@ -47,13 +47,13 @@ def test_some_objectives_take_one_label_column(case):
 )
 def test_absent_labels(case, words):
     with pytest.raises(XGBoostError, match=words):
-        objective_of(CASES[case]).bind(RowInfo(), 5, Team(1), ALONE)
+        objective_of(CASES[case]).bind(RowInfo(), 5, ThreadPool(1), LOCAL)
 
 
 def test_crossed_bounds():
     info = RowInfo(label_lower_bound=np.array([1.0, 3.0]), label_upper_bound=np.array([2.0, 2.0]))
     with pytest.raises(XGBoostError, match=r"row 1 has \[3.0, 2.0\]"):
-        objective_of(CASES["aft-normal"]).bind(info, 2, Team(1), ALONE)
+        objective_of(CASES["aft-normal"]).bind(info, 2, ThreadPool(1), LOCAL)
 
 
 @pytest.mark.parametrize(("case", "bad"), [("logistic", 1.5), ("poisson", 0), ("aft-normal", -1)])
@@ -77,7 +77,7 @@ def test_prediction_and_metrics_share_a_link_and_rows_stand_alone(case):
     objective = objective_of(CASES[case] | ({"num_class": 19} if "num_class" in CASES[case] else {}))
     margins = np.random.default_rng(0).normal(size=(2000, objective.n_outputs(1))) * 20
     outputs = objective.link.outputs(margins.copy())
-    assert_allclose(outputs, outputs_of(objective.link, margins.T.copy(), Team(1)).T, rtol=1e-9)
+    assert_allclose(outputs, outputs_of(objective.link, margins.T.copy(), ThreadPool(1)).T, rtol=1e-9)
     for row in range(20):
         assert_array_equal(objective.link.outputs(margins[[row]]), outputs[[row]])
     assert len(objective.transform(margins[:0])) == 0
@@ -98,7 +98,7 @@ def test_prediction_and_metrics_share_a_link_and_rows_stand_alone(case):
 def test_float64_output_only_when_float32_loses_the_signal(offset, factor, needed):
     label = np.random.default_rng(0).normal(size=300) * factor + offset
     label[0] = 0
-    assert objective_of(CASES["squared"]).needs_float64_output(info_of({"label": label}), ALONE) is needed
+    assert objective_of(CASES["squared"]).needs_float64_output(info_of({"label": label}), LOCAL) is needed
 
 
 @pytest.mark.parametrize(

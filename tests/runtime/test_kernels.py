@@ -11,11 +11,9 @@ from hornbeam.jit.arrays import F64, I64, PAIR, Pairsx2
 from hornbeam.jit.intrinsics import atomic_add, pair, to_float
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.jit.struct import Counter, Struct
-from hornbeam.numerics import exact_sum
-from hornbeam.numerics import exp_log
-from hornbeam.numerics import random
+from hornbeam.numerics import exact_sum, exp_log, random
 from hornbeam.numerics.sorting import select_lowest, sort_ends
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 
 
 class Job(Struct):
@@ -134,7 +132,7 @@ def test_bounds_checking_stops_a_kernel_on_any_thread(monkeypatch):
     monkeypatch.setattr(loader, "_environment", lambda: checked)
     memory = np.zeros(9, np.int64)
     with pytest.raises(IndexError, match="overrun"):
-        Team(2).run(kernel(overrun), Job(whole=memory[:8]), 9)
+        ThreadPool(2).run(kernel(overrun), Job(whole=memory[:8]), 9)
     assert memory.tolist() == [1] * 8 + [0]
 
 
@@ -146,9 +144,9 @@ def count_task(job: Job, task: int, _: int) -> None:
 @pytest.mark.parametrize("size", [1, 2, 7])
 def test_every_task_runs_once_and_no_thread_is_left(size):
     job, before = Job(whole=np.zeros(40, np.int64)), threading.active_count()
-    with Team(size) as team:
+    with ThreadPool(size) as pool:
         for n_tasks in list(range(41)) * 25:
-            team.run(count_task, job, n_tasks)
+            pool.run(count_task, job, n_tasks)
     assert job.whole.tolist() == [25 * (40 - task) for task in range(40)]
     assert threading.active_count() == before
 

@@ -10,8 +10,7 @@ from hornbeam.jit import intrinsics
 from hornbeam.jit.arrays import F64, I64, F64x2, I64x2
 from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.jit.struct import Struct
-from hornbeam.numerics import exp_log
-from hornbeam.numerics import random, sorting
+from hornbeam.numerics import exp_log, random, sorting
 from hornbeam.tree import gain
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -27,12 +26,12 @@ class Job(Struct):
     wholes: I64x2
     real_results: F64
     whole_results: I64
-    rules: gain.Rules
+    rules: gain.TreeParams
 
 
 def assert_same_bits(call, reals=(), wholes=(), rules=None):
     """Compares `call(rules, x, n)` for each row `x` of `reals`, or `n` of `wholes`, as Python's own numbers."""
-    rules, call = rules or gain.Rules(), inline(call)
+    rules, call = rules or gain.TreeParams(), inline(call)
     reals, wholes = list(reals), list(wholes)
     rows = list(itertools.zip_longest(reals, wholes, fillvalue=(0,)))
     expected = np.array([call(rules, *row) for row in rows])
@@ -60,7 +59,9 @@ ON_TWO_REALS = [intrinsics.fmin, intrinsics.fmax]
 ON_TWO_WHOLES = [intrinsics.imin, intrinsics.imax, intrinsics.unsigned_below, intrinsics.mix]
 
 
-@pytest.mark.parametrize("function", [*ON_A_REAL, exp_log.exp, exp_log.log, exp_log.sigmoid, sorting.sort_key])
+@pytest.mark.parametrize(
+    "function", [*ON_A_REAL, exp_log.exp, exp_log.log, exp_log.sigmoid, sorting.sort_key]
+)
 def test_functions_of_a_float(function):
     assert_same_bits(lambda _, x, n: function(x[0]), reals=zip(REALS))
 
@@ -94,7 +95,7 @@ def test_the_gain_formulas(l1, l2):
         lambda rules, x, n: leaf_score(rules, x[0], x[1], -0.5, 9.0, x[2] > 0),
         lambda rules, x, n: split_score(rules, (x[0], x[1]), (x[2], x[3]), (-0.5, 9.0), 1, x[0] > 0),
     ):
-        assert_same_bits(call, reals=sums, rules=gain.Rules(l1=l1, l2=l2))
+        assert_same_bits(call, reals=sums, rules=gain.TreeParams(l1=l1, l2=l2))
     assert gain.soft_threshold(1.0, 0.25) == 0.75
 
 

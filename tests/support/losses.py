@@ -9,8 +9,8 @@ import numpy as np
 from hornbeam.data.info import RowInfo
 from hornbeam.metrics import make_metric
 from hornbeam.objectives import make_objective
-from hornbeam.parallel.communicator import ALONE, Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import LOCAL, Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params, explicit
 
 CASES = {
@@ -99,8 +99,8 @@ def objective_of(params):
     return make_objective(Params(explicit(params)))
 
 
-def bind(params, fields, threads=1, peers=ALONE, state=None):
-    return objective_of(params).bind(info_of(fields), count_rows(fields), Team(threads), peers, state)
+def bind(params, fields, threads=1, comm=LOCAL, state=None):
+    return objective_of(params).bind(info_of(fields), count_rows(fields), ThreadPool(threads), comm, state)
 
 
 def derivatives(loss, margins, round_index=0):
@@ -114,19 +114,19 @@ def random_margins(params, n, seed=1):
     return np.random.default_rng(seed).normal(size=(objective_of(params).n_outputs(1), n)).clip(-0.5, 2)
 
 
-def score(name, params, fields, margins, threads=1, peers=ALONE):
+def score(name, params, fields, margins, threads=1, comm=LOCAL):
     objective = objective_of(params)
     metric = make_metric(name, objective.params, objective)
-    return metric.bind(info_of(fields), count_rows(fields), Team(threads), peers)(
+    return metric.bind(info_of(fields), count_rows(fields), ThreadPool(threads), comm)(
         np.ascontiguousarray(margins)
     )
 
 
-class _ThreadPeers(Peers):
+class _ThreadCommunicator(Communicator):
     def __init__(self, rank, board, barrier):
         self.rank, self.size, self.board, self.barrier = rank, len(board), board, barrier
 
-    def gather(self, value):
+    def allgather(self, value):
         self.board[self.rank] = value.copy() if isinstance(value, np.ndarray) else value
         self.barrier.wait(30)
         values = list(self.board)
@@ -135,7 +135,7 @@ class _ThreadPeers(Peers):
 
 
 def on_workers(work, fields):
-    """Futures of `work(fields, rows, peers)` on four uneven parts, of which the second is empty."""
+    """Futures of `work(fields, rows, comm)` on four uneven parts, of which the second is empty."""
     starts = np.append(0, np.cumsum(fields.get("group", np.ones(count_rows(fields), int))))
     units = len(starts) - 1
     board, barrier = [None] * 4, threading.Barrier(4)
@@ -146,5 +146,5 @@ def on_workers(work, fields):
             part = {
                 key: value[first:end] if len(value) == units else value[rows] for key, value in fields.items()
             }
-            futures.append(pool.submit(work, part, rows, _ThreadPeers(rank, board, barrier)))
+            futures.append(pool.submit(work, part, rows, _ThreadCommunicator(rank, board, barrier)))
     return futures

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hornbeam.model.model import Linear
-from hornbeam.model.tree import LARGEST, LEAF
+from hornbeam.model.tree import LEAF, MAX_FEATURE_VALUE
 
 
 def encode(model, X):
@@ -13,7 +13,7 @@ def encode(model, X):
     for column, values in enumerate(columns):
         levels = model.schema.levels.get(column)
         if levels is None:
-            encoded.append(np.clip(np.asarray(values, np.float64), -LARGEST, LARGEST))
+            encoded.append(np.clip(np.asarray(values, np.float64), -MAX_FEATURE_VALUE, MAX_FEATURE_VALUE))
             continue
         positions = {value: position for position, value in enumerate(levels.values.tolist())}
         other = len(positions) if levels.open_ended else np.nan

@@ -6,7 +6,7 @@ import pytest
 import hornbeam
 from hornbeam.binning.matrix_pages import training_page
 from hornbeam.model.tree import float32_boundary
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 
 def edges(column, max_bin=256, weight=None):
@@ -87,7 +87,7 @@ def test_approx_candidates_keep_their_rank_error_bound(seed):
     booster.boost(matrix, 0, grad=column * hess, hess=hess)  # so steep that every candidate is taken
     shares = np.bincount(booster.predict(matrix, pred_leaf=True).astype(int), hess)
     shares = shares[shares > 0]
-    summary = training_page(matrix, booster.model.schema, 8 * max_bin, Team(1)).bins.edges
+    summary = training_page(matrix, booster.model.schema, 8 * max_bin, ThreadPool(1)).bins.edges
     heaviest = np.bincount(np.searchsorted(summary, column, "right"), hess).max()
     assert 0.8 * max_bin <= len(shares) <= max_bin
     assert shares.max() <= 1.5 * hess.sum() / max_bin + heaviest

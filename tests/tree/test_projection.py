@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import oracle
 
 import hornbeam as hb
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.projection import Projection
 
 RNG = np.random.default_rng(0)
@@ -19,7 +19,7 @@ def test_the_directions_are_orthonormal_and_favour_no_output():
     gradients = RNG.normal(size=(6, 2 * 1500)).astype(np.float32)
     projection, kept = Projection(2, 6, 1500), []
     for key in range(300):
-        found, directions = projection.project(gradients, key, Team(1)), projection.directions
+        found, directions = projection.project(gradients, key, ThreadPool(1)), projection.directions
         kept.append(directions.T @ directions)
     assert_allclose(directions @ directions.T, np.eye(2), atol=1e-12)
     assert_allclose(found[:, 0::2], directions @ gradients[:, 0::2], atol=1e-6)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from hornbeam.auto.target import Floats, Judge
+from hornbeam.auto.target import Floats, Scorer
 
 _PULL = 30.0  # towards equal weights, in rows: it keeps a small sample from deciding too much
 _STEPS = (0.16, 0.08, 0.04, 0.02)
@@ -33,7 +33,7 @@ def even_blend(margins: list[Floats], row_weight: Floats | None) -> Blend:
     return Blend(np.full(len(margins), 1 / len(margins)), centre)
 
 
-def best_blend(margins: list[Floats], row_weight: Floats | None, loss: Judge) -> Blend:
+def best_blend(margins: list[Floats], row_weight: Floats | None, loss: Scorer) -> Blend:
     """A pattern search, which moves one weight or trades between two."""
     even = even_blend(margins, row_weight)
     unit = loss(even.of(margins))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.auto.folds import Folds
-from hornbeam.auto.statistics import Codes, Statistic, Tallies
-from hornbeam.auto.target import Rows, Target
+from hornbeam.auto.statistics import Codes, Statistic, TargetEncoder
+from hornbeam.auto.target import RowIndices, Target
 from hornbeam.data.align import align, learn_schema
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
@@ -36,7 +36,7 @@ class Encoder:
         return np.setdiff1d(np.arange(self.schema.n_features), self._replaced).tolist()
 
     @cached_property
-    def sources(self) -> Rows:
+    def sources(self) -> RowIndices:
         """(2, design columns): the two input columns that share the credit for each, often the same one."""
         made = [(each.columns[0], each.columns[-1]) for each in self.statistics for _ in each.table]
         return np.hstack([np.tile(self._passed, (2, 1)), np.reshape(made, (-1, 2)).T]).astype(np.intp)
@@ -57,7 +57,7 @@ class Encoder:
         columns = [*map(laid_out.column, self._passed), *(row for each in statistics for row in each)]
         return Features(columns, laid_out.n_rows, len(columns), types=self._types)
 
-    def by_column(self, values: NDArray[Any], sources: Rows | None = None) -> NDArray[np.float64]:
+    def by_column(self, values: NDArray[Any], sources: RowIndices | None = None) -> NDArray[np.float64]:
         """Adds up (..., design columns), or values for the design columns in `sources`, by input column."""
         if sources is None and not self.statistics:
             return values.astype(np.float64)
@@ -75,10 +75,12 @@ class TrainingDesign:
         schema = _without_ids(learn_schema(features), features)
         self._laid_out = _laid_out(features, schema, sparse)
         many = [column for column, levels in schema.levels.items() if len(levels.values) > MOST_NATIVE_LEVELS]
-        self._tallies = Tallies(_codes(self._laid_out, sorted(many) if statistics else []), target, pairs)
+        self._tallies = TargetEncoder(
+            _codes(self._laid_out, sorted(many) if statistics else []), target, pairs
+        )
         self.encoder = Encoder(schema, self._tallies.statistics, sparse)
 
-    def seen_from(self, folds: Folds, training: Rows | None = None) -> Features:
+    def seen_from(self, folds: Folds, training: RowIndices | None = None) -> Features:
         """All the rows, as a model of the `training` rows sees them; by default, a model of all."""
         training = np.arange(folds.n_rows) if training is None else training
         return self.encoder._joined(self._laid_out, self._tallies.values(folds, training))

@@ -18,7 +18,7 @@ _BATCH_CELLS = 2**23  # of the design, which may be far wider than the input
 
 
 @dataclass(frozen=True)
-class Ensemble:
+class Blend:
     """A margin is the sum of `intercept`, `forest` and `linear`. A regressor's is of the standardised label."""
 
     encoder: Encoder

@@ -18,7 +18,7 @@ from hornbeam.core import DMatrix
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest, Model
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import Params, explicit
 from hornbeam.sklearn import labels
 from hornbeam.sklearn.labels import POSITIVE_FIRST
@@ -26,7 +26,7 @@ from hornbeam.sklearn.parameters import as_seed
 from hornbeam.sklearn.whole import drafting, pinned
 
 if TYPE_CHECKING:
-    from hornbeam.auto.ensemble import Ensemble
+    from hornbeam.auto.ensemble import Blend
 
 _SAVED = ("time_budget", "eval_metric", "cv", "random_state", "pos_label")
 
@@ -36,7 +36,7 @@ class AutoModel(BaseEstimator):
 
     _kind: ClassVar[str]
     _method = Method()
-    _ensemble: "Ensemble"
+    _ensemble: "Blend"
     _loaded: dict[str, Any]  # the parameters whose values came from a file
     _header: Model  # it has no trees: only the input's schema, the objective, and extras that are saved with the model
 
@@ -71,7 +71,7 @@ class AutoModel(BaseEstimator):
         Only the ratios of `sample_weight` matter. Rows with the same value in `groups` are validated
         together, and `groups` goes to `cv` if that is a splitter.
         """
-        from hornbeam.auto.fitting import Clock, Job, fit_ensemble
+        from hornbeam.auto.fitting import AutoTask, Clock, fit_ensemble
         from hornbeam.auto.folds import Validation
 
         clock = Clock(None if self.time_budget is None else TimeBudget(self.time_budget).seconds)
@@ -93,8 +93,10 @@ class AutoModel(BaseEstimator):
         target = Target.of(label, weight, classes)
         validation = Validation(self.cv, groups, target, kept, features.n_rows, params.seed)
         features = features if len(kept) == features.n_rows else features.take(kept)
-        with Team(resolve_threads(params.nthread)) as team:
-            job = Job(features, target, validation, self._metrics(), params.seed, team, clock, self._method)
+        with ThreadPool(resolve_threads(params.nthread)) as pool:
+            job = AutoTask(
+                features, target, validation, self._metrics(), params.seed, pool, clock, self._method
+            )
             ensemble = fit_ensemble(job)
         header = Model(ensemble.encoder.schema, Forest(), np.full(target.n_outputs, 0.5), target.params)
         header.extras = extras
@@ -113,7 +115,7 @@ class AutoModel(BaseEstimator):
             raise XGBoostError(f"`eval_metric` must be a name, a function or a list of them, not {given!r}.")
         return metrics
 
-    def _adopt(self, ensemble: "Ensemble", header: Model, classes: NDArray[Any] | None) -> None:
+    def _adopt(self, ensemble: "Blend", header: Model, classes: NDArray[Any] | None) -> None:
         self._ensemble, self._header = ensemble, header
         if classes is not None:
             self.classes_ = classes[::-1] if self._positive_first else classes
@@ -127,12 +129,12 @@ class AutoModel(BaseEstimator):
         classes = getattr(self, "classes_", None)
         return classes[::-1] if classes is not None and self._positive_first else classes
 
-    def _fitted(self) -> "Ensemble":
+    def _fitted(self) -> "Blend":
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("need to call fit or load_model beforehand")
         return self._ensemble
 
-    def _ready(self, X: Any) -> tuple["Ensemble", Features]:
+    def _ready(self, X: Any) -> tuple["Blend", Features]:
         ensemble, threads = self._fitted(), Params(explicit({"n_jobs": self.n_jobs})).nthread
         for booster in ensemble.boosters():
             if booster.params.nthread != threads:
@@ -162,8 +164,8 @@ class AutoModel(BaseEstimator):
         assert info.label is not None
         label = info.label.reshape(len(margins))
         target = replace(Target.of(label, info.weight, classes), shift=0.0, scale=1.0)
-        with Team(1) as team:
-            return target.scores(team, fitted._metrics() or list(fitted.validation_scores_), margins)
+        with ThreadPool(1) as pool:
+            return target.scores(pool, fitted._metrics() or list(fitted.validation_scores_), margins)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -212,7 +214,7 @@ class AutoModel(BaseEstimator):
 
         return self._take(*files.load(fname))
 
-    def _take(self, ensemble: "Ensemble", header: Model) -> Self:
+    def _take(self, ensemble: "Blend", header: Model) -> Self:
         kind, saved = header.extras.get("estimator_type"), header.extras.get("estimator", {})
         if kind != self._kind:
             raise TypeError(f"Loading an estimator with different type. Expecting: {self._kind}, got: {kind}")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hornbeam import formats
 from hornbeam.auto.encoding import Encoder
-from hornbeam.auto.ensemble import Ensemble
+from hornbeam.auto.ensemble import Blend
 from hornbeam.auto.intervals import Intervals
 from hornbeam.auto.statistics import Statistic
 from hornbeam.auto.terms import Curve, DenseTerms, SparseTerms, Terms
@@ -38,7 +38,7 @@ def holds_ensemble(path: str | os.PathLike[str]) -> bool:
         return bool(_START.match(file.read(256)))
 
 
-def to_bytes(ensemble: Ensemble, header: Model) -> bytes:
+def to_bytes(ensemble: Blend, header: Model) -> bytes:
     """`header` is a model with no trees. It holds the input's schema, and the estimator's facts as extras."""
     encoder, intervals, linear = ensemble.encoder, ensemble.intervals, ensemble.linear
     document = {
@@ -68,7 +68,7 @@ def to_bytes(ensemble: Ensemble, header: Model) -> bytes:
     return json.dumps(document, separators=(",", ":")).encode()
 
 
-def save(ensemble: Ensemble, header: Model, path: str | os.PathLike[str]) -> None:
+def save(ensemble: Blend, header: Model, path: str | os.PathLike[str]) -> None:
     raw = to_bytes(ensemble, header)
     try:
         with atomic_writer(path) as file:
@@ -77,7 +77,7 @@ def save(ensemble: Ensemble, header: Model, path: str | os.PathLike[str]) -> Non
         raise XGBoostError(f"Cannot save the model to {path}: {error.strerror}.") from error
 
 
-def load(source: Source) -> tuple[Ensemble, Model]:
+def load(source: Source) -> tuple[Blend, Model]:
     in_memory = isinstance(source, bytes | bytearray)
     what = "these bytes" if in_memory else str(source)
     try:
@@ -97,7 +97,7 @@ def load(source: Source) -> tuple[Ensemble, Model]:
         raise XGBoostError(f"Cannot load a model from {what}: it is damaged ({error}).") from None
 
 
-def _read(document: dict[str, Any]) -> tuple[Ensemble, Model]:
+def _read(document: dict[str, Any]) -> tuple[Blend, Model]:
     if field(document, _MARK, int) > VERSION:
         raise XGBoostError("a newer release of Hornbeam wrote it; upgrade to read it")
     header = formats.load(_bytes(document["header"]))
@@ -125,7 +125,7 @@ def _read(document: dict[str, Any]) -> tuple[Ensemble, Model]:
     shift, scale = float(document["shift"]), float(document["scale"])
     _require(np.isfinite([shift, scale]).all() and scale > 0, "shift and scale")
     _require(document["forest"] or linear, "members")
-    ensemble = Ensemble(
+    ensemble = Blend(
         encoder=encoder,
         intercept=intercept,
         forest=booster(document["forest"], width) if document["forest"] else None,

@@ -10,19 +10,19 @@ import numpy as np
 
 from hornbeam.auto.blending import best_blend, even_blend
 from hornbeam.auto.encoding import TrainingDesign
-from hornbeam.auto.ensemble import Ensemble
+from hornbeam.auto.ensemble import Blend
 from hornbeam.auto.folds import Folds, Validation
 from hornbeam.auto.intervals import fit_intervals
-from hornbeam.auto.members import Course, Member, Ridge, Trees
+from hornbeam.auto.members import CVTask, Member, Ridge, TreeMember
 from hornbeam.auto.merging import gain_shares, intercept_of, merged
 from hornbeam.auto.recipes import MANY_ROWS, Method
-from hornbeam.auto.target import Floats, Metric, Rows, Target
+from hornbeam.auto.target import Floats, Metric, RowIndices, Target
 from hornbeam.auto.terms import Terms, learn_terms
 from hornbeam.core import Booster
 from hornbeam.data.containers.sparse import to_scipy
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 _MOST_LINEAR_CELLS = 10**7  # of a dense design; each fold holds about twice as many terms
 
@@ -42,39 +42,39 @@ class Clock:
 
 
 @dataclass(frozen=True)
-class Job:
+class AutoTask:
     features: Features
     target: Target
     validation: Validation
     metrics: Sequence[Metric]  # the last one decides
     seed: int
-    team: Team
+    pool: ThreadPool
     clock: Clock
     method: Method
 
 
-def fit_ensemble(job: Job) -> Ensemble:
+def fit_ensemble(job: AutoTask) -> Blend:
     method, target, clock = job.method, job.target, job.clock
     design = TrainingDesign(job.features, target, statistics=method.statistics, pairs=method.pairs)
     metric = job.metrics[-1] if job.metrics else None
-    course = Course(design.seen_from, target, job.validation.folds(0), metric, job.team, job.seed)
-    start = course.start({})
-    trees = _train_trees(job, course, start)
-    terms, ridge = _train_ridge(job, course) or (None, None)
+    task = CVTask(design.seen_from, target, job.validation.folds(0), metric, job.pool, job.seed)
+    start = task.start({})
+    trees = _train_trees(job, task, start)
+    terms, ridge = _train_ridge(job, task) or (None, None)
     members: list[Member] = [*trees, *([ridge] if ridge else [])]
 
-    held, margins = target.take(course.folds.held), [member.held_out for member in members]
+    held, margins = target.take(task.folds.held), [member.held_out for member in members]
     blend = (
-        best_blend(margins, held.weight, held.loss(job.team))
+        best_blend(margins, held.weight, held.loss(job.pool))
         if method.fitted_blend
         else even_blend(margins, held.weight)
     )
     held_out, weights = blend.of(margins), blend.weights.tolist()
     intervals = None
     if not target.n_classes:
-        intervals = fit_intervals(course, held_out, job.validation.among(course.folds.held), clock.share(0.3))
+        intervals = fit_intervals(task, held_out, job.validation.among(task.folds.held), clock.share(0.3))
 
-    refit = method.refit and (course.folds.n_rows <= MANY_ROWS or not course.folds.can_bag)
+    refit = method.refit and (task.folds.n_rows <= MANY_ROWS or not task.folds.can_bag)
     parts = [
         (booster, weight * share)
         for member, weight in zip(trees, weights, strict=False)
@@ -85,9 +85,9 @@ def fit_ensemble(job: Job) -> Ensemble:
     importances = encoder.by_column(gain_shares(parts)) if parts else np.zeros(job.features.n_features)
     if terms and ridge and weights[-1]:
         linear = terms, merged([(ridge.finish(), weights[-1])])
-        shares = _linear_shares(terms, linear[1], design.seen_from(course.folds))
+        shares = _linear_shares(terms, linear[1], design.seen_from(task.folds))
         importances += weights[-1] * encoder.by_column(shares)
-    return Ensemble(
+    return Blend(
         encoder=encoder,
         intercept=blend.of([intercept_of(start)] * len(members)),
         forest=merged(parts) if parts else None,
@@ -99,27 +99,27 @@ def fit_ensemble(job: Job) -> Ensemble:
         members=[
             {"name": m.name, "weight": w, "rounds": m.rounds} for m, w in zip(members, weights, strict=True)
         ],
-        scores=held.scores(job.team, job.metrics, held_out),
+        scores=held.scores(job.pool, job.metrics, held_out),
         n_held=len(held.label),
     )
 
 
-def _train_trees(job: Job, course: Course, start: Booster) -> list[Trees]:
-    members: list[Trees] = []
+def _train_trees(job: AutoTask, task: CVTask, start: Booster) -> list[TreeMember]:
+    members: list[TreeMember] = []
     for draw, recipe in enumerate(job.method.trees):
         if members and job.clock.has_run_out:
             continue
-        own = replace(course, folds=job.validation.folds(draw), seed=job.seed * 31 + draw)
+        own = replace(task, folds=job.validation.folds(draw), seed=job.seed * 31 + draw)
         deadline = job.clock.share(0.6 if members else 0.35)
-        members.append(Trees(own, start, recipe.for_rows(course.folds.n_rows), deadline))
+        members.append(TreeMember(own, start, recipe.for_rows(task.folds.n_rows), deadline))
     return members
 
 
-def _train_ridge(job: Job, course: Course) -> tuple[Terms, Ridge] | None:
+def _train_ridge(job: AutoTask, task: CVTask) -> tuple[Terms, Ridge] | None:
     """With many rows, trees leave nothing for a linear model to add."""
-    if not job.method.linear or job.clock.has_run_out or course.folds.n_rows > MANY_ROWS:
+    if not job.method.linear or job.clock.has_run_out or task.folds.n_rows > MANY_ROWS:
         return None
-    whole = course.design(course.folds, None)
+    whole = task.design(task.folds, None)
     if not isinstance(whole.values, SparseTable) and whole.n_rows * whole.n_features > _MOST_LINEAR_CELLS:
         return None
     terms = learn_terms(whole)
@@ -127,11 +127,11 @@ def _train_ridge(job: Job, course: Course) -> tuple[Terms, Ridge] | None:
         return None
     of_whole = terms.of(whole)
 
-    def design(folds: Folds, training: Rows | None) -> Features:
-        seen = whole if training is None else course.design(folds, training)
+    def design(folds: Folds, training: RowIndices | None) -> Features:
+        seen = whole if training is None else task.design(folds, training)
         return of_whole if seen is whole else terms.of(seen)
 
-    return terms, Ridge(replace(course, design=design), job.clock.share(0.3))
+    return terms, Ridge(replace(task, design=design), job.clock.share(0.3))
 
 
 def _linear_shares(terms: Terms, booster: Booster, design: Features) -> Floats:

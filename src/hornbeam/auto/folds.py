@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.auto.recipes import MANY_ROWS
-from hornbeam.auto.target import Rows, Target
+from hornbeam.auto.target import RowIndices, Target
 from hornbeam.callback.base import count
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
@@ -30,7 +30,7 @@ class Folds:
         return self.pairs[: self.n_trained]
 
     @cached_property
-    def held(self) -> Rows:
+    def held(self) -> RowIndices:
         """The rows that some model does not see."""
         return np.unique(np.concatenate([test for _, test in self.trained]))
 
@@ -43,7 +43,9 @@ class Folds:
 class Validation:
     """The folds that `cv` and `groups` ask for. `kept` lists the rows of non-zero weight among `n_given`."""
 
-    def __init__(self, cv: Any, groups: Any, target: Target, kept: Rows, n_given: int, seed: int) -> None:
+    def __init__(
+        self, cv: Any, groups: Any, target: Target, kept: RowIndices, n_given: int, seed: int
+    ) -> None:
         self._n_rows, self._seed, self._fixed = len(kept), seed, None
         self._classes = target.label if target.n_classes else np.zeros(len(kept))
         self._groups = None if groups is None else _numbered(groups, n_given, kept)
@@ -67,13 +69,13 @@ class Validation:
             return self._fixed
         return self._dealt(np.arange(self._n_rows), self._n_folds, draw)
 
-    def among(self, rows: Rows) -> Folds:
+    def among(self, rows: RowIndices) -> Folds:
         """Folds of just these rows, which keep groups whole if there are enough of them."""
         if len(rows) < 2:
             raise XGBoostError("`cv` must hold out at least 2 rows.")
         return self._dealt(rows, N_FOLDS, 2**16)
 
-    def _dealt(self, rows: Rows, n_folds: int, draw: int) -> Folds:
+    def _dealt(self, rows: RowIndices, n_folds: int, draw: int) -> Folds:
         random = np.random.RandomState([self._seed % 2**32, draw])
         groups = None if self._groups is None else np.unique(self._groups[rows], return_inverse=True)[1]
         if groups is None or not groups.any():
@@ -86,7 +88,7 @@ class Validation:
         return Folds(pairs, len(pairs), len(rows))
 
 
-def _numbered(groups: Any, n_given: int, kept: Rows) -> Rows:
+def _numbered(groups: Any, n_given: int, kept: RowIndices) -> RowIndices:
     ids = np.asarray(groups)
     if ids.shape != (n_given,):
         raise XGBoostError(
@@ -98,7 +100,7 @@ def _numbered(groups: Any, n_given: int, kept: Rows) -> Rows:
         raise XGBoostError("`groups` has missing ids, or ids of several types.") from None
 
 
-def _given_pairs(cv: Any, groups: Any, target: Target, kept: Rows, n_given: int) -> list[Fold]:
+def _given_pairs(cv: Any, groups: Any, target: Target, kept: RowIndices, n_given: int) -> list[Fold]:
     label = np.full(n_given, target.label[0])
     label[kept] = target.label
     stand_in = DMatrix.borrowing(np.zeros((n_given, 1), np.uint8), label)

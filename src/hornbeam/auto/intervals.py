@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from hornbeam.auto.folds import Folds
-from hornbeam.auto.members import Course, Trees
+from hornbeam.auto.members import CVTask, TreeMember
 from hornbeam.auto.merging import intercept_of, merged
 from hornbeam.auto.recipes import SPREAD
 from hornbeam.auto.target import Floats, Target
@@ -43,20 +43,20 @@ class Intervals:
             )
 
 
-def fit_intervals(course: Course, held_out: Floats, folds: Folds, deadline: float) -> Intervals:
+def fit_intervals(task: CVTask, held_out: Floats, folds: Folds, deadline: float) -> Intervals:
     """`held_out` has the margins of the course's held rows, and `folds` divides those rows.
 
     The spread is cross-fitted too, so that no score is divided by a spread that has seen it.
     """
-    held = course.folds.held
-    target, design = course.target.take(held), course.design(course.folds, None).take(held)
+    held = task.folds.held
+    target, design = task.target.take(held), task.design(task.folds, None).take(held)
     design = _with_margins(design, held_out, isinstance(design.values, SparseTable))
     errors = target.learnt - held_out[:, 0]
     sizes = np.abs(errors) / (np.abs(errors).mean() or 1.0) + _FLOOR
     sizing = Target(sizes, target.weight, objective="reg:gamma")
-    course = replace(course, design=lambda *_: design, target=sizing, folds=folds, metric=None)
-    start = course.start({})
-    member = Trees(course, start, SPREAD, deadline)
+    task = replace(task, design=lambda *_: design, target=sizing, folds=folds, metric=None)
+    start = task.start({})
+    member = TreeMember(task, start, SPREAD, deadline)
     scores = errors[folds.held] / exp_of(member.held_out[:, 0] - intercept_of(start))
     weight = np.ones(len(scores)) if target.weight is None else target.weight[folds.held]
     return Intervals(merged(member.finish(False, deadline)), *_distribution(scores, weight))

@@ -10,33 +10,33 @@ import numpy as np
 
 from hornbeam.auto.folds import Folds
 from hornbeam.auto.recipes import Recipe
-from hornbeam.auto.target import Floats, Metric, Rows, Target
+from hornbeam.auto.target import Floats, Metric, RowIndices, Target
 from hornbeam.core import Booster, DMatrix
 from hornbeam.data.features import Features
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
-_ROUNDS_A_CHECK = 10
+_ROUNDS_PER_CHECK = 10
 _REFIT_ROUNDS = 1.1  # more rows bear more rounds
 _PENALTIES = (300, 100, 30, 10, 3, 1, 0.3)  # on the linear model's squared weights, against the summed loss
-_PASSES_A_PENALTY = 8
+_PASSES_PER_PENALTY = 8
 
 
 @dataclass(frozen=True)
-class Course:
+class CVTask:
     """What a member learns from."""
 
-    design: Callable[[Folds, Rows | None], Features]  # every row, as a model of the given rows sees it
+    design: Callable[[Folds, RowIndices | None], Features]  # every row, as a model of the given rows sees it
     target: Target
     folds: Folds
     metric: Metric | None
-    team: Team
+    pool: ThreadPool
     seed: int
 
     def start(self, params: dict[str, Any]) -> Booster:
         """A booster with no rounds. All that continue from it read the columns alike, and so can be merged."""
         matrix = self.target.matrix(self.design(self.folds, None))
         return Booster(
-            self.target.params | params | {"nthread": self.team.size}, [matrix], custom_objective=False
+            self.target.params | params | {"nthread": self.pool.size}, [matrix], custom_objective=False
         )
 
     def matrices(self) -> Iterator[tuple[DMatrix, DMatrix]]:
@@ -53,16 +53,16 @@ class Member:
     held_out: Floats  # (held rows, outputs): margins from models that did not see the row
     rounds: int
 
-    def __init__(self, course: Course, start: Booster) -> None:
-        self._course, self._start, self._best = course, start, math.inf
-        self._loss = course.target.take(course.folds.held).loss(course.team, course.metric)
-        self._times_held = np.bincount(np.concatenate([test for _, test in course.folds.trained]))
+    def __init__(self, task: CVTask, start: Booster) -> None:
+        self._course, self._start, self._best = task, start, math.inf
+        self._loss = task.target.take(task.folds.held).loss(task.pool, task.metric)
+        self._times_held = np.bincount(np.concatenate([test for _, test in task.folds.trained]))
 
     def _booster(self, params: dict[str, Any], *matrices: DMatrix) -> Booster:
         booster = Booster(
             params | {"disable_default_eval_metric": True}, matrices, self._start, custom_objective=False
         )
-        booster.share_threads(self._course.team)
+        booster.share_threads(self._course.pool)
         return booster
 
     def _improves(self, boosters: list[Booster], tests: list[DMatrix]) -> bool:
@@ -82,20 +82,20 @@ class Member:
         return self._course.target.matrix(self._course.design(self._course.folds, None))
 
 
-class Trees(Member):
+class TreeMember(Member):
     """The folds' boosters grow in step, and all stop at the round that is best for them together."""
 
-    def __init__(self, course: Course, start: Booster, recipe: Recipe, deadline: float) -> None:
-        super().__init__(course, start)
+    def __init__(self, task: CVTask, start: Booster, recipe: Recipe, deadline: float) -> None:
+        super().__init__(task, start)
         self.name, self._recipe = recipe.name, recipe
-        trainings, tests = map(list, zip(*course.matrices(), strict=True))
+        trainings, tests = map(list, zip(*task.matrices(), strict=True))
         boosters = [
             self._booster(self._params(k), *pair) for k, pair in enumerate(zip(trainings, tests, strict=True))
         ]
         began, done, self.rounds = time.monotonic(), 0, 0
         while done < min(recipe.most_rounds, 20 + self.rounds * 9 // 8):
             # A check after the first round keeps a tight budget, and lets pure noise stop at once.
-            step = _ROUNDS_A_CHECK - done % _ROUNDS_A_CHECK if done else 1
+            step = _ROUNDS_PER_CHECK - done % _ROUNDS_PER_CHECK if done else 1
             for booster, training in zip(boosters, trainings, strict=True):
                 for index in range(done, done + step):
                     booster.update(training, index)
@@ -104,7 +104,7 @@ class Trees(Member):
                 self.rounds = done
             if time.monotonic() >= deadline:
                 break
-        self._seconds_a_row_and_round = (
+        self._seconds_per_row_and_round = (
             (time.monotonic() - began) / done / sum(m.num_row() for m in trainings)
         )
         self._boosters = [booster[: self.rounds] for booster in boosters]
@@ -122,7 +122,7 @@ class Trees(Member):
         """Boosters with their shares: half for the folds' together, and half for one that sees every row."""
         folds, bag = self._course.folds, self._boosters
         rounds = int(self.rounds * _REFIT_ROUNDS)
-        in_time = time.monotonic() + self._seconds_a_row_and_round * folds.n_rows * rounds < deadline
+        in_time = time.monotonic() + self._seconds_per_row_and_round * folds.n_rows * rounds < deadline
         if not folds.can_bag:
             bag = [bag[int(np.argmax([len(training) for training, _ in folds.trained]))]]
         if not (refit and in_time):
@@ -139,9 +139,9 @@ class Ridge(Member):
 
     name = "linear"
 
-    def __init__(self, course: Course, deadline: float) -> None:
-        super().__init__(course, course.start({"booster": "gblinear", "eta": 0.7}))
-        trainings, tests = map(list, zip(*course.matrices(), strict=True))
+    def __init__(self, task: CVTask, deadline: float) -> None:
+        super().__init__(task, task.start({"booster": "gblinear", "eta": 0.7}))
+        trainings, tests = map(list, zip(*task.matrices(), strict=True))
         boosters = [self._booster({}, training) for training in trainings]
         self._n_penalties = self.rounds = 0
         for penalty in _PENALTIES:
@@ -150,7 +150,7 @@ class Ridge(Member):
             if not self._improves(boosters, tests):
                 break
             self._n_penalties += 1
-            self.rounds += _PASSES_A_PENALTY
+            self.rounds += _PASSES_PER_PENALTY
             if time.monotonic() >= deadline:
                 break
 
@@ -165,5 +165,5 @@ class Ridge(Member):
 
 def _relax(booster: Booster, matrix: DMatrix, penalty: float) -> None:
     booster.set_param("reg_lambda", penalty / matrix.num_row())
-    for index in range(_PASSES_A_PENALTY):
+    for index in range(_PASSES_PER_PENALTY):
         booster.update(matrix, index)

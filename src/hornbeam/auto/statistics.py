@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.auto.folds import N_FOLDS, Folds
-from hornbeam.auto.target import Floats, Rows, Target
+from hornbeam.auto.target import Floats, RowIndices, Target
 
 Codes = Mapping[int, NDArray[np.int64]]  # by column: 0 for a missing value, else the level's position + 1
 KEY_BASE = 2**25  # above any code
@@ -36,7 +36,7 @@ class Statistic:
         return np.where(self.keys[places] == keys, self.table[:, places], unseen)
 
 
-class Tallies:
+class TargetEncoder:
     """The statistics' values for training rows, none of which may depend on the row's own label."""
 
     def __init__(self, codes: Codes, target: Target, with_pairs: bool) -> None:
@@ -44,14 +44,14 @@ class Tallies:
         self._terms = _deviations(target) * self._weight if codes else np.empty((1, 0))
         pairs = islice(_repeating_pairs(codes), MOST_PAIR_MEANS // len(self._terms) * with_pairs)
         self.statistics: list[Statistic] = []
-        self._places: list[Rows] = []
+        self._places: list[RowIndices] = []
         for columns in [*((column,) for column in codes), *pairs]:
             keys, places, counts = np.unique(_keys(codes, columns), return_inverse=True, return_counts=True)
             table = np.vstack([counts, self._means(places, len(keys), slice(None))]).astype(np.float32)
             self.statistics.append(Statistic(columns, keys, table))
             self._places.append(places)
 
-    def values(self, folds: Folds, training: Rows) -> list[NDArray[np.float32]]:
+    def values(self, folds: Folds, training: RowIndices) -> list[NDArray[np.float32]]:
         """For every row, as a model of the `training` rows sees it. Labels outside those are not read."""
         steps = list(_sources(folds, training)) if self.statistics else []
         found = []
@@ -63,13 +63,13 @@ class Tallies:
             found.append(values)
         return found
 
-    def _means(self, places: Rows, n_keys: int, rows: Rows | slice) -> Floats:
+    def _means(self, places: RowIndices, n_keys: int, rows: RowIndices | slice) -> Floats:
         places = places[rows]
         sums = np.array([np.bincount(places, terms[rows], n_keys) for terms in self._terms])
         return sums / (np.bincount(places, self._weight[rows], n_keys) + PRIOR_ROWS)
 
 
-def _sources(folds: Folds, training: Rows) -> Iterator[tuple[Rows, Rows]]:
+def _sources(folds: Folds, training: RowIndices) -> Iterator[tuple[RowIndices, RowIndices]]:
     """Sets of rows, each with the rows whose labels make its statistics.
 
     A training row draws on the rows that its own fold trains on. So whatever `cv` keeps apart, such as

@@ -13,15 +13,15 @@ from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.metrics import make_metric
 from hornbeam.objectives import make_objective
-from hornbeam.parallel.communicator import ALONE
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import LOCAL
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 from hornbeam.sklearn.functions import Function, judges_classes, name_of, on_probabilities, on_rows
 
 Floats = NDArray[np.float64]
-Rows = NDArray[np.intp]
+RowIndices = NDArray[np.intp]
 Metric = str | Function
-Judge = Callable[[Floats], float]  # of (rows, outputs) margins
+Scorer = Callable[[Floats], float]  # of (rows, outputs) margins
 
 _FOR_MANY_CLASSES = {"logloss": "mlogloss", "error": "merror"}
 
@@ -61,7 +61,7 @@ class Target:
     def learnt(self) -> Floats:
         return (self.label - self.shift) / self.scale
 
-    def take(self, rows: Rows) -> "Target":
+    def take(self, rows: RowIndices) -> "Target":
         return replace(
             self, label=self.label[rows], weight=None if self.weight is None else self.weight[rows]
         )
@@ -69,27 +69,27 @@ class Target:
     def matrix(self, features: Features) -> DMatrix:
         return DMatrix.borrowing(features, self.learnt, weight=self.weight)
 
-    def loss(self, team: Team, metric: Metric | None = None) -> Judge:
+    def loss(self, pool: ThreadPool, metric: Metric | None = None) -> Scorer:
         """A judge for which lower is better. With no metric, it is the loss that training lowers."""
         if metric is None:
-            return replace(self, label=self.learnt, shift=0.0, scale=1.0)._judge(team, None)[1]
-        name, judge = self._judge(team, metric)
+            return replace(self, label=self.learnt, shift=0.0, scale=1.0)._judge(pool, None)[1]
+        name, scorer = self._judge(pool, metric)
 
         def loss(margins: Floats) -> float:
-            if np.isnan(score := judge(margins)):
+            if np.isnan(score := scorer(margins)):
                 raise XGBoostError(f"`eval_metric` {name} is undefined on the held-out rows. Choose another.")
             return -score if larger_is_better(name) else score
 
         return loss
 
-    def scores(self, team: Team, metrics: Sequence[Metric], margins: Floats) -> dict[str, float]:
+    def scores(self, pool: ThreadPool, metrics: Sequence[Metric], margins: Floats) -> dict[str, float]:
         """By name. With no metrics, the usual ones."""
         if not metrics:
             metrics = ["logloss", "error"] if self.n_classes else ["rmse", "mae"]
             metrics += ["auc"] if self.n_classes == 2 and self.label.min() < self.label.max() else []
-        return {name: judge(margins) for name, judge in (self._judge(team, metric) for metric in metrics)}
+        return {name: scorer(margins) for name, scorer in (self._judge(pool, metric) for metric in metrics)}
 
-    def _judge(self, team: Team, metric: Metric | None) -> tuple[str, Judge]:
+    def _judge(self, pool: ThreadPool, metric: Metric | None) -> tuple[str, Scorer]:
         params, n_rows = Params(self.params), len(self.label)
         objective = make_objective(params)
         rows = DMatrix.borrowing(np.zeros((n_rows, 1), np.uint8), self.label, weight=self.weight)
@@ -108,5 +108,5 @@ class Target:
             return name_of(metric), call
         name = metric or objective.default_metric
         name = _FOR_MANY_CLASSES.get(name, name) if self.n_classes > 2 else name
-        scorer = make_metric(name, params, objective).bind(rows.info, n_rows, team, ALONE)
+        scorer = make_metric(name, params, objective).bind(rows.info, n_rows, pool, LOCAL)
         return name, lambda margins: scorer(np.ascontiguousarray(margins.T * self.scale + self.shift))

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from hornbeam.auto.target import Floats, Rows
+from hornbeam.auto.target import Floats, RowIndices
 from hornbeam.data.containers.sparse import to_scipy
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.table import SparseTable
-from hornbeam.model.tree import LARGEST
+from hornbeam.model.tree import MAX_FEATURE_VALUE
 
 _KNOTS = np.linspace(0.005, 0.995, 17)  # as quantiles
 
@@ -32,7 +32,7 @@ class DenseTerms:
     curves: list[Curve]
 
     @cached_property
-    def sources(self) -> Rows:
+    def sources(self) -> RowIndices:
         return np.array([curve.column for curve in self.curves], np.intp)
 
     def of(self, design: Features) -> Features:
@@ -51,7 +51,7 @@ class SparseTerms:
     means: Floats  # centring would fill the matrix, so SHAP values allow for these instead
 
     @property
-    def sources(self) -> Rows:
+    def sources(self) -> RowIndices:
         return np.arange(len(self.typical))
 
     def of(self, design: Features) -> Features:
@@ -75,7 +75,7 @@ def learn_terms(design: Features) -> Terms:
 
 def _curves(design: Features, column: int) -> Iterator[Curve]:
     values = np.asarray(design.column(column), np.float64)
-    values = np.sort(values[~np.isnan(values)].clip(-LARGEST, LARGEST))
+    values = np.sort(values[~np.isnan(values)].clip(-MAX_FEATURE_VALUE, MAX_FEATURE_VALUE))
     if design.types and design.types[column] == "c":
         for level, count in zip(*np.unique(values, return_counts=True), strict=True):
             yield Curve(column, level + np.array([-1.0, 0, 1]), np.array([0.0, 1, 0]) - count / len(values))
@@ -100,6 +100,6 @@ def _stored(design: Features) -> sp.csr_matrix:
         matrix = to_scipy(values, design.n_features).astype(np.float64)
     else:
         matrix = sp.csr_matrix(np.array(values).T if isinstance(values, list) else values, dtype=np.float64)
-    matrix.data = np.nan_to_num(matrix.data).clip(-LARGEST, LARGEST)
+    matrix.data = np.nan_to_num(matrix.data).clip(-MAX_FEATURE_VALUE, MAX_FEATURE_VALUE)
     matrix.eliminate_zeros()
     return matrix

@@ -17,7 +17,7 @@ from hornbeam.jit.intrinsics import (
 from hornbeam.jit.kernel import inline, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
-from hornbeam.model.tree import BEYOND
+from hornbeam.model.tree import FLOAT32_MAX
 
 BLOCK = 16  # edges compared in one step
 MOST_CACHED_EDGES = 1 << 12
@@ -39,7 +39,7 @@ class Bins(Struct):
     filled: F64  # by feature: the share of the rows' weight that is not missing
     values: F64  # by feature and bin, if each holds one value
 
-    def most_levels(self) -> int:
+    def max_categories(self) -> int:
         return int(self.counts[self.categorical != 0].max(initial=0))
 
 
@@ -70,7 +70,9 @@ def values_of(bins: Bins, feature: int) -> F64:
 def bins_below(bins: Bins, feature: int, threshold: float) -> int:
     """How many bins go left. The threshold is an edge, or beyond all, unless each bin holds one value."""
     code = code_of(bins, feature, threshold)
-    return code + (values_of(bins, feature)[code] < threshold if len(bins.values) else threshold == BEYOND)
+    return code + (
+        values_of(bins, feature)[code] < threshold if len(bins.values) else threshold == FLOAT32_MAX
+    )
 
 
 @inline
@@ -135,8 +137,9 @@ def code_column(bins: Bins, feature: int, values: F64, codes: I32) -> None:
         # Short loops, since the processor overlaps many more searches in those than in one long one.
         for i in range(len(values)):
             codes[i] = imin(count_not_above(pivots, 0, values[i]) << shift, len(edges))
-        for i in range(len(values) if shift > 4 else 0):
-            codes[i] = _narrow(edges, codes[i], 1 << shift, values[i])
+        if shift > 4:
+            for i in range(len(values)):
+                codes[i] = _narrow(edges, codes[i], 1 << shift, values[i])
         for i in range(len(values)):
             codes[i] += leading_not_above(edges, codes[i], values[i])
         for i in range(len(values)):

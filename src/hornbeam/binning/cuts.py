@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.binning.bins import EVERY_VALUE, Bins, make_bins
-from hornbeam.binning.quantiles import find_openers
+from hornbeam.binning.quantiles import find_bin_edges
 from hornbeam.data.reader import DenseReader, absent_value, read_column
 from hornbeam.data.transpose import Transposed
 from hornbeam.jit.arrays import F64, I64, U8, F64x2, I64x2, mapped_empty
@@ -56,7 +56,7 @@ class _SparseBlock(_Block):
 
 
 @kernel
-def _copy_dense(block: _DenseBlock, _: int, __: int) -> None:
+def _copy_dense(block: _DenseBlock) -> None:
     for start in range(0, block.reader.n_rows, TILE):
         for k in range(len(block.features)):
             values, gaps = block.values[k][start : start + TILE], 0
@@ -69,7 +69,7 @@ def _copy_dense(block: _DenseBlock, _: int, __: int) -> None:
 
 
 @kernel
-def _copy_sparse(block: _SparseBlock, _: int, __: int) -> None:
+def _copy_sparse(block: _SparseBlock) -> None:
     columns = block.columns
     for k in range(len(block.features)):
         feature, values = block.features[k], block.values[k]
@@ -88,14 +88,14 @@ def _copy_sparse(block: _SparseBlock, _: int, __: int) -> None:
 
 
 @kernel
-def _cut_sorted(block: _Block, _: int, __: int) -> None:
+def _cut_sorted(block: _Block) -> None:
     """Leaves the value that opens each bin at the front of the feature's row."""
     weights, cuts = block.scratch[0], block.scratch[1]
     for k in range(len(block.features)):
         feature, values = block.features[k], block.values[k]
         count, present_weight = _keep_weighted(block, k, values, weights)
         block.filled[feature] = present_weight / block.total_weight
-        block.n_edges[feature], block.precise[feature] = find_openers(
+        block.n_edges[feature], block.precise[feature] = find_bin_edges(
             values[:count], weights, cuts, block.max_bin, present_weight < block.total_weight
         )
 
@@ -170,31 +170,31 @@ def find_cuts(
     found = map_blocks(cut, blocks, n_threads)
 
     starts = np.cumsum(n_edges + 1) - n_edges - 1
-    openers = np.zeros(len(n_edges) + n_edges.sum())
+    lower_bounds = np.zeros(len(n_edges) + n_edges.sum())
     for (features, _), values in zip(blocks, found, strict=True):
         counts = n_edges[features] + 1
-        openers[np.repeat(starts[features] - np.cumsum(counts) + counts, counts) + np.arange(len(values))] = (
-            values
-        )
-    return Cuts(bins_opened_by(openers, n_edges, precise, filled, schema, max_bin), has_missing)
+        lower_bounds[
+            np.repeat(starts[features] - np.cumsum(counts) + counts, counts) + np.arange(len(values))
+        ] = values
+    return Cuts(bins_from_lower_bounds(lower_bounds, n_edges, precise, filled, schema, max_bin), has_missing)
 
 
-def bins_opened_by(
-    openers: NDArray[np.float64],
+def bins_from_lower_bounds(
+    lower_bounds: NDArray[np.float64],
     n_edges: NDArray[np.int64],
     precise: NDArray[np.uint8],
     filled: NDArray[np.float64],
     schema: Schema,
     max_bin: int,
 ) -> Bins:
-    """`openers` holds the least value of each bin of each feature in turn."""
+    """`lower_bounds` holds the least value of each bin of each feature in turn."""
     starts = np.cumsum(n_edges + 1) - n_edges - 1
     rounded = np.repeat(precise == 0, n_edges + 1)
-    edges = np.delete(np.where(rounded, float32_boundary(openers), openers), starts)
+    edges = np.delete(np.where(rounded, float32_boundary(lower_bounds), lower_bounds), starts)
     bins = make_bins(edges, n_edges, schema)
     bins.set_fields(precise=precise, filled=filled)
     if max_bin == EVERY_VALUE:
-        bins.values = np.where(rounded, openers.astype(np.float32), openers)
+        bins.values = np.where(rounded, lower_bounds.astype(np.float32), lower_bounds)
     return bins
 
 
@@ -287,5 +287,5 @@ def map_blocks(
     """Python's own threads do here, as NumPy's vectorised sort releases the GIL."""
     if n_threads == 1 or sum(len(features) * length for features, length in blocks) <= BLOCK_VALUES:
         return [function(*block) for block in blocks]
-    with ThreadPoolExecutor(n_threads) as pool:
-        return list(pool.map(function, *zip(*blocks, strict=True)))
+    with ThreadPoolExecutor(n_threads) as executor:
+        return list(executor.map(function, *zip(*blocks, strict=True)))

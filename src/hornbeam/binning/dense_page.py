@@ -14,13 +14,13 @@ from hornbeam.jit.arrays import F64, I32, U8, Array, Of, aligned_empty
 from hornbeam.jit.intrinsics import clear, imin, local_f64, local_i32
 from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.jit.struct import Struct
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 GROUP_BYTES = 32  # of a row: one vector load
 BYTE_CELLS = 260  # from one byte column's cells to the next; not 256, where all would compete for cache sets
 GROUP_CELLS = 1 << 15  # what the second-level cache holds
 GROUP_SUMS = 1 << 23  # cells times outputs; a thread works on two copies, of 16 bytes a sum
-ROWS_A_SHARED_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
+ROWS_PER_SHARED_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
 TILE = 512
 
 COLUMN = np.dtype(
@@ -49,17 +49,17 @@ def dense_page(
     reader: DenseReader | Transposed,
     bins: Bins,
     n_codes: NDArray[np.int32],
-    team: Team,
+    pool: ThreadPool,
     trained: bool,
     all_rows: int = 0,
     n_outputs: int = 1,
 ) -> DensePage:
     if isinstance(reader, DenseReader):
         page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows, n_outputs)
-        team.run(_fill, _Filling(page=page, reader=reader), -(-page.n_rows // TILE))
+        pool.run(_fill, _Filling(page=page, reader=reader), -(-page.n_rows // TILE))
     else:
         page = lay_out(bins, n_codes, reader.reader.n_rows, trained, all_rows, n_outputs)
-        team.run(_fill_from_sparse, _SparseFilling(page=page, reader=reader), -(-page.n_rows // TILE))
+        pool.run(_fill_from_sparse, _SparseFilling(page=page, reader=reader), -(-page.n_rows // TILE))
     return page
 
 
@@ -71,7 +71,7 @@ def lay_out(
     Pages that are parts of the same `all_rows` get the same columns and cells. Trees of very many
     `n_outputs` get smaller groups, to bound their memory, though never smaller than a full row of bytes.
     """
-    shared = _share_columns(n_codes, min(256, (all_rows or n_rows) // ROWS_A_SHARED_CODE) if trained else 0)
+    shared = _share_columns(n_codes, min(256, (all_rows or n_rows) // ROWS_PER_SHARED_CODE) if trained else 0)
     features = np.zeros(len(n_codes), FEATURE)
     features["n_codes"] = n_codes
     columns: list[tuple[int, ...]] = []

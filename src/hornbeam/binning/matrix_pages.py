@@ -21,8 +21,8 @@ from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import BatchedFeatures, BatchedTable
 from hornbeam.external.binning import batched_cuts, batched_page, batched_scored_page, unshared
 from hornbeam.model.schema import Schema
-from hornbeam.parallel.communicator import ALONE, Peers, peers_of
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.communicator import LOCAL, Communicator, communicator_of
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import PARAMETERS
 
 if TYPE_CHECKING:
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 
 
 # Sparse data gets a dense page, which is faster, if its codes take under this much: it is then no larger.
-BYTES_AN_ENTRY = 6
+BYTES_PER_ENTRY = 6
 
 
 def schema_of(matrix: "DMatrix") -> Schema:
     """The schema of a new model trained on the matrix."""
     with matrix.cache_lock:
-        if "schema" not in matrix.cache and (peers := peers_of(matrix)).size > 1:
-            matrix.cache["schema"] = cluster_schema(matrix.features, matrix.info.row_weight(), None, peers)
+        if "schema" not in matrix.cache and (comm := communicator_of(matrix)).size > 1:
+            matrix.cache["schema"] = cluster_schema(matrix.features, matrix.info.row_weight(), None, comm)
         elif "schema" not in matrix.cache:
             learn: Any = (
                 BatchedFeatures.schema if isinstance(matrix.features, BatchedFeatures) else learn_schema
@@ -55,67 +55,69 @@ def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
     return given or own or PARAMETERS["max_bin"].default
 
 
-def training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team, n_outputs: int = 1) -> Page:
+def training_page(
+    matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int = 1
+) -> Page:
     """A new page is laid out for trees of `n_outputs` values a leaf, though any tree can use it."""
     with matrix.cache_lock:
         known_schema, known_max_bin, page = matrix.cache.get("page", (None, 0, None))
         if known_max_bin != max_bin or not same_layout(known_schema, schema):
-            page = _new_training_page(matrix, schema, max_bin, team, n_outputs)
+            page = _new_training_page(matrix, schema, max_bin, pool, n_outputs)
             matrix.cache["page"] = schema, max_bin, page
     return unshared(page)
 
 
-def _new_training_page(matrix: "DMatrix", schema: Schema, max_bin: int, team: Team, n_outputs: int) -> Page:
+def _new_training_page(
+    matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int
+) -> Page:
     source: DenseReader | Transposed | BatchedTable
-    peers = peers_of(matrix)
+    comm = communicator_of(matrix)
     if isinstance(matrix.features, BatchedFeatures):
         source = BatchedTable(matrix.features, schema)
-        bins, has_missing = batched_cuts(source, matrix.info.row_weight(), max_bin, team, matrix.cache)
+        bins, has_missing = batched_cuts(source, matrix.info.row_weight(), max_bin, pool, matrix.cache)
     else:
         table, weight = align(matrix.features, schema, validate=False), matrix.info.row_weight()
         source = columns_of(table, schema)
-        if peers.size > 1:
-            bins, has_missing = cluster_cuts(table, schema, weight, max_bin, team.size, peers)
+        if comm.size > 1:
+            bins, has_missing = cluster_cuts(table, schema, weight, max_bin, pool.size, comm)
         else:
-            bins, has_missing = find_cuts(source, schema, weight, max_bin, team.size)
+            bins, has_missing = find_cuts(source, schema, weight, max_bin, pool.size)
     if (reference := getattr(matrix, "ref", None)) is not None and max_bin == max_bin_of(
         reference, getattr(matrix, "max_bin", None)
     ):
-        bins = _with_edges_of(reference, schema, max_bin, team)
-    return _page(
-        source, bins, bins.counts + has_missing, team, trained=True, peers=peers, n_outputs=n_outputs
-    )
+        bins = _with_edges_of(reference, schema, max_bin, pool)
+    return _page(source, bins, bins.counts + has_missing, pool, trained=True, comm=comm, n_outputs=n_outputs)
 
 
-def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, team: Team) -> Page:
+def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, pool: ThreadPool) -> Page:
     """A page that can follow trees grown on `bins`."""
     if isinstance(table, BatchedTable):
-        return batched_scored_page(table, bins, team)
-    return _page(columns_of(table, schema), bins, bins.counts + 1, team, trained=False)
+        return batched_scored_page(table, bins, pool)
+    return _page(columns_of(table, schema), bins, bins.counts + 1, pool, trained=False)
 
 
 def _page(
     source: DenseReader | Transposed | BatchedTable,
     bins: Bins,
     n_codes: NDArray[Any],
-    team: Team,
+    pool: ThreadPool,
     trained: bool,
-    peers: Peers = ALONE,
+    comm: Communicator = LOCAL,
     n_outputs: int = 1,
 ) -> Page:
     if isinstance(source, BatchedTable):
-        return batched_page(source, bins, n_codes, team, trained)
-    all_rows = sum(peers.gather(source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows))
+        return batched_page(source, bins, n_codes, pool, trained)
+    all_rows = sum(comm.allgather(source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows))
     if isinstance(source, Transposed):
         row_bytes = int(np.sum(1 + (bins.counts > 2**8) + 2 * (bins.counts > 2**16)))
-        if BYTES_AN_ENTRY * sum(peers.gather(len(source.rows))) <= all_rows * row_bytes:
-            return sparse_page(source, bins, team, trained, peers)
+        if BYTES_PER_ENTRY * sum(comm.allgather(len(source.rows))) <= all_rows * row_bytes:
+            return sparse_page(source, bins, pool, trained, comm)
         if trained:  # other rows need a column for any feature that a tree may split, gaps or none
-            n_codes = bins.counts + np.any(peers.gather(has_gaps(source)), axis=0)
-    return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), team, trained, all_rows, n_outputs)
+            n_codes = bins.counts + np.any(comm.allgather(has_gaps(source)), axis=0)
+    return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), pool, trained, all_rows, n_outputs)
 
 
-def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Team) -> Bins:
+def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool) -> Bins:
     theirs = schema_of(reference)
     if (theirs.n_features, theirs.levels.keys()) != (schema.n_features, schema.levels.keys()):
         raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
@@ -125,13 +127,13 @@ def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, team: Tea
             if not (schema.is_untyped(index) or theirs.is_untyped(index)):
                 error = ColumnError("holds dates or durations in only one of the data and its `ref`.")
                 raise error.naming(index, schema.names)
-    bins = training_page(reference, theirs, max_bin, team).bins
+    bins = training_page(reference, theirs, max_bin, pool).bins
     return make_bins(bins.edges, np.diff(bins.edge_starts), schema)
 
 
 def _own_page(matrix: "DMatrix") -> Page:
-    with Team(resolve_threads(matrix.nthread)) as team:
-        return training_page(matrix, schema_of(matrix), max_bin_of(matrix), team)
+    with ThreadPool(resolve_threads(matrix.nthread)) as pool:
+        return training_page(matrix, schema_of(matrix), max_bin_of(matrix), pool)
 
 
 def bin_ahead(matrix: "DMatrix") -> None:

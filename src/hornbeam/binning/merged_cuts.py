@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.binning.bins import EVERY_VALUE
-from hornbeam.binning.cuts import Cuts, bins_opened_by, integer_weights, weight_exponent
-from hornbeam.binning.quantiles import choose_cuts, find_openers
+from hornbeam.binning.cuts import Cuts, bins_from_lower_bounds, integer_weights, weight_exponent
+from hornbeam.binning.quantiles import choose_cuts, find_bin_edges
 from hornbeam.binning.runs import Run, sorted_run
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
@@ -24,7 +24,7 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import float32_boundary
-from hornbeam.parallel.communicator import ALONE, Peers
+from hornbeam.parallel.communicator import LOCAL, Communicator
 
 __all__ = ["Run", "cluster_cuts", "common_exponent", "integer_weights", "merged_cuts", "sorted_run"]
 
@@ -41,13 +41,13 @@ class _Buckets(NamedTuple):
     greatest: NDArray[np.float64]
 
 
-def common_exponent(n_rows: int, largest_weight: float, peers: Peers = ALONE) -> int:
+def common_exponent(n_rows: int, largest_weight: float, comm: Communicator = LOCAL) -> int:
     """What `integer_weights` takes for every run, from this worker's number of rows and largest weight."""
-    counts, weights = zip(*peers.gather((int(n_rows), float(largest_weight))), strict=True)
+    counts, weights = zip(*comm.allgather((int(n_rows), float(largest_weight))), strict=True)
     return weight_exponent(sum(counts), max(weights))
 
 
-def merged_cuts(runs: Sequence[Run], schema: Schema, max_bin: int, peers: Peers = ALONE) -> Cuts:
+def merged_cuts(runs: Sequence[Run], schema: Schema, max_bin: int, comm: Communicator = LOCAL) -> Cuts:
     """`runs` is walked a few times and one run is held at a time, so it may map each from disk on demand."""
     if max_bin == EVERY_VALUE:
         raise XGBoostError(
@@ -56,18 +56,18 @@ def merged_cuts(runs: Sequence[Run], schema: Schema, max_bin: int, peers: Peers 
     totals = np.zeros(2 * schema.n_features + 1, np.int64)
     for run in runs:
         totals += np.concatenate([run.counts, run.has_missing, run.total_weight])
-    counts, has_missing, total_weight = np.split(peers.add(totals), [schema.n_features, -1])
-    job = _Cutting(
+    counts, has_missing, total_weight = np.split(comm.allreduce_sum(totals), [schema.n_features, -1])
+    job = _BucketCuts(
         max_bin=max_bin,
         total_weight=int(total_weight[0]),
         n_edges=np.zeros(schema.n_features, np.int64),
         precise=np.zeros(schema.n_features, np.uint8),
         filled=np.zeros(schema.n_features),
     )
-    found = [_cut(job, features, runs, peers) for features in _feature_sets(counts, max_bin)]
-    openers = np.zeros(schema.n_features + job.n_edges.sum())
-    openers[np.repeat(counts > 0, job.n_edges + 1)] = np.concatenate([[], *found])
-    bins = bins_opened_by(openers, job.n_edges, job.precise, job.filled, schema, max_bin)
+    found = [_cut(job, features, runs, comm) for features in _feature_sets(counts, max_bin)]
+    lower_bounds = np.zeros(schema.n_features + job.n_edges.sum())
+    lower_bounds[np.repeat(counts > 0, job.n_edges + 1)] = np.concatenate([[], *found])
+    bins = bins_from_lower_bounds(lower_bounds, job.n_edges, job.precise, job.filled, schema, max_bin)
     return Cuts(bins, (has_missing > 0).astype(np.uint8))
 
 
@@ -77,13 +77,13 @@ def cluster_cuts(
     weights: NDArray[np.float64] | None,
     max_bin: int,
     n_threads: int,
-    peers: Peers,
+    comm: Communicator,
 ) -> Cuts:
     """The cuts of all the workers' rows. Either all have weights or none has."""
     row_weights = None
     if weights is not None:
-        row_weights = integer_weights(weights, common_exponent(len(weights), weights.max(initial=0), peers))
-    return merged_cuts([sorted_run(table, schema, row_weights, n_threads)], schema, max_bin, peers)
+        row_weights = integer_weights(weights, common_exponent(len(weights), weights.max(initial=0), comm))
+    return merged_cuts([sorted_run(table, schema, row_weights, n_threads)], schema, max_bin, comm)
 
 
 def _feature_sets(counts: NDArray[np.int64], max_bin: int) -> Iterator[NDArray[np.int64]]:
@@ -93,16 +93,16 @@ def _feature_sets(counts: NDArray[np.int64], max_bin: int) -> Iterator[NDArray[n
 
 
 def _cut(
-    job: "_Cutting", features: NDArray[np.int64], runs: Sequence[Run], peers: Peers
+    job: "_BucketCuts", features: NDArray[np.int64], runs: Sequence[Run], comm: Communicator
 ) -> NDArray[np.float64]:
     """The values that open these features' bins."""
-    _, buckets = _survey(features, np.tile([-np.inf, np.inf], (len(features), 1)), runs, peers)
+    _, buckets = _survey(features, np.tile([-np.inf, np.inf], (len(features), 1)), runs, comm)
     while True:
         size = len(buckets.feature)
         job.set_fields(
             **buckets._asdict(),
             starts=np.append(np.searchsorted(buckets.feature, features), size),
-            openers=buckets.least.copy(),
+            lower_bounds=buckets.least.copy(),
             scratch=np.empty((2, size), np.int64),
             ends_bin=np.zeros(size, np.uint8),
         )
@@ -110,9 +110,9 @@ def _cut(
         rough = np.flatnonzero((job.ends_bin != 0) & (buckets.least != buckets.greatest))
         if not len(rough):
             places = np.arange(size) - np.repeat(job.starts[:-1], np.diff(job.starts))
-            return job.openers[places <= job.n_edges[buckets.feature]]
+            return job.lower_bounds[places <= job.n_edges[buckets.feature]]
         pivots = _pivots(buckets.least[rough], buckets.greatest[rough])
-        n_pieces, pieces = _survey(buckets.feature[rough], pivots, runs, peers)
+        n_pieces, pieces = _survey(buckets.feature[rough], pivots, runs, comm)
         copies, split = np.ones(size, np.int64), np.zeros(size, bool)
         copies[rough], split[rough] = n_pieces, True
         buckets = _Buckets._make(np.repeat(field, copies) for field in buckets)
@@ -142,7 +142,7 @@ def _steps(low: NDArray[Any], high: NDArray[Any]) -> NDArray[Any]:
     return np.abs(keys).astype(bits).view(low.dtype) * np.sign(keys).astype(low.dtype)
 
 
-class _Survey(Struct):
+class _RangeSurvey(Struct):
     features: I64
     pivots: F64x2  # a row for each of `features`
     # Results, for each range between two pivots:
@@ -158,17 +158,19 @@ class _Survey(Struct):
 
 
 def _survey(
-    features: NDArray[np.int64], pivots: NDArray[np.float64], runs: Sequence[Run], peers: Peers
+    features: NDArray[np.int64], pivots: NDArray[np.float64], runs: Sequence[Run], comm: Communicator
 ) -> tuple[NDArray[np.int64], _Buckets]:
     """How many of each row's ranges hold any value, and their buckets."""
     shape = len(features), pivots.shape[1] - 1
     found = np.zeros(shape, np.int64), np.full(shape, np.inf), np.full(shape, -np.inf)
     for run in runs:
-        job = _Survey(features=features, pivots=pivots, weight=found[0], least=found[1], greatest=found[2])
+        job = _RangeSurvey(
+            features=features, pivots=pivots, weight=found[0], least=found[1], greatest=found[2]
+        )
         job.set_fields(passed=run.passed, starts=run.starts, counts=run.counts)
         job.set_fields(**{"singles" if run.values.dtype == np.float32 else "doubles": run.values})
         _survey_run(job)
-    weight, least, greatest = peers.fold(
+    weight, least, greatest = comm.allreduce(
         found, lambda a, b: (a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2]))
     )
     used = weight > 0
@@ -177,7 +179,7 @@ def _survey(
 
 
 @kernel
-def _survey_run(job: _Survey, _: int, __: int) -> None:
+def _survey_run(job: _RangeSurvey) -> None:
     for k in range(len(job.features)):
         start, count = job.starts[job.features[k]], job.counts[job.features[k]]
         if len(job.singles):
@@ -187,7 +189,7 @@ def _survey_run(job: _Survey, _: int, __: int) -> None:
 
 
 @inline
-def _survey_ranges(job: _Survey, k: int, values: Array, offset: int) -> None:
+def _survey_ranges(job: _RangeSurvey, k: int, values: Array, offset: int) -> None:
     pivots = job.pivots[k]
     first = _first_not_below(values, 0, len(values), pivots[0])
     end = _first_not_below(values, first, len(values), pivots[len(pivots) - 1])
@@ -212,11 +214,11 @@ def _first_not_below(values: Array, start: int, stop: int, limit: float) -> int:
 
 
 @inline
-def _weight_before(job: _Survey, offset: int, place: int) -> int:
+def _weight_before(job: _RangeSurvey, offset: int, place: int) -> int:
     return job.passed[offset + place - 1] if len(job.passed) and place else place
 
 
-class _Cutting(Struct):
+class _BucketCuts(Struct):
     max_bin: int
     total_weight: int
     # The buckets:
@@ -227,7 +229,7 @@ class _Cutting(Struct):
     greatest: F64
     scratch: I64x2
     # Results, by bucket:
-    openers: F64  # starts as `least`
+    lower_bounds: F64  # starts as `least`
     ends_bin: U8
     # Results, by feature:
     n_edges: I64
@@ -236,24 +238,26 @@ class _Cutting(Struct):
 
 
 @kernel
-def _cut_buckets(job: _Cutting, _: int, __: int) -> None:
+def _cut_buckets(job: _BucketCuts) -> None:
     cuts = job.scratch[1]
     for k in range(len(job.starts) - 1):
         start, stop = job.starts[k], job.starts[k + 1]
         feature, least, ends_bin = job.feature[start], job.least[start:stop], job.ends_bin[start:stop]
-        openers, weights, present = job.openers[start:stop], job.scratch[0][start:stop], 0
+        lower_bounds, weights, present = job.lower_bounds[start:stop], job.scratch[0][start:stop], 0
         copy(weights, job.weight[start:stop])
         for i in range(len(weights)):
             present += weights[i]
         # Whether float32 will do is judged on bins of unrounded values, so those must be true too.
         for i in range(choose_cuts(weights, job.max_bin, cuts)):
             ends_bin[cuts[i] - 1] = 1
-        n_edges, precise = find_openers(openers, weights, cuts, job.max_bin, present < job.total_weight)
+        n_edges, precise = find_bin_edges(
+            lower_bounds, weights, cuts, job.max_bin, present < job.total_weight
+        )
         job.n_edges[feature], job.precise[feature] = n_edges, precise
         job.filled[feature] = present / job.total_weight
         ends_bin[len(least) - 1], edge = 1, 1
         for i in range(1, len(least)):
-            if edge <= n_edges and _as_cut(least[i], precise) == _as_cut(openers[edge], precise):
+            if edge <= n_edges and _as_cut(least[i], precise) == _as_cut(lower_bounds[edge], precise):
                 ends_bin[i - 1] = 1
                 edge += 1
 

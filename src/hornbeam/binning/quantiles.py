@@ -11,7 +11,7 @@ ROUNDING_NOISE = 2.0**-49
 
 
 @inline
-def find_openers(values: F64, weights: I64, cuts: I64, max_bin: int, has_gaps: bool) -> tuple[int, bool]:
+def find_bin_edges(values: F64, weights: I64, cuts: I64, max_bin: int, has_gaps: bool) -> tuple[int, bool]:
     """Moves the value that opens each bin to the front of the sorted `values`, and spoils `weights`.
 
     Returns the number of edges, and whether the feature needs more digits than float32 has.

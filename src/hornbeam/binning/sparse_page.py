@@ -10,8 +10,8 @@ from hornbeam.data.transpose import Transposed
 from hornbeam.jit.arrays import I32, I64, I64x2
 from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct
-from hornbeam.parallel.communicator import ALONE, Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import LOCAL, Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 GROUP_CELLS = 1 << 14  # what the second-level cache holds with ease
 LEAST_ROW_COST = 8  # a group visits every row of a node, so it should have this much work for each
@@ -35,7 +35,7 @@ class _Filling(Struct):
 
 
 def sparse_page(
-    columns: Transposed, bins: Bins, team: Team, trained: bool, peers: Peers = ALONE
+    columns: Transposed, bins: Bins, pool: ThreadPool, trained: bool, comm: Communicator = LOCAL
 ) -> SparsePage:
     page = SparsePage(
         bins=bins,
@@ -46,18 +46,18 @@ def sparse_page(
         rows=columns.rows,
         codes=np.empty(len(columns.rows), np.int32),
     )
-    job = _Filling(page=page, columns=columns, first_features=_even_ranges(columns.starts, 4 * team.size))
-    team.run(_fill_columns, job, len(job.first_features) - 1)
+    job = _Filling(page=page, columns=columns, first_features=_even_ranges(columns.starts, 4 * pool.size))
+    pool.run(_fill_columns, job, len(job.first_features) - 1)
     if trained:
-        fill_rows(page, lay_out_groups(page, peers), team)
+        fill_rows(page, lay_out_groups(page, comm), pool)
     return page
 
 
-def fill_rows(page: SparsePage, first_features: NDArray[np.int64], team: Team) -> None:
+def fill_rows(page: SparsePage, first_features: NDArray[np.int64], pool: ThreadPool) -> None:
     """Makes the half by row from the half by column."""
     page.row_starts = np.zeros((len(page.groups), page.n_rows + 1), np.int64)
     page.cells = np.empty(len(page.rows), np.int32)
-    team.run(_fill_rows, _Filling(page=page, first_features=first_features), len(page.groups))
+    pool.run(_fill_rows, _Filling(page=page, first_features=first_features), len(page.groups))
 
 
 def _even_ranges(starts: NDArray[np.int64], n_ranges: int) -> NDArray[np.int64]:
@@ -66,10 +66,10 @@ def _even_ranges(starts: NDArray[np.int64], n_ranges: int) -> NDArray[np.int64]:
     return np.unique(np.concatenate([[0], inner, [len(starts) - 1]]))
 
 
-def lay_out_groups(page: SparsePage, peers: Peers = ALONE) -> NDArray[np.int64]:
+def lay_out_groups(page: SparsePage, comm: Communicator = LOCAL) -> NDArray[np.int64]:
     """From `column_starts` and the absent codes alone. Returns each group's first feature, then the total."""
     # The counts are those of all workers, so that all lay out their cells alike.
-    starts, n_rows = peers.add(page.column_starts), max(sum(peers.gather(page.n_rows)), 1)
+    starts, n_rows = comm.allreduce_sum(page.column_starts), max(sum(comm.allgather(page.n_rows)), 1)
     features, n_entries = page.features, int(starts[-1])
     counted = features["absent_code"] != page.bins.counts
     page.counts_absent = counted.any()
@@ -89,7 +89,7 @@ def lay_out_groups(page: SparsePage, peers: Peers = ALONE) -> NDArray[np.int64]:
 
 
 @kernel
-def _fill_columns(job: _Filling, task: int, _: int) -> None:
+def _fill_columns(job: _Filling, task: int) -> None:
     page, reader = job.page, job.columns.reader
     for feature in range(job.first_features[task], job.first_features[task + 1]):
         page.features[feature].absent_code = code_of(page.bins, feature, absent_value(reader, feature))
@@ -98,7 +98,7 @@ def _fill_columns(job: _Filling, task: int, _: int) -> None:
 
 
 @kernel
-def _fill_rows(job: _Filling, group: int, _: int) -> None:
+def _fill_rows(job: _Filling, group: int) -> None:
     """A counting sort of the group's entries by row: once to count, and once to place."""
     page, starts = job.page, job.page.row_starts[group]
     first, last = job.first_features[group], job.first_features[group + 1]

@@ -1,1 +1,4 @@
-"""The boosters: how a round turns gradients into an addition to the model."""
+"""Boosting rounds: how gradients become an addition to the model.
+
+Start with `reference`, the whole algorithm in plain NumPy. `gbtree` has the same round as Hornbeam runs it.
+"""

@@ -4,7 +4,7 @@ Every sum has a fixed order. A compressed column is added from top to bottom. A 
 interleaved sums within each block of rows, and then block by block, whichever thread took which.
 """
 
-from hornbeam.boosting.design_matrix import BLOCK_ROWS, LANES, RUN, Regressors
+from hornbeam.boosting.design_matrix import BLOCK_ROWS, LANES, RUN, DesignMatrix
 from hornbeam.jit.arrays import F64, I64, F32x2, F64x2, F64x3, I64x2
 from hornbeam.jit.intrinsics import clear, copy, fmax, fmin, imin, local_f64
 from hornbeam.jit.kernel import inline, kernel, subroutine
@@ -12,11 +12,11 @@ from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import NAN
 from hornbeam.tree.gain import Sums
 
-MEASURED_A_TASK = 16  # columns
+MEASURED_PER_TASK = 16  # columns
 
 
 class Descent(Struct):
-    columns: Regressors
+    columns: DesignMatrix
     l1: float
     l2: float
     eta: float
@@ -70,7 +70,7 @@ def _block_rows(block: int, n_rows: int) -> tuple[int, int]:
 
 
 @kernel
-def load_gradients(job: Descent, block: int, _: int) -> None:
+def load_gradients(job: Descent, block: int) -> None:
     """Rows with a negative hessian take no part. Multiplying by zero lets NaN and infinity show."""
     first, stop = _block_rows(block, job.columns.n_rows)
     for output in range(len(job.gradients)):
@@ -120,7 +120,7 @@ def _pass_column(job: Descent, output: int, column: int, move: float) -> Sums:
 
 
 @kernel
-def descend_full(job: Descent, output: int, _: int) -> None:
+def descend_full(job: Descent, output: int) -> None:
     for position in range(job.first, job.stop):
         column = job.order[output][position]
         sums = _pass_column(job, output, column, job.moves[output])
@@ -128,7 +128,7 @@ def descend_full(job: Descent, output: int, _: int) -> None:
 
 
 @kernel
-def pass_blocks(job: Descent, block: int, _: int) -> None:
+def pass_blocks(job: Descent, block: int) -> None:
     """With `move_by_blocks`, one position of `descend_full`, for threads to share."""
     for output in range(len(job.order)):
         sums = job.block_sums[output][block]
@@ -136,7 +136,7 @@ def pass_blocks(job: Descent, block: int, _: int) -> None:
 
 
 @kernel
-def move_by_blocks(job: Descent, _: int, __: int) -> None:
+def move_by_blocks(job: Descent) -> None:
     for output in range(len(job.order)):
         column, sums, grad, hess = job.order[output][job.first], job.block_sums[output], 0.0, 0.0
         for block in range(len(sums)):
@@ -145,14 +145,14 @@ def move_by_blocks(job: Descent, _: int, __: int) -> None:
 
 
 @kernel
-def settle_full(job: Descent, output: int, _: int) -> None:
+def settle_full(job: Descent, output: int) -> None:
     """Lets the last move reach the slopes."""
     _pass_column(job, output, 0, job.moves[output])
     job.moves[output] = 0.0
 
 
 @kernel
-def score_full(job: Descent, block: int, _: int) -> None:
+def score_full(job: Descent, block: int) -> None:
     """The same sums in the same order as prediction's."""
     first, stop = _block_rows(block, job.columns.n_rows)
     for output in range(len(job.weights)):
@@ -163,8 +163,9 @@ def score_full(job: Descent, block: int, _: int) -> None:
                 job.columns.full[column],
                 job.weights[output][column],
             )
-            for row in range(first, stop if weight != 0.0 else first):
-                margins[row] += weight * values[row]
+            if weight != 0.0:
+                for row in range(first, stop):
+                    margins[row] += weight * values[row]
 
 
 @inline
@@ -195,7 +196,7 @@ def _sum_entries(job: Descent, output: int, column: int) -> Sums:
 
 
 @kernel
-def descend_compressed(job: Descent, output: int, _: int) -> None:
+def descend_compressed(job: Descent, output: int) -> None:
     columns, slopes, hessians = job.columns, job.slopes[output], job.hessians[output]
     for position in range(job.first, job.stop):
         column = job.order[output][position]
@@ -211,7 +212,7 @@ def descend_compressed(job: Descent, output: int, _: int) -> None:
 
 
 @kernel
-def score_compressed(job: Descent, output: int, _: int) -> None:
+def score_compressed(job: Descent, output: int) -> None:
     """Adds up in `slopes`, which is free between rounds and has the spare rows."""
     columns, sums, weights = job.columns, job.slopes[output], job.weights[output]
     _start_margins(job, output, 0, columns.n_rows)
@@ -224,10 +225,12 @@ def score_compressed(job: Descent, output: int, _: int) -> None:
 
 
 @kernel
-def measure_steps(job: Descent, task: int, _: int) -> None:
+def measure_steps(job: Descent, task: int) -> None:
     """The step that each feature would take now. Full columns must have been settled."""
     for output in range(len(job.steps)):
-        for column in range(task * MEASURED_A_TASK, imin((task + 1) * MEASURED_A_TASK, len(job.steps[0]))):
+        for column in range(
+            task * MEASURED_PER_TASK, imin((task + 1) * MEASURED_PER_TASK, len(job.steps[0]))
+        ):
             if len(job.columns.full):
                 sums = _pass_column(job, output, column, 0.0)
             else:

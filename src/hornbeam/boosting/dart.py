@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from hornbeam.data.table import Table
 from hornbeam.model.model import Forest, Linear
 from hornbeam.numerics.random import Purpose, stream, uniforms
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 from hornbeam.predict.scoring import Scoring
 
@@ -49,7 +49,11 @@ class Dropout:
         return dropped
 
     def margins(
-        self, scoring: Scoring, table: Table, base_margin: NDArray[np.float64] | None, threads: Team | int
+        self,
+        scoring: Scoring,
+        table: Table,
+        base_margin: NDArray[np.float64] | None,
+        threads: ThreadPool | int,
     ) -> NDArray[np.float64]:
         """Of the trees that stay. Subtracting the others would make the bits depend on where a fit resumed."""
         self.choose()

@@ -14,8 +14,8 @@ from hornbeam.jit.intrinsics import bits_of, from_bits, imax, imin, local_f64
 from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
-from hornbeam.model.tree import LARGEST
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.model.tree import MAX_FEATURE_VALUE
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.linear import regressor
 
 LANES = 128  # full columns are padded with zeros to a multiple of this
@@ -27,7 +27,7 @@ FULL_FROM = 1 / 8  # of the values being non-zero
 _HUGE_BITS = 0x7FE << 52
 
 
-class Regressors(Struct):
+class DesignMatrix(Struct):
     n_rows: int
     full: F32x2  # (column, row); empty if the next three are in use
     starts: I64  # (columns + 1,)
@@ -46,24 +46,24 @@ class _DenseReading(Struct):
 
 class _SparseReading(Struct):
     reader: SparseReader
-    columns: Regressors
+    columns: DesignMatrix
     places: I64x2  # (share of the rows, column): first a count of entries, then where the next one goes
 
 
-def read_regressors(table: Table, schema: Schema, team: Team) -> Regressors:
+def read_design_matrix(table: Table, schema: Schema, pool: ThreadPool) -> DesignMatrix:
     n_rows, n_columns = table.n_rows, schema.n_features + 1
     shape = (n_columns, -(-n_rows // LANES) * LANES)
     least, most = np.empty((2, n_columns))
-    columns = Regressors(n_rows=n_rows, least=least, most=most, n_nonzero=np.empty(n_columns, np.int64))
+    columns = DesignMatrix(n_rows=n_rows, least=least, most=most, n_nonzero=np.empty(n_columns, np.int64))
     if isinstance(table, DenseTable):
         full = columns.full = aligned_empty(shape, np.float32)
         full[-1], full[:, n_rows:] = 1, 0
         job = _DenseReading(reader=DenseReader(traits=column_traits(schema)).point_at(table), full=full)
-        team.run(_read_dense, job, -(-n_rows // BLOCK_ROWS))
+        pool.run(_read_dense, job, -(-n_rows // BLOCK_ROWS))
     else:
-        _transpose(table, schema, columns, team)
-    team.run(_survey, columns, n_columns)
-    if infinite := np.flatnonzero(most >= LARGEST).tolist():
+        _transpose(table, schema, columns, pool)
+    pool.run(_survey, columns, n_columns)
+    if infinite := np.flatnonzero(most >= MAX_FEATURE_VALUE).tolist():
         raise XGBoostError(
             f"`booster`=gblinear cannot fit column {schema.names[infinite[0]] if schema.names else infinite[0]!r}, "
             "which holds a value that is infinite or beyond the float32 range. Replace it, or use trees."
@@ -87,7 +87,7 @@ def read_regressors(table: Table, schema: Schema, team: Team) -> Regressors:
     return columns
 
 
-def _make_room(columns: Regressors, counts: I64) -> None:
+def _make_room(columns: DesignMatrix, counts: I64) -> None:
     """For compressed columns of these lengths, all padding so far."""
     columns.starts = np.append(0, np.cumsum((counts + RUN - 1) & -RUN))
     columns.run_columns = np.repeat(np.arange(len(counts), dtype=np.int32), np.diff(columns.starts) // RUN)
@@ -95,23 +95,23 @@ def _make_room(columns: Regressors, counts: I64) -> None:
     columns.rows, columns.values = np.tile(spare_rows, size // LANES + 1)[:size], np.zeros(size, np.float32)
 
 
-def _transpose(table: SparseTable, schema: Schema, columns: Regressors, team: Team) -> None:
+def _transpose(table: SparseTable, schema: Schema, columns: DesignMatrix, pool: ThreadPool) -> None:
     """A counting sort that leaves zeros and missing values out."""
-    n_shares = max(1, min(team.size, len(table.values) // (schema.n_features + BLOCK_ROWS)))
+    n_shares = max(1, min(pool.size, len(table.values) // (schema.n_features + BLOCK_ROWS)))
     counts = np.zeros((n_shares, schema.n_features + 1), np.int64)
     reader = SparseReader(traits=column_traits(schema)).point_at(table)
     job = _SparseReading(reader=reader, columns=columns, places=counts)
-    team.run(_sort_entries, job, n_shares)
+    pool.run(_sort_entries, job, n_shares)
     counts[0, -1] = table.n_rows
     _make_room(columns, counts.sum(axis=0))
     job.places = columns.starts[:-1] + np.cumsum(counts, axis=0) - counts
     ones = slice(columns.starts[-2], columns.starts[-2] + table.n_rows)
     columns.rows[ones], columns.values[ones] = np.arange(table.n_rows), 1
-    team.run(_sort_entries, job, n_shares)
+    pool.run(_sort_entries, job, n_shares)
 
 
 @kernel
-def _read_dense(job: _DenseReading, block: int, _: int) -> None:
+def _read_dense(job: _DenseReading, block: int) -> None:
     stop = imin((block + 1) * BLOCK_ROWS, job.reader.n_rows)
     for start in range(block * BLOCK_ROWS, stop, LANES):
         values = local_f64(LANES)[: stop - start]
@@ -123,7 +123,7 @@ def _read_dense(job: _DenseReading, block: int, _: int) -> None:
 
 
 @kernel
-def _sort_entries(job: _SparseReading, share: int, _: int) -> None:
+def _sort_entries(job: _SparseReading, share: int) -> None:
     """Only counts, until there is room for the entries."""
     reader, columns, places, n_shares = job.reader, job.columns, job.places[share], len(job.places)
     for row in range(share * reader.n_rows // n_shares, (share + 1) * reader.n_rows // n_shares):
@@ -137,7 +137,7 @@ def _sort_entries(job: _SparseReading, share: int, _: int) -> None:
 
 
 @kernel
-def _survey(columns: Regressors, column: int, _: int) -> None:
+def _survey(columns: DesignMatrix, column: int) -> None:
     if len(columns.full):
         values = columns.full[column]
     else:

@@ -5,229 +5,174 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.matrix_pages import max_bin_of, training_page
+from hornbeam.binning.matrix_pages import max_bin_of, scored_page, training_page
 from hornbeam.boosting.dart import Dropout
-from hornbeam.boosting.gradient_booster import Gradients, Method, Setting
-from hornbeam.boosting.prediction_cache import Tracked
+from hornbeam.boosting.gradient_booster import GradientBooster, GradientFunction, TrainingContext
+from hornbeam.boosting.no_split import refuse_if_scale_blocks_splits
+from hornbeam.boosting.prediction_cache import PredictionCache
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import by_batch, check_memory
-from hornbeam.model.constraints import monotone_signs
-from hornbeam.model.model import Forest
-from hornbeam.model.tree import LARGEST, Tree
+from hornbeam.model.tree import Tree
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.params import Params
-from hornbeam.predict.scoring import Scoring
-from hornbeam.tree.builder import TreeBuilder
-from hornbeam.tree.hist.rows import Rows
-from hornbeam.tree.methods import Cutting
-from hornbeam.tree.projection import Projection
-from hornbeam.tree.revise import prune, refit
+from hornbeam.tree.engine import Gradients, RowSet
+from hornbeam.tree.grower import Grower
+from hornbeam.tree.hist.engine import HistEngine
+from hornbeam.tree.methods import TreeMethod
+from hornbeam.tree.projection import make_projection
+from hornbeam.tree.prune import prune, values_by_unpruned_node
+from hornbeam.tree.refresh import refresh
 from hornbeam.tree.sampling import RowSampler
 
-_HESSIAN_FOLLOWS_LABELS = ("count:poisson", "reg:tweedie", "reg:logistic", "binary:logistic")
-_TINY_LABEL = 0.1
 
-
-class Trees(Method):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        model, params = setting.model, setting.params
-        assert isinstance(model.learner, Forest)
-        self.forest = model.learner
-        check_memory(setting.train.features, setting.train.info, model.n_outputs, params.subsample < 1)
-        self._width = model.n_outputs if params.multi_strategy == "multi_output_tree" else 1
+class GBTree(GradientBooster):
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
+        model, params, train = context.model, context.params, context.train
+        check_memory(train.features, train.info, model.n_outputs, params.subsample < 1)
+        self._forest = model.forest("Growing trees")
+        self._leaf_width = model.n_outputs if params.multi_strategy == "multi_output_tree" else 1
         self._prunes = "prune" in params.updater and params.gamma > 0
-        self._projection = self._make_projection() if params.multi_projection_ratio < 1 else None
-        self._builder = self._make_builder(
-            len(self._projection.directions) if self._projection else self._width
-        )
-        self._rows: dict[Tracked, Rows | None] = {setting.train: self._training_rows()}
-        self._dropout = Dropout(params, self.forest) if Dropout.applies(params, self.forest) else None
-        self._sampler = None
-        if params.subsample < 1:
-            self._sampler = RowSampler(params, setting.train.n_rows, setting.team, setting.peers)
-
-    def _make_projection(self) -> Projection | None:
-        params = self.setting.params
-        n_directions = int(np.float32(params.multi_projection_ratio) * self._width)
-        if n_directions == self._width:
-            return None
-        if not n_directions:
-            raise XGBoostError(
-                f"`multi_projection_ratio`={params.multi_projection_ratio} keeps none of the {self._width} output(s)."
-            )
-        if monotone_signs(params, self.setting.model.schema).any():
-            raise XGBoostError(
-                "`multi_projection_ratio` mixes the outputs, so it cannot keep `monotone_constraints`."
-            )
-        return Projection(n_directions, self._width, self.setting.train.n_rows)
-
-    def _make_builder(self, width: int) -> TreeBuilder:
-        setting, params, matrix = self.setting, self.setting.params, self.setting.train.matrix()
-        assert matrix is not None
-        cutting = Cutting.of(
-            params, max_bin_of(matrix, params.given.get("max_bin")), setting.constant_hessian
-        )
-        if cutting.exact:  # it grows level by level to `max_depth`, and only then prunes by `gamma`
-            if not params.max_depth:
-                raise XGBoostError("`tree_method`=exact needs a `max_depth` above 0.")
-            params = Params(params.given | {"gamma": 0.0, "max_leaves": 0, "grow_policy": "depthwise"})
-        elif self._projection:  # the projected gain is about this share of the whole
-            params = Params(params.given | {"gamma": params.gamma * width / self._width})
-        schema, weights = setting.model.schema, setting.train.info.feature_weights
-        page = training_page(matrix, schema, cutting.max_bin, setting.team)
-        return TreeBuilder(page, schema, params, cutting, width, setting.team, setting.peers, weights)
-
-    def _training_rows(self) -> Rows | None:
-        """None if they must be scored by value: `exact` gives a row of zero weight no bin of its own."""
-        weight = self.setting.train.info.weight
-        return (
-            None
-            if self._builder.cutting.exact and weight is not None and not weight.all()
-            else self._builder.rows
+        self._projection = make_projection(params, model.schema, self._leaf_width, train.n_rows)
+        self._make_grower(len(self._projection.directions) if self._projection else self._leaf_width)
+        self._dropout = Dropout(params, self._forest) if Dropout.applies(params, self._forest) else None
+        self._sampler = (
+            RowSampler(params, train.n_rows, context.pool, context.comm) if params.subsample < 1 else None
         )
 
-    def take_repeats(self, repeats: NDArray[np.float32]) -> bool:
-        if self._sampler or self._projection:
-            return False
-        self._builder.engine.repeat_rows(repeats)
-        return True
-
-    def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
-        if self._dropout and self._dropout.choose():
-            train = self.setting.train
-            work = partial(self._dropout.margins, scoring, threads=self.setting.team)
-            return by_batch(train.tables, train.info.base_margin, work, axis=1)
-        return super().margins_to_fit(scoring)
-
-    def add_round(
-        self, gradients: Gradients, tracked: list[Tracked], split_gradients: Gradients | None
-    ) -> None:
-        forest, params = self.forest, self.setting.params
-        if split_gradients is not None:
-            self._split_by(len(split_gradients))
+    def add_round(self, gradients_at: GradientFunction, caches: list[PredictionCache]) -> None:
+        forest, params = self._forest, self.context.params
+        shrinkage = params.eta / params.num_parallel_tree
         dropping = self._dropout is not None and self._dropout.choose()
-        followed = [] if dropping else self._follow(tracked)
+
+        # 1. Margins: what the model so far predicts for the training rows.
+        margins = self._margins_after_dropout() if dropping else self._margins()
+        # 2. Gradients: the loss's first and second derivatives at those margins.
+        gradients, split_gradients = gradients_at(margins, forest.n_rounds)
+        if split_gradients is not None:
+            self._expect_split_gradients(len(split_gradients))
+
+        row_sets = {} if dropping else self._row_sets_of(caches)
         trees: list[Tree] = []
         outputs = []
-        for output in range(0, len(gradients), self._width):
+        for output in range(0, len(gradients), self._leaf_width):
             for _ in range(params.num_parallel_tree):
-                own = gradients[output : output + self._width]
-                grown = self._grow(own, split_gradients, len(forest.trees) + len(trees))
-                tree, values = self._pruned(grown) if self._prunes else (grown, grown.values)
-                for each, rows in followed:
-                    self._builder.add_values(rows, values, each.margins, output)
+                number = len(forest.trees) + len(trees)  # with the seed, it decides the tree's random draws
+                # 3. Sample: the rows that are left out get zero gradients.
+                sampled = self._sample(gradients[output : output + self._leaf_width], split_gradients, number)
+                # 4. Grow: one tree, whose leaves are Newton steps scaled by the learning rate.
+                tree, values = self._pruned(self._grow(*sampled, number, shrinkage), shrinkage)
+                # 5. Update: each row's margin gains the value of its leaf.
+                for cache, rows in row_sets.items():
+                    rows.add_leaf_values(values, cache.margins, output)
                 trees.append(tree)
                 outputs.append(output)
-        if not forest.trees and all(len(tree.nodes) == 1 for tree in trees):
-            self._refuse_if_weights_block(gradients)
-            self._refuse_if_labels_block(gradients)
 
+        if not forest.trees and all(len(tree.nodes) == 1 for tree in trees):
+            refuse_if_scale_blocks_splits(self.context, self._grower, gradients)
         if self._dropout:
-            forest.scales = self._dropout.scales_after(len(trees), params.eta / params.num_parallel_tree)
+            forest.scales = self._dropout.scales_after(len(trees), shrinkage)
         forest.trees += trees
         forest.outputs += outputs
         forest.num_parallel_tree = params.num_parallel_tree
         forest.round_starts.append(len(forest.trees))
-        for each, _ in followed:
-            each.n_trees = len(forest.trees)
-        for each in tracked if dropping else ():
-            each.n_trees = -1
+        for cache in caches:
+            if cache in row_sets:
+                cache.mark_current(self.context.model)
+            elif dropping:  # the dropped trees have been scaled down
+                cache.invalidate()
 
-    def _grow(self, gradients: Gradients, split_gradients: Gradients | None, index: int) -> Tree:
-        """Tree number `index` of the forest. Its random draws depend on the seed and that number alone."""
-        params, builder = self.setting.params, self._builder
-        shrinkage = params.eta / params.num_parallel_tree
-        steering = gradients if split_gradients is None else split_gradients
-        if self._sampler:
-            steering = self._sampler.sample(steering, stream(params.seed, Purpose.ROWS, index))
-            if split_gradients is None:
-                gradients = steering
-            else:
-                gradients = gradients * np.repeat((steering[:, 1::2] != 0).any(axis=0), 2)
+    def _margins(self) -> NDArray[np.float64]:
+        context = self.context
+        return context.train.update(context.scoring, context.pool)
+
+    def _margins_after_dropout(self) -> NDArray[np.float64]:
+        assert self._dropout
+        train = self.context.train
+        work = partial(self._dropout.margins, self.context.scoring, threads=self.context.pool)
+        return by_batch(train.tables, train.info.base_margin, work, axis=1)
+
+    def _sample(
+        self, gradients: Gradients, split_gradients: Gradients | None, number: int
+    ) -> tuple[Gradients, Gradients | None]:
+        """Both kinds of gradient, with zeros for the rows that this tree leaves out."""
+        if self._sampler is None:
+            return gradients, split_gradients
+        key = stream(self.context.params.seed, Purpose.ROWS, number)
+        if split_gradients is None:
+            return self._sampler.sample(gradients, key), None
+        split_gradients = self._sampler.sample(split_gradients, key)
+        return gradients * np.repeat((split_gradients[:, 1::2] != 0).any(axis=0), 2), split_gradients
+
+    def _grow(
+        self, gradients: Gradients, split_gradients: Gradients | None, number: int, shrinkage: float
+    ) -> Tree:
+        """A tree for the gradients. If narrower ones choose its splits, its leaves are fitted afterwards."""
+        context, grower, seed = self.context, self._grower, self.context.params.seed
         if self._projection:
-            key = stream(params.seed, Purpose.PROJECTION, index)
-            steering = self._projection.project(gradients, key, self.setting.team)
-        key = stream(params.seed, Purpose.COLUMNS, index) if builder.grower.features.random else 0
-        tree = builder.grow(steering, key, shrinkage)
-        if steering is gradients:
-            return tree
+            key = stream(seed, Purpose.PROJECTION, number)
+            split_gradients = self._projection.project(gradients, key, context.pool)
+        key = stream(seed, Purpose.COLUMNS, number) if grower.features.random else 0
+        if split_gradients is None:
+            return grower.grow(gradients, key, shrinkage)
+        tree = grower.grow(split_gradients, key, shrinkage)
+        leaves = grower.engine.training_rows.leaves()
+        return refresh(tree, leaves, gradients, grower.state.params, shrinkage, context.comm)
 
-        return refit(
-            tree, builder.leaf_of_row(), gradients, builder.grower.growth.rules, shrinkage, self.setting.peers
+    def _pruned(self, tree: Tree, shrinkage: float) -> tuple[Tree, NDArray[np.float32]]:
+        """The tree to keep, and the value that it gives to the rows of each node of the tree as grown."""
+        if not self._prunes:
+            return tree, tree.values
+        pruned = prune(tree, self.context.params.gamma, self.context.params.max_depth, shrinkage)
+        return pruned, values_by_unpruned_node(tree, pruned)
+
+    def _row_sets_of(self, caches: list[PredictionCache]) -> dict[PredictionCache, RowSet]:
+        """The rows of each cache that is up to date, where they can go down the new trees as those grow."""
+        context, grower, known = self.context, self._grower, self._row_sets
+        for gone in [cache for cache in known if cache not in caches]:
+            grower.engine.remove_eval_set(known.pop(gone))
+        current = [cache for cache in caches if cache.is_current(context.model)]
+        if not grower.method.exact:  # its thresholds fall inside the bins of other data
+            for cache in current:
+                if cache not in known:
+                    page = scored_page(cache.tables, context.model.schema, grower.page.bins, context.pool)
+                    known[cache] = grower.engine.add_eval_set(page)
+        return {cache: known[cache] for cache in current if cache in known}
+
+    def _make_grower(self, n_outputs: int) -> None:
+        """Bins the training data, and sets up a grower for gradients of this many outputs."""
+        context, params, train = self.context, self.context.params, self.context.train
+        matrix, schema, pool = train.matrix(), context.model.schema, context.pool
+        assert matrix is not None
+        method = TreeMethod.of(
+            params, max_bin_of(matrix, params.given.get("max_bin")), context.constant_hessian
         )
+        if method.exact:  # it grows level by level to `max_depth`, and only then prunes by `gamma`
+            if not params.max_depth:
+                raise XGBoostError("`tree_method`=exact needs a `max_depth` above 0.")
+            params = Params(params.given | {"gamma": 0.0, "max_leaves": 0, "grow_policy": "depthwise"})
+        elif self._projection:  # the projected gain is about this share of the whole
+            params = Params(params.given | {"gamma": params.gamma * n_outputs / self._leaf_width})
+        page, weights = training_page(matrix, schema, method.max_bin, pool), train.info.feature_weights
+        self._grower = Grower(
+            HistEngine, page, schema, params, method, n_outputs, pool, context.comm, weights
+        )
+        # `exact` gives a row of zero weight no bin of its own, so such data must be scored by its values.
+        by_value = method.exact and train.info.weight is not None and not train.info.weight.all()
+        self._row_sets = {} if by_value else {train: self._grower.engine.training_rows}
 
-    def _split_by(self, width: int) -> None:
-        """Readies the builder for gradients of this width, which choose the splits but not the leaves."""
-        if self.setting.params.multi_strategy != "multi_output_tree":
+    def _expect_split_gradients(self, n_outputs: int) -> None:
+        if self.context.params.multi_strategy != "multi_output_tree":
             raise XGBoostError("An objective's `split_grad` needs `multi_strategy`=multi_output_tree.")
         if self._projection:
             raise XGBoostError(
                 "An objective's `split_grad` and `multi_projection_ratio` do one job. Use only one."
             )
-        if width != self._builder.grower.growth.n_outputs:
-            self._builder = self._make_builder(width)
-            self._rows = {self.setting.train: self._training_rows()}
+        if n_outputs != self._grower.state.n_outputs:
+            self._make_grower(n_outputs)
 
-    def _pruned(self, tree: Tree) -> tuple[Tree, NDArray[np.float32]]:
-        """The pruned tree, and the value that it gives to the rows of each of the unpruned tree's nodes."""
-        params = self.setting.params
-
-        pruned = prune(tree, params.gamma, params.max_depth, params.eta / params.num_parallel_tree)
-        if len(pruned.nodes) == len(tree.nodes):
-            return pruned, pruned.values
-        kept_left, standing_for = pruned.nodes["left"].tolist(), [0] * len(tree.nodes)
-        for node, left in enumerate(tree.nodes["left"].tolist()):
-            if left > 0:
-                twin = standing_for[node]
-                kept = kept_left[twin]
-                standing_for[left : left + 2] = (kept, kept + 1) if kept > 0 else (twin, twin)
-        return pruned, pruned.values[standing_for]
-
-    def _follow(self, tracked: list[Tracked]) -> list[tuple[Tracked, Rows]]:
-        """The matrices that are up to date, and whose rows can go down the new trees with the training rows."""
-        for gone in [each for each in self._rows if each not in tracked]:
-            if rows := self._rows.pop(gone):
-                self._builder.engine.unfollow(rows)
-        current = [each for each in tracked if each.n_trees == len(self.forest.trees)]
-        for each in current:
-            if each not in self._rows:
-                self._rows[each] = self._builder.follow(each.tables)  # type: ignore[arg-type]
-        return [(each, rows) for each in current if (rows := self._rows[each])]
-
-    def _refuse_if_weights_block(self, gradients: Gradients) -> None:
-        """A first round with no split is an error if it comes of weights too small for `min_child_weight`."""
-        weight = self.setting.train.info.row_weight()
-        if any(self.setting.peers.gather(weight is not None and ((weight > 0) & (weight < 1)).any())):
-            weight = np.ones(0) if weight is None else weight
-            sizes = np.repeat(np.where(weight > 0, weight, 1), 2)
-            remedy = "Weights are absolute: scale them to a mean of about 1"
-            self._refuse_if_blocked(gradients, sizes, "with these weights", remedy)
-
-    def _refuse_if_labels_block(self, gradients: Gradients) -> None:
-        """Likewise for tiny labels. Counts and classes never are, however few or rare."""
-        label = self.setting.train.info.label
-        if self.setting.params.objective in _HESSIAN_FOLLOWS_LABELS:
-            largest = max(self.setting.peers.gather(0.0 if label is None else float(label.max(initial=0))))
-            if 0 < largest < _TINY_LABEL:
-                self._refuse_if_blocked(
-                    gradients, largest, f"with labels of at most {largest:.3g}", "Scale the labels up"
-                )
-
-    def _refuse_if_blocked(
-        self, gradients: Gradients, sizes: NDArray[np.floating] | float, cause: str, remedy: str
-    ) -> None:
-        """If the hessians are too small for any split, but would not be once divided by `sizes`."""
-        least, peers = self.setting.params.min_child_weight, self.setting.peers
-        hessians, width = gradients[:, 1::2], self._builder.grower.growth.n_outputs
-        cover = np.sum(peers.gather(hessians.sum(axis=1, dtype=np.float64)), axis=0).max()
-        if not least or cover - max(peers.gather(hessians.max(initial=0))) >= 2 * least:
-            return
-        scaled = (gradients.astype(np.float64) / sizes).clip(-LARGEST, LARGEST).astype(np.float32)
-        for output in range(0, len(scaled) - width + 1, width):
-            if len(self._builder.grow(scaled[output : output + width], 0, 1.0).nodes) > 1:
-                raise XGBoostError(
-                    f"No split is possible: {cause} the hessians add up to {cover:.3g}, and each side of a "
-                    f"split needs `min_child_weight`={least:g}. {remedy}, or lower `min_child_weight` and "
-                    "`reg_lambda` in proportion."
-                )
+    def take_row_weights(self, weights: NDArray[np.float32]) -> bool:
+        if self._sampler or self._projection:
+            return False
+        self._grower.engine.set_row_weights(weights)
+        return True

@@ -1,4 +1,4 @@
-"""A matrix whose margins are kept from round to round."""
+"""A matrix's margins, kept from round to round so that each tree is scored only once."""
 
 import weakref
 from functools import cached_property, partial
@@ -13,20 +13,22 @@ from hornbeam.data.table import Table
 from hornbeam.external.batches import BatchedTable, by_batch, tables_of, whole
 from hornbeam.external.labels import check_labels
 from hornbeam.model.model import Forest, Model
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.predict.scoring import Scoring
 
 if TYPE_CHECKING:
     from hornbeam.metrics import Scorer
 
+INVALID = -1
+
 
 def _size(model: Model) -> int:
-    """In trees; a linear model counts as one."""
+    """The number of trees. A linear model counts as one."""
     return len(model.learner.trees) if isinstance(model.learner, Forest) else 1
 
 
-class Tracked:
+class PredictionCache:
     """Trees are added one by one and in order, by any route, so the margins equal a fresh prediction's."""
 
     def __init__(self, matrix: DMatrix, scoring: Scoring, unseen: str) -> None:
@@ -34,7 +36,7 @@ class Tracked:
         self.matrix = weakref.ref(matrix)
         self.features, self.info, self.n_rows = matrix.features, matrix.info, matrix.num_row()
         self.margins = scoring.start(self.n_rows, self.info.base_margin)  # (outputs, rows)
-        self.n_trees = 0  # in the margins; -1 once the model has changed in some other way than by growing
+        self._n_trees = 0  # how many the margins hold, or INVALID
         self.scorers: list[tuple[str, Scorer]] | None = None
         self._schema, self._unseen = scoring.model.schema, unseen
 
@@ -44,35 +46,45 @@ class Tracked:
 
     @cached_property
     def table(self) -> Table:
-        """For the methods that cannot work batch by batch."""
+        """All the rows at once, for the boosters that cannot work batch by batch."""
         if not isinstance(self.tables, BatchedTable):
             return self.tables
         features = whole(self.features, "Training with gblinear or `process_type`=update")
         return align(features, self._schema, unseen=self._unseen)
 
     def describes(self, matrix: DMatrix) -> bool:
+        """Whether this is the cache's matrix, with none of its fields set since."""
         return self.matrix() is matrix and matrix.features is self.features and matrix.info is self.info
 
     def is_current(self, model: Model) -> bool:
-        return self.n_trees == _size(model)
+        return self._n_trees == _size(model)
 
-    def catch_up(self, scoring: Scoring, team: Team) -> NDArray[np.float64]:
+    def mark_current(self, model: Model) -> None:
+        """Notes that a booster has brought `margins` up to date itself."""
+        self._n_trees = _size(model)
+
+    def invalidate(self) -> None:
+        """Notes that the model has changed in some other way than by gaining trees."""
+        self._n_trees = INVALID
+
+    def update(self, scoring: Scoring, pool: ThreadPool) -> NDArray[np.float64]:
+        """The margins under the present model, after scoring any trees that they lack."""
         check_labels(self.info.label, only_if_changed=True)
         learner, n_trees = scoring.model.learner, _size(scoring.model)
-        if self.n_trees == n_trees:
+        if self._n_trees == n_trees:
             return self.margins
-        done, self.n_trees = self.n_trees, -1
+        done, self._n_trees = self._n_trees, INVALID
         if done > 0 and isinstance(learner, Forest) and learner.scales is None:
             predictor = ForestPredictor(learner.trees[done:], learner.outputs[done:], self._schema)
             if isinstance(self.tables, BatchedTable):
                 for rows, table in self.tables:
                     margins = np.ascontiguousarray(self.margins[:, rows])
-                    predictor.add_margins(table, margins, team)
+                    predictor.add_margins(table, margins, pool)
                     self.margins[:, rows] = margins
             else:
-                predictor.add_margins(self.tables, self.margins, team)
+                predictor.add_margins(self.tables, self.margins, pool)
         else:
-            work = partial(scoring.margins, threads=team)
+            work = partial(scoring.margins, threads=pool)
             by_batch(self.tables, self.info.base_margin, work, axis=1, out=self.margins)
-        self.n_trees = n_trees
+        self._n_trees = n_trees
         return self.margins

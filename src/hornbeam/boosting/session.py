@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.boosting.gbtree import Trees
-from hornbeam.boosting.gradient_booster import Gradients, Method, Setting
-from hornbeam.boosting.prediction_cache import Tracked
+from hornbeam.boosting.gbtree import GBTree
+from hornbeam.boosting.gradient_booster import GradientBooster, TrainingContext
+from hornbeam.boosting.prediction_cache import PredictionCache
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.metrics import make_metric
 from hornbeam.model.model import Model
 from hornbeam.objectives import Loss, Objective
-from hornbeam.parallel.communicator import Peers, peers_of
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator, communicator_of
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 from hornbeam.predict.scoring import Scoring
+from hornbeam.tree.engine import Gradients
 from hornbeam.tree.fixed_point import NotFiniteError
 
 # Given the margins, it fills the gradients, and may return narrower ones to choose the splits with.
@@ -30,118 +31,127 @@ CustomLoss = Callable[[NDArray[np.float64], Gradients], Gradients | None]
 
 
 class Session:
-    def __init__(self, model: Model, params: Params, objective: Objective, team: Team, peers: Peers) -> None:
+    def __init__(
+        self, model: Model, params: Params, objective: Objective, pool: ThreadPool, comm: Communicator
+    ) -> None:
         # Rounds are added to a copy, so that readers of `model` never see one half done.
         self.model = replace(model, learner=model.learner.first_rounds(model.learner.n_rounds))
-        self._params, self._objective, self.team, self._peers = params, objective, team, peers
+        self._params, self._objective, self.pool, self._comm = params, objective, pool, comm
         self._intercept = objective.to_margin(model.base_score)
         self.scoring = Scoring(self.model, self._intercept)
-        self._tracked: list[Tracked] = []
-        self._method: Method | None = None
+        self._caches: list[PredictionCache] = []
+        self._booster: GradientBooster | None = None
         self._loss: Loss | None = None
 
     def set_eta(self, params: Params) -> None:
         self._params = params
-        if self._method:
-            self._method.setting.params = params
+        if self._booster:
+            self._booster.context.params = params
 
     def trains_on(self, matrix: DMatrix, custom: bool) -> bool:
         """Whether it is set up for another round on this matrix, with this kind of loss."""
-        method = self._method
+        booster = self._booster
         return (
-            method is not None and method.setting.train.describes(matrix) and custom == (self._loss is None)
+            booster is not None and booster.context.train.describes(matrix) and custom == (self._loss is None)
         )
 
-    def find(self, matrix: DMatrix) -> Tracked | None:
-        for each in self._tracked:
+    def _find_cache(self, matrix: DMatrix) -> PredictionCache | None:
+        for each in self._caches:
             if each.describes(matrix):
                 return each
         return None
 
-    def track(self, matrix: DMatrix) -> Tracked:
-        if found := self.find(matrix):
+    def cache_for(self, matrix: DMatrix) -> PredictionCache:
+        if found := self._find_cache(matrix):
             return found
-        tracked = Tracked(matrix, self.scoring, self._params.unseen_categories)
-        self._tracked = [each for each in self._tracked if each.matrix() not in (None, matrix)] + [tracked]
-        return tracked
+        cache = PredictionCache(matrix, self.scoring, self._params.unseen_categories)
+        self._caches = [each for each in self._caches if each.matrix() not in (None, matrix)] + [cache]
+        return cache
 
     def known_margins(self, matrix: DMatrix) -> NDArray[np.float64] | None:
         """The margins, if they are at hand."""
-        tracked = self.find(matrix)
-        return tracked.margins if tracked and tracked.is_current(self.model) else None
+        cache = self._find_cache(matrix)
+        return cache.margins if cache and cache.is_current(self.model) else None
 
     def margins(self, matrix: DMatrix) -> NDArray[np.float64]:
-        """(outputs, rows), not to be written to."""
-        return self.track(matrix).catch_up(self.scoring, self.team)
+        """The matrix's margins, as (outputs, rows). They must not be written to."""
+        return self.cache_for(matrix).update(self.scoring, self.pool)
 
     def add_round(self, matrix: DMatrix, custom: CustomLoss | None, extras: dict[str, Any]) -> Model:
         """Returns the model with the new round and these `extras`. Later rounds only append to its lists."""
         model = self.model
         model.extras = dict(extras)
-        train = self.track(matrix)
-        if self._method is None:
-            constant = self._objective.constant_hessian and custom is None
-            self._method = _method(Setting(self.model, self._params, train, self.team, self._peers, constant))
-            self._gradients = np.empty((self.model.n_outputs, 2 * train.n_rows), np.float32)
-        method, gradients, split_gradients = self._method, self._gradients, None
-        index, margins = method.round_index(), method.margins_to_fit(self.scoring)
-        if custom:
-            split_gradients = custom(margins, gradients)
-        else:
-            self._loss = self._loss or self._bind_loss(method)
-            self._loss.gradients(margins, gradients, index)
+        train = self.cache_for(matrix)
+        if self._booster is None:
+            objective, constant = self._objective, self._objective.constant_hessian and custom is None
+            context = TrainingContext(
+                model, self.scoring, self._params, objective, train, self.pool, self._comm, constant
+            )
+            self._booster = _make_booster(context)
+            self._gradients = np.empty((model.n_outputs, 2 * train.n_rows), np.float32)
+        booster, gradients = self._booster, self._gradients
+
+        def gradients_at(
+            margins: NDArray[np.float64], round_index: int
+        ) -> tuple[Gradients, Gradients | None]:
+            self._round_index = round_index
+            if custom:
+                return gradients, custom(margins, gradients)
+            self._loss = self._loss or self._bind_loss(booster)
+            self._loss.gradients(margins, gradients, round_index)
+            return gradients, None
+
         try:
-            method.add_round(gradients, self._tracked, split_gradients)
+            booster.add_round(gradients_at, self._caches)
         except NotFiniteError:
-            raise _not_finite(gradients, index, custom is not None) from None
+            raise _not_finite(gradients, self._round_index, custom is not None) from None
         if self._loss and self._loss.state:
             self.model.extras["loss"] = dict(self._loss.state)
-        self.scoring = Scoring(model, self._intercept)
+        self.scoring = booster.context.scoring = Scoring(model, self._intercept)
         # This runs every round, and `dataclasses.replace` would take several times as long.
         grown = Model(**vars(model))
         grown.learner = type(model.learner)(**vars(model.learner))
         return grown
 
-    def _bind_loss(self, method: Method) -> Loss:
-        train, peers = method.setting.train, self._peers
-        loss = self._objective.bind(train.info, train.n_rows, self.team, peers, self.model.extras.get("loss"))
-        # Rounding a weighted gradient to float32 would break ties that repeating its row keeps.
+    def _bind_loss(self, booster: GradientBooster) -> Loss:
+        train, comm = booster.context.train, self._comm
+        loss = self._objective.bind(train.info, train.n_rows, self.pool, comm, self.model.extras.get("loss"))
+        # Rounding a weighted gradient to float32 would break ties that repeating its row keeps. So the booster
+        # applies whole weights itself, where the loss allows that.
         weight = np.empty(0) if loss.weight is None else loss.weight
-        repeats = weight.astype(np.float32)
-        whole = type(loss).compute is Loss.compute and np.array_equal(np.floor(repeats), weight)
-        wanted = all(peers.gather(whole)) and max(peers.gather(weight.max(initial=0))) > 1
-        if wanted and method.take_repeats(repeats):
-            loss.job.weight = np.minimum(weight, 1)
+        single = weight.astype(np.float32)
+        whole = loss.weights_only_scale and np.array_equal(np.floor(single), weight)
+        wanted = all(comm.allgather(whole)) and max(comm.allgather(weight.max(initial=0))) > 1
+        if wanted and booster.take_row_weights(single):
+            loss.leave_out_weights()
         return loss
 
     def evaluate(self, matrix: DMatrix) -> list[tuple[str, float]]:
-        tracked, params = self.track(matrix), self._params
-        if tracked.scorers is None:
+        cache, params = self.cache_for(matrix), self._params
+        if cache.scorers is None:
             default = [] if params.disable_default_eval_metric else [self._objective.default_metric]
             metrics = [make_metric(name, params, self._objective) for name in params.eval_metric or default]
-            peers = peers_of(matrix, self._peers)
-            tracked.scorers = [
-                (m.name, m.bind(tracked.info, tracked.n_rows, self.team, peers)) for m in metrics
-            ]
-        margins = tracked.catch_up(self.scoring, self.team)
-        return [(name, scorer(margins)) for name, scorer in tracked.scorers]
+            comm = communicator_of(matrix, self._comm)
+            cache.scorers = [(m.name, m.bind(cache.info, cache.n_rows, self.pool, comm)) for m in metrics]
+        margins = cache.update(self.scoring, self.pool)
+        return [(name, scorer(margins)) for name, scorer in cache.scorers]
 
 
-def _method(setting: Setting) -> Method:
-    params = setting.params
+def _make_booster(context: TrainingContext) -> GradientBooster:
+    params = context.params
     if params.booster == "gblinear":
-        from hornbeam.boosting.gblinear import LinearMethod
+        from hornbeam.boosting.gblinear import GBLinear
 
-        return LinearMethod(setting)
+        return GBLinear(context)
     if params.process_type == "update":
-        from hornbeam.boosting.updaters import Revision
+        from hornbeam.boosting.updaters import TreeUpdater
 
-        return Revision(setting)
+        return TreeUpdater(context)
     if "grow" not in params.updater:
         raise XGBoostError(
             f"`updater`={params.updater} grows no trees. Set `process_type`=update to revise a model's."
         )
-    return Trees(setting)
+    return GBTree(context)
 
 
 def _not_finite(gradients: Gradients, index: int, custom: bool) -> XGBoostError:

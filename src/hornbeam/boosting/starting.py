@@ -16,8 +16,8 @@ from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
 from hornbeam.model.tree import Tree
 from hornbeam.objectives import Objective
-from hornbeam.parallel.communicator import Peers, peers_of
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator, communicator_of
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
 UNFITTED_BASE_SCORE = 0.5
@@ -70,7 +70,7 @@ def _with_constrained_zeros(schema: Schema, params: Params) -> Schema:
 
 def _has_offset(matrix: DMatrix) -> bool:
     """`base_margin` takes the intercept's place in training, so a fitted intercept would be no part of the model."""
-    return any(peers_of(matrix).gather(matrix.info.base_margin is not None))
+    return any(communicator_of(matrix).allgather(matrix.info.base_margin is not None))
 
 
 def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:
@@ -82,12 +82,12 @@ def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:
 
 
 def fit_intercept(
-    model: Model, matrix: DMatrix, params: Params, objective: Objective, team: Team, peers: Peers
+    model: Model, matrix: DMatrix, params: Params, objective: Objective, pool: ThreadPool, comm: Communicator
 ) -> None:
     if params.boost_from_average and not _has_offset(matrix):
-        fitted = objective.bind(matrix.info, matrix.num_row(), team, peers).intercept()
+        fitted = objective.bind(matrix.info, matrix.num_row(), pool, comm).intercept()
         model.base_score = as_xgboost_reads(fitted, objective.name)
-    model.float64_output = objective.needs_float64_output(matrix.info, peers)
+    model.float64_output = objective.needs_float64_output(matrix.info, comm)
 
 
 def adapt_model(model: Model, matrix: DMatrix) -> Model:
@@ -95,8 +95,8 @@ def adapt_model(model: Model, matrix: DMatrix) -> Model:
     if isinstance(matrix.features, BatchedFeatures):
         known = same_layout(schema_of(matrix), model.schema)  # which saves a pass through the data
         schema = model.schema if known else matrix.features.schema(matrix.info.row_weight(), model.schema)
-    elif (peers := peers_of(matrix)).size > 1:
-        schema = cluster_schema(matrix.features, matrix.info.row_weight(), model.schema, peers)
+    elif (comm := communicator_of(matrix)).size > 1:
+        schema = cluster_schema(matrix.features, matrix.info.row_weight(), model.schema, comm)
     else:
         schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
     if schema is model.schema or not isinstance(model.learner, Forest):

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hornbeam.boosting.gradient_booster import Gradients, Method, Setting
-from hornbeam.boosting.prediction_cache import Tracked
+from hornbeam.boosting.gradient_booster import GradientBooster, GradientFunction, TrainingContext
+from hornbeam.boosting.prediction_cache import PredictionCache
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest
 from hornbeam.model.tree import Tree
 from hornbeam.predict.forest import ForestPredictor
-from hornbeam.predict.scoring import Scoring
-from hornbeam.tree.grower import tree_rules
-from hornbeam.tree.revise import prune, refit
+from hornbeam.tree.engine import Gradients
+from hornbeam.tree.prune import prune
+from hornbeam.tree.refresh import refresh
+from hornbeam.tree.state import tree_params
 
 
 class _Progress(NamedTuple):
@@ -25,12 +25,12 @@ class _Progress(NamedTuple):
     n_revised: int
 
 
-class Revision(Method):
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        assert isinstance(setting.model.learner, Forest)
-        self.forest = setting.model.learner
-        self.tree_rules = tree_rules(setting.params, setting.model.schema)
+class TreeUpdater(GradientBooster):
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
+        assert isinstance(context.model.learner, Forest)
+        self.forest = context.model.learner
+        self.tree_params = tree_params(context.params, context.model.schema)
 
     def _progress(self) -> _Progress:
         progress = self.forest.revising and _Progress(*self.forest.revising)
@@ -44,46 +44,41 @@ class Revision(Method):
             )
         return progress
 
-    def round_index(self) -> int:
-        return self._progress().n_revised
-
-    def margins_to_fit(self, scoring: Scoring) -> NDArray[np.float64]:
-        train = self.setting.train
-        if self.round_index():
-            return super().margins_to_fit(scoring)
-        return scoring.start(train.n_rows, train.info.base_margin)
-
-    def add_round(
-        self, gradients: Gradients, tracked: list[Tracked], split_gradients: Gradients | None
-    ) -> None:
-        progress, forest = self._progress(), self.forest
-        original, index = progress.original, progress.n_revised
+    def add_round(self, gradients_at: GradientFunction, caches: list[PredictionCache]) -> None:
+        context, train, forest = self.context, self.context.train, self.forest
+        original, index = self._progress()
+        if index:
+            margins = train.update(context.scoring, context.pool)
+        else:
+            margins = context.scoring.start(train.n_rows, train.info.base_margin)
+        gradients, _ = gradients_at(margins, index)
         first, stop = original.round_starts[index : index + 2]
         trees = self._revised(original.trees[first:stop], original.outputs[first:stop], gradients)
         forest.trees, forest.outputs = forest.trees[:first] + trees, original.outputs[:stop]
         forest.round_starts = original.round_starts[: index + 2]
         forest.scales = original.scales and original.scales[:stop]
         forest.revising = _Progress(original, index + 1)
-        for each in tracked if index == 0 else ():
-            each.n_trees = -1
+        if index == 0:
+            for cache in caches:
+                cache.invalidate()
 
     def _revised(self, trees: list[Tree], outputs: list[int], gradients: Gradients) -> list[Tree]:
-        setting, params = self.setting, self.setting.params
+        context, params = self.context, self.context.params
         shrinkage = params.eta / self.forest.num_parallel_tree
         for step in params.updater.split(","):
             if step == "prune":
                 trees = [prune(tree, params.gamma, params.max_depth, shrinkage) for tree in trees]
                 continue
-            predictor = ForestPredictor(trees, outputs, setting.model.schema)
-            leaves = np.ascontiguousarray(predictor.leaves(setting.train.table, setting.team).T)
+            predictor = ForestPredictor(trees, outputs, context.model.schema)
+            leaves = np.ascontiguousarray(predictor.leaves(context.train.table, context.pool).T)
             trees = [
-                refit(
+                refresh(
                     tree,
                     leaf_of_row,
                     gradients[output : output + tree.values.shape[1]],
-                    self.tree_rules,
+                    self.tree_params,
                     shrinkage,
-                    setting.peers,
+                    context.comm,
                     params.refresh_leaf,
                 )
                 for tree, output, leaf_of_row in zip(trees, outputs, leaves, strict=True)

@@ -13,14 +13,14 @@ from sklearn.utils.validation import validate_data
 from hornbeam.classic import inputs
 from hornbeam.classic.base import Ensemble, FileFormat, Packed, member_seed, real, whole
 from hornbeam.classic.growing import TreeFitter
-from hornbeam.classic.reweighting import Verdict, Weights
-from hornbeam.classic.scoring import Committee
+from hornbeam.classic.reweighting import Reweighting, Weights
+from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.classic.trees import ClassicTree, limits_of
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import Array
 
-Round = Callable[[int], tuple[Any, Verdict]]  # from a seed to a fitted learner, having moved the weights
+Round = Callable[[int], tuple[Any, Reweighting]]  # from a seed to a fitted learner, having moved the weights
 
 
 class AdaBoost(Ensemble):
@@ -65,7 +65,7 @@ class AdaBoost(Ensemble):
         """Fit the model. If this fails or is interrupted, the estimator stays as it was."""
         self._validate_params()
         self._forget_fit()
-        with self._team() as team:
+        with self._pool() as pool:
             self._choose_estimator()
             if self._has_own_trees():
                 self.estimator_._validate_params()
@@ -82,7 +82,7 @@ class AdaBoost(Ensemble):
 
                 def make_fitter(**options: Any) -> TreeFitter:
                     return TreeFitter(
-                        features, self._schema, limits_of(self.estimator_), team, n_rows, **options
+                        features, self._schema, limits_of(self.estimator_), pool, n_rows, **options
                     )
 
                 self._boost(self._tree_round(make_fitter, labels, weights))
@@ -100,20 +100,23 @@ class AdaBoost(Ensemble):
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
         for index in range(self.n_estimators):
-            learner, verdict = next_round(member_seed(seed, index))
-            if not verdict.say:
+            learner, reweighting = next_round(member_seed(seed, index))
+            if not reweighting.estimator_weight:
                 if not index:
                     self._no_better_than_chance(learner)
                 return
             self.estimators_.append(learner)
-            self.estimator_weights_[index], self.estimator_errors_[index] = verdict.say, verdict.error
-            if verdict.overflows and index + 1 < self.n_estimators:
+            self.estimator_weights_[index], self.estimator_errors_[index] = (
+                reweighting.estimator_weight,
+                reweighting.error,
+            )
+            if reweighting.overflows and index + 1 < self.n_estimators:
                 warnings.warn(
                     f"Sample weights have reached infinite values in round {index}, so boosting stops there. "
                     "Lower `learning_rate`.",
                     stacklevel=4,
                 )
-            if verdict.overflows or not verdict.error:
+            if reweighting.overflows or not reweighting.error:
                 return
 
     def _has_own_trees(self) -> bool:
@@ -138,17 +141,17 @@ class AdaBoost(Ensemble):
         validate_data(self, X if hasattr(X, "shape") else converted, reset=reset, skip_check_array=True)
         return converted
 
-    def _committee(self, values_of: Callable[[Array], Array]) -> Committee:
+    def _predictor(self, values_of: Callable[[Array], Array]) -> EnsemblePredictor:
         """`values_of` turns a tree's summary into what its nodes contribute."""
         members = list(self.estimators_)
 
-        def make() -> Committee:
+        def make() -> EnsemblePredictor:
             values = [values_of(member._summary) for member in members]
-            return Committee([member._tree for member in members], values, self._schema)
+            return EnsemblePredictor([member._tree for member in members], values, self._schema)
 
-        return self._packed.committee(members, make)
+        return self._packed.predictor(members, make)
 
-    def _says(self) -> Array:
+    def _estimator_weights(self) -> Array:
         if len(self.estimator_weights_) < len(self.estimators_):
             raise XGBoostError("`estimator_weights_` is shorter than `estimators_`.")
         return np.array(self.estimator_weights_[: len(self.estimators_)], np.float64)
@@ -166,8 +169,11 @@ class AdaBoost(Ensemble):
     def feature_importances_(self) -> Array:
         """The learners' importances, averaged by their weights."""
         self._require_fit()
-        says, importances = self._says(), [member.feature_importances_ for member in self.estimators_]
-        return np.average(importances, axis=0, weights=says if says.any() else None)
+        weights, importances = (
+            self._estimator_weights(),
+            [member.feature_importances_ for member in self.estimators_],
+        )
+        return np.average(importances, axis=0, weights=weights if weights.any() else None)
 
     def _file_format(self) -> FileFormat:
         from hornbeam.classic.saving import load_adaboost, save_adaboost

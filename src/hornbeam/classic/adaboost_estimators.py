@@ -14,7 +14,7 @@ from hornbeam.classic.adaboost import AdaBoost, Round
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.nodes import VALUE
 from hornbeam.classic.quantiles import row_medians
-from hornbeam.classic.reweighting import R2_LOSSES, Verdict, Weights, centred_logs
+from hornbeam.classic.reweighting import R2_LOSSES, Reweighting, Weights, centred_logs
 from hornbeam.classic.sampling import bootstrap
 from hornbeam.classic.snapshots import on_snapshot
 from hornbeam.classic.trees import TreeClassifier, TreeRegressor
@@ -81,15 +81,15 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         member: Any = super()._member(tree, summary, seed)
         return member._hold_classes(self.classes_)
 
-    def _judge(self, weights: Weights, groups: Array, chances: Array) -> Verdict:
+    def _judge(self, weights: Weights, groups: Array, proba: Array) -> Reweighting:
         if self._real:
-            return weights.samme_r(groups, chances, self.learning_rate)
-        return weights.samme(groups, chances.argmax(axis=1), self.n_classes_, self.learning_rate)
+            return weights.samme_r(groups, proba, self.learning_rate)
+        return weights.samme(groups, proba.argmax(axis=1), self.n_classes_, self.learning_rate)
 
     def _tree_round(self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights) -> Round:
         fitter, weights.classes = make_fitter(typical=weights.values, n_classes=self.n_classes_), labels
 
-        def next_round(seed: int) -> tuple[Any, Verdict]:
+        def next_round(seed: int) -> tuple[Any, Reweighting]:
             tree, summary, leaf_of_row = fitter.fit(labels, weights.values, seed)
             return self._member(tree, summary, seed), self._judge(weights, leaf_of_row, summary[:, VALUE:])
 
@@ -103,10 +103,12 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
             raise XGBoostError(f"SAMME.R needs `predict_proba`, which {name} lacks. Use algorithm='SAMME'.")
         y, weights.classes = self.classes_[labels], labels
 
-        def next_round(seed: int) -> tuple[Any, Verdict]:
+        def next_round(seed: int) -> tuple[Any, Reweighting]:
             learner = self._seeded_copy(seed)
             learner.fit(X, y, sample_weight=weights.values.copy())
-            return learner, self._judge(weights, np.arange(len(y), dtype=np.int32), self._chances(learner, X))
+            return learner, self._judge(
+                weights, np.arange(len(y), dtype=np.int32), self._proba_of(learner, X)
+            )
 
         return next_round
 
@@ -116,42 +118,42 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
             "Give a stronger `estimator`."
         )
 
-    def _chances(self, learner: Any, X: Any) -> Array:
+    def _proba_of(self, learner: Any, X: Any) -> Array:
         """(row, class): another estimator's probabilities or, for SAMME, 1 for the class it predicts."""
         if self._real:
             return _checked(learner.predict_proba(X), X.shape[0], self.n_classes_)
         codes = encode(np.asarray(learner.predict(X)).reshape(X.shape[0]), self.classes_, "estimator")
         return codes[:, None] == np.arange(self.n_classes_)
 
-    def _votes(self, chances: Array) -> Array:
+    def _votes(self, proba: Array) -> Array:
         """What a learner adds for each class; the classes' votes sum to 0. Of two, only the difference."""
         others = max(self.n_classes_ - 1, 1)
         if self._real:
-            votes = others * centred_logs(chances)
+            votes = others * centred_logs(proba)
         else:
-            votes = np.where(chances.argmax(axis=1)[:, None] == np.arange(self.n_classes_), 1.0, -1 / others)
+            votes = np.where(proba.argmax(axis=1)[:, None] == np.arange(self.n_classes_), 1.0, -1 / others)
         return votes[:, 1:] - votes[:, :1] if self.n_classes_ == 2 else votes
 
     def _decisions(self, X: Any, staged: bool) -> Iterator[Array]:
         """The weighted mean vote, after each round or only the last."""
         self._require_fit()
-        says, width = self._says(), 1 if self.n_classes_ == 2 else self.n_classes_
+        weights, width = self._estimator_weights(), 1 if self.n_classes_ == 2 else self.n_classes_
         if self._has_own_trees():
-            committee = self._committee(lambda summary: self._votes(summary[:, VALUE:]))
+            predictor = self._predictor(lambda summary: self._votes(summary[:, VALUE:]))
             table = inputs.table_for(self, X)
-            team = self._team(table.n_rows * (1 if staged else len(says)))
-            arguments = table, np.zeros((width, table.n_rows)), says, team
-            running = committee.add_by_round(*arguments) if staged else iter([committee.add(*arguments)])
+            pool = self._pool(table.n_rows * (1 if staged else len(weights)))
+            arguments = table, np.zeros((width, table.n_rows)), weights, pool
+            running = predictor.add_by_round(*arguments) if staged else iter([predictor.add(*arguments)])
         else:
-            running = self._others_votes(self._for_others(X), says, staged)
-        for sums, total in zip(running, np.cumsum(says)[0 if staged else -1 :], strict=True):
+            running = self._others_votes(self._for_others(X), weights, staged)
+        for sums, total in zip(running, np.cumsum(weights)[0 if staged else -1 :], strict=True):
             yield sums[0] / total if self.n_classes_ == 2 else np.divide(sums.T, total, order="C")
 
-    def _others_votes(self, X: Any, says: Array, staged: bool) -> Iterator[Array]:
+    def _others_votes(self, X: Any, weights: Array, staged: bool) -> Iterator[Array]:
         sums: Any = 0.0
         for index, learner in enumerate(self.estimators_):
-            sums = sums + says[index] * self._votes(self._chances(learner, X)).T
-            if staged or index + 1 == len(says):
+            sums = sums + weights[index] * self._votes(self._proba_of(learner, X)).T
+            if staged or index + 1 == len(weights):
                 yield sums
 
     def _classes_of(self, decisions: Array) -> Array:
@@ -236,17 +238,17 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         counted = labels[weights.values > 0]
         fitter.expect(counted, float(np.median(counted)))
 
-        def next_round(seed: int) -> tuple[Any, Verdict]:
+        def next_round(seed: int) -> tuple[Any, Reweighting]:
             tree, summary, leaf_of_row = fitter.fit(labels, bootstrap(weights.values, seed), seed)
-            verdict = weights.r2(leaf_of_row, summary[:, VALUE].copy(), self.loss, self.learning_rate)
-            return self._member(tree, summary, seed), verdict
+            reweighting = weights.r2(leaf_of_row, summary[:, VALUE].copy(), self.loss, self.learning_rate)
+            return self._member(tree, summary, seed), reweighting
 
         return next_round
 
     def _other_round(self, X: Any, labels: Array, weights: Weights) -> Round:
         rows, weights.targets = np.arange(len(labels), dtype=np.int32), labels
 
-        def next_round(seed: int) -> tuple[Any, Verdict]:
+        def next_round(seed: int) -> tuple[Any, Reweighting]:
             # Shuffled, as a learner may go through its rows in order or hold out the last.
             drawn = np.repeat(rows, bootstrap(weights.values, seed).astype(np.intp))
             drawn, learner = np.random.RandomState(seed).permutation(drawn), self._seeded_copy(seed)
@@ -263,14 +265,14 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         """(row, learner), for one stretch of rows after another."""
         self._require_fit()
         if self._has_own_trees():
-            table, committee = inputs.table_for(self, X), self._committee(lambda summary: summary[:, VALUE:])
-            return committee.each(table, self._team(table.n_rows * len(self.estimators_)))
+            table, predictor = inputs.table_for(self, X), self._predictor(lambda summary: summary[:, VALUE:])
+            return predictor.each(table, self._pool(table.n_rows * len(self.estimators_)))
         X = self._for_others(X)
         return iter([np.column_stack([_checked(each.predict(X), X.shape[0]) for each in self.estimators_])])
 
     def _medians(self, stretches: Any, n_learners: int | None = None) -> Array:
-        says = self._says()[:n_learners]
-        return np.concatenate([row_medians(part, says, self._team(8 * part.size)) for part in stretches])
+        weights = self._estimator_weights()[:n_learners]
+        return np.concatenate([row_medians(part, weights, self._pool(8 * part.size)) for part in stretches])
 
     @on_snapshot
     def predict(self, X: Any) -> Array:

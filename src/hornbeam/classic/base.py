@@ -11,12 +11,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval
 
-from hornbeam.classic.scoring import Committee
+from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.config import get_config
 from hornbeam.model.schema import Schema
 from hornbeam.numerics.random import Purpose, stream
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.sklearn.pickling import stamped, unstamped
 
 SEEDS = 2**31 - 1  # how many; scikit-learn's estimators take no larger one
@@ -40,9 +40,9 @@ class Packed:
     """Keeps a model's committee between calls, until its members change. Copies and pickles start empty."""
 
     def __init__(self) -> None:
-        self._kept: tuple[Sequence[Any], Committee] | None = None
+        self._kept: tuple[Sequence[Any], EnsemblePredictor] | None = None
 
-    def committee(self, members: list[Any], make: Callable[[], Committee]) -> Committee:
+    def predictor(self, members: list[Any], make: Callable[[], EnsemblePredictor]) -> EnsemblePredictor:
         kept = self._kept
         if kept is None or kept[0] != members:
             kept = self._kept = members, make()
@@ -90,9 +90,9 @@ class Classic(BaseEstimator):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(SEEDS))
 
-    def _team(self, work: float = np.inf) -> Team:
+    def _pool(self, work: float = np.inf) -> ThreadPool:
         """Starting a thread does not pay for little `work`, in rows times trees."""
-        return Team(1 if work < 2**18 else resolve_threads(self.n_jobs or get_config()["nthread"]))
+        return ThreadPool(1 if work < 2**18 else resolve_threads(self.n_jobs or get_config()["nthread"]))
 
     def __getstate__(self) -> dict[str, Any]:
         return stamped(self.__dict__)

@@ -14,10 +14,10 @@ from sklearn.utils.validation import has_fit_parameter
 from hornbeam.boosting.starting import adapt_model
 from hornbeam.classic import inputs
 from hornbeam.classic.base import Ensemble, FileFormat, Packed, real, whole
-from hornbeam.classic.growing import TreeFitter, features_a_node
-from hornbeam.classic.losses import Loss
+from hornbeam.classic.growing import TreeFitter, features_per_node
+from hornbeam.classic.losses import FriedmanLoss
 from hornbeam.classic.nodes import VALUE
-from hornbeam.classic.scoring import Committee
+from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.classic.stages import Report, Stages, patience
 from hornbeam.classic.trees import LIMITS, TreeRegressor, limits_of, normalised
@@ -27,7 +27,7 @@ from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import Array
 from hornbeam.model.model import Forest, Model
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 Monitor = Callable[[int, Any, dict[str, Any]], Any]
 HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")
@@ -78,7 +78,7 @@ class GradientBoosting(Ensemble):
         """As float64. Sets `n_trees_per_iteration_`."""
         raise NotImplementedError
 
-    def _loss_type(self) -> type[Loss]:
+    def _loss_type(self) -> type[FriedmanLoss]:
         raise NotImplementedError
 
     @on_draft
@@ -93,7 +93,7 @@ class GradientBoosting(Ensemble):
         resuming = self.warm_start and self.__sklearn_is_fitted__()
         if not resuming:
             self._forget_fit()
-        with self._team() as team:
+        with self._pool() as pool:
             features = inputs.training_features(X)
             given = inputs.read_weights(sample_weight, features.n_rows)
             self._loss_name = self.loss
@@ -103,13 +103,13 @@ class GradientBoosting(Ensemble):
             weights = np.ones(len(labels)) if given is None else given.copy()
             rows, held_out = self._hold_out(labels, weights)
             if resuming:
-                margins = self._resume(X, features, weights, team)
+                margins = self._resume(X, features, weights, pool)
             else:
                 margins = self._begin(X, features, labels, rows, given, weights)
-            self.max_features_ = features_a_node(self.max_features, features.n_features)
+            self.max_features_ = features_per_node(self.max_features, features.n_features)
 
-            fitter = TreeFitter(features, self._schema, limits_of(self), team, len(labels[rows]), given)
-            loss = self._loss_type()(labels, margins, weights, getattr(self, "alpha", 0.5), team)
+            fitter = TreeFitter(features, self._schema, limits_of(self), pool, len(labels[rows]), given)
+            loss = self._loss_type()(labels, margins, weights, getattr(self, "alpha", 0.5), pool)
             stages = Stages(loss, fitter, self.learning_rate, self.subsample, self._seed)
             variables = {"self": self, "X": X, "y": labels, "sample_weight": weights}
             self._add_stages(stages, held_out, monitor, variables)
@@ -166,7 +166,7 @@ class GradientBoosting(Ensemble):
         self.init_ = self._loss_type().best_constant(getattr(self, "alpha", 0.5))
         self.init_.fit(np.zeros((len(labels), 1)), labels, sample_weight=sample_weight)
 
-    def _resume(self, X: Any, features: Features, weights: Array, team: Team) -> Array:
+    def _resume(self, X: Any, features: Features, weights: Array, pool: ThreadPool) -> Array:
         """Readies the model for these rows, whose categories may be new, and returns its margins."""
         if self.n_estimators < len(self.estimators_):
             raise XGBoostError(
@@ -185,7 +185,7 @@ class GradientBoosting(Ensemble):
                 member = copy.copy(self.estimators_.flat[index])
                 self.estimators_.flat[index] = member._hold(tree, member._summary, model.schema)
         margins = self._starting_margins(X, features.n_rows)
-        return self._committee().add(align(features, self._schema), margins, self._scales(), team)
+        return self._predictor().add(align(features, self._schema), margins, self._scales(), pool)
 
     def _add_stages(
         self, stages: Stages, held_out: Array | None, monitor: Monitor | None, variables: dict[str, Any]
@@ -246,35 +246,35 @@ class GradientBoosting(Ensemble):
         self._require_fit()
         return self.estimators_[: self.n_estimators_].ravel().tolist()
 
-    def _committee(self) -> Committee:
+    def _predictor(self) -> EnsemblePredictor:
         members = self._members()
 
-        def make() -> Committee:
+        def make() -> EnsemblePredictor:
             values = [member._summary[:, VALUE:] for member in members]
             trees = [member._tree for member in members]
-            return Committee(trees, values, self._schema, self.n_trees_per_iteration_)
+            return EnsemblePredictor(trees, values, self._schema, self.n_trees_per_iteration_)
 
-        return self._packed.committee(members, make)
+        return self._packed.predictor(members, make)
 
     def _scales(self) -> Array:
         return np.repeat(self._rates, self.n_trees_per_iteration_)
 
     def _margins(self, X: Any) -> Array:
         """(output, row)"""
-        committee, table = self._committee(), inputs.table_for(self, X)
-        with self._team(table.n_rows * self.estimators_.size) as team:
-            return committee.add(table, self._starting_margins(X, table.n_rows), self._scales(), team)
+        predictor, table = self._predictor(), inputs.table_for(self, X)
+        with self._pool(table.n_rows * self.estimators_.size) as pool:
+            return predictor.add(table, self._starting_margins(X, table.n_rows), self._scales(), pool)
 
     def _staged_margins(self, X: Any) -> Iterator[Array]:
-        committee, table = self._committee(), inputs.table_for(self, X)
+        predictor, table = self._predictor(), inputs.table_for(self, X)
         margins = self._starting_margins(X, table.n_rows)
-        return committee.add_by_round(table, margins, self._scales(), self._team(table.n_rows))
+        return predictor.add_by_round(table, margins, self._scales(), self._pool(table.n_rows))
 
     @on_snapshot
     def apply(self, X: Any) -> Array:
         """The node that each row ends in: (row, stage, tree of the stage)."""
-        committee, table = self._committee(), inputs.table_for(self, X)
-        leaves = committee.predictor.leaves(table, self._team(table.n_rows * self.estimators_.size))
+        predictor, table = self._predictor(), inputs.table_for(self, X)
+        leaves = predictor.predictor.leaves(table, self._pool(table.n_rows * self.estimators_.size))
         width = self.n_trees_per_iteration_
         return leaves.reshape(table.n_rows, leaves.shape[1] // width, width).astype(np.float64)
 

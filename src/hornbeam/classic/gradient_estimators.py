@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import HasMethods, StrOptions
 from hornbeam.classic import inputs
 from hornbeam.classic.base import real
 from hornbeam.classic.gradient_boosting import GradientBoosting
-from hornbeam.classic.losses import FOR_REGRESSION, FOR_TWO_CLASSES, Loss, MultinomialDeviance
+from hornbeam.classic.losses import FOR_REGRESSION, FOR_TWO_CLASSES, FriedmanLoss, MultinomialDeviance
 from hornbeam.classic.snapshots import on_snapshot
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import Array
@@ -84,7 +84,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         self.n_trees_per_iteration_ = 1
         return inputs.read_targets(y, n_rows)
 
-    def _loss_type(self) -> type[Loss]:
+    def _loss_type(self) -> type[FriedmanLoss]:
         return FOR_REGRESSION[self._loss_name]
 
     @on_snapshot
@@ -187,7 +187,7 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
     @on_snapshot
     def predict_proba(self, X: Any) -> Array:
         margins = self._margins(X)
-        return self._loss_type().chances(margins)
+        return self._loss_type().proba(margins)
 
     @on_snapshot
     def predict_log_proba(self, X: Any) -> Array:
@@ -205,4 +205,4 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
 
     @on_snapshot
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        return (self._loss_type().chances(margins) for margins in self._staged_margins(X))
+        return (self._loss_type().proba(margins) for margins in self._staged_margins(X))

@@ -21,12 +21,13 @@ from hornbeam.jit.kernel import kernel
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
 from hornbeam.numerics.random import Purpose, stream
-from hornbeam.parallel.communicator import ALONE
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import LOCAL
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
-from hornbeam.tree.builder import TreeBuilder
-from hornbeam.tree.grower import UNLIMITED
-from hornbeam.tree.methods import Cutting
+from hornbeam.tree.grower import Grower
+from hornbeam.tree.hist.engine import HistEngine
+from hornbeam.tree.methods import TreeMethod
+from hornbeam.tree.state import UNLIMITED
 
 LEAST_WEIGHT = 2.0**-120  # beside a greatest of about 1; float32 would round less to 0, and drop the row
 
@@ -37,22 +38,24 @@ class Grown(NamedTuple):
     leaf_of_row: Array  # valid until the next tree
 
 
-class _Job(Tally):
+class _Targets(Tally):
     """The engine reads float32, so targets and weights are first brought near 1 by powers of two."""
 
     centre: float
     target_scale: float
     weight_scale: float
     gradients: F32x2
-    repeats: F32  # the engine multiplies by these exactly; empty if every weight is 0 or 1
+    row_weights: F32  # the engine multiplies by these exactly; empty if every weight is 0 or 1
 
 
 @kernel
-def _write_gradients(job: _Job, weights_only: int, _: int) -> None:
+def _write_gradients(job: _Targets, weights_only: int) -> None:
     weights = job.weights
-    for row in range(len(job.repeats)):
-        job.repeats[row] = fmax(weights[row] * job.weight_scale, LEAST_WEIGHT)
-    for output in range(0 if weights_only else len(job.gradients)):
+    for row in range(len(job.row_weights)):
+        job.row_weights[row] = fmax(weights[row] * job.weight_scale, LEAST_WEIGHT)
+    if weights_only:
+        return
+    for output in range(len(job.gradients)):
         out = job.gradients[output]
         for row in range(len(job.targets)):
             gradient = (job.centre - job.targets[row]) * job.target_scale
@@ -63,7 +66,7 @@ def _write_gradients(job: _Job, weights_only: int, _: int) -> None:
             out[2 * row + 1] = 1.0 if weights[row] > 0.0 else 0.0
 
 
-def features_a_node(max_features: Any, n_features: int) -> int:
+def features_per_node(max_features: Any, n_features: int) -> int:
     if max_features is None:
         return n_features
     if isinstance(max_features, str):
@@ -94,7 +97,7 @@ class TreeFitter:
         features: Features,
         schema: Schema,
         limits: dict[str, Any],
-        team: Team,
+        pool: ThreadPool,
         n_rows: int,
         typical: Array | None,
         n_classes: int = 0,
@@ -104,9 +107,10 @@ class TreeFitter:
         width = n_classes if n_classes > 2 else 1  # of two classes, one's share says all: half the impurity
         self._gain_share = 0.5 if n_classes == 2 else 1.0
         least_rows = _rows(limits["min_samples_leaf"], n_rows)
-        weights_count = typical is None or copies  # then the hessians do, which saves a channel
+        # If weights count rows, so do the hessians, and the engine needs no channel to count them in.
+        weights_count = typical is None or copies
         self._least_cover = least_rows if weights_count and least_rows > 1 else 0
-        n_drawn = features_a_node(limits["max_features"], schema.n_features)
+        n_drawn = features_per_node(limits["max_features"], schema.n_features)
         self._draws_features = n_drawn < schema.n_features
         params = {
             "reg_lambda": 0.0,
@@ -120,32 +124,33 @@ class TreeFitter:
             "max_cat_threshold": UNLIMITED,
         }
         least_split = _rows(limits["min_samples_split"], n_rows)
-        self._builder = TreeBuilder(
-            training_page(DMatrix.borrowing(features), schema, EVERY_VALUE, team, width),
+        self._grower = Grower(
+            HistEngine,
+            training_page(DMatrix.borrowing(features), schema, EVERY_VALUE, pool, width),
             schema,
             Params(params),
-            Cutting(EVERY_VALUE, classic=True),
+            TreeMethod(EVERY_VALUE, classic=True),
             width,
-            team,
-            ALONE,
+            pool,
+            LOCAL,
             min_split_rows=least_split if least_split > 2 * least_rows else 0,
         )
-        self._job = _Job(
+        self._job = _Targets(
             target_scale=1.0,
             weight_scale=1.0 if typical is None else _inverse_power_of_two(typical.max()),
             gradients=np.empty((width, 2 * features.n_rows), np.float32),
-            repeats=np.empty(0 if typical is None else features.n_rows, np.float32),
+            row_weights=np.empty(0 if typical is None else features.n_rows, np.float32),
         )
-        self._builder.engine.repeat_rows(self._job.repeats)
+        self._grower.engine.set_row_weights(self._job.row_weights)
 
-    def expect(self, targets: Array, centre: float = 0.0, bend: float = 0.0) -> None:
+    def expect(self, targets: Array, centre: float = 0.0, hessian_factor: float = 0.0) -> None:
         """Sets the scale by targets like those to come."""
         scale = _inverse_power_of_two(np.abs(targets - centre).max())
-        self._job.set_fields(centre=centre, target_scale=scale, bend=bend)
+        self._job.set_fields(centre=centre, target_scale=scale, hessian_factor=hessian_factor)
 
     def fit(self, targets: Array, weights: Array, seed: int) -> Grown:
         """`targets` holds float64 values, or int32 classes. Given the same classes, the same rows must count."""
-        job, limits, rules = self._job, self._limits, self._builder.grower.growth.rules
+        job, limits, params = self._job, self._limits, self._grower.state.params
         of_classes = targets.dtype == np.int32
         unchanged = job.classes is targets
         setattr(job, "classes" if of_classes else "targets", targets)
@@ -154,13 +159,13 @@ class TreeFitter:
 
         share, decrease = limits["min_weight_fraction_leaf"], limits["min_impurity_decrease"]
         mass = float(weights.sum()) if share or decrease else 0.0
-        rules.min_cover = max(share * mass, self._least_cover) * job.weight_scale
+        params.min_child_weight = max(share * mass, self._least_cover) * job.weight_scale
         scale = job.target_scale
-        rules.min_gain = decrease * self._gain_share * (mass * job.weight_scale) * scale * scale
+        params.min_split_gain = decrease * self._gain_share * (mass * job.weight_scale) * scale * scale
         key = stream(seed, Purpose.COLUMNS) if self._draws_features else 0
-        tree = self._builder.grow(job.gradients, key, 1.0)
+        tree = self._grower.grow(job.gradients, key, 1.0)
 
-        job.nodes, job.leaf_of_row = tree.nodes, self._builder.leaf_of_row()
+        job.nodes, job.leaf_of_row = tree.nodes, self._grower.engine.training_rows.leaves()
         job.summary = np.zeros((len(tree.nodes), VALUE + self._n_values))
         (summarise_classes if of_classes else summarise_targets)(job)
         if not limits["ccp_alpha"]:

@@ -71,7 +71,7 @@ def for_other_estimators(X: Any, fitted: Any = None) -> Any:
     return X if stays and hasattr(type(X), "columns") else array
 
 
-def _one_a_row(y: Any, n_rows: int) -> Array:
+def _one_per_row(y: Any, n_rows: int) -> Array:
     if y is None:
         raise XGBoostError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.is_masked(y):
@@ -85,14 +85,14 @@ def _one_a_row(y: Any, n_rows: int) -> Array:
 
 
 def read_targets(y: Any, n_rows: int) -> Array:
-    return read_labels(read_vector(_one_a_row(y, n_rows), "y").astype(np.float64, copy=False))
+    return read_labels(read_vector(_one_per_row(y, n_rows), "y").astype(np.float64, copy=False))
 
 
 def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
     if isinstance(y, list | tuple):
         read_labels(y)  # before NumPy spells out a NaN that is among strings
-    labels = read_labels(_one_a_row(y, n_rows))
+    labels = read_labels(_one_per_row(y, n_rows))
     if labels.dtype == object and all(isinstance(label, str) for label in set(labels)):
         code_of = {label: code for code, label in enumerate(sorted(set(labels)))}  # sorting objects is slow
         codes = np.fromiter(map(code_of.__getitem__, labels), np.int32, n_rows)

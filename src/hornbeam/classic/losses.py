@@ -19,14 +19,14 @@ from hornbeam.model.tree import LEAF
 from hornbeam.numerics.exp_log import exp, log, log_of
 from hornbeam.objectives.links import LOGIT, SOFTMAX, softmax
 from hornbeam.objectives.rows import TILE
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 TASK_ROWS = 32 * TILE
 LEAST_CURVATURE = 1e-150  # a row; a leaf with less is certain of every row, and takes no step
 EPSILON = float(np.finfo(np.float64).eps)
 
 
-class Standing(Struct):
+class LossState(Struct):
     """Where the model stands with each row."""
 
     labels: F64
@@ -41,12 +41,12 @@ class Standing(Struct):
     steps: F64  # by node
 
 
-def _assessor(of_row: Callable[[float, float, float], tuple[float, float]]) -> Kernel:
+def _residual_kernel(of_row: Callable[[float, float, float], tuple[float, float]]) -> Kernel:
     """Wraps `of_row(label, margin, shape) -> (residual, loss)` in the row loop."""
     inline(of_row)
 
     @kernel
-    def assess(job: Standing, task: int, _: int) -> None:
+    def assess(job: LossState, task: int) -> None:
         start = task * TASK_ROWS
         labels, margins = job.labels[start:], job.margins[0][start:]
         residuals, losses = job.residuals[0][start:], job.losses[start:]
@@ -57,7 +57,7 @@ def _assessor(of_row: Callable[[float, float, float], tuple[float, float]]) -> K
 
 
 @kernel
-def _add_losses(job: Standing, _: int, __: int) -> None:
+def _add_losses(job: LossState) -> None:
     total = mass = 0.0
     for row in range(len(job.losses)):
         total += job.weights[row] * job.losses[row] if job.weights[row] > 0.0 else 0.0
@@ -66,31 +66,31 @@ def _add_losses(job: Standing, _: int, __: int) -> None:
 
 
 @kernel
-def _take_steps(job: Standing, output: int, _: int) -> None:
+def _take_steps(job: LossState, output: int) -> None:
     margins = job.margins[output]
     for row in range(len(margins)):
         margins[row] += job.steps[job.leaf_of_row[row]]
 
 
-class Loss:
+class FriedmanLoss:
     """A loss on some rows, whose `margins` it moves. `weights` is 0 for a row that is not trained on."""
 
-    assessor: Kernel
+    residual_kernel: Kernel
     objective = "reg:squarederror"  # the one in XGBoost with the same link
-    bend = 0.0  # see `Tally`
+    hessian_factor = 0.0  # see `Tally`
 
-    def __init__(self, labels: Array, margins: Array, weights: Array, alpha: float, team: Team) -> None:
-        self.weights, self.alpha, self._team = weights, alpha, team
-        self.job = Standing(
+    def __init__(self, labels: Array, margins: Array, weights: Array, alpha: float, pool: ThreadPool) -> None:
+        self.weights, self.alpha, self._pool = weights, alpha, pool
+        self.job = LossState(
             labels=labels,
             margins=margins,
             residuals=np.empty_like(margins),
             losses=np.empty(len(labels)),
             shape=alpha,
-            tiles=np.empty((team.size, len(margins), TILE)),
+            tiles=np.empty((pool.size, len(margins), TILE)),
             sums=np.empty(2),
         )
-        self.quantiles = GroupQuantiles(len(labels), team)
+        self.quantiles = GroupQuantiles(len(labels), pool)
         self.assess()
 
     @staticmethod
@@ -106,7 +106,7 @@ class Loss:
         return predictions.reshape(1, -1)
 
     def assess(self) -> None:
-        self._team.run(type(self).assessor, self.job, -(-len(self.job.labels) // TASK_ROWS))
+        self._pool.run(type(self).residual_kernel, self.job, -(-len(self.job.labels) // TASK_ROWS))
 
     def start_round(self) -> None:
         """The residuals are up to date, unless the loss itself changes from round to round."""
@@ -127,22 +127,22 @@ class Loss:
         _take_steps(self.job, output)
 
 
-@_assessor
+@_residual_kernel
 def _squared(label: float, margin: float, _: float) -> tuple[float, float]:
     return label - margin, (label - margin) * (label - margin)
 
 
-class SquaredError(Loss):
-    assessor = _squared
+class SquaredError(FriedmanLoss):
+    residual_kernel = _squared
 
 
-@_assessor
+@_residual_kernel
 def _absolute(label: float, margin: float, _: float) -> tuple[float, float]:
     return 1.0 if label >= margin else -1.0, abs(label - margin)
 
 
-class AbsoluteError(Loss):
-    assessor = _absolute
+class AbsoluteError(FriedmanLoss):
+    residual_kernel = _absolute
 
     @staticmethod
     def best_constant(alpha: float) -> Any:
@@ -157,24 +157,24 @@ class AbsoluteError(Loss):
         return self.quantiles.find(errors, weights, grown.leaf_of_row, counts, level)
 
 
-@_assessor
+@_residual_kernel
 def _pinball(label: float, margin: float, level: float) -> tuple[float, float]:
     slope = level if label >= margin else level - 1.0
     return slope, slope * (label - margin)
 
 
 class Quantile(AbsoluteError):
-    assessor = _pinball
+    residual_kernel = _pinball
 
     @staticmethod
     def best_constant(alpha: float) -> Any:
-        return Loss.best_constant(alpha).set_params(strategy="quantile", quantile=alpha)
+        return FriedmanLoss.best_constant(alpha).set_params(strategy="quantile", quantile=alpha)
 
     def line_search(self, grown: Grown, weights: Array) -> Array:
         return self._error_quantiles(grown, weights, self.alpha)
 
 
-@_assessor
+@_residual_kernel
 def _huber(label: float, margin: float, reach: float) -> tuple[float, float]:
     clipped = fmin(fmax(label - margin, -reach), reach)
     return clipped, clipped * (label - margin - 0.5 * clipped)
@@ -183,7 +183,7 @@ def _huber(label: float, margin: float, reach: float) -> tuple[float, float]:
 class Huber(AbsoluteError):
     """Squared up to the `alpha` quantile of the errors' sizes, which each round measures anew."""
 
-    assessor = _huber
+    residual_kernel = _huber
 
     def start_round(self) -> None:
         sizes = np.abs(self.job.labels - self.job.margins[0])
@@ -196,7 +196,7 @@ class Huber(AbsoluteError):
         return self.quantiles.shift_by_clipped_mean(self.job.shape)
 
 
-@_assessor
+@_residual_kernel
 def _deviance(label: float, margin: float, _: float) -> tuple[float, float]:
     side = 2.0 * label - 1.0
     lead = side * margin
@@ -204,10 +204,10 @@ def _deviance(label: float, margin: float, _: float) -> tuple[float, float]:
     return side * (odds if lead > 0.0 else 1.0) / (1.0 + odds), 2.0 * (fmax(-lead, 0.0) + log(1.0 + odds))
 
 
-class BinomialDeviance(Loss):
+class BinomialDeviance(FriedmanLoss):
     """The leaf's step has no closed form here, so it is one of Newton's method."""
 
-    assessor, objective, bend = _deviance, "binary:logistic", 1.0
+    residual_kernel, objective, hessian_factor = _deviance, "binary:logistic", 1.0
 
     @staticmethod
     def best_constant(alpha: float) -> Any:
@@ -217,11 +217,11 @@ class BinomialDeviance(Loss):
 
     @staticmethod
     def link(predictions: Array) -> Array:
-        chances = np.clip(predictions[:, 1], EPSILON, 1 - EPSILON)
-        return log_of(chances / (1 - chances))[None]
+        proba = np.clip(predictions[:, 1], EPSILON, 1 - EPSILON)
+        return log_of(proba / (1 - proba))[None]
 
     @staticmethod
-    def chances(margins: Array) -> Array:
+    def proba(margins: Array) -> Array:
         """(row, class), from margins (output, row)."""
         return LOGIT.outputs(margins.T * np.array([-1.0, 1.0]))
 
@@ -231,7 +231,7 @@ class BinomialDeviance(Loss):
         return summary[:, VALUE] / np.where(curvatures < LEAST_CURVATURE, np.inf, curvatures)
 
 
-@_assessor
+@_residual_kernel
 def _exponential(label: float, margin: float, _: float) -> tuple[float, float]:
     side = 2.0 * label - 1.0
     loss = exp(-side * margin)
@@ -241,27 +241,27 @@ def _exponential(label: float, margin: float, _: float) -> tuple[float, float]:
 class Exponential(BinomialDeviance):
     """AdaBoost's loss. Its margin is half the log odds."""
 
-    assessor, bend = _exponential, 0.0
+    residual_kernel, hessian_factor = _exponential, 0.0
 
     @staticmethod
     def link(predictions: Array) -> Array:
         return BinomialDeviance.link(predictions) / 2
 
     @staticmethod
-    def chances(margins: Array) -> Array:
-        return BinomialDeviance.chances(2 * margins)
+    def proba(margins: Array) -> Array:
+        return BinomialDeviance.proba(2 * margins)
 
 
 @kernel
-def _multinomial(job: Standing, task: int, thread: int) -> None:
+def _multinomial(job: LossState, task: int, thread: int) -> None:
     stop, tile = imin((task + 1) * TASK_ROWS, len(job.labels)), job.tiles[thread]
     for start in range(task * TASK_ROWS, stop, TILE):
         count, labels, losses = imin(TILE, stop - start), job.labels[start:], job.losses[start:]
         softmax(job.margins, start, count, tile)
         for output in range(len(tile)):
-            chances, residuals = tile[output], job.residuals[output][start:]
+            proba, residuals = tile[output], job.residuals[output][start:]
             for i in range(count):
-                residuals[i] = (1.0 if labels[i] == output else 0.0) - chances[i]
+                residuals[i] = (1.0 if labels[i] == output else 0.0) - proba[i]
         for i in range(count):
             losses[i] = tile[int(labels[i])][i]
         for i in range(count):
@@ -269,7 +269,7 @@ def _multinomial(job: Standing, task: int, thread: int) -> None:
 
 
 class MultinomialDeviance(BinomialDeviance):
-    assessor, objective = _multinomial, "multi:softprob"
+    residual_kernel, objective = _multinomial, "multi:softprob"
 
     @staticmethod
     def link(predictions: Array) -> Array:
@@ -277,7 +277,7 @@ class MultinomialDeviance(BinomialDeviance):
         return (logs - logs.mean(axis=1, keepdims=True)).T
 
     @staticmethod
-    def chances(margins: Array) -> Array:
+    def proba(margins: Array) -> Array:
         return SOFTMAX.outputs(margins.T.copy())
 
     def line_search(self, grown: Grown, weights: Array) -> Array:
@@ -285,10 +285,10 @@ class MultinomialDeviance(BinomialDeviance):
         return super().line_search(grown, weights) * ((n_classes - 1) / n_classes)
 
 
-FOR_REGRESSION: dict[str, type[Loss]] = {
+FOR_REGRESSION: dict[str, type[FriedmanLoss]] = {
     "squared_error": SquaredError,
     "absolute_error": AbsoluteError,
     "huber": Huber,
     "quantile": Quantile,
 }
-FOR_TWO_CLASSES: dict[str, type[Loss]] = {"log_loss": BinomialDeviance, "exponential": Exponential}
+FOR_TWO_CLASSES: dict[str, type[FriedmanLoss]] = {"log_loss": BinomialDeviance, "exponential": Exponential}

@@ -14,7 +14,7 @@ from hornbeam.jit.intrinsics import fmax
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF, NODE, Tree
-from hornbeam.tree.revise import prune
+from hornbeam.tree.prune import prune
 
 # Rows of weight above 0; their weight; their weighted squared deviations from the mean; how far the node's
 # split lowers those; the loss's weighted second derivatives; and from VALUE on, the mean.
@@ -27,12 +27,12 @@ class Tally(Struct):
     weights: F64
     targets: F64
     classes: I32
-    bend: float  # a row's curvature is |target| (1 - bend |target|)
+    hessian_factor: float  # a row's curvature is |target| (1 - bend |target|)
     summary: F64x2  # zero at first
 
 
 @kernel
-def summarise_targets(job: Tally, _: int, __: int) -> None:
+def summarise_targets(job: Tally) -> None:
     """Sums are taken about a leaf's first target, so an offset costs no digits and a pure leaf is exact."""
     for row in range(len(job.leaf_of_row)):
         sums, target, weight = job.summary[job.leaf_of_row[row]], job.targets[row], job.weights[row]
@@ -43,7 +43,7 @@ def summarise_targets(job: Tally, _: int, __: int) -> None:
         sums[WEIGHT] += weight
         sums[SPREAD] += weight * deviation * deviation
         sums[GAIN] += weight * deviation  # a leaf has no gain, so the place is free
-        sums[CURVATURE] += weight * abs(target) * (1.0 - job.bend * abs(target))
+        sums[CURVATURE] += weight * abs(target) * (1.0 - job.hessian_factor * abs(target))
     for node in range(len(job.summary)):
         sums = job.summary[node]
         if sums[WEIGHT] > 0.0:
@@ -54,7 +54,7 @@ def summarise_targets(job: Tally, _: int, __: int) -> None:
 
 
 @kernel
-def summarise_classes(job: Tally, _: int, __: int) -> None:
+def summarise_classes(job: Tally) -> None:
     for row in range(len(job.leaf_of_row)):
         sums, weight = job.summary[job.leaf_of_row[row]], job.weights[row]
         sums[COUNT] += 1.0 if weight > 0.0 else 0.0
@@ -62,10 +62,11 @@ def summarise_classes(job: Tally, _: int, __: int) -> None:
         sums[VALUE + job.classes[row]] += weight
     for node in range(len(job.summary)):
         sums = job.summary[node]
-        for column in range(VALUE, len(sums) if sums[WEIGHT] > 0.0 else 0):
-            share = sums[column] / sums[WEIGHT]
-            sums[SPREAD] += sums[column] * (1.0 - share)
-            sums[column] = share
+        if sums[WEIGHT] > 0.0:
+            for column in range(VALUE, len(sums)):
+                share = sums[column] / sums[WEIGHT]
+                sums[SPREAD] += sums[column] * (1.0 - share)
+                sums[column] = share
     _merge_upwards(job)
 
 

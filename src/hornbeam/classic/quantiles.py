@@ -6,7 +6,7 @@ from hornbeam.jit.arrays import F64, I32, I64, Array, F64x2
 from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, mix
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 TASK_ROWS = 1024
 
@@ -53,9 +53,9 @@ class GroupQuantiles(Struct):
     results: F64
     shifts: F64x2  # (group, weighted sum or weight)
 
-    def __init__(self, n_rows: int, team: Team) -> None:
+    def __init__(self, n_rows: int, pool: ThreadPool) -> None:
         super().__init__(listed=np.empty((2, n_rows + 1)))
-        self._team = team
+        self._pool = pool
 
     def find(self, values: Array, weights: Array, groups: Array, counts: Array, level: float) -> Array:
         """`counts` is each group's number of rows of weight above 0. An empty group gets 0."""
@@ -63,9 +63,9 @@ class GroupQuantiles(Struct):
         self.ends, self.results = np.cumsum(counts) - counts, np.zeros(len(counts))
         _list_by_group(self)
         if len(values) < 8 * TASK_ROWS:
-            _select_in_groups(self, 0, -1)
+            _select_in_all(self)
         else:
-            self._team.run(_select_in_groups, self, len(counts))
+            self._pool.run(_select_in_one, self, len(counts))
         return self.results
 
     def shift_by_clipped_mean(self, reach: float) -> Array:
@@ -76,7 +76,7 @@ class GroupQuantiles(Struct):
 
 
 @kernel
-def _list_by_group(job: GroupQuantiles, _: int, __: int) -> None:
+def _list_by_group(job: GroupQuantiles) -> None:
     values, weights = job.listed[0], job.listed[1]
     for row in range(len(job.values)):
         group, counted = job.groups[row], job.weights[row] > 0.0
@@ -85,17 +85,26 @@ def _list_by_group(job: GroupQuantiles, _: int, __: int) -> None:
         job.ends[group] += counted
 
 
-@kernel
-def _select_in_groups(job: GroupQuantiles, task: int, thread: int) -> None:
-    """One group a task, or all of them if `thread` is negative."""
-    for group in range(task, len(job.ends) if thread < 0 else task + 1):
-        start, stop = job.ends[group - 1] if group else 0, job.ends[group]
-        if stop > start:
-            job.results[group] = _select(job.listed[0][start:stop], job.listed[1][start:stop], job.level)
+@inline
+def _select_in(job: GroupQuantiles, group: int) -> None:
+    start, stop = job.ends[group - 1] if group else 0, job.ends[group]
+    if stop > start:
+        job.results[group] = _select(job.listed[0][start:stop], job.listed[1][start:stop], job.level)
 
 
 @kernel
-def _shift(job: GroupQuantiles, _: int, __: int) -> None:
+def _select_in_one(job: GroupQuantiles, group: int) -> None:
+    _select_in(job, group)
+
+
+@kernel
+def _select_in_all(job: GroupQuantiles) -> None:
+    for group in range(len(job.ends)):
+        _select_in(job, group)
+
+
+@kernel
+def _shift(job: GroupQuantiles) -> None:
     for row in range(len(job.values)):
         group, weight = job.groups[row], job.weights[row]
         job.shifts[group][0] += weight * fmin(
@@ -114,15 +123,15 @@ class _RowMedians(Struct):
     results: F64
 
 
-def row_medians(values: Array, weights: Array, team: Team) -> Array:
+def row_medians(values: Array, weights: Array, pool: ThreadPool) -> Array:
     """The weighted median of each row's first `len(weights)` values."""
     job = _RowMedians(
         values=values,
         weights=weights,
-        scratch=np.empty((2 * team.size, len(weights) + 16)),
+        scratch=np.empty((2 * pool.size, len(weights) + 16)),
         results=np.empty(len(values)),
     )
-    team.run(_median_of_rows, job, -(-len(values) // TASK_ROWS))
+    pool.run(_median_of_rows, job, -(-len(values) // TASK_ROWS))
     return job.results
 
 

@@ -21,10 +21,10 @@ LINEAR, SQUARE, EXPONENTIAL = range(3)
 R2_LOSSES = ("linear", "square", "exponential")
 
 
-class Verdict(NamedTuple):
+class Reweighting(NamedTuple):
     error: float
-    say: float = 0.0  # the learner's weight in the ensemble; 0 if it is no better than chance
-    overflows: bool = False  # the rows' next weights would
+    estimator_weight: float = 0.0  # the learner's weight in the ensemble; 0 if it is no better than chance
+    overflows: bool = False  # the rows' next weights would overflow, so boosting must stop
 
 
 class Weights(Struct):
@@ -46,38 +46,38 @@ class Weights(Struct):
         super().__init__(values=scaled, losses=np.empty(len(given)), result=np.zeros(1))
         _normalise(self)
 
-    def samme(self, groups: Array, votes: Array, n_classes: int, rate: float) -> Verdict:
+    def samme(self, groups: Array, votes: Array, n_classes: int, rate: float) -> Reweighting:
         """Rows that the learner gets wrong gain weight by the odds of its being right."""
         error = self._error(groups, votes)
         if error <= 0:
-            return Verdict(0.0, 1.0)
+            return Reweighting(0.0, 1.0)
         if error >= (1 - 1 / n_classes) * (1 - 1e-12):
-            return Verdict(error)
+            return Reweighting(error)
         log_odds, log_error = log_of([(1 - error) / error * (n_classes - 1), error]).tolist()
-        say = rate * log_odds
-        self._multiply(np.where(votes[:, None] == np.arange(n_classes), exp_of(-say), 1.0))
-        return Verdict(error, say, say + log_error > LARGEST_LOG)
+        estimator_weight = rate * log_odds
+        self._multiply(np.where(votes[:, None] == np.arange(n_classes), exp_of(-estimator_weight), 1.0))
+        return Reweighting(error, estimator_weight, estimator_weight + log_error > LARGEST_LOG)
 
-    def samme_r(self, groups: Array, chances: Array, rate: float) -> Verdict:
+    def samme_r(self, groups: Array, proba: Array, rate: float) -> Reweighting:
         """Rows gain weight as the learner's log chance of their class falls below its mean log chance."""
-        error = self._error(groups, chances.argmax(axis=1))
-        powers = -rate * centred_logs(chances)
+        error = self._error(groups, proba.argmax(axis=1))
+        powers = -rate * centred_logs(proba)
         self._multiply(exp_of(np.minimum(powers, LARGEST_LOG - 40)))
-        return Verdict(error, 1.0)
+        return Reweighting(error, 1.0)
 
-    def r2(self, groups: Array, predictions: Array, loss: str, rate: float) -> Verdict:
+    def r2(self, groups: Array, predictions: Array, loss: str, rate: float) -> Reweighting:
         """Rows lose weight the more, the smaller their error is beside the largest."""
         self.groups, self.predictions = groups, predictions
         _measure_losses(self, R2_LOSSES.index(loss))
         error = float(self.result[0])
         if error <= 0:
-            return Verdict(0.0, 1.0)
+            return Reweighting(0.0, 1.0)
         if error >= 0.5:
-            return Verdict(error)
+            return Reweighting(error)
         self.power = rate * float(log_of((1 - error) / error))
         _multiply_by_loss(self)
         _normalise(self)
-        return Verdict(error, self.power)
+        return Reweighting(error, self.power)
 
     def _error(self, groups: Array, votes: Array) -> float:
         self.groups, self.votes = groups, votes.astype(np.int32)
@@ -90,13 +90,13 @@ class Weights(Struct):
         _normalise(self)
 
 
-def centred_logs(chances: Array) -> Array:
-    logs = log_of(np.maximum(chances, EPSILON))
+def centred_logs(proba: Array) -> Array:
+    logs = log_of(np.maximum(proba, EPSILON))
     return logs - logs.mean(axis=1, keepdims=True)
 
 
 @kernel
-def _normalise(job: Weights, _: int, __: int) -> None:
+def _normalise(job: Weights) -> None:
     values, total = job.values, 0.0
     for row in range(len(values)):
         total += values[row]
@@ -105,7 +105,7 @@ def _normalise(job: Weights, _: int, __: int) -> None:
 
 
 @kernel
-def _weigh_mistakes(job: Weights, _: int, __: int) -> None:
+def _weigh_mistakes(job: Weights) -> None:
     wrong = total = 0.0
     for row in range(len(job.values)):
         wrong += job.values[row] * (job.votes[job.groups[row]] != job.classes[row])
@@ -114,27 +114,28 @@ def _weigh_mistakes(job: Weights, _: int, __: int) -> None:
 
 
 @kernel
-def _multiply_by_class(job: Weights, _: int, __: int) -> None:
+def _multiply_by_class(job: Weights) -> None:
     for row in range(len(job.values)):
         job.values[row] *= fmax(job.factors[job.groups[row]][job.classes[row]], 1e-290)
 
 
 @kernel
-def _measure_losses(job: Weights, kind: int, _: int) -> None:
+def _measure_losses(job: Weights, kind: int) -> None:
     losses, largest, total = job.losses, 0.0, 0.0
     for row in range(len(losses)):
         size = abs(job.predictions[job.groups[row]] - job.targets[row])
         losses[row] = size if job.values[row] > 0.0 else 0.0
         largest = fmax(largest, losses[row])
-    for row in range(len(losses) if largest > 0.0 else 0):
-        share = losses[row] / largest
-        losses[row] = share if kind == LINEAR else share * share if kind == SQUARE else 1.0 - exp(-share)
+    if largest > 0.0:
+        for row in range(len(losses)):
+            share = losses[row] / largest
+            losses[row] = share if kind == LINEAR else share * share if kind == SQUARE else 1.0 - exp(-share)
     for row in range(len(losses)):
         total += job.values[row] * losses[row]
     job.result[0] = total
 
 
 @kernel
-def _multiply_by_loss(job: Weights, _: int, __: int) -> None:
+def _multiply_by_loss(job: Weights) -> None:
     for row in range(len(job.values)):
         job.values[row] *= fmax(exp(job.power * (job.losses[row] - 1.0)), 1e-290)

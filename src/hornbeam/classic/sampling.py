@@ -44,7 +44,7 @@ def _job(weights: Array, seed: int, n_spare: int) -> _Draw:
 
 
 @kernel
-def _without_replacement(job: _Draw, _: int, __: int) -> None:
+def _without_replacement(job: _Draw) -> None:
     """Takes each row with chance: rows still wanted, over rows still to come."""
     to_come, wanted = job.n_rows, job.n_drawn
     for row in range(len(job.weights)):
@@ -56,7 +56,7 @@ def _without_replacement(job: _Draw, _: int, __: int) -> None:
 
 
 @kernel
-def _with_replacement(job: _Draw, _: int, __: int) -> None:
+def _with_replacement(job: _Draw) -> None:
     """Running sums of exponential gaps are sorted uniform draws, so one merge with the weights places all."""
     marks, weights = job.spare[: job.n_rows + 1], job.weights
     for i in range(len(marks)):

@@ -27,7 +27,7 @@ from hornbeam.formats.atomic import atomic_writer
 from hornbeam.jit.arrays import Array
 from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Model
-from hornbeam.model.tree import BEYOND, LEAF, Tree
+from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
 from hornbeam.numerics.exp_log import exp_of, log_of
 from hornbeam.sklearn.labels import classes_from_json, classes_to_json
 
@@ -88,7 +88,7 @@ def load_gradient_boosting(estimator: Any, source: Source) -> None:
         if record["zero"]:
             estimator.init_ = "zero"
         elif is_classifier(estimator):
-            priors = estimator._loss_type().chances(intercept[:, None])[0]
+            priors = estimator._loss_type().proba(intercept[:, None])[0]
             estimator._fit_constant(np.arange(len(priors), dtype=np.float64), priors)
         else:
             estimator._fit_constant(intercept)
@@ -145,11 +145,12 @@ def load_adaboost(estimator: Any, source: Source) -> None:
         estimator.estimators_ = [estimator._member(*member) for member in members]
         estimator.estimator_weights_ = _array(record["says"], -1)
         estimator.estimator_errors_ = _array(record["errors"], len(estimator.estimator_weights_))
-        says = estimator._says()
+        weights = estimator._estimator_weights()
         _require(
-            np.isfinite(says.sum()) and (says >= 0).all(), "a learner's weight is negative or not finite"
+            np.isfinite(weights.sum()) and (weights >= 0).all(),
+            "a learner's weight is negative or not finite",
         )
-        _require(says[0] > 0 or not is_classifier(estimator), "its first learner has no weight")
+        _require(weights[0] > 0 or not is_classifier(estimator), "its first learner has no weight")
 
 
 def _kind(estimator: Any) -> str:
@@ -249,7 +250,7 @@ def _plain_tree(member: Any, scale: float) -> Tree:
 
 
 def _single(values: Array) -> Array:
-    return values.clip(-BEYOND, BEYOND).astype(np.float32)
+    return values.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:

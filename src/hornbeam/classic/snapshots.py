@@ -6,20 +6,20 @@ from typing import Any, TypeVar, cast
 
 from hornbeam.sklearn.whole import drafting, pinned
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Wrapped = TypeVar("Wrapped", bound=Callable[..., Any])
 
 
-def on_snapshot(method: Method) -> Method:
+def on_snapshot(method: Wrapped) -> Wrapped:
     """The method reads the model that the estimator had when it was called."""
 
     @wraps(method)
     def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         return method(pinned(self), *arguments, **keywords)
 
-    return cast(Method, call)
+    return cast(Wrapped, call)
 
 
-def on_draft(method: Method) -> Method:
+def on_draft(method: Wrapped) -> Wrapped:
     """The method changes a copy, whose attributes the estimator takes all at once, and only on success."""
 
     @wraps(method)
@@ -32,4 +32,4 @@ def on_draft(method: Method) -> Method:
                     draft.__dict__[name] = value  # a parameter that was set meanwhile
         return self
 
-    return cast(Method, call)
+    return cast(Wrapped, call)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbeam.classic.base import member_seed
 from hornbeam.classic.growing import Grown, TreeFitter
-from hornbeam.classic.losses import Loss
+from hornbeam.classic.losses import FriedmanLoss
 from hornbeam.classic.nodes import VALUE
 from hornbeam.classic.sampling import subsample
 from hornbeam.errors import XGBoostError
@@ -19,12 +19,12 @@ from hornbeam.tree.fixed_point import NotFiniteError
 class Stages:
     """After `advance`, the attributes describe the stage that it added."""
 
-    def __init__(self, loss: Loss, fitter: TreeFitter, rate: float, share: float, seed: int) -> None:
+    def __init__(self, loss: FriedmanLoss, fitter: TreeFitter, rate: float, share: float, seed: int) -> None:
         self.loss, self._fitter, self._rate, self._share, self._seed = loss, fitter, rate, share, seed
         self.in_bag = loss.weights
         self.train_loss = self.oob_loss = self.oob_loss_before = np.nan
         loss.start_round()
-        fitter.expect(loss.job.residuals[:, loss.weights > 0], bend=loss.bend)
+        fitter.expect(loss.job.residuals[:, loss.weights > 0], hessian_factor=loss.hessian_factor)
 
     def advance(self, stage: int) -> list[tuple[Grown, int]]:
         """One tree for each output, with its seed."""
@@ -56,7 +56,7 @@ class Stages:
         return grown
 
 
-def patience(loss: Loss, held_out: Array, n_stages: int, tolerance: float) -> Callable[[], bool]:
+def patience(loss: FriedmanLoss, held_out: Array, n_stages: int, tolerance: float) -> Callable[[], bool]:
     """Says, after each stage, whether the held-out loss has failed to beat any of the last few."""
     recent = [np.inf] * n_stages
 

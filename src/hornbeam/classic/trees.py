@@ -105,12 +105,12 @@ class ClassicTree(Classic):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._validate_params()
         self._forget_fit()
-        with self._team() as team:
+        with self._pool() as pool:
             features = inputs.training_features(X)
             n_rows = features.n_rows
             targets, weights = self._read_targets(y, n_rows), inputs.read_weights(sample_weight, n_rows)
             schema, n_classes = inputs.new_schema(features, weights), getattr(self, "n_classes_", 0)
-            fitter = TreeFitter(features, schema, limits_of(self), team, n_rows, weights, n_classes)
+            fitter = TreeFitter(features, schema, limits_of(self), pool, n_rows, weights, n_classes)
             weights = np.ones(n_rows) if weights is None else weights
             if not n_classes:
                 fitter.expect(targets[weights > 0], float(np.median(targets[weights > 0])))
@@ -124,7 +124,7 @@ class ClassicTree(Classic):
         self._require_fit()
         table = inputs.table_for(self, X)
         predictor = ForestPredictor([self._tree], [0], self._schema)
-        return predictor.leaves(table, self._team(table.n_rows))[:, 0].astype(np.intp)
+        return predictor.leaves(table, self._pool(table.n_rows))[:, 0].astype(np.intp)
 
     def _falls_in_impurity(self) -> Array:
         gains = self._summary[:, GAIN] / self._summary[0, WEIGHT]

@@ -15,8 +15,8 @@ from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.objective import Objective, TreeObjective
 from hornbeam.objectives.custom import pack_gradients
-from hornbeam.parallel.communicator import ALONE
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.communicator import LOCAL
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 
 BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
 Evals = Sequence[tuple[DMatrix, str]]
@@ -25,25 +25,25 @@ Evals = Sequence[tuple[DMatrix, str]]
 class BoosterLearning(BoosterPrediction):
     def __init__(self) -> None:
         super().__init__()
-        self.peers = ALONE
-        self._team = Team(1)
+        self.comm = LOCAL
+        self._pool = ThreadPool(1)
 
-    def working(self) -> Team:
+    def working(self) -> ThreadPool:
         """Its threads stay alive from call to call inside `with booster.working():`."""
         with self._lock:
-            if self._team.size != (size := resolve_threads(self.params.nthread)):
-                self._team, self._session = Team(size), None
-            return self._team
+            if self._pool.size != (size := resolve_threads(self.params.nthread)):
+                self._pool, self._session = ThreadPool(size), None
+            return self._pool
 
-    def share_threads(self, team: Team) -> None:
+    def share_threads(self, pool: ThreadPool) -> None:
         """Works on these threads from now on, for boosters that take turns."""
         with self._lock:
-            self._team, self._session = team, None
+            self._pool, self._session = pool, None
 
     def _prepare(self, dtrain: DMatrix, custom_objective: bool | None) -> None:
         """Readies the model to learn from this matrix. With None, whether to fit the intercept is left open."""
         require_matrix(dtrain)
-        if custom_objective is not None and self.peers.size == 1:
+        if custom_objective is not None and self.comm.size == 1:
             dtrain.info.check_trainable(dtrain.num_row(), needs_labels=not custom_objective)
         now = self.snapshot
         params, objective = now.params, now.objective
@@ -57,14 +57,14 @@ class BoosterLearning(BoosterPrediction):
             model = new_model(dtrain, params, objective)
             model.attributes, model.extras = now.attributes, now.source.extras if now.source else {}
             if custom_objective is False:
-                with self.working() as team:
-                    fit_intercept(model, dtrain, params, objective, team, self.peers)
+                with self.working() as pool:
+                    fit_intercept(model, dtrain, params, objective, pool, self.comm)
         self._adopt(model, params.given, unfitted=custom_objective is None and not now.is_trained)
 
     def _open_session(self) -> Session:
         if self._session is None:
-            team, now = self.working(), self.snapshot
-            self._session = Session(now.model, now.params, now.objective, team, self.peers)
+            pool, now = self.working(), self.snapshot
+            self._session = Session(now.model, now.params, now.objective, pool, self.comm)
         return self._session
 
     def _add_round(self, dtrain: DMatrix, custom: CustomLoss | None) -> None:
@@ -75,7 +75,7 @@ class BoosterLearning(BoosterPrediction):
                     self._prepare(dtrain, custom is not None)
                 session = self._open_session()
                 assert self.snapshot.source is not None
-                with session.team:
+                with session.pool:
                     model = session.add_round(dtrain, custom, self.snapshot.source.extras)
                 now = self.snapshot
                 attributes = {key: text for key, text in now.attributes.items() if key not in BEST_ROUND}
@@ -126,7 +126,7 @@ class BoosterLearning(BoosterPrediction):
     ) -> list[tuple[str, str, float]]:
         """Each matrix's name with each metric's name and score. `output_margin` is for the custom metric."""
         scores = []
-        with self._lock, (session := self._open_session()).team:
+        with self._lock, (session := self._open_session()).pool:
             for matrix, name in evals:
                 require_matrix(matrix)
                 built_in, custom = session.evaluate(matrix), []

@@ -14,9 +14,9 @@ from hornbeam.core import Booster
 from hornbeam.core.learning import BEST_ROUND
 from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
-from hornbeam.dask.waiting import GLANCE, logger
-from hornbeam.dask.worker_group import Crew
-from hornbeam.distributed.replica import Job, Round, Scores
+from hornbeam.dask.waiting import POLL_SECONDS, logger
+from hornbeam.dask.worker_group import WorkerGroup
+from hornbeam.distributed.replica import Round, RoundSettings, Scores
 from hornbeam.errors import XGBoostError
 
 MOST_ATTEMPTS = 5  # at one round
@@ -27,9 +27,9 @@ Result = TypeVar("Result")
 class ClusterBooster(Booster):
     """Its copies and pickles are plain boosters."""
 
-    _crew: Crew | None = None
+    _workers: WorkerGroup | None = None
 
-    def attach(self, client: Client, matrices: list[DaskDMatrix], job: Job) -> None:
+    def attach(self, client: Client, matrices: list[DaskDMatrix], job: RoundSettings) -> None:
         """Makes the model for the first of the matrices, or adapts it to that."""
         self._client, self._matrices, self._job = client, matrices, job
         self._scores: Scores = []
@@ -37,9 +37,9 @@ class ClusterBooster(Booster):
         self._persist(lambda _: None)
 
     def detach(self) -> None:
-        if self._crew is not None:
-            self._crew.disband()
-        self._crew = None
+        if self._workers is not None:
+            self._workers.stop()
+        self._workers = None
 
     def copy(self) -> Any:
         return Booster(model_file=self)
@@ -56,7 +56,7 @@ class ClusterBooster(Booster):
         if dtrain is not self._matrices[0]:
             raise XGBoostError("A booster that is training on a cluster cannot learn from other data.")
         params = self.params.given
-        self._take(self._persist(lambda crew: self._ask_for_round(crew, iteration, params)))
+        self._take(self._persist(lambda workers: self._ask_for_round(workers, iteration, params)))
         if self.params.process_type == "update":
             self._revisions.append((iteration, params))
 
@@ -75,39 +75,39 @@ class ClusterBooster(Booster):
         self._original = self.copy()
         self._revisions: list[tuple[int, dict[str, Any]]] = []
 
-    def _persist(self, work: Callable[[Crew], Result]) -> Result:
+    def _persist(self, work: Callable[[WorkerGroup], Result]) -> Result:
         """Does the work with the workers that there are, starting it again whenever one is lost."""
         for attempt in range(1, MOST_ATTEMPTS + 1):
             try:
-                return work(self._crew or self._muster())
+                return work(self._workers or self._connect())
             except WorkerLostError as error:
                 self.detach()
                 reason = str(error)
             logger.warning("%s Training resumes after round %d.", reason, self.num_boosted_rounds())
-            time.sleep(attempt * GLANCE)  # the scheduler may not have noticed yet
+            time.sleep(attempt * POLL_SECONDS)  # the scheduler may not have noticed yet
         raise XGBoostError(
             f"Training lost a worker {MOST_ATTEMPTS} times without finishing a round. {reason} "
             "Check the workers' logs and memory limits, and that they can reach one another."
         )
 
-    def _muster(self) -> Crew:
-        self._crew = crew = Crew(self._client)
-        crew.enlist(self._matrices)
+    def _connect(self) -> WorkerGroup:
+        self._workers = workers = WorkerGroup(self._client)
+        workers.start(self._matrices)
         source = self._original if self._revisions else self
         self._workers_params = source.params.given
-        threads = {"nthread": source.params.nthread if source.params.nthread > 0 else crew.n_threads()}
+        threads = {"nthread": source.params.nthread if source.params.nthread > 0 else workers.n_threads()}
         model = source.model if source.snapshot.is_trained else None
-        model = crew.command("start", self._job, model, self._workers_params | threads)
+        model = workers.command("start", self._job, model, self._workers_params | threads)
         for iteration, params in self._revisions:
-            self._ask_for_round(crew, iteration, params)
+            self._ask_for_round(workers, iteration, params)
         if not self._revisions:
             self._adopt(replace(model, attributes=self.attributes()), self.params.given)
-        return crew
+        return workers
 
-    def _ask_for_round(self, crew: Crew, iteration: int, params: dict[str, Any]) -> Round:
+    def _ask_for_round(self, workers: WorkerGroup, iteration: int, params: dict[str, Any]) -> Round:
         known, self._workers_params = self._workers_params, params
         changes = {name: value for name, value in params.items() if known.get(name) != value}
-        return crew.command("add_round", iteration, changes)
+        return workers.command("add_round", iteration, changes)
 
     def _take(self, finished: Round) -> None:
         model, new = self.model, finished.forest

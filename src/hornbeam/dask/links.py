@@ -37,7 +37,7 @@ class Links:
     # For the training thread
 
     def send(self, rank: int, value: Any) -> None:
-        self._loop.call_soon_threadsafe(self.post, rank, "value", pickle.dumps(value, protocol=5))
+        self._loop.call_soon_threadsafe(self.transport, rank, "value", pickle.dumps(value, protocol=5))
 
     def receive(self, rank: int) -> Any:
         data = None if self._failure else self._inboxes[rank].get()
@@ -48,7 +48,7 @@ class Links:
 
     # For the event loop
 
-    def post(self, rank: int, kind: str, data: bytes) -> None:
+    def transport(self, rank: int, kind: str, data: bytes) -> None:
         if rank not in self._outboxes:
             self._outboxes[rank] = asyncio.Queue()
             self._tasks.append(asyncio.create_task(self._write(rank)))

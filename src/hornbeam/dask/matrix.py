@@ -15,7 +15,7 @@ from hornbeam.dask.queries import with_whole_queries
 from hornbeam.dask.waiting import client_or_default, results
 from hornbeam.data.matrix import FeatureTypes
 from hornbeam.data.merged_schema import check_alike, summarise
-from hornbeam.distributed.shards import Facts, Part, facts_of, read_part
+from hornbeam.distributed.shards import Shard, ShardInfo, read_shard, shard_info
 from hornbeam.errors import XGBoostError
 from hornbeam.params import explicit
 
@@ -72,7 +72,7 @@ class DaskDMatrix:
         }
         self.parts: list[Future] = client.compute(
             [
-                dask.delayed(partial(read_part, number, reading))(**dict(zip(fields, values, strict=True)))
+                dask.delayed(partial(read_shard, number, reading))(**dict(zip(fields, values, strict=True)))
                 for number, values in enumerate(zip(*fields.values(), strict=True))
             ]
         )
@@ -84,36 +84,36 @@ class DaskDMatrix:
         return self
 
     @cached_property
-    def facts(self) -> list[Facts]:
+    def shard_infos(self) -> list[ShardInfo]:
         """Of each of `parts`, which from now on hold whole queries, and some rows unless none has any."""
         client, parts = self._client, self.parts
         if self._has_qid:
             parts = with_whole_queries(client, parts, self._may_sort)
-        facts = results(client, client.map(facts_of, parts, pure=False))
-        kept = [number for number, each in enumerate(facts) if each.n_rows] or [0]
-        summaries = [summarise(facts[number].empty.features) for number in kept]
+        shard_infos = results(client, client.map(shard_info, parts, pure=False))
+        kept = [number for number, each in enumerate(shard_infos) if each.n_rows] or [0]
+        summaries = [summarise(shard_infos[number].empty.features) for number in kept]
         for summary in summaries[1:]:
             check_alike(summaries[0], summary)
         self.parts = [parts[number] for number in kept]
-        return [facts[number] for number in kept]
+        return [shard_infos[number] for number in kept]
 
     @cached_property
-    def empty(self) -> Part:
+    def empty(self) -> Shard:
         """What a worker holds that has none of the rows. Every worker takes its `feature_weights` too."""
-        part, weights = self.facts[0].empty, self._feature_weights
+        part, weights = self.shard_infos[0].empty, self._feature_weights
         if dask.is_dask_collection(weights):
             weights = np.asarray(self._client.compute(weights).result())
         return replace(part, info=part.info.updated(0, part.features.n_features, feature_weights=weights))
 
     def num_row(self) -> int:
-        return sum(each.n_rows for each in self.facts)
+        return sum(each.n_rows for each in self.shard_infos)
 
     def num_col(self) -> int:
-        return self.facts[0].empty.features.n_features
+        return self.shard_infos[0].empty.features.n_features
 
     @property
     def feature_names(self) -> list[str] | None:
-        return self.facts[0].empty.matrix().feature_names
+        return self.shard_infos[0].empty.matrix().feature_names
 
 
 class DaskQuantileDMatrix(DaskDMatrix):

@@ -17,9 +17,9 @@ from distributed import Status, Worker, get_worker, secede
 from distributed.comm import Comm
 
 from hornbeam.dask.links import LINK_OP, Links, WorkerLostError
-from hornbeam.dask.waiting import GLANCE
+from hornbeam.dask.waiting import POLL_SECONDS
 from hornbeam.distributed.replica import Replica
-from hornbeam.distributed.shards import Part
+from hornbeam.distributed.shards import Shard
 
 COMMAND_OP = "hornbeam-command"
 LEADER = 0
@@ -27,8 +27,8 @@ _NOTE = "Raised on the worker"
 _CLOSING = (Status.closing, Status.closed, Status.failed)
 
 
-class Member:
-    def __init__(self, rank: int, plan: bytes, parts: list[list[Part]]) -> None:
+class WorkerActor:
+    def __init__(self, rank: int, plan: bytes, parts: list[list[Shard]]) -> None:
         keys, addresses, layouts = pickle.loads(plan)
         self._worker, self._key = get_worker(), keys[rank]
         self._links = Links(self._worker, keys, addresses, rank)
@@ -42,7 +42,7 @@ class Member:
         """The pickled result, or error."""
         self._watch()
         for rank in range(1, self._links.size):
-            self._links.post(rank, "command", command)
+            self._links.transport(rank, "command", command)
         return await asyncio.wrap_future(self._thread.submit(self._run, command))
 
     async def listen(self, comm: Comm, rank: int) -> None:
@@ -71,7 +71,7 @@ class Member:
         except BaseException as error:
             pickled = _pickled(error, self._worker.address)
             if links.rank != LEADER:
-                self._worker.loop.add_callback(links.post, LEADER, "error", pickled)
+                self._worker.loop.add_callback(links.transport, LEADER, "error", pickled)
             return pickled
 
     def _watch(self) -> None:
@@ -80,7 +80,7 @@ class Member:
     async def _end_when_dropped(self) -> None:
         try:
             while self._worker.state.actors.get(self._key) is self and self._worker.status not in _CLOSING:
-                await asyncio.sleep(GLANCE)
+                await asyncio.sleep(POLL_SECONDS)
         finally:
             self._links.close()
             self._thread.shutdown(wait=False, cancel_futures=True)
@@ -92,7 +92,7 @@ def keep_busy(key: bytes) -> None:
     worker = get_worker()
     secede()
     while key.decode() in worker.state.actors and worker.status not in _CLOSING:
-        time.sleep(GLANCE / 10)
+        time.sleep(POLL_SECONDS / 10)
 
 
 def _pickled(error: BaseException, address: str) -> bytes:

@@ -16,7 +16,7 @@ from hornbeam.core import Booster, DMatrix
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.partitions import is_frame, matched_partitions
 from hornbeam.dask.waiting import call, client_or_default
-from hornbeam.distributed.shards import Part
+from hornbeam.distributed.shards import Shard
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
 
 Predictor = Callable[[Any, Any], NDArray[Any]]  # from a partition and its base margin, or None
@@ -100,7 +100,7 @@ def _booster(model: Any) -> Booster:
 
 
 def _predict(booster: Booster, missing: Any, keywords: dict[str, Any], rows: Any, _: None) -> NDArray[Any]:
-    matrix = rows.matrix() if isinstance(rows, Part) else DMatrix.borrowing(rows, missing=missing)
+    matrix = rows.matrix() if isinstance(rows, Shard) else DMatrix.borrowing(rows, missing=missing)
     return booster.predict(matrix, **keywords)
 
 
@@ -114,7 +114,7 @@ def map_rows(predictor: Predictor, data: Any, base_margin: Any = None) -> Any:
     no_rows: Any
     fields: dict[str, list[Any]]
     if isinstance(data, DaskDMatrix):
-        counts, no_rows, fields = [each.n_rows for each in data.facts], data.empty, {"data": data.parts}
+        counts, no_rows, fields = [each.n_rows for each in data.shard_infos], data.empty, {"data": data.parts}
     else:
         fields = dict(matched_partitions(data=data, base_margin=base_margin))
         counts = [np.nan] * data.npartitions if is_frame(data) else data.chunks[0]

@@ -8,13 +8,13 @@ from distributed import Client, Future
 from numpy.typing import NDArray
 
 from hornbeam.dask.waiting import results
-from hornbeam.distributed.shards import Part, joined_part
+from hornbeam.distributed.shards import Shard, joined_shard
 from hornbeam.errors import XGBoostError
 
 MARKS = 32
 
 
-class _Survey(NamedTuple):
+class _QueryEnds(NamedTuple):
     ascending: bool
     marks: NDArray[Any]  # ids at even ranks, from the least to the greatest; none if there are no rows
 
@@ -48,23 +48,23 @@ def with_whole_queries(client: Client, parts: list[Future], may_sort: bool) -> l
     return whole
 
 
-def _survey(part: Part) -> _Survey:
+def _survey(part: Shard) -> _QueryEnds:
     ids = part.qid
     assert ids is not None
     ascending = bool((ids[1:] >= ids[:-1]).all())
     ranks = np.linspace(0, len(ids) - 1, MARKS if len(ids) else 0).astype(np.intp)
-    return _Survey(ascending, (ids if ascending else np.sort(ids))[ranks])
+    return _QueryEnds(ascending, (ids if ascending else np.sort(ids))[ranks])
 
 
-def _between(part: Part, low: Any, high: Any) -> Part:
+def _between(part: Shard, low: Any, high: Any) -> Shard:
     inside = (part.qid <= high) & (low is None or part.qid > low)
     return part if inside.all() else part.take(np.flatnonzero(inside))
 
 
-def _grouped(pieces: list[Part]) -> Part:
-    part = joined_part([piece for piece in pieces if piece.features.n_rows])
+def _grouped(pieces: list[Shard]) -> Shard:
+    part = joined_shard([piece for piece in pieces if piece.features.n_rows])
     assert part.qid is not None
     if (part.qid[1:] < part.qid[:-1]).any():
         part = part.take(np.argsort(part.qid, kind="stable"))
     features = part.features
-    return Part(features, part.info.updated(features.n_rows, features.n_features, qid=part.qid))
+    return Shard(features, part.info.updated(features.n_rows, features.n_features, qid=part.qid))

@@ -10,7 +10,7 @@ from hornbeam.core import Booster
 from hornbeam.dask.booster import ClusterBooster
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.waiting import call, client_or_default
-from hornbeam.distributed.replica import Job
+from hornbeam.distributed.replica import RoundSettings
 from hornbeam.errors import XGBoostError
 from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
 from hornbeam.training.single import ModelSource
@@ -50,7 +50,7 @@ def train(
     while matrices[-1].ref is not None:
         matrices.append(matrices[-1].ref)
     matrices = list(dict.fromkeys([*matrices, *(matrix for matrix, _ in watched)]))
-    job = Job([(matrices.index(matrix), name) for matrix, name in watched], obj, custom_metric)
+    job = RoundSettings([(matrices.index(matrix), name) for matrix, name in watched], obj, custom_metric)
     booster = ClusterBooster(settings, None, xgb_model)
     for name, refused in ("booster", "gblinear"), ("tree_method", "exact"):
         if getattr(booster.params, name) == refused:

@@ -14,7 +14,7 @@ from distributed import Client, Future
 
 from hornbeam.errors import XGBoostError
 
-GLANCE = 0.25  # seconds between looks at whether what is awaited can still happen
+POLL_SECONDS = 0.25  # seconds between looks at whether what is awaited can still happen
 
 logger = logging.getLogger("hornbeam.dask")
 
@@ -66,11 +66,11 @@ def finish(
 
 def _settle(futures: Sequence[Future]) -> bool:
     """Whether all end within a glance. `distributed.wait` works only with the default client."""
-    deadline = time.monotonic() + GLANCE
+    deadline = time.monotonic() + POLL_SECONDS
     with contextlib.suppress(TimeoutError, distributed.CancelledError):
         for future in futures:
             if not future.done():
-                future.exception(timeout=max(deadline - time.monotonic(), GLANCE / 100))
+                future.exception(timeout=max(deadline - time.monotonic(), POLL_SECONDS / 100))
         return True
     return False
 

@@ -14,17 +14,17 @@ from distributed import Client, Future
 
 from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
-from hornbeam.dask.member import COMMAND_OP, LEADER, Member, keep_busy
-from hornbeam.dask.waiting import GLANCE, finish
+from hornbeam.dask.member import COMMAND_OP, LEADER, WorkerActor, keep_busy
+from hornbeam.dask.waiting import POLL_SECONDS, finish
 from hornbeam.distributed.replica import Layout
 
 PARTING_SECONDS = 5
 
 
-class Crew:
+class WorkerGroup:
     """The workers that hold the matrices' partitions, each joining those that it has: no row moves.
 
-    Any call may raise WorkerLostError. After an error of any kind, only `disband` is left.
+    Any call may raise WorkerLostError. After an error of any kind, only `stop` is left.
     """
 
     def __init__(self, client: Client) -> None:
@@ -33,7 +33,7 @@ class Crew:
         self._members: list[Future] = []  # by rank
         self._busy: list[Future] = []  # the tasks that last as long as they do
 
-    def enlist(self, matrices: list[DaskDMatrix]) -> None:
+    def start(self, matrices: list[DaskDMatrix]) -> None:
         homes = self._homes(matrices)
         self._addresses = addresses = sorted({address for each in homes for address in each})
         shares = [
@@ -48,7 +48,7 @@ class Crew:
                 [m.parts[number] for number in share[rank]] for m, share in zip(matrices, shares, strict=True)
             ]
             self._members.append(
-                self._client.submit(Member, rank, plan, parts, key=key, workers=[address], actor=True)
+                self._client.submit(WorkerActor, rank, plan, parts, key=key, workers=[address], actor=True)
             )
         try:
             finish(self._client, self._members, self.n_threads)
@@ -68,11 +68,11 @@ class Crew:
         for matrix in matrices:
             loads: dict[str, int] = {}
             homes.append([])
-            for part, facts in zip(matrix.parts, matrix.facts, strict=True):
+            for part, shard_infos in zip(matrix.parts, matrix.shard_infos, strict=True):
                 if not holders.get(part.key):
                     raise WorkerLostError("A partition was lost as training began.")
                 home = min(sorted(holders[part.key]), key=lambda address: loads.get(address, 0))
-                loads[home] = loads.get(home, 0) + facts.n_rows
+                loads[home] = loads.get(home, 0) + shard_infos.n_rows
                 homes[-1].append(home)
         return homes
 
@@ -92,7 +92,7 @@ class Crew:
             self._client.loop.asyncio_loop,  # type: ignore[union-attr]
         )
         try:
-            while not wait([reply], GLANCE).done:
+            while not wait([reply], POLL_SECONDS).done:
                 self.n_threads()
             result = pickle.loads(reply.result())
         except OSError as error:
@@ -105,7 +105,7 @@ class Crew:
             raise result
         return result
 
-    def disband(self) -> None:
+    def stop(self) -> None:
         """Waits for the busy tasks to notice, as a worker that is closed in the middle of a task warns of it."""
         members, busy, deadline = self._members, self._busy, time.monotonic() + PARTING_SECONDS
         self._members, self._busy = [], []
@@ -124,11 +124,11 @@ class Crew:
 
 
 def _layout(matrix: DaskDMatrix, share: list[list[int]], matrices: list[DaskDMatrix]) -> Layout:
-    facts = matrix.facts
-    firsts = [0, *accumulate(each.n_rows for each in facts)]
+    shard_infos = matrix.shard_infos
+    firsts = [0, *accumulate(each.n_rows for each in shard_infos)]
     return Layout(
-        spans=[[(firsts[number], facts[number].n_rows) for number in own] for own in share],
-        fingerprints=[[facts[number].fingerprint for number in own] for own in share],
+        spans=[[(firsts[number], shard_infos[number].n_rows) for number in own] for own in share],
+        fingerprints=[[shard_infos[number].fingerprint for number in own] for own in share],
         empty=matrix.empty,
         max_bin=matrix.max_bin,
         ref=matrices.index(matrix.ref) if matrix.ref in matrices else None,

@@ -21,7 +21,7 @@ from hornbeam.data.levels import (
 from hornbeam.data.sparse_codes import entries_by_column, rows_of, with_stored_zeros
 from hornbeam.data.table import DenseTable, SparseTable, Table
 from hornbeam.data.times import with_model_times
-from hornbeam.data.zero_rules import Rows, extend_zero_rules, learn_zero_rules
+from hornbeam.data.zero_rules import RowMask, extend_zero_rules, learn_zero_rules
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, Levels, Schema
 
@@ -192,13 +192,13 @@ def _same_levels(a: Levels, b: Levels) -> bool:
     )
 
 
-def _counted_rows(features: Features, weight: NDArray[Any] | None) -> Rows:
+def _counted_rows(features: Features, weight: NDArray[Any] | None) -> RowMask:
     if weight is not None and len(weight) != features.n_rows:
         raise XGBoostError(f"There are {len(weight)} weights for {features.n_rows} rows.")
     return None if weight is None or weight.all() else weight != 0
 
 
-def _blank_columns(features: Features, rows: Rows, missing: float) -> frozenset[int]:
+def _blank_columns(features: Features, rows: RowMask, missing: float) -> frozenset[int]:
     """The dense columns with no value in the rows that count. Most are ruled out by their first few rows."""
     values = features.values
     if isinstance(values, SparseTable):
@@ -235,7 +235,9 @@ def _declares_codes(features: Features, index: int) -> bool:
     return features.types is not None and index < features.n_features and features.types[index] == "c"
 
 
-def _columns(features: Features, wanted: Collection[int], rows: Rows) -> Iterator[tuple[int, Column, Rows]]:
+def _columns(
+    features: Features, wanted: Collection[int], rows: RowMask
+) -> Iterator[tuple[int, Column, RowMask]]:
     """Each wanted column (if sparse, its stored values) and which of its values count."""
     table = features.values
     if not isinstance(table, SparseTable):

@@ -18,7 +18,7 @@ FEW_ROWS = 32
 
 TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float", "m": "duration", "M": "date"}
 _READABLE = frozenset(READABLE)
-_TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10**15, "as": 10**18}
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 10**15, "as": 10**18}
 
 
 @dataclass(slots=True, eq=False)
@@ -106,7 +106,7 @@ def seconds(times: NDArray[Any]) -> NDArray[np.float64]:
 def _ticks_of(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], int]:
     """The plain dtype that holds such times exactly, and its ticks in a second."""
     unit = np.datetime_data(dtype)[0]
-    return np.dtype(f"{dtype.kind}8[{unit if unit in _TICKS_A_SECOND else 's'}]"), _TICKS_A_SECOND.get(
+    return np.dtype(f"{dtype.kind}8[{unit if unit in _TICKS_PER_SECOND else 's'}]"), _TICKS_PER_SECOND.get(
         unit, 1
     )
 

@@ -95,7 +95,7 @@ class Features:
             return replace(self, names=None)
         if isinstance(names, str) or not isinstance(names, Iterable):
             raise XGBoostError(f"feature_names must be a list of strings, not {names!r}.")
-        return replace(self, names=_distinct(self._one_a_column("feature_names", names)))
+        return replace(self, names=_distinct(self._one_per_column("feature_names", names)))
 
     def with_types(self, types: Iterable[str] | str | Categories | None) -> "Features":
         if types is None:
@@ -105,7 +105,7 @@ class Features:
                 return self  # its categories are matched by value in any case
             typed = self.with_types(["q" if values is None else "c" for values in types.values])
             return typed._with_decoded(types)
-        checked = self._one_a_column(
+        checked = self._one_per_column(
             "feature_types", [types] * self.n_features if isinstance(types, str) else types
         )
         if unknown := set(checked).difference(FEATURE_TYPES):
@@ -150,7 +150,7 @@ class Features:
                     raise error.naming(index, self.names) from None
         return replace(self, values=columns)
 
-    def _one_a_column(self, argument: str, items: Iterable[Any]) -> tuple[str, ...]:
+    def _one_per_column(self, argument: str, items: Iterable[Any]) -> tuple[str, ...]:
         strings = tuple(map(str, items))
         if len(strings) != self.n_features:
             raise XGBoostError(

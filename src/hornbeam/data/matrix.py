@@ -25,7 +25,7 @@ from hornbeam.external.budget import Budget
 from hornbeam.external.first_pass import Survey, cache_directory, survey
 from hornbeam.external.iterator import ROW_FIELDS, DataIter, is_iterator
 from hornbeam.external.labels import check_labels
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 
 FeatureTypes = Iterable[str] | str | Categories
 _FLOAT_FIELDS = (
@@ -404,8 +404,8 @@ class QuantileDMatrix(DMatrix):
         bin_ahead(self)
         if ref and (binned := ref.cache.get("page")):
             schema, _, page = binned
-            with Team(resolve_threads(self.nthread)) as team:
-                scored_page(tables_of(features, schema), schema, page.bins, team)
+            with ThreadPool(resolve_threads(self.nthread)) as pool:
+                scored_page(tables_of(features, schema), schema, page.bins, pool)
 
 
 def _count_nonmissing(features: Features) -> int:

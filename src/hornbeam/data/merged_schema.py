@@ -16,7 +16,7 @@ from hornbeam.data.table import SparseTable
 from hornbeam.data.times import joined_time_kinds
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels, Schema
-from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.communicator import Communicator
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +45,10 @@ def summarise(
 
 
 def cluster_schema(
-    features: Features, weight: NDArray[Any] | None, previous: Schema | None, peers: Peers
+    features: Features, weight: NDArray[Any] | None, previous: Schema | None, comm: Communicator
 ) -> Schema:
     """The schema of all the workers' rows."""
-    return merged_schema(peers.gather(summarise(features, weight, previous)), previous)
+    return merged_schema(comm.allgather(summarise(features, weight, previous)), previous)
 
 
 def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) -> Schema:

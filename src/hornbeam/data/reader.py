@@ -11,7 +11,7 @@ from hornbeam.jit.intrinsics import f32_at, f64_at, fmax, fmin, i32_at, i64_at, 
 from hornbeam.jit.kernel import inline, subroutine
 from hornbeam.jit.struct import Struct, address_of
 from hornbeam.model.schema import ABSENT_IS_ZERO, CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
-from hornbeam.model.tree import LARGEST
+from hornbeam.model.tree import MAX_FEATURE_VALUE
 from hornbeam.numerics.exp_log import NAN
 
 CATEGORICAL = 4  # a column's traits are its zero rule, plus this
@@ -77,7 +77,7 @@ def clean(value: float, traits: int, missing: float) -> float:
     blank = (value == named) | (value == to_float32(named)) | ((value == 0.0) & (traits == ZERO_IS_MISSING))
     if (traits == CONSTRAINED_ZERO) & (blank | (value != value)):
         return 0.0
-    return NAN if blank else fmin(fmax(value, -LARGEST), LARGEST)
+    return NAN if blank else fmin(fmax(value, -MAX_FEATURE_VALUE), MAX_FEATURE_VALUE)
 
 
 @inline

@@ -23,7 +23,7 @@ class Transposed(Struct):
 
 
 @kernel
-def _transpose(columns: Transposed, _: int, __: int) -> None:
+def _transpose(columns: Transposed) -> None:
     """A counting sort. `starts` is filled one place late, and is right once every entry is placed."""
     reader, starts = columns.reader, columns.starts
     for entry in range(reader.row_starts[0], reader.row_starts[reader.n_rows]):

@@ -11,12 +11,12 @@ from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
 from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels
 
-Rows = NDArray[np.bool_] | None  # the rows of non-zero weight; None for all
+RowMask = NDArray[np.bool_] | None  # the rows of non-zero weight; None for all
 _BLOCK = 2**18  # values at a time, which bounds the temporaries
 
 
 def learn_zero_rules(
-    features: Features, rows: Rows, missing: float, levels: dict[int, Levels]
+    features: Features, rows: RowMask, missing: float, levels: dict[int, Levels]
 ) -> NDArray[np.uint8] | None:
     if missing == 0:
         return None  # a zero and an absent entry already mean the same
@@ -40,7 +40,7 @@ def learn_zero_rules(
 
 
 def extend_zero_rules(
-    rules: NDArray[np.uint8] | None, features: Features, rows: Rows, missing: float
+    rules: NDArray[np.uint8] | None, features: Features, rows: RowMask, missing: float
 ) -> NDArray[np.uint8] | None:
     """`rules` itself, unless sparse data stores a zero where zero has so far meant missing."""
     if rules is None or missing == 0 or not isinstance(features.values, SparseTable):
@@ -50,7 +50,7 @@ def extend_zero_rules(
     return np.where(contradicted, np.uint8(ZERO_AS_GIVEN), rules) if contradicted.any() else rules
 
 
-def _has_missing(matrix: NDArray[Any], rows: Rows, missing: float) -> NDArray[np.bool_]:
+def _has_missing(matrix: NDArray[Any], rows: RowMask, missing: float) -> NDArray[np.bool_]:
     found = np.zeros(matrix.shape[1], bool)
     only_nan = missing != missing
     if only_nan and matrix.dtype.kind != "f":
@@ -66,7 +66,7 @@ def _has_missing(matrix: NDArray[Any], rows: Rows, missing: float) -> NDArray[np
 
 
 def _survey_sparse(
-    table: SparseTable, n_features: int, rows: Rows, missing: float
+    table: SparseTable, n_features: int, rows: RowMask, missing: float
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_], NDArray[np.bool_]]:
     """Which columns have an absent entry, a stored zero, and a stored missing value."""
     zero, stored_missing = np.zeros((2, n_features), bool)
@@ -78,7 +78,9 @@ def _survey_sparse(
     return counts < (table.n_rows if rows is None else rows.sum()), zero, stored_missing
 
 
-def _entries(table: SparseTable, rows: Rows, step: int) -> Iterator[tuple[NDArray[np.int32], NDArray[Any]]]:
+def _entries(
+    table: SparseTable, rows: RowMask, step: int
+) -> Iterator[tuple[NDArray[np.int32], NDArray[Any]]]:
     counted = None if rows is None else np.repeat(rows, np.diff(table.row_starts))
     for start in range(0, len(table.columns), step):
         block = slice(start, start + step)

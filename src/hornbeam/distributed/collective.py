@@ -7,14 +7,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.parallel.communicator import Peers, Value
+from hornbeam.parallel.communicator import Communicator, Value
 
 SCATTERED_BYTES = 1 << 17  # from this size on, a sum costs more in bytes than in steps
 
 Span = tuple[int, int]  # a partition's first row in the whole data, and its number of rows
 
 
-class Post(Protocol):
+class Transport(Protocol):
     rank: int
     size: int
 
@@ -25,19 +25,19 @@ class Post(Protocol):
         """The next value that this worker sent here."""
 
 
-class ClusterPeers(Peers):
+class ClusterCommunicator(Communicator):
     """The workers as one matrix sees them. `spans` lists each one's partitions, which need not be adjacent."""
 
-    def __init__(self, post: Post, spans: list[list[Span]]) -> None:
-        self.rank, self.size, self._post, self._spans = post.rank, post.size, post, spans
+    def __init__(self, transport: Transport, spans: list[list[Span]]) -> None:
+        self.rank, self.size, self._transport, self._spans = transport.rank, transport.size, transport, spans
         self._n_paired = 1 << (self.size.bit_length() - 1)
         self._distances = [1 << bit for bit in range(self.size.bit_length() - 1)]
 
-    def gather(self, value: Value) -> list[Value]:
-        by_rank = self.fold({self.rank: value}, or_)
+    def allgather(self, value: Value) -> list[Value]:
+        by_rank = self.allreduce({self.rank: value}, or_)
         return [by_rank[rank] for rank in range(self.size)]
 
-    def fold(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+    def allreduce(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
         def double(joined: Value) -> Value:
             for distance in self._distances:
                 joined = join(joined, self._swap(distance, joined))
@@ -45,9 +45,9 @@ class ClusterPeers(Peers):
 
         return self._among_pairs(value, join, double)
 
-    def add(self, integers: NDArray[Any]) -> NDArray[Any]:
+    def allreduce_sum(self, integers: NDArray[Any]) -> NDArray[Any]:
         if integers.nbytes < SCATTERED_BYTES or self._n_paired <= 2:
-            return self.fold(integers, np.add)
+            return self.allreduce(integers, np.add)
         return self._among_pairs(integers.ravel(), np.add, self._add_by_halves).reshape(integers.shape)
 
     def _add_by_halves(self, part: NDArray[Any]) -> NDArray[Any]:
@@ -61,8 +61,8 @@ class ClusterPeers(Peers):
         return part
 
     def _swap(self, distance: int, value: Value) -> Value:
-        self._post.send(self.rank ^ distance, value)
-        return self._post.receive(self.rank ^ distance)
+        self._transport.send(self.rank ^ distance, value)
+        return self._transport.receive(self.rank ^ distance)
 
     def _among_pairs(
         self, value: Value, join: Callable[[Value, Value], Value], exchange: Callable[[Value], Value]
@@ -72,17 +72,17 @@ class ClusterPeers(Peers):
             return self._swap(self._n_paired, value)
         if (guest := self.rank + self._n_paired) >= self.size:
             return exchange(value)
-        result = exchange(join(value, self._post.receive(guest)))
-        self._post.send(guest, result)
+        result = exchange(join(value, self._transport.receive(guest)))
+        self._transport.send(guest, result)
         return result
 
     def row_numbers(self, n_rows: int) -> NDArray[np.int64]:
         spans = self._spans[self.rank] or [(0, 0)]
         return np.concatenate([np.arange(first, first + count) for first, count in spans])
 
-    def whole(self, values: NDArray[Any]) -> NDArray[Any]:
+    def allgather_rows(self, values: NDArray[Any]) -> NDArray[Any]:
         pieces = {}
-        for spans, held in zip(self._spans, self.gather(values), strict=True):
+        for spans, held in zip(self._spans, self.allgather(values), strict=True):
             passed = 0
             for first, count in spans:
                 pieces[first] = held[..., passed : passed + count]

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from hornbeam.core import Booster, DMatrix
 from hornbeam.data.info import RowInfo
-from hornbeam.distributed.collective import ClusterPeers, Post, Span
-from hornbeam.distributed.shards import Part, joined_part
+from hornbeam.distributed.collective import ClusterCommunicator, Span, Transport
+from hornbeam.distributed.shards import Shard, joined_shard
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest, Model
 
@@ -24,13 +24,13 @@ class Layout:
 
     spans: list[list[Span]]
     fingerprints: list[list[tuple[int, int]]]
-    empty: Part
+    empty: Shard
     max_bin: int | None
     ref: int | None  # among the run's matrices
 
 
 @dataclass(frozen=True)
-class Job:
+class RoundSettings:
     """What the rounds are to do. The run's first matrix is trained on."""
 
     evals: list[tuple[int, str]]
@@ -45,34 +45,36 @@ class Round:
     scores: Scores
 
 
-class Shard(DMatrix):
-    """A worker's rows of a matrix. Through `peers`, its schema and cuts are those of the whole."""
+class ShardMatrix(DMatrix):
+    """A worker's rows of a matrix. Through `comm`, its schema and cuts are those of the whole."""
 
-    ref: "Shard | None" = None
+    ref: "ShardMatrix | None" = None
 
-    def __init__(self, parts: list[Part], layout: Layout, post: Post) -> None:
-        if [part.fingerprint() for part in parts] != layout.fingerprints[post.rank]:
+    def __init__(self, shards: list[Shard], layout: Layout, transport: Transport) -> None:
+        if [shard.fingerprint() for shard in shards] != layout.fingerprints[transport.rank]:
             raise XGBoostError(
                 "A partition holds other rows than when the DaskDMatrix was made, so training cannot go on. "
                 "Dask computes lost partitions again: make the tasks that load them give the same rows."
             )
-        part = joined_part(parts or [layout.empty])
-        self.features, self.nthread, self.cache = part.features, None, {}
-        self.info = replace(part.info, feature_weights=layout.empty.info.feature_weights)
-        self.peers, self.max_bin = ClusterPeers(post, layout.spans), layout.max_bin
+        shard = joined_shard(shards or [layout.empty])
+        self.features, self.nthread, self.cache = shard.features, None, {}
+        self.info = replace(shard.info, feature_weights=layout.empty.info.feature_weights)
+        self.comm, self.max_bin = ClusterCommunicator(transport, layout.spans), layout.max_bin
 
     @cached_property
     def whole_labels(self) -> DMatrix:
         """A matrix of all the workers' rows with every field but the features."""
-        info, peers = self.info, self.peers
+        info, comm = self.info, self.comm
         fields = replace(info, weight=info.row_weight(), group_starts=None, feature_weights=None).arrays()
-        whole = RowInfo(**{name: np.ascontiguousarray(peers.whole(own.T).T) for name, own in fields.items()})
-        if any(peers.gather(info.group_starts is not None)):
+        whole = RowInfo(
+            **{name: np.ascontiguousarray(comm.allgather_rows(own.T).T) for name, own in fields.items()}
+        )
+        if any(comm.allgather(info.group_starts is not None)):
             opens = np.isin(np.arange(self.num_row()), [] if info.group_starts is None else info.group_starts)
-            whole = replace(whole, group_starts=np.flatnonzero(np.append(peers.whole(opens), True)))
-            if any(peers.gather(info.weight is not None and len(info.weight) != self.num_row())):
+            whole = replace(whole, group_starts=np.flatnonzero(np.append(comm.allgather_rows(opens), True)))
+            if any(comm.allgather(info.weight is not None and len(info.weight) != self.num_row())):
                 whole = replace(whole, weight=whole.group_weight())
-        matrix = DMatrix.borrowing(np.empty((sum(peers.gather(self.num_row())), 0)))
+        matrix = DMatrix.borrowing(np.empty((sum(comm.allgather(self.num_row())), 0)))
         matrix.info = whole
         return matrix
 
@@ -80,38 +82,42 @@ class Shard(DMatrix):
 class Replica:
     """Every worker's gets the same calls, and the first one's results go to the client."""
 
-    def __init__(self, parts: list[list[Part]], layouts: list[Layout], post: Post) -> None:
-        self._shards = [Shard(own, layout, post) for own, layout in zip(parts, layouts, strict=True)]
-        for shard, layout in zip(self._shards, layouts, strict=True):
-            shard.ref = None if layout.ref is None else self._shards[layout.ref]
+    def __init__(self, shards: list[list[Shard]], layouts: list[Layout], transport: Transport) -> None:
+        self._matrices = [
+            ShardMatrix(own, layout, transport) for own, layout in zip(shards, layouts, strict=True)
+        ]
+        for own, layout in zip(self._matrices, layouts, strict=True):
+            own.ref = None if layout.ref is None else self._matrices[layout.ref]
 
-    def start(self, job: Job, model: Model | None, params: dict[str, Any]) -> Model:
+    def start(self, settings: RoundSettings, model: Model | None, params: dict[str, Any]) -> Model:
         """The model as it stands before the next round: made for the data, or adapted to it."""
-        self._job, self._booster, train = job, Booster(), self._shards[0]
-        weight, peers = train.info.weight, train.peers
-        weighs = any(peers.gather(weight is not None and bool(weight.any())))
+        self._settings, self._booster, train = settings, Booster(), self._matrices[0]
+        weight, comm = train.info.weight, train.comm
+        weighs = any(comm.allgather(weight is not None and bool(weight.any())))
         info = replace(train.info, weight=None if weight is None else np.array([float(weighs)]))
-        info.check_trainable(sum(peers.gather(train.num_row())), needs_labels=job.obj is None)
-        self._booster.peers = peers
+        info.check_trainable(sum(comm.allgather(train.num_row())), needs_labels=settings.obj is None)
+        self._booster.comm = comm
         self._booster._adopt(model, params)
-        self._booster._prepare(train, job.obj is not None)
+        self._booster._prepare(train, settings.obj is not None)
         return self._booster.model
 
     def add_round(self, epoch: int, changes: dict[str, Any]) -> Round:
-        booster, job = self._booster, self._job
+        booster, settings = self._booster, self._settings
         if changes:
             booster.set_param(changes)
         with booster.working():
-            booster.update(self._shards[0], epoch, job.obj)
-            evals = [(self._shards[index], name) for index, name in job.evals]
-            scores = booster.evaluate(evals, job.custom_metric and self._score_whole, job.obj is not None)
+            booster.update(self._matrices[0], epoch, settings.obj)
+            evals = [(self._matrices[index], name) for index, name in settings.evals]
+            scores = booster.evaluate(
+                evals, settings.custom_metric and self._score_whole, settings.obj is not None
+            )
         forest = booster.model.forest("A cluster")
         first = forest.round_starts[-2]
         last_round = replace(forest, trees=forest.trees[first:], outputs=forest.outputs[first:])
         return Round(last_round, booster.model.extras.get("loss"), scores)
 
-    def _score_whole(self, outputs: NDArray[Any], shard: Shard) -> Any:
+    def _score_whole(self, outputs: NDArray[Any], own: ShardMatrix) -> Any:
         """Any function of the rows is right only if it sees them all."""
-        matrix, whole = shard.whole_labels, np.ascontiguousarray(shard.peers.whole(outputs.T).T)
-        assert self._job.custom_metric
-        return [] if shard.peers.rank else self._job.custom_metric(whole, matrix)
+        matrix, whole = own.whole_labels, np.ascontiguousarray(own.comm.allgather_rows(outputs.T).T)
+        assert self._settings.custom_metric
+        return [] if own.comm.rank else self._settings.custom_metric(whole, matrix)

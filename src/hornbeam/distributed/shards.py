@@ -21,7 +21,7 @@ SAMPLED_ROWS = 256
 
 
 @dataclass(eq=False)
-class Part:
+class Shard:
     features: Features
     info: RowInfo
     qid: NDArray[Any] | None = None  # until the queries have been made whole, when they become groups
@@ -33,8 +33,8 @@ class Part:
     def _arrays(self) -> list[NDArray[Any]]:
         return [*arrays_of(self.features), *self.info.arrays().values()]
 
-    def take(self, rows: NDArray[np.intp]) -> "Part":
-        return Part(
+    def take(self, rows: NDArray[np.intp]) -> "Shard":
+        return Shard(
             self.features.take(rows), self.info.take(rows), None if self.qid is None else self.qid[rows]
         )
 
@@ -52,14 +52,14 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Facts:
+class ShardInfo:
     n_rows: int
     fingerprint: tuple[int, int]
-    empty: Part  # with its columns and fields, and no rows
+    empty: Shard  # with its columns and fields, and no rows
 
 
-def facts_of(part: Part) -> Facts:
-    return Facts(part.features.n_rows, part.fingerprint(), part.take(np.empty(0, np.intp)))
+def shard_info(part: Shard) -> ShardInfo:
+    return ShardInfo(part.features.n_rows, part.fingerprint(), part.take(np.empty(0, np.intp)))
 
 
 @contextmanager
@@ -71,11 +71,11 @@ def in_partition(number: int) -> Iterator[None]:
         raise XGBoostError(f"In partition {number}: {error}") from None
 
 
-def read_part(number: int, reading: dict[str, Any], qid: Any = None, **fields: Any) -> Part:
+def read_shard(number: int, reading: dict[str, Any], qid: Any = None, **fields: Any) -> Shard:
     """`reading` and `fields` are keywords of DMatrix."""
     with in_partition(number):
         matrix = DMatrix.borrowing(**fields, **reading)
-        return Part(matrix.features, matrix.info, None if qid is None else _read_qid(qid, matrix.num_row()))
+        return Shard(matrix.features, matrix.info, None if qid is None else _read_qid(qid, matrix.num_row()))
 
 
 def _read_qid(qid: Any, n_rows: int) -> NDArray[Any]:
@@ -88,7 +88,7 @@ def _read_qid(qid: Any, n_rows: int) -> NDArray[Any]:
     return ids
 
 
-def joined_part(parts: list[Part]) -> Part:
+def joined_shard(parts: list[Shard]) -> Shard:
     """The rows of one or more parts in turn. No query may be in two of them."""
     if len(parts) == 1:
         return parts[0]
@@ -96,4 +96,4 @@ def joined_part(parts: list[Part]) -> Part:
     for part in parts:
         infos.add(Batch(part.features, part.info, None))
     qid = None if parts[0].qid is None else np.concatenate([part.qid for part in parts])
-    return Part(joined([part.features for part in parts]), infos.joined(), qid)
+    return Shard(joined([part.features for part in parts]), infos.joined(), qid)

@@ -17,11 +17,15 @@ from hornbeam.external.dense_page import batched_dense_page
 from hornbeam.external.sparse_page import DiskSparsePage, SparseCodes
 from hornbeam.external.stored_runs import StoredRuns
 from hornbeam.external.write_behind import writing_behind
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 
 def batched_cuts(
-    tables: BatchedTable, weights: NDArray[np.float64] | None, max_bin: int, team: Team, cache: dict[Any, Any]
+    tables: BatchedTable,
+    weights: NDArray[np.float64] | None,
+    max_bin: int,
+    pool: ThreadPool,
+    cache: dict[Any, Any],
 ) -> Cuts:
     """`cache` is the matrix's, where the first pass may have left sorted runs."""
     if max_bin == EVERY_VALUE:
@@ -35,25 +39,25 @@ def batched_cuts(
         with runs.file.closing_on_error(), writing_behind() as later:
             for rows, table in tables:
                 own = None if weights is None else integer_weights(weights[rows], exponent)
-                later(runs.add, sorted_run(table, tables.schema, own, team.size))
+                later(runs.add, sorted_run(table, tables.schema, own, pool.size))
                 del table
         runs.file.seal()
     return runs.cuts(tables.schema, max_bin)
 
 
 def batched_page(
-    tables: BatchedTable, bins: Bins, n_codes: NDArray[np.int32], team: Team, trained: bool
+    tables: BatchedTable, bins: Bins, n_codes: NDArray[np.int32], pool: ThreadPool, trained: bool
 ) -> Page:
     if tables.features.n_rows > MOST_ROWS:
         raise XGBoostError(
             f"The data has {tables.features.n_rows} rows; one process takes at most {MOST_ROWS}."
         )
     if tables.features.batches.is_sparse:
-        return SparseCodes(tables, bins, team, trained).page()
-    return batched_dense_page(tables, bins, np.where(n_codes > 1, n_codes, 0), team, trained)
+        return SparseCodes(tables, bins, pool, trained).page()
+    return batched_dense_page(tables, bins, np.where(n_codes > 1, n_codes, 0), pool, trained)
 
 
-def batched_scored_page(tables: BatchedTable, bins: Bins, team: Team) -> Page:
+def batched_scored_page(tables: BatchedTable, bins: Bins, pool: ThreadPool) -> Page:
     """The last one is kept, as making it takes a pass through the data."""
     batches = tables.features.batches
     key = (bins, tables.unseen, tables.features.names, tables.features.types)
@@ -67,7 +71,7 @@ def batched_scored_page(tables: BatchedTable, bins: Bins, team: Team) -> Page:
             batches.scored = (
                 key,
                 tables.schema,
-                batched_page(tables, bins, bins.counts + 1, team, trained=False),
+                batched_page(tables, bins, bins.counts + 1, pool, trained=False),
             )
         return unshared(batches.scored[2])
 

@@ -9,7 +9,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.external.labels import file_of
 
 LARGEST_BUFFER, SMALLEST_BUFFER = 32 << 20, 64 << 10
-BUFFERS_A_LIMIT = 32
+BUFFERS_PER_LIMIT = 32
 # A batch is decoded, sorted and binned in copies of about its own size, while the next one is being read.
 BUFFERS_TO_BUILD, BUFFERS_TO_TRAIN = 12, 3
 # Bytes a row in training: margin and gradients; gradients again if rows are sampled; position and leaf.
@@ -38,7 +38,7 @@ class Budget:
     @property
     def buffer_bytes(self) -> int:
         """Of a batch as it is binned, and of a window on a page."""
-        share = LARGEST_BUFFER if self.limit is None else self.limit // BUFFERS_A_LIMIT
+        share = LARGEST_BUFFER if self.limit is None else self.limit // BUFFERS_PER_LIMIT
         return min(max(share, SMALLEST_BUFFER), LARGEST_BUFFER)
 
     def check_building(self, n_rows: int, info_bytes: int) -> None:

@@ -16,7 +16,7 @@ from hornbeam.external.cache_file import CacheFile, Stored, Window
 from hornbeam.external.windows import block_ranges
 from hornbeam.external.write_behind import writing_behind
 from hornbeam.jit.arrays import Array
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 Strips = list[tuple[int, int]]  # each column's or group's first byte, and its bytes a row
 Parts = Generator[tuple[int, DensePage], None, None]  # each with its first row
@@ -53,7 +53,7 @@ class DiskDensePage(DensePage):
 
 
 def batched_dense_page(
-    tables: BatchedTable, bins: Bins, n_codes: NDArray[np.int32], team: Team, trained: bool
+    tables: BatchedTable, bins: Bins, n_codes: NDArray[np.int32], pool: ThreadPool, trained: bool
 ) -> DensePage:
     n_rows, batches = tables.features.n_rows, tables.features.batches
 
@@ -61,7 +61,7 @@ def batched_dense_page(
         for rows, table in tables:
             reader = columns_of(table, tables.schema)
             assert isinstance(reader, DenseReader)
-            yield rows.start, dense_page(reader, bins, n_codes, team, trained, n_rows)
+            yield rows.start, dense_page(reader, bins, n_codes, pool, trained, n_rows)
             del table, reader
 
     if not batches.on_disk:

@@ -20,7 +20,7 @@ from hornbeam.external.batches import BatchedTable
 from hornbeam.external.cache_file import CacheFile, Extent, Stored, Window
 from hornbeam.external.windows import block_ranges
 from hornbeam.jit.arrays import Array
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 _ENTRY_BYTES = 32  # in memory while a window is arranged; 8 of them are in the window
 _COLUMN_FIELDS = ("column_starts", "rows", "codes")
@@ -37,7 +37,7 @@ class _Arranged(NamedTuple):
 class SparseCodes:
     """What the pages of one matrix share."""
 
-    def __init__(self, tables: BatchedTable, bins: Bins, team: Team, trained: bool) -> None:
+    def __init__(self, tables: BatchedTable, bins: Bins, pool: ThreadPool, trained: bool) -> None:
         batches, n_features = tables.features.batches, tables.schema.n_features
         self._batches: list[list[Stored]] = []
         self._arranged: dict[int, _Arranged] = {}
@@ -47,7 +47,7 @@ class SparseCodes:
             for _, table in tables:
                 columns = columns_of(table, tables.schema)
                 assert isinstance(columns, Transposed)
-                part = sparse_page(columns, bins, team, False)
+                part = sparse_page(columns, bins, pool, False)
                 column_starts += part.column_starts
                 rows = sp.csc_array(
                     (part.codes, part.rows, part.column_starts), (part.n_rows, n_features)
@@ -87,7 +87,7 @@ class SparseCodes:
             columns.append([file.append(array) for array in arrays])
             extents: list[Extent] = []
             if len(layout.groups):
-                fill_rows(part, firsts, Team(1))
+                fill_rows(part, firsts, ThreadPool(1))
             for group in range(len(layout.groups)):
                 own = part.row_starts[group]
                 at = row_starts.offset + 8 * (group * (layout.n_rows + 1) + start)

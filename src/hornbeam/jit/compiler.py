@@ -146,7 +146,8 @@ def optimised_module(
         _register(member)
         _forget_if_changed(member, checked)
     cpu_target.target_context.refresh()
-    result = _lower(function, (lowering.value_type(job_type), types.int64, types.int64))
+    argument_types = lowering.value_type(job_type), types.int64, types.int64
+    result = _lower(function, argument_types[: function.__code__.co_argcount])
 
     module = llvm.parse_assembly(str(_entry_point(result, symbol)))
     libraries = [result.library]
@@ -240,7 +241,8 @@ def _entry_point(result: Any, symbol: str) -> ir.Module:
     module = context.create_module(symbol)
     entry = ir.Function(module, ir.FunctionType(word, [ir.IntType(8).as_pointer(), word, word]), symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
-    status, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, entry.args)
+    arguments = entry.args[: len(result.signature.args)]
+    status, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, arguments)
     if result.signature.return_type == types.none:
         value = word(0)
     else:

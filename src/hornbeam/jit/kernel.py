@@ -18,7 +18,8 @@ _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, c
 class Kernel:
     """A compiled `function(job: SomeStruct, task: int, thread: int) -> int | None`, run without the GIL.
 
-    Call it to run one task on this thread, or give it to `Team.run` to spread many tasks over threads.
+    The function may leave out `thread`, or both `task` and `thread`.
+    Call it to run one task on this thread, or give it to `ThreadPool.run` to spread many tasks over threads.
     """
 
     def __init__(self, function: Callable[..., Any], job_type: type[Struct] | None = None) -> None:

@@ -12,8 +12,8 @@ from hornbeam.jit.kernel import kernel
 from hornbeam.objectives import Objective, labels
 from hornbeam.objectives.links import Link, Outputs
 from hornbeam.objectives.rows import TILE, count_tasks, rows_of
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
 Scorer = Callable[[Array], float]  # of (outputs, rows) margins, which it leaves as they are
@@ -31,12 +31,12 @@ class Metric:
         number = name.removesuffix("-").partition("@")[2]
         self.argument = float(number) if number else None
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         raise NotImplementedError
 
-    def single_labels(self, info: RowInfo, n_rows: int, domain: labels.Domain, peers: Peers) -> Array:
+    def single_labels(self, info: RowInfo, n_rows: int, domain: labels.Domain, comm: Communicator) -> Array:
         """The (rows, 1) labels of a metric that scores one output."""
-        label = labels.checked_labels(info, n_rows, self.user, domain, peers, single=True)
+        label = labels.checked_labels(info, n_rows, self.user, domain, comm, single=True)
         self.require_outputs(self.objective.n_outputs(1), 1)
         return label
 
@@ -64,16 +64,16 @@ def _all_outputs(job: _AllOutputs, task: int, thread: int) -> None:
             copy(job.out[output][start:], job.tiles[thread][output][:count])
 
 
-def outputs_of(link: Link, margins: Array, team: Team) -> Array:
+def outputs_of(link: Link, margins: Array, pool: ThreadPool) -> Array:
     """For metrics that need all the scores at once."""
     if link.fill is None:
         return margins
     job = _AllOutputs(link=link.fill.address, out=np.empty_like(margins), margins=margins)
-    job.n_tasks, job.tiles = count_tasks(margins.size, team), np.empty((team.size, len(margins), TILE))
-    team.run(_all_outputs, job, job.n_tasks)
+    job.n_tasks, job.tiles = count_tasks(margins.size, pool), np.empty((pool.size, len(margins), TILE))
+    pool.run(_all_outputs, job, job.n_tasks)
     return job.out
 
 
-def ranking_scores(link: Link, margins: Array, team: Team) -> Array:
+def ranking_scores(link: Link, margins: Array, pool: ThreadPool) -> Array:
     """Scores that order the rows as the outputs do. Margins stay apart where probabilities round together."""
-    return margins if link.keeps_order else outputs_of(link, margins, team)
+    return margins if link.keeps_order else outputs_of(link, margins, pool)

@@ -20,8 +20,8 @@ from hornbeam.metrics.ordering import by_falling_score
 from hornbeam.metrics.ranking import GroupScores, group_kernel, mean_over_groups
 from hornbeam.numerics.exp_log import log
 from hornbeam.objectives import labels
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 
 class _Sweep(Struct):
@@ -41,7 +41,7 @@ def _sweep_kernel(step: Step) -> Kernel:
     """Folds `step(total, positive, negative, more positive, more negative)` over each set of equal scores."""
 
     @kernel
-    def sweep(job: _Sweep, _: int, __: int) -> None:
+    def sweep(job: _Sweep) -> None:
         total = positive = negative = more_positive = more_negative = 0.0
         last = len(job.order) - 1
         for place in range(last + 1):
@@ -143,15 +143,15 @@ def _precision_area(job: GroupScores, group: int, scores: F64, grades: F64, orde
 class _AllRows:
     """The labels and weights of every worker, to sweep scores against."""
 
-    def __init__(self, label: Array, weight: Array | None, peers: Peers) -> None:
-        self.peers, self.columns = peers, self.whole(label.T, peers)
+    def __init__(self, label: Array, weight: Array | None, comm: Communicator) -> None:
+        self.comm, self.columns = comm, self.whole(label.T, comm)
         self.weight = np.empty(0)
-        if any(peers.gather(weight is not None)):
-            self.weight = self.whole(np.ones(len(label)) if weight is None else weight, peers)
+        if any(comm.allgather(weight is not None)):
+            self.weight = self.whole(np.ones(len(label)) if weight is None else weight, comm)
 
     @staticmethod
-    def whole(part: Array, peers: Peers) -> Array:
-        return np.ascontiguousarray(peers.whole(part))
+    def whole(part: Array, comm: Communicator) -> Array:
+        return np.ascontiguousarray(comm.allgather_rows(part))
 
     def sweep(
         self, sweep: Kernel, scores: Array, output: int, of_class: bool, top: int | None = None
@@ -177,22 +177,22 @@ class _Area(Metric):
     def share(self, area: float, positive: float, negative: float) -> float:
         raise NotImplementedError
 
-    def bind_groups(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind_groups(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         raise NotImplementedError
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         n_classes = self.params.num_class
         of_class = n_classes > 1
-        if not of_class and any(peers.gather(info.group_starts is not None)):
-            return self._warning(self.bind_groups(info, n_rows, team, peers))
+        if not of_class and any(comm.allgather(info.group_starts is not None)):
+            return self._warning(self.bind_groups(info, n_rows, pool, comm))
         domain = labels.classes(n_classes) if of_class else labels.PROBABILITY
-        label = labels.checked_labels(info, n_rows, self.user, domain, peers, single=of_class)
+        label = labels.checked_labels(info, n_rows, self.user, domain, comm, single=of_class)
         n_outputs = n_classes if of_class else label.shape[1]
         self.require_outputs(self.objective.n_outputs(label.shape[1]), n_outputs)
-        rows = _AllRows(label, labels.row_weights(info, n_rows), peers)
+        rows = _AllRows(label, labels.row_weights(info, n_rows), comm)
 
         def score(margins: Array) -> float:
-            scores = rows.whole(ranking_scores(self.link, margins, team), peers)
+            scores = rows.whole(ranking_scores(self.link, margins, pool), comm)
             total = mass = 0.0
             for output in range(n_outputs):
                 area, positive, negative = rows.sweep(self.sweep, scores, output, of_class)
@@ -220,15 +220,15 @@ class Auc(_Area):
     def share(self, area: float, positive: float, negative: float) -> float:
         return area / positive / negative
 
-    def bind_groups(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind_groups(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         job = GroupScores()
-        job.arrange(info, self.single_labels(info, n_rows, labels.FINITE, peers), self.user, team, peers)
-        job.sort_labels(team, keep_order=True)
+        job.arrange(info, self.single_labels(info, n_rows, labels.FINITE, comm), self.user, pool, comm)
+        job.sort_labels(pool, keep_order=True)
         sizes = np.diff(job.starts)
         starts = np.repeat(job.starts[:-1], sizes)
         job.by_label[job.by_label + starts] = np.arange(n_rows) - starts
         job.group_weight[sizes < 3] = 0
-        return mean_over_groups(self, _concordance, job, team, peers)
+        return mean_over_groups(self, _concordance, job, pool, comm)
 
 
 class AucPr(_Area):
@@ -237,12 +237,12 @@ class AucPr(_Area):
     def share(self, area: float, positive: float, negative: float) -> float:
         return area / positive
 
-    def bind_groups(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind_groups(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         job = GroupScores()
-        job.arrange(info, self.single_labels(info, n_rows, labels.PROBABILITY, peers), self.user, team, peers)
+        job.arrange(info, self.single_labels(info, n_rows, labels.PROBABILITY, comm), self.user, pool, comm)
         for members in (job.label > 0, job.label < 1):
             job.group_weight[np.diff(np.append(0, np.cumsum(members))[job.starts]) == 0] = 0
-        return mean_over_groups(self, _precision_area, job, team, peers)
+        return mean_over_groups(self, _precision_area, job, pool, comm)
 
 
 _BEST_CUT, _LAST_CUT = _sweep_kernel(_best_cut), _sweep_kernel(_last_cut)
@@ -254,16 +254,16 @@ class Ams(Metric):
     maximised = True
     suffix, usage = r"@(0?\.\d+|0\.?|1(\.0*)?)", "ams@0.15, with the share of rows to keep (0 for the best)"
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
-        label = self.single_labels(info, n_rows, labels.PROBABILITY, peers)
-        rows = _AllRows((label > 0.5) * 1.0, labels.row_weights(info, n_rows), peers)
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
+        label = self.single_labels(info, n_rows, labels.PROBABILITY, comm)
+        rows = _AllRows((label > 0.5) * 1.0, labels.row_weights(info, n_rows), comm)
         n_whole = rows.columns.shape[1]
         top = int(Fraction(str(self.argument)) * n_whole) or n_whole
         sweep = _BEST_CUT if top == n_whole else _LAST_CUT
 
         def score(margins: Array) -> float:
             return rows.sweep(
-                sweep, rows.whole(ranking_scores(self.link, margins, team), peers), 0, False, top
+                sweep, rows.whole(ranking_scores(self.link, margins, pool), comm), 0, False, top
             )[0]
 
         return score

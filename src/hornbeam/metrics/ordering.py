@@ -17,14 +17,14 @@ class _Keys(Struct):
 
 
 @kernel
-def _pack(job: _Keys, _: int, __: int) -> None:
+def _pack(job: _Keys) -> None:
     """A key is the score's leading bits, turned to rise as it falls, and then the row's number."""
     for row in range(len(job.keys)):
         job.keys[row] = (falling_key(job.scores[row]) & ~job.row_mask) | row
 
 
 @kernel
-def _unpack(job: _Keys, _: int, __: int) -> int:
+def _unpack(job: _Keys) -> int:
     """Scores that differ only in the bits left out are put right by insertion. Returns 0 if too many do."""
     rows, ordered, moves_left = job.keys, job.ordered, 8 * len(job.keys)
     for place in range(len(rows)):

@@ -16,8 +16,8 @@ from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.objectives import labels
 from hornbeam.objectives.groups import GRADES, Groups, gain_of, sortable, top_order
 from hornbeam.objectives.statistics import exact_sum
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 WHOLE_GROUP = 2**62  # the depth of a metric that names none
 _BATCH = 64  # groups added to a tally at once
@@ -51,15 +51,17 @@ def group_kernel(score: Callable[[GroupScores, int, F64, F64, I64, I64], float])
     return groups
 
 
-def mean_over_groups(metric: Metric, scores: Kernel, job: GroupScores, team: Team, peers: Peers) -> Scorer:
+def mean_over_groups(
+    metric: Metric, scores: Kernel, job: GroupScores, pool: ThreadPool, comm: Communicator
+) -> Scorer:
     job.tallies = np.zeros((job.n_threads, TALLY), np.int64)
-    mass = float(exact_sum(job.group_weight, peers)) or np.nan
+    mass = float(exact_sum(job.group_weight, comm)) or np.nan
 
     def score(margins: Array) -> float:
-        job.point_at(ranking_scores(metric.link, margins, team))
+        job.point_at(ranking_scores(metric.link, margins, pool))
         job.tallies.fill(0)
-        team.run(scores, job, job.n_tasks)
-        return float(total(peers.add(np.add.reduce(job.tallies)))) / mass
+        pool.run(scores, job, job.n_tasks)
+        return float(total(comm.allreduce_sum(np.add.reduce(job.tallies)))) / mass
 
     return score
 
@@ -84,15 +86,15 @@ class _AtDepth(Metric):
     scores: Kernel
     domain = labels.ZERO_OR_ONE
 
-    def arranged(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> GroupScores:
+    def arranged(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> GroupScores:
         job = GroupScores(
             depth=int(self.argument or WHOLE_GROUP), unjudged=0.0 if self.name[-1] == "-" else 1.0
         )
-        job.arrange(info, self.single_labels(info, n_rows, self.domain, peers), self.user, team, peers)
+        job.arrange(info, self.single_labels(info, n_rows, self.domain, comm), self.user, pool, comm)
         return job
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
-        return mean_over_groups(self, self.scores, self.arranged(info, n_rows, team, peers), team, peers)
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
+        return mean_over_groups(self, self.scores, self.arranged(info, n_rows, pool, comm), pool, comm)
 
 
 @group_kernel
@@ -109,11 +111,11 @@ def _ndcg(job: GroupScores, group: int, scores: F64, grades: F64, order: I64, _:
 class Ndcg(_AtDepth):
     scores, usage = _ndcg, "ndcg, ndcg@10 or ndcg@10-"
 
-    def arranged(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> GroupScores:
+    def arranged(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> GroupScores:
         self.domain = GRADES if self.params.ndcg_exp_gain else labels.NON_NEGATIVE
-        job = super().arranged(info, n_rows, team, peers)
+        job = super().arranged(info, n_rows, pool, comm)
         job.exponential_gain = self.params.ndcg_exp_gain
-        job.sort_labels(team, keep_order=False)
+        job.sort_labels(pool, keep_order=False)
         return job
 
 

@@ -17,8 +17,8 @@ from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.classification import LogitRaw, SoftProb
 from hornbeam.objectives.links import EPS
 from hornbeam.objectives.normal import Normal
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 LEAST_CHANCE = 1e-16
 LOG_TWO_PI = 1.8378770664093453
@@ -45,19 +45,19 @@ class RowMetric(Metric):
         """The term's parameter: one, or one an output."""
         return 0.0
 
-    def constant(self, label: Array, weight: Array | None, peers: Peers) -> float:
+    def constant(self, label: Array, weight: Array | None, comm: Communicator) -> float:
         """The part of the mean that depends on labels alone."""
         return 0.0
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
-        label = labels.checked_labels(info, n_rows, self.user, self.domain, peers)
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
+        label = labels.checked_labels(info, n_rows, self.user, self.domain, comm)
         weight = labels.row_weights(info, n_rows)
         n_outputs, parameters = self.objective.n_outputs(label.shape[1]), self.parameters()
         several = isinstance(parameters, list) and len(parameters) > 1
         self.require_outputs(n_outputs, np.size(parameters) if several else label.shape[1])
-        average = Average(self.terms, self.link, label, weight, (n_outputs, n_outputs, 1), team, peers)
+        average = Average(self.terms, self.link, label, weight, (n_outputs, n_outputs, 1), pool, comm)
         average.job.levels = np.full(n_outputs, parameters, np.float64)
-        constant = self.constant(label, weight, peers)
+        constant = self.constant(label, weight, comm)
         if self.root:
             return lambda margins: math.sqrt(average(margins)[0])
         return lambda margins: average(margins)[0] + constant
@@ -118,10 +118,10 @@ class Mphe(RowMetric):
 class _OfProbability(RowMetric):
     domain = labels.PROBABILITY
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         if isinstance(self.objective, LogitRaw):
             self.link = links.LOGIT
-        return super().bind(info, n_rows, team, peers)
+        return super().bind(info, n_rows, pool, comm)
 
 
 @_of_prediction
@@ -154,11 +154,11 @@ def _poisson(p: float, y: float, _: float) -> float:
 class PoissonNloglik(RowMetric):
     terms, domain = _poisson, labels.NON_NEGATIVE
 
-    def constant(self, label: Array, weight: Array | None, peers: Peers) -> float:
+    def constant(self, label: Array, weight: Array | None, comm: Communicator) -> float:
         from scipy.special import gammaln
 
-        mass = statistics.total_weight(len(label), weight, peers) * label.shape[1]
-        return float(sum(statistics.exact_sum(gammaln(y + 1), peers, weight) for y in label.T) / (mass or 1))
+        mass = statistics.total_weight(len(label), weight, comm) * label.shape[1]
+        return float(sum(statistics.exact_sum(gammaln(y + 1), comm, weight) for y in label.T) / (mass or 1))
 
 
 @_of_prediction
@@ -233,25 +233,25 @@ def _normal_likelihood(job: Terms, outputs: F64x2, column: int, at: int, row: in
 
 
 class NormalNloglik(Metric):
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
-        label = labels.checked_labels(info, n_rows, self.user, labels.FINITE, peers, single=True)
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
+        label = labels.checked_labels(info, n_rows, self.user, labels.FINITE, comm, single=True)
         if not isinstance(self.objective, Normal):
             raise XGBoostError(f"{self.user} scores a mean and a log variance, so it needs reg:normal.")
         weight = labels.row_weights(info, n_rows)
-        average = Average(_normal_likelihood, self.link, label, weight, (2, 1, 1), team, peers)
+        average = Average(_normal_likelihood, self.link, label, weight, (2, 1, 1), pool, comm)
         return lambda margins: average(margins)[0]
 
 
 class _MultiClass(Metric):
     terms: Kernel
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         n_classes = self.params.num_class
         if not isinstance(self.objective, SoftProb):
             raise XGBoostError(f"{self.user} needs multi:softprob and `num_class`. Or use logloss or error.")
-        label = labels.checked_labels(info, n_rows, self.user, labels.classes(n_classes), peers, single=True)
+        label = labels.checked_labels(info, n_rows, self.user, labels.classes(n_classes), comm, single=True)
         weight = labels.row_weights(info, n_rows)
-        average = Average(self.terms, self.link, label, weight, (n_classes, 1, 1), team, peers)
+        average = Average(self.terms, self.link, label, weight, (n_classes, 1, 1), pool, comm)
         return lambda margins: average(margins)[0]
 
 
@@ -272,6 +272,6 @@ def _class_error(job: Terms, outputs: F64x2, column: int, at: int, row: int, lab
 class MultiError(_MultiClass):
     terms = _class_error
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         self.link = links.ARGMAX
-        return super().bind(info, n_rows, team, peers)
+        return super().bind(info, n_rows, pool, comm)

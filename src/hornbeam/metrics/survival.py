@@ -16,8 +16,8 @@ from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.cox import EVENT, RiskSets, weight_at
 from hornbeam.objectives.rows import TILE, weighted
 from hornbeam.objectives.statistics import exact_sum
-from hornbeam.parallel.communicator import ALONE, Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import LOCAL, Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 
 class _PartialLikelihood(RiskSets):
@@ -25,7 +25,7 @@ class _PartialLikelihood(RiskSets):
 
 
 @kernel
-def _partial_likelihood(job: _PartialLikelihood, _: int, __: int) -> None:
+def _partial_likelihood(job: _PartialLikelihood) -> None:
     terms = local_f64(TILE)
     for start in range(0, len(job.order), TILE):
         count = imin(TILE, len(job.order) - start)
@@ -38,14 +38,14 @@ def _partial_likelihood(job: _PartialLikelihood, _: int, __: int) -> None:
 
 
 class CoxNloglik(Metric):
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         job = _PartialLikelihood(tally=np.zeros(TALLY, np.int64))
-        label = self.single_labels(info, n_rows, labels.FINITE, peers)
-        job.arrange(label, labels.row_weights(info, n_rows), team, peers)
-        events = float(exact_sum(job.flags & EVENT, ALONE, job.weight if len(job.weight) else None)) or np.nan
+        label = self.single_labels(info, n_rows, labels.FINITE, comm)
+        job.arrange(label, labels.row_weights(info, n_rows), pool, comm)
+        events = float(exact_sum(job.flags & EVENT, LOCAL, job.weight if len(job.weight) else None)) or np.nan
 
         def score(margins: Array) -> float:
-            logs = margins if self.link is links.LOG else log_of(outputs_of(self.link, margins, team))
+            logs = margins if self.link is links.LOG else log_of(outputs_of(self.link, margins, pool))
             job.sum_risks(logs.reshape(n_rows))
             job.tally.fill(0)
             _partial_likelihood(job)
@@ -58,11 +58,11 @@ class _OfIntervals(Metric):
     def terms(self) -> Kernel:
         raise NotImplementedError
 
-    def bind(self, info: RowInfo, n_rows: int, team: Team, peers: Peers) -> Scorer:
+    def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         self.require_outputs(self.objective.n_outputs(1), 1)
-        lower, upper = aft.checked_bounds(info, n_rows, self.user, peers)
+        lower, upper = aft.checked_bounds(info, n_rows, self.user, comm)
         average = Average(
-            self.terms(), self.link, lower, labels.row_weights(info, n_rows), (1, 1, 1), team, peers
+            self.terms(), self.link, lower, labels.row_weights(info, n_rows), (1, 1, 1), pool, comm
         )
         average.job.upper, average.job.shape = upper, self.params.aft_loss_distribution_scale
         return lambda margins: average(margins)[0]

@@ -23,9 +23,10 @@ NODE = np.dtype(
     align=True,
 )
 
-# A threshold of +-BEYOND sends every present value one way, as values are clipped to +-LARGEST when read.
-BEYOND = float(np.finfo(np.float32).max)
-LARGEST = float(np.nextafter(np.float32(BEYOND), np.float32(0)))
+# Values are clipped to +-MAX_FEATURE_VALUE when they are read, so a threshold of +-FLOAT32_MAX sends every
+# present value the same way.
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+MAX_FEATURE_VALUE = float(np.nextafter(np.float32(FLOAT32_MAX), np.float32(0)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,4 +64,4 @@ def float32_boundary(thresholds: ArrayLike) -> NDArray[np.float64]:
         # Halfway rounds to the even neighbour. For an odd threshold, go one float64 further up.
         step = (rounded.view(np.int32) & 1) * np.where(middle > 0, 1, -1)
         boundary = (np.asarray(middle).view(np.int64) + step).view(np.float64)
-    return np.where(np.abs(rounded) < BEYOND, boundary, rounded)
+    return np.where(np.abs(rounded) < FLOAT32_MAX, boundary, rounded)

@@ -10,7 +10,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.feature_map import FeatureMap, FilePath
 from hornbeam.model.model import Model
 from hornbeam.model.outline import Leaf, Split, outline
-from hornbeam.model.tree import BEYOND
+from hornbeam.model.tree import FLOAT32_MAX
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,7 +78,7 @@ def split_value_histogram(
         if (tree.nodes["feature"] == column).any()
         for node in outline(tree, features)
         if isinstance(node, Split) and node.name == feature and node.threshold is not None
-        if abs(node.threshold) < BEYOND
+        if abs(node.threshold) < FLOAT32_MAX
     ]
     distinct = len(set(thresholds))
     counts, edges = np.histogram(thresholds, max(1, distinct if bins is None else min(bins, distinct)))

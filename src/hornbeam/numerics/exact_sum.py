@@ -70,7 +70,7 @@ class _Sum(Struct):
 
 
 @kernel
-def _add_all(job: _Sum, _: int, __: int) -> None:
+def _add_all(job: _Sum) -> None:
     for start in range(0, len(job.terms), 2048):
         add_terms(job.tally, job.terms[start : start + 2048])
 

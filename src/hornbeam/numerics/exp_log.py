@@ -53,13 +53,13 @@ class _Values(Struct):
 
 
 @kernel
-def _exp_each(job: _Values, _: int, __: int) -> None:
+def _exp_each(job: _Values) -> None:
     for i in range(len(job.values)):
         job.values[i] = exp(job.values[i])
 
 
 @kernel
-def _log_each(job: _Values, _: int, __: int) -> None:
+def _log_each(job: _Values) -> None:
     for i in range(len(job.values)):
         job.values[i] = log(job.values[i])
 

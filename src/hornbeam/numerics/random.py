@@ -37,7 +37,7 @@ def _mix(_: _Draws, key: int, counter: int) -> int:
 
 
 @kernel
-def _fill(draws: _Draws, _: int, __: int) -> None:
+def _fill(draws: _Draws) -> None:
     for i in range(len(draws.out)):
         draws.out[i] = uniform(draws.key, i)
 

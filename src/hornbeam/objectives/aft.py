@@ -12,8 +12,8 @@ from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.numerics.exp_log import INF, exp, log
 from hornbeam.objectives import labels, links
 from hornbeam.objectives.base import Loss, Objective
-from hornbeam.objectives.rows import Gradients, gradient_kernel
-from hornbeam.parallel.communicator import Peers
+from hornbeam.objectives.rows import GradientJob, gradient_kernel
+from hornbeam.parallel.communicator import Communicator
 
 STEEPEST, FLATTEST = 15.0, 1e-16  # bounds on the derivatives
 
@@ -110,33 +110,33 @@ def _gradients_of(name: str) -> Kernel:
     interval = interval_of(name)
 
     @gradient_kernel
-    def aft(job: Gradients, output: int, row: int, margin: float, lower: float) -> tuple[float, float]:
+    def aft(job: GradientJob, output: int, row: int, margin: float, lower: float) -> tuple[float, float]:
         _, grad, hess = interval(margin, lower, job.upper[row], job.shape)
         return fmin(fmax(grad, -STEEPEST), STEEPEST), fmin(fmax(hess, FLATTEST), STEEPEST)
 
     return aft
 
 
-def checked_bounds(info: RowInfo, n_rows: int, user: str, peers: Peers) -> tuple[Array, Array]:
+def checked_bounds(info: RowInfo, n_rows: int, user: str, comm: Communicator) -> tuple[Array, Array]:
     """The lower bounds as a column, and the upper ones."""
     lower, upper = (
         np.empty(0) if bound is None or not n_rows else np.ascontiguousarray(bound, np.float64)
         for bound in (info.label_lower_bound, info.label_upper_bound)
     )
     whole = lower.shape == upper.shape == (n_rows,)
-    labels.agree(None if whole else f"{user} needs `label_lower_bound` and `label_upper_bound`.", peers)
+    labels.agree(None if whole else f"{user} needs `label_lower_bound` and `label_upper_bound`.", comm)
     labels.require(
         (lower <= upper) & (lower < np.inf) & (upper >= 0),
         np.column_stack([lower, upper]),
         f"{user} needs bounds on a time, with the lower one finite and not above the upper one",
-        peers,
+        comm,
     )
     return lower[:, None], upper
 
 
 class AftLoss(Loss):
     def read_labels(self, info: RowInfo, n_rows: int) -> Array:
-        lower, self.upper = checked_bounds(info, n_rows, self.user, self.peers)
+        lower, self.upper = checked_bounds(info, n_rows, self.user, self.comm)
         return lower
 
     def prepare(self, info: RowInfo) -> None:

@@ -11,8 +11,8 @@ from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.objectives import statistics
 from hornbeam.objectives.links import Link, Outputs
 from hornbeam.objectives.rows import TILE, labels_of, rows_of, weighted, weights_of
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 
 class Terms(Outputs):
@@ -59,25 +59,25 @@ class Average:
         label: Array,
         weight: Array | None,
         shape: tuple[int, int, int],
-        team: Team,
-        peers: Peers,
+        pool: ThreadPool,
+        comm: Communicator,
     ) -> None:
         """`shape` counts the outputs, the terms of a row, and the means."""
         n_outputs, n_columns, n_means = shape
-        self.terms, self.team, self.peers = terms, team, peers
+        self.terms, self.pool, self.comm = terms, pool, comm
         self.job = job = Terms(n_columns=n_columns)
-        job.hold(label, weight, n_outputs, team)
-        n_threads = team.size if job.n_tasks > 1 else 1
+        job.hold(label, weight, n_outputs, pool)
+        n_threads = pool.size if job.n_tasks > 1 else 1
         job.tallies = np.zeros((n_threads, n_means, TALLY), np.int64)
         if link.fill:
             job.link, job.tiles = link.fill.address, np.empty((n_threads, n_outputs, TILE))
-        self.mass = statistics.total_weight(len(label), weight, peers) * (n_columns // n_means) or np.nan
+        self.mass = statistics.total_weight(len(label), weight, comm) * (n_columns // n_means) or np.nan
 
     def __call__(self, margins: Array) -> list[float]:
         job = self.job
         job.point_at(margins)
         tallies = job.tallies
         tallies.fill(0)
-        job.run(self.terms, self.team)
-        merged = self.peers.add(tallies[0] if len(tallies) == 1 else np.add.reduce(tallies))
+        job.run(self.terms, self.pool)
+        merged = self.comm.allreduce_sum(tallies[0] if len(tallies) == 1 else np.add.reduce(tallies))
         return [float(total(tally) / self.mass) for tally in merged]

@@ -10,9 +10,9 @@ from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import Array
 from hornbeam.jit.kernel import Kernel
 from hornbeam.objectives import labels, links, statistics
-from hornbeam.objectives.rows import Gradients
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.objectives.rows import GradientJob
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
 
@@ -22,29 +22,37 @@ class Loss:
     derivatives: Kernel
     domain = labels.FINITE
     scales_positives = False  # whether `scale_pos_weight` applies
-    job_type = Gradients
+    weights_only_scale = True  # whether a row's weight does nothing but multiply its own gradient and hessian
+    job_type = GradientJob
 
-    def __init__(self, objective: "Objective", info: RowInfo, n_rows: int, team: Team, peers: Peers) -> None:
-        self.objective, self.params, self.team, self.peers = objective, objective.params, team, peers
+    def __init__(
+        self, objective: "Objective", info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator
+    ) -> None:
+        self.objective, self.params, self.pool, self.comm = objective, objective.params, pool, comm
         self.user = f"The objective {objective.name}"
         self.label, self.weight = self.read_labels(info, n_rows), self.read_weights(info, n_rows)
-        labels.require_above_underflow(self.label if objective.predicts_label else None, self.weight, peers)
+        labels.require_above_underflow(self.label if objective.predicts_label else None, self.weight, comm)
         self.n_outputs = objective.n_outputs(self.label.shape[1])
         self.job: Any = self.job_type(
             positive_weight=self.params.scale_pos_weight if self.scales_positives else 1.0
         )
-        self.job.hold(self.label, self.weight, self.n_outputs, team)
+        self.job.hold(self.label, self.weight, self.n_outputs, pool)
         self.state: dict[str, Any] = {}  # JSON values that a resumed fit needs back
         self.prepare(info)
 
     def read_labels(self, info: RowInfo, n_rows: int) -> Array:
-        return labels.checked_labels(info, n_rows, self.user, self.domain, self.peers)
+        return labels.checked_labels(info, n_rows, self.user, self.domain, self.comm)
 
     def read_weights(self, info: RowInfo, n_rows: int) -> Array | None:
         return labels.row_weights(info, n_rows)
 
     def prepare(self, info: RowInfo) -> None:
         """Sets the fields of `job` that are this loss's own."""
+
+    def leave_out_weights(self) -> None:
+        """Gives unweighted gradients from now on, except that a row of weight zero still gets zeros."""
+        assert self.weight is not None
+        self.job.weight = np.minimum(self.weight, 1)
 
     def resume(self, state: dict[str, Any]) -> None:
         """Takes up the `state` of an earlier fit."""
@@ -57,7 +65,7 @@ class Loss:
         self.compute(round_index)
 
     def compute(self, round_index: int) -> None:
-        self.job.run(self.derivatives, self.team)
+        self.job.run(self.derivatives, self.pool)
 
     def intercept(self) -> Array:
         """The `base_score` to start from, one an output."""
@@ -70,7 +78,7 @@ class Loss:
             weight = self.weight
             if factor != 1:
                 weight = np.where(column == 1, factor, 1.0) * (1.0 if weight is None else weight)
-            means.append(statistics.mean(column, weight, self.peers))
+            means.append(statistics.mean(column, weight, self.comm))
         return np.array(means)
 
 
@@ -80,6 +88,7 @@ class Objective:
     loss: type[Loss]
     link: links.Link = links.IDENTITY
     constant_hessian = False
+    hessian_follows_label = False  # whether tiny labels give tiny hessians
     multi_target = True  # whether each column of labels gets an output
     predicts_label = False  # whether outputs are in the labels' units
 
@@ -108,15 +117,15 @@ class Objective:
         """Predictions from (rows, outputs) margins, which it may overwrite."""
         return self.link.outputs(margins)
 
-    def needs_float64_output(self, info: RowInfo, peers: Peers) -> bool:
+    def needs_float64_output(self, info: RowInfo, comm: Communicator) -> bool:
         """Whether float32 is too coarse, or too narrow, for the differences between these labels."""
         if not self.predicts_label:
             return False
         n_rows = 0 if info.label is None else len(info.label)
-        label = labels.checked_labels(info, n_rows, f"The objective {self.name}", labels.FINITE, peers)
+        label = labels.checked_labels(info, n_rows, f"The objective {self.name}", labels.FINITE, comm)
         weight = labels.row_weights(info, n_rows)
         for column in label.T:
-            least, low, high, most = statistics.quantiles(column, weight, (0, 0.25, 0.75, 1), peers).tolist()
+            least, low, high, most = statistics.quantiles(column, weight, (0, 0.25, 0.75, 1), comm).tolist()
             spread, size = (high - low) or (most - least), max(abs(least), abs(most))
             # Float32 has 24 bits, and at least 12 should be left for the signal.
             if 0 < spread < max(abs(low), abs(high)) * 2.0**-12 or size > 1e38 or 0 < size < 1e-30:
@@ -124,9 +133,14 @@ class Objective:
         return False
 
     def bind(
-        self, info: RowInfo, n_rows: int, team: Team, peers: Peers, state: dict[str, Any] | None = None
+        self,
+        info: RowInfo,
+        n_rows: int,
+        pool: ThreadPool,
+        comm: Communicator,
+        state: dict[str, Any] | None = None,
     ) -> Loss:
-        loss = self.loss(self, info, n_rows, team, peers)
+        loss = self.loss(self, info, n_rows, pool, comm)
         if state:
             loss.resume(state)
         return loss

@@ -12,21 +12,21 @@ from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.links import EPS, softmax
 from hornbeam.objectives.rows import (
     TILE,
-    Gradients,
-    TiledGradients,
+    GradientJob,
+    TiledGradientJob,
     gradient_kernel,
     rows_of,
     weighted,
     weights_of,
 )
-from hornbeam.parallel.communicator import ALONE
+from hornbeam.parallel.communicator import LOCAL
 
 LEAST_HESSIAN = 1e-16
 _LEAST_FLOAT32 = 2.0**-126
 
 
 @gradient_kernel
-def _logistic(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _logistic(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     """The chance of class 0 is not taken as 1 - p, so both classes keep their precision when p saturates."""
     odds_against = exp(-margin)
     positive = 1.0 / (1.0 + odds_against)
@@ -41,10 +41,12 @@ class LogisticLoss(Loss):
 
 class BinaryLogistic(Objective):
     name, default_metric, loss, link = "binary:logistic", "logloss", LogisticLoss, links.LOGIT
+    hessian_follows_label = True
 
 
 class LogisticRegression(Objective):
     name, default_metric, loss, link = "reg:logistic", "rmse", LogisticLoss, links.LOGIT
+    hessian_follows_label = True
 
 
 class LogitRawLoss(LogisticLoss):
@@ -57,7 +59,7 @@ class LogitRaw(Objective):
 
 
 @gradient_kernel
-def _hinge(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _hinge(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     side = 2.0 * label - 1.0
     inside = side * margin < 1.0
     return -side if inside else 0.0, 1.0 if inside else _LEAST_FLOAT32
@@ -76,7 +78,7 @@ class Hinge(Objective):
 
 
 @kernel
-def _softmax(job: TiledGradients, task: int, thread: int) -> None:
+def _softmax(job: TiledGradientJob, task: int, thread: int) -> None:
     """The hessian is the gradient's size, as in XGBoost. It bounds a leaf's step by 1, even for a rare class."""
     first, end = rows_of(job, task)
     for start in range(first, end, TILE):
@@ -94,24 +96,24 @@ def _softmax(job: TiledGradients, task: int, thread: int) -> None:
 
 
 class SoftmaxLoss(Loss):
-    derivatives, job_type = _softmax, TiledGradients
+    derivatives, job_type = _softmax, TiledGradientJob
 
     def read_labels(self, info: RowInfo, n_rows: int) -> Array:
         return labels.checked_labels(
-            info, n_rows, self.user, labels.classes(self.params.num_class), self.peers
+            info, n_rows, self.user, labels.classes(self.params.num_class), self.comm
         )
 
     def prepare(self, info: RowInfo) -> None:
-        self.job.tiles = np.empty((self.team.size, self.n_outputs, TILE))
+        self.job.tiles = np.empty((self.pool.size, self.n_outputs, TILE))
 
     def intercept(self) -> Array:
-        mass = statistics.total_weight(len(self.label), self.weight, self.peers)
+        mass = statistics.total_weight(len(self.label), self.weight, self.comm)
         weight = np.ones(len(self.label)) if self.weight is None else self.weight
         masses = np.zeros(self.n_outputs, np.int64)
         np.add.at(masses, self.label[:, 0].astype(np.intp), statistics.whole_weights(weight, mass))
-        masses = self.peers.add(masses)
+        masses = self.comm.allreduce_sum(masses)
         margins = log_of(masses / max(int(masses.sum()), 1) + EPS)
-        return margins - statistics.mean(margins, None, ALONE)
+        return margins - statistics.mean(margins, None, LOCAL)
 
 
 class SoftProb(Objective):

@@ -10,9 +10,9 @@ from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import exp
 from hornbeam.objectives import links
 from hornbeam.objectives.base import Loss, Objective
-from hornbeam.objectives.rows import TILE, Gradients, count_tasks, rows_of, weighted, weights_of
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.objectives.rows import TILE, GradientJob, count_tasks, rows_of, weighted, weights_of
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 EVENT, TIED = 1, 2  # a row's flags; TIED means that the one before has the same time
 
@@ -28,23 +28,23 @@ class RiskSets(Struct):
     top: float  # the greatest margin
     n_tasks: int
 
-    def arrange(self, label: Array, weight: Array | None, team: Team, peers: Peers) -> None:
-        self.team, self.peers = team, peers
-        whole = peers.whole(label[:, 0])
+    def arrange(self, label: Array, weight: Array | None, pool: ThreadPool, comm: Communicator) -> None:
+        self.pool, self.comm = pool, comm
+        whole = comm.allgather_rows(label[:, 0])
         self.order = np.argsort(np.abs(whole), kind="stable")
         whole = whole[self.order]
         self.flags = (whole > 0).astype(np.uint8)
         self.flags[1:][np.abs(whole[:-1]) == np.abs(whole[1:])] |= TIED
         self.weight = np.empty(0)
-        if any(peers.gather(weight is not None)):
-            self.weight = peers.whole(np.ones(len(label)) if weight is None else weight)[self.order]
-        self.at_risk, self.n_tasks = np.empty(len(whole)), count_tasks(len(whole), team)
+        if any(comm.allgather(weight is not None)):
+            self.weight = comm.allgather_rows(np.ones(len(label)) if weight is None else weight)[self.order]
+        self.at_risk, self.n_tasks = np.empty(len(whole)), count_tasks(len(whole), pool)
         self.present = self.weight[np.argsort(self.order)] > 0 if not self.weight.all() else slice(None)
 
     def sum_risks(self, margins: Array) -> None:
-        self.margins = self.peers.whole(margins)
+        self.margins = self.comm.allgather_rows(margins)
         self.top = self.margins[self.present].max(initial=-np.inf)
-        self.team.run(_risks, self, self.n_tasks)
+        self.pool.run(_risks, self, self.n_tasks)
         _accumulate(self)
 
 
@@ -54,19 +54,20 @@ def weight_at(sets: RiskSets, place: int) -> float:
 
 
 @kernel
-def _risks(sets: RiskSets, task: int, _: int) -> None:
+def _risks(sets: RiskSets, task: int) -> None:
     first, end = len(sets.order) * task // sets.n_tasks, len(sets.order) * (task + 1) // sets.n_tasks
     risks = sets.at_risk[first:end]
     for i in range(len(risks)):
         risks[i] = sets.margins[sets.order[first + i]] - sets.top
     for i in range(len(risks)):
         risks[i] = exp(risks[i])
-    for i in range(len(risks) if len(sets.weight) else 0):
-        risks[i] *= sets.weight[first + i]
+    if len(sets.weight):
+        for i in range(len(risks)):
+            risks[i] *= sets.weight[first + i]
 
 
 @kernel
-def _accumulate(sets: RiskSets, _: int, __: int) -> None:
+def _accumulate(sets: RiskSets) -> None:
     total = 0.0
     for place in range(len(sets.order) - 1, -1, -1):
         total += sets.at_risk[place]
@@ -76,14 +77,14 @@ def _accumulate(sets: RiskSets, _: int, __: int) -> None:
         shared = sets.at_risk[place] = shared if sets.flags[place] & TIED else sets.at_risk[place]
 
 
-class _CoxGradients(Gradients):
+class _CoxGradients(GradientJob):
     sets: RiskSets
     sums: F64  # two a place: the sums, over the events up to its time, of 1 / at_risk and of its square
     places: I64  # of this worker's rows
 
 
 @kernel
-def _hazards(job: _CoxGradients, _: int, __: int) -> None:
+def _hazards(job: _CoxGradients) -> None:
     """Breslow's rule: a row is at risk for every event of its own time, wherever that stands among the ties."""
     sets, sums, hazard, square = job.sets, job.sums, 0.0, 0.0
     for place in range(len(sets.order)):
@@ -98,7 +99,7 @@ def _hazards(job: _CoxGradients, _: int, __: int) -> None:
 
 
 @kernel
-def _cox(job: _CoxGradients, task: int, _: int) -> None:
+def _cox(job: _CoxGradients, task: int) -> None:
     """A weight above 1 counts as that many rows, each with its own entry on the hessian's diagonal."""
     first, end = rows_of(job, task)
     hazards, squares = local_f64(TILE), local_f64(TILE)
@@ -116,14 +117,15 @@ def _cox(job: _CoxGradients, task: int, _: int) -> None:
 
 
 class CoxLoss(Loss):
+    weights_only_scale = False  # they also count in the risk sets
     derivatives, job_type = _cox, _CoxGradients
 
     def prepare(self, info: RowInfo) -> None:
         sets = self.job.sets = RiskSets()
-        sets.arrange(self.label, self.weight, self.team, self.peers)
+        sets.arrange(self.label, self.weight, self.pool, self.comm)
         places = np.empty_like(sets.order)
         places[sets.order] = np.arange(len(places))
-        self.job.places = places[self.peers.row_numbers(len(self.label))]
+        self.job.places = places[self.comm.row_numbers(len(self.label))]
         self.job.sums = np.empty(2 * len(places))
 
     def compute(self, round_index: int) -> None:

@@ -12,12 +12,12 @@ from hornbeam.numerics.exp_log import sigmoid
 from hornbeam.objectives import links, statistics
 from hornbeam.objectives.base import Loss, Objective
 from hornbeam.objectives.links import rising
-from hornbeam.objectives.rows import TILE, TiledGradients, rows_of, weighted, weights_of
+from hornbeam.objectives.rows import TILE, TiledGradientJob, rows_of, weighted, weights_of
 from hornbeam.params import Params
 
 
 @kernel
-def _expectiles(job: TiledGradients, task: int, thread: int) -> None:
+def _expectiles(job: TiledGradientJob, task: int, thread: int) -> None:
     """A margin moves its own expectile and all the higher ones, so the sums run down from the highest."""
     first, end = rows_of(job, task)
     grad, hess, slope = local_f64(TILE), local_f64(TILE), local_f64(TILE)
@@ -50,18 +50,18 @@ def _derivatives_at(centre: float, level: float, label: Array) -> list[Array]:
 
 
 class ExpectileLoss(Loss):
-    derivatives, job_type = _expectiles, TiledGradients
+    derivatives, job_type = _expectiles, TiledGradientJob
 
     def prepare(self, info: RowInfo) -> None:
         self.job.levels = np.array(self.params.expectile_alpha)
-        self.job.tiles = np.empty((self.team.size, self.n_outputs, TILE))
+        self.job.tiles = np.empty((self.pool.size, self.n_outputs, TILE))
 
     def intercept(self) -> Array:
         """One Newton step from the mean."""
         [mean], steps = self.mean_labels(), []
         for level in self.job.levels:
             terms = partial(_derivatives_at, mean, level)
-            grad, hess = statistics.exact_sums(terms, self.label[:, 0], self.weight, self.peers)
+            grad, hess = statistics.exact_sums(terms, self.label[:, 0], self.weight, self.comm)
             steps.append(float(-grad / hess) if hess else 0.0)
         return np.maximum.accumulate(mean + np.array(steps))
 

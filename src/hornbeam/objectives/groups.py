@@ -18,16 +18,16 @@ from hornbeam.jit.intrinsics import (
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.numerics.exp_log import INF, LOG2_E, log_of
 from hornbeam.objectives import labels
-from hornbeam.objectives.rows import Gradients, count_tasks
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.objectives.rows import GradientJob, count_tasks
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 
 RUN = 128  # rows that are ranked by counting, before any merging
 _PADDED_RUN = RUN + 8
 GRADES = labels.whole_below(32, "or else set `ndcg_exp_gain` to False")
 
 
-class Groups(Gradients):
+class Groups(GradientJob):
     starts: I64  # each group's first row, then the number of rows
     group_weight: F64
     first_groups: I64  # each task's first group, then the number of groups
@@ -38,10 +38,10 @@ class Groups(Gradients):
     ideal: F64  # the best discounted gain that each group can have
     by_label: I64  # if not empty: each group's rows, counted from its start, by falling label
 
-    def arrange(self, info: RowInfo, label: Array, user: str, team: Team, peers: Peers) -> None:
+    def arrange(self, info: RowInfo, label: Array, user: str, pool: ThreadPool, comm: Communicator) -> None:
         """Rows without groups are one group."""
         n_rows, fault, weight = len(label), None, None
-        self.hold(label, None, 1, team)
+        self.hold(label, None, 1, pool)
         starts = info.group_starts if n_rows else np.zeros(1, np.int64)
         try:
             weight = info.group_weight() if n_rows else None
@@ -49,33 +49,33 @@ class Groups(Gradients):
             fault = str(error)
         if starts is None:
             starts = np.array([0, n_rows])
-            if peers.size > 1 or (weight is not None and (weight != weight[0]).any()):
+            if comm.size > 1 or (weight is not None and (weight != weight[0]).any()):
                 fault = f"{user} needs `qid` or `group` when rows have weights or are spread over workers."
         elif starts[0] != 0 or starts[-1] != n_rows or (np.diff(starts) < 0).any():
             fault = f"The groups hold {starts[-1]} rows, but the data has {n_rows}."
-        labels.agree(fault, peers)
+        labels.agree(fault, comm)
         self.starts, sizes = np.ascontiguousarray(starts, np.int64), np.diff(starts)
         self.group_weight = np.ones(len(sizes)) if weight is None else weight[: len(sizes)] * (sizes > 0)
         self.group_weight[sizes == 0] = 0
         self.longest = int(sizes.max(initial=0))
-        self.n_tasks = min(count_tasks(8 * n_rows, team), len(sizes))
+        self.n_tasks = min(count_tasks(8 * n_rows, pool), len(sizes))
         even = np.arange(self.n_tasks) * n_rows // max(self.n_tasks, 1)
         self.first_groups = np.append(np.searchsorted(starts, even), len(sizes))
-        self.n_threads = team.size if self.n_tasks > 1 else 1
+        self.n_threads = pool.size if self.n_tasks > 1 else 1
         self.orders = np.empty((self.n_threads, 3, self.longest), np.int64)
 
-    def run(self, row_loop: Kernel, team: Team) -> None:
+    def run(self, row_loop: Kernel, pool: ThreadPool) -> None:
         """Tasks hold whole groups, so labels on disk are read in one turn and then released."""
-        team.run(row_loop, self, self.n_tasks)
+        pool.run(row_loop, self, self.n_tasks)
         if self.label_file is not None:
             list(self.label_file.sweep())
 
-    def sort_labels(self, team: Team, keep_order: bool) -> None:
+    def sort_labels(self, pool: ThreadPool, keep_order: bool) -> None:
         """Sets `discounts` and `ideal`, for the present `depth` and gain, and perhaps `by_label`."""
         self.discounts = 1 / (log_of(np.arange(self.longest) + 2.0) * LOG2_E)
         self.ideal = np.zeros(len(self.group_weight))
         self.by_label = np.empty(len(self.label) * keep_order, np.int64)
-        team.run(_sort_labels, self, self.n_tasks)
+        pool.run(_sort_labels, self, self.n_tasks)
 
 
 @inline

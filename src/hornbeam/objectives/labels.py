@@ -9,7 +9,7 @@ from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
 from hornbeam.external.labels import check_labels
 from hornbeam.jit.arrays import Array
-from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.communicator import Communicator
 
 SMALLEST_SCALE = 1e-32  # a residual a million times smaller is still a normal float32
 
@@ -37,27 +37,27 @@ def classes(count: int) -> Domain:
     return whole_below(count, f"`num_class` is {count}")
 
 
-def agree(fault: str | None, peers: Peers) -> None:
+def agree(fault: str | None, comm: Communicator) -> None:
     """Raises the first worker's fault, if any has one."""
-    for message in peers.gather(fault):
+    for message in comm.allgather(fault):
         if message:
             raise XGBoostError(message)
 
 
-def require(good: Array, values: Array, demand: str, peers: Peers) -> None:
+def require(good: Array, values: Array, demand: str, comm: Communicator) -> None:
     """Names the first row, of the whole data, that is not good."""
-    if all(peers.gather(bool(good.all()))):
+    if all(comm.allgather(bool(good.all()))):
         return
-    numbers, fault = peers.row_numbers(len(good)), None
+    numbers, fault = comm.row_numbers(len(good)), None
     if not good.all():
         cell = np.unravel_index(good.argmin(), good.shape)
         fault = int(numbers[cell[0]]), values[cell].tolist()
-    row, value = min(filter(None, peers.gather(fault)))
+    row, value = min(filter(None, comm.allgather(fault)))
     raise XGBoostError(f"{demand}, but row {row} has {value}.")
 
 
 def checked_labels(
-    info: RowInfo, n_rows: int, user: str, domain: Domain, peers: Peers, single: bool = False
+    info: RowInfo, n_rows: int, user: str, domain: Domain, comm: Communicator, single: bool = False
 ) -> Array:
     """The (rows, columns) labels. A worker with no rows need not have any."""
     label, fault = info.label, None
@@ -66,8 +66,8 @@ def checked_labels(
         fault = f"{user} needs labels. Give the data a `label`."
     elif n_rows and label is not None and len(label) != n_rows:
         fault = f"There are {len(label)} labels for {n_rows} rows."
-    agree(fault, peers)
-    widths = set(peers.gather(label.shape[1] if n_rows and label is not None else 0)) - {0} or {1}
+    agree(fault, comm)
+    widths = set(comm.allgather(label.shape[1] if n_rows and label is not None else 0)) - {0} or {1}
     if len(widths) > 1:
         raise XGBoostError(
             f"The parts of the data differ in their number of label columns: {sorted(widths)}."
@@ -76,21 +76,21 @@ def checked_labels(
     if single:
         require_single(width, user)
     label = np.ascontiguousarray(label if n_rows else np.empty((0, width)), np.float64)
-    require(domain.holds(label), label, f"{user} needs labels that are {domain.words}", peers)
+    require(domain.holds(label), label, f"{user} needs labels that are {domain.words}", comm)
     return label
 
 
-def require_above_underflow(label: Array | None, weight: Array | None, peers: Peers) -> None:
+def require_above_underflow(label: Array | None, weight: Array | None, comm: Communicator) -> None:
     """Gradients and leaves are float32. `label` is given where they scale with it."""
     heaviest = 1.0 if weight is None else float(weight.max(initial=0))
-    heaviest = max(peers.gather(heaviest if label is None or len(label) else 0.0))
+    heaviest = max(comm.allgather(heaviest if label is None or len(label) else 0.0))
     if 0 < heaviest < SMALLEST_SCALE:
         raise XGBoostError(
             f"The largest weight is {heaviest:.3g}, too small for float32 gradients. Scale the weights up."
         )
     for column in () if label is None else label.T:
         counted: Any = True if weight is None else weight > 0
-        ends = peers.gather(
+        ends = comm.allgather(
             (column.min(initial=np.inf, where=counted), column.max(initial=-np.inf, where=counted))
         )
         spread = max(most for _, most in ends) - min(least for least, _ in ends)

@@ -9,12 +9,12 @@ from hornbeam.jit.arrays import Array, F64x2, F64x3
 from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, local_f64
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.numerics.exp_log import exp, exp_of, log, log_of, sigmoid
-from hornbeam.objectives.rows import TILE, Rows
+from hornbeam.objectives.rows import TILE, LabelledRows
 
 EPS = float(np.float32(1e-6))  # XGBoost's, which is part of what its model files mean
 
 
-class Outputs(Rows):
+class Outputs(LabelledRows):
     """A link's kernel, `fill(job, start, thread)`, writes a tile of rows' outputs to `tiles[thread]`."""
 
     tiles: F64x3  # (threads, outputs, TILE)

@@ -7,14 +7,14 @@ from hornbeam.jit.arrays import Array
 from hornbeam.numerics.exp_log import exp, log_of
 from hornbeam.objectives import statistics
 from hornbeam.objectives.base import Loss, Objective
-from hornbeam.objectives.rows import Gradients, gradient_kernel
+from hornbeam.objectives.rows import GradientJob, gradient_kernel
 
 LEAST_VARIANCE = float(np.finfo(np.float32).eps)  # it gives a perfectly fitted row a best variance
 USUAL_VARIANCES = 1 / 64, 64.0
 
 
 @gradient_kernel
-def _normal(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _normal(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     """The variance's hessian is gamma's mix of terms, which bounds a leaf's step. `shape` is the squared unit."""
     residual, precision = job.margins[0][row] - label, exp(-job.margins[1][row])
     if output == 0:
@@ -34,7 +34,7 @@ class NormalLoss(Loss):
 
     def prepare(self, info: RowInfo) -> None:
         [self.mean] = self.mean_labels()
-        self.variance = statistics.mean(np.square(self.label[:, 0] - self.mean), self.weight, self.peers)
+        self.variance = statistics.mean(np.square(self.label[:, 0] - self.mean), self.weight, self.comm)
         self.job.shape = self.variance / float(np.clip(self.variance, *USUAL_VARIANCES)) or 1.0
 
     def intercept(self) -> Array:

@@ -21,13 +21,14 @@ BIASES = ("ti+", "tj-")  # of a pair's better row and of its worse one, by XGBoo
 
 class PairwiseLoss(Loss):
     job_type, measure = pairs.Pairs, pairs.PAIRWISE
+    weights_only_scale = False
 
     def read_weights(self, info: RowInfo, n_rows: int) -> None:
         """Weights belong to groups."""
 
     def prepare(self, info: RowInfo) -> None:
-        job, params, peers = self.job, self.params, self.peers
-        job.arrange(info, self.label, self.user, self.team, peers)
+        job, params, comm = self.job, self.params, self.comm
+        job.arrange(info, self.label, self.user, self.pool, comm)
         self.drawn = params.lambdarank_pair_method == "mean"
         job.measure, job.n_pairs = self.measure, params.lambdarank_num_pair_per_sample
         job.depth = job.longest if self.drawn else job.n_pairs
@@ -37,17 +38,17 @@ class PairwiseLoss(Loss):
             params.lambdarank_score_normalization,
         )
         if self.drawn or self.measure == pairs.NDCG:
-            job.sort_labels(self.team, keep_order=self.drawn)
+            job.sort_labels(self.pool, keep_order=self.drawn)
         if self.drawn:
-            job.row_numbers = peers.row_numbers(len(self.label))
+            job.row_numbers = comm.row_numbers(len(self.label))
         job.places = np.zeros((job.n_threads, pairs.N_COLUMNS, job.longest + pairs.PADDING))
         self.derivatives = pairs.kernel_for(self.drawn, params.lambdarank_unbiased)
 
-        n_groups = sum(peers.gather(int(np.count_nonzero(job.group_weight))))
+        n_groups = sum(comm.allgather(int(np.count_nonzero(job.group_weight))))
         if n_groups:
-            job.group_weight *= float(n_groups / statistics.exact_sum(job.group_weight, peers))
+            job.group_weight *= float(n_groups / statistics.exact_sum(job.group_weight, comm))
         if params.lambdarank_unbiased:
-            n_positions = min(max(peers.gather(job.longest)), MOST_BIASES if self.drawn else job.n_pairs)
+            n_positions = min(max(comm.allgather(job.longest)), MOST_BIASES if self.drawn else job.n_pairs)
             job.biases = np.ones((2, n_positions))
             job.costs = np.zeros((job.n_threads, 2 * n_positions, TALLY), np.int64)
             self.state = dict(zip(BIASES, job.biases.tolist(), strict=True))
@@ -75,7 +76,9 @@ class PairwiseLoss(Loss):
     def _update_biases(self) -> None:
         """A position's bias is its share of the round's loss, beside that of the first position."""
         job = self.job
-        costs = np.reshape([float(total(tally)) for tally in self.peers.add(job.costs.sum(axis=0))], (2, -1))
+        costs = np.reshape(
+            [float(total(tally)) for tally in self.comm.allreduce_sum(job.costs.sum(axis=0))], (2, -1)
+        )
         job.costs.fill(0)
         for name, biases, cost in zip(BIASES, job.biases, costs, strict=True):
             if len(cost) and cost[0] >= pairs.TINY:

@@ -7,12 +7,12 @@ from hornbeam.jit.arrays import Array
 from hornbeam.numerics.exp_log import exp, log, log_of
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.base import Loss, Objective
-from hornbeam.objectives.rows import Gradients, gradient_kernel
+from hornbeam.objectives.rows import GradientJob, gradient_kernel
 from hornbeam.params import Params
 
 
 @gradient_kernel
-def _squared(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _squared(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     return margin - label, 1.0
 
 
@@ -27,7 +27,9 @@ class SquaredError(Objective):
 
 
 @gradient_kernel
-def _squared_log1p(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _squared_log1p(
+    job: GradientJob, output: int, row: int, margin: float, label: float
+) -> tuple[float, float]:
     return margin - log(1.0 + label), 1.0
 
 
@@ -35,7 +37,7 @@ class SquaredLog1pLoss(Loss):
     derivatives, domain = _squared_log1p, labels.ABOVE_MINUS_ONE
 
     def intercept(self) -> Array:
-        means = [statistics.mean(log_of(1.0 + column), self.weight, self.peers) for column in self.label.T]
+        means = [statistics.mean(log_of(1.0 + column), self.weight, self.comm) for column in self.label.T]
         return links.LOG1P.to_score(np.array(means))
 
 
@@ -58,7 +60,7 @@ class _CountLoss(Loss):
 
 
 @gradient_kernel
-def _poisson(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _poisson(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     mean = exp(margin)
     return mean - label, (label + 2.0 * mean) * (1 / 3)
 
@@ -69,11 +71,11 @@ class PoissonLoss(_CountLoss):
 
 class Poisson(Objective):
     name, default_metric, loss, link = "count:poisson", "poisson-nloglik", PoissonLoss, links.LOG
-    predicts_label = True
+    hessian_follows_label = predicts_label = True
 
 
 @gradient_kernel
-def _gamma(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _gamma(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     ratio = label * exp(-margin)
     return 1.0 - ratio, (2.0 * ratio + 1.0) * (1 / 3)
 
@@ -89,7 +91,7 @@ class Gamma(Objective):
 
 
 @gradient_kernel
-def _tweedie(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _tweedie(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     power = job.shape
     observed, expected = label * exp((1.0 - power) * margin), exp((2.0 - power) * margin)
     return expected - observed, (power * observed + (3.0 - power) * expected) * (1 / 3)
@@ -104,7 +106,7 @@ class TweedieLoss(_CountLoss):
 
 class Tweedie(Objective):
     name, loss, link = "reg:tweedie", TweedieLoss, links.LOG
-    predicts_label = True
+    hessian_follows_label = predicts_label = True
 
     def __init__(self, params: Params) -> None:
         super().__init__(params)

@@ -17,7 +17,7 @@ from hornbeam.numerics.exp_log import exp, exp_of, log, log_of
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.base import Loss, Objective
-from hornbeam.objectives.rows import Gradients, gradient_kernel
+from hornbeam.objectives.rows import GradientJob, gradient_kernel
 from hornbeam.params import Params
 
 FARTHEST = 20.0  # upper quartiles of the labels' deviations; a residual counts for no more in the scale
@@ -33,18 +33,20 @@ def _root_residual(job: Terms, outputs: F64x2, column: int, at: int, row: int, l
 class _ScaledLoss(Loss):
     """Each round, measures a typical residual: the squared mean of their roots, with outliers capped."""
 
+    weights_only_scale = False  # they also count in the typical residual
+
     def prepare(self, info: RowInfo) -> None:
         self.medians = np.concatenate([self._quantile(y, self.weight, 0.5) for y in self.label.T])
         shape = (self.n_outputs,) * 3
         self.roots = Average(
-            _root_residual, links.IDENTITY, self.label, self.weight, shape, self.team, self.peers
+            _root_residual, links.IDENTITY, self.label, self.weight, shape, self.pool, self.comm
         )
         caps = [self._cap(y, median) for y, median in zip(self.label.T, self.medians, strict=True)]
         self.caps, self.roots.job.levels = np.full(self.n_outputs, caps), np.empty(self.n_outputs)
         self.job.scales = np.zeros(self.n_outputs)
 
     def _quantile(self, values: Array, weight: Array | None, level: float) -> Array:
-        return statistics.quantiles(values, weight, [level], self.peers)
+        return statistics.quantiles(values, weight, [level], self.comm)
 
     def _cap(self, label: Array, median: float) -> float:
         """Labels equal to the median are left out, as they may be nearly all."""
@@ -71,7 +73,7 @@ class _ScaledLoss(Loss):
 
 
 @gradient_kernel
-def _absolute(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _absolute(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     """Of |r| rounded off to hypot(r, scale), which tends to it as the fit improves."""
     x = (margin - label) * (1.0 / job.scales[output])
     curvature = 1.0 / sqrt(1.0 + x * x)
@@ -88,7 +90,7 @@ class AbsoluteError(Objective):
 
 
 @gradient_kernel
-def _pinball(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _pinball(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     """The sign of the residual is softened to a tanh."""
     scale = job.scales[output]
     x = (margin - label) * (1.0 / (CORNER * scale))
@@ -107,7 +109,7 @@ class QuantileLoss(_ScaledLoss):
     def intercept(self) -> Array:
         """Where two labels are equally good, a level's rounding to float32 picks one, as in XGBoost."""
         levels = self.job.levels.astype(np.float32).tolist()
-        return statistics.quantiles(self.label[:, 0], self.weight, levels, self.peers)
+        return statistics.quantiles(self.label[:, 0], self.weight, levels, self.comm)
 
 
 class QuantileError(Objective):
@@ -124,7 +126,9 @@ class QuantileError(Objective):
 
 
 @gradient_kernel
-def _pseudo_huber(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _pseudo_huber(
+    job: GradientJob, output: int, row: int, margin: float, label: float
+) -> tuple[float, float]:
     """These are XGBoost's while a typical residual is within four slopes.
 
     Beyond that, its hessians shrink until no leaf can move, so the parabola widens with the residuals. The
@@ -153,13 +157,13 @@ class PseudoHuberLoss(_ScaledLoss):
     def _step_from_zero(self, label: Array) -> float:
         hessians = 1.0 / np.sqrt(1.0 + np.square(label / self.job.shape))
         weight = hessians if self.weight is None else hessians * self.weight
-        return statistics.mean(label, weight, self.peers) if any(self.peers.gather(weight.any())) else 0.0
+        return statistics.mean(label, weight, self.comm) if any(self.comm.allgather(weight.any())) else 0.0
 
     def _best_constant(self, label: Array, centre: float) -> float:
         """Newton's method from the median, kept inside a shrinking bracket."""
-        low, high = statistics.quantiles(label, self.weight, (0, 1), self.peers).tolist()
+        low, high = statistics.quantiles(label, self.weight, (0, 1), self.comm).tolist()
         for _ in range(100):
-            sums = statistics.exact_sums(partial(self._slopes, centre), label, self.weight, self.peers)
+            sums = statistics.exact_sums(partial(self._slopes, centre), label, self.weight, self.comm)
             grad, hess, size = map(float, sums)
             if abs(grad) <= 1e-9 * size:
                 break
@@ -182,7 +186,7 @@ class PseudoHuberError(Objective):
 
 
 @gradient_kernel
-def _squared_log(job: Gradients, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
+def _squared_log(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     """Below the label, Gauss-Newton's hessian is the greater. Far below, it grows with the square of the
     distance, so that an outlier cannot drag the rows that share its leaves.
 
@@ -204,7 +208,7 @@ class SquaredLogLoss(Loss):
 
     def prepare(self, info: RowInfo) -> None:
         least, self.medians = np.transpose(
-            [statistics.quantiles(y, self.weight, (0, 0.5), self.peers) for y in self.label.T]
+            [statistics.quantiles(y, self.weight, (0, 0.5), self.comm) for y in self.label.T]
         )
         self.job.levels, self.job.scales = 0.9 * (1 + least), 1 + self.medians
 
@@ -212,7 +216,7 @@ class SquaredLogLoss(Loss):
         """The geometric mean of 1 + label, taken about the median so that a constant label is met exactly."""
         pairs = zip(self.label.T, self.medians, strict=True)
         logs = [
-            statistics.mean(log_of((1 + y) / (1 + median)), self.weight, self.peers) for y, median in pairs
+            statistics.mean(log_of((1 + y) / (1 + median)), self.weight, self.comm) for y, median in pairs
         ]
         return self.medians + (1 + self.medians) * (exp_of(logs) - 1)
 

@@ -10,14 +10,14 @@ from hornbeam.jit.arrays import F64, Array, F32x2, F64x2, F64x3
 from hornbeam.jit.intrinsics import imax, imin, local_f64
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.jit.struct import Struct
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 TILE = 256
 LEAST_TASK = 4096  # cells; fewer are not worth another thread
 _ONES = np.ones(TILE)
 
 
-class Rows(Struct):
+class LabelledRows(Struct):
     """A worker's rows, as losses and metrics read them."""
 
     margins: F64x2  # (outputs, rows)
@@ -32,19 +32,19 @@ class Rows(Struct):
     levels: F64  # one quantile or expectile level an output
     shape: float  # the loss's own parameter, such as Tweedie's power
 
-    def hold(self, label: Array, weight: Array | None, n_outputs: int, team: Team) -> None:
+    def hold(self, label: Array, weight: Array | None, n_outputs: int, pool: ThreadPool) -> None:
         self.label, self.label_width = np.ascontiguousarray(label).reshape(-1), label.shape[1]
-        self.ones, self.n_tasks = _ONES, count_tasks(len(label) * n_outputs, team)
+        self.ones, self.n_tasks = _ONES, count_tasks(len(label) * n_outputs, pool)
         if weight is not None:
             self.weight = weight
         self.expected, self.label_file = (n_outputs, len(label)), file_of(label)
 
-    def run(self, row_loop: Kernel, team: Team) -> None:
+    def run(self, row_loop: Kernel, pool: ThreadPool) -> None:
         if self.label_file is None:
-            return team.run(row_loop, self, self.n_tasks)
+            return pool.run(row_loop, self, self.n_tasks)
         self.n_windows = self.label_file.n_windows
         for self.window in self.label_file.sweep():  # noqa: B020
-            team.run(row_loop, self, self.n_tasks)
+            pool.run(row_loop, self, self.n_tasks)
         self.window = self.n_windows = 0
 
     def point_at(self, margins: Array) -> None:
@@ -57,7 +57,7 @@ class Rows(Struct):
             self.margins = margins
 
 
-class Gradients(Rows):
+class GradientJob(LabelledRows):
     out: F32x2  # (outputs, 2 * rows): gradient and hessian in turn
     positive_weight: float  # multiplies the weight where the label is 1
     scales: F64  # one an output, for losses that follow the size of the residuals
@@ -69,25 +69,25 @@ class Gradients(Rows):
             self.out = out
 
 
-class TiledGradients(Gradients):
+class TiledGradientJob(GradientJob):
     tiles: F64x3  # (threads, outputs, TILE) of scratch, for losses that tie the outputs together
 
 
-def count_tasks(cells: int, team: Team) -> int:
+def count_tasks(cells: int, pool: ThreadPool) -> int:
     """A few for each thread, so that a late one's share can be taken over."""
-    most = min(cells // LEAST_TASK, 4 * team.size) if team.size > 1 else 1
-    return most - most % team.size if most > team.size else max(most, 1)
+    most = min(cells // LEAST_TASK, 4 * pool.size) if pool.size > 1 else 1
+    return most - most % pool.size if most > pool.size else max(most, 1)
 
 
 @inline
-def rows_of(job: Rows, task: int) -> tuple[int, int]:
+def rows_of(job: LabelledRows, task: int) -> tuple[int, int]:
     n_rows, n_shares = len(job.margins[0]), job.n_tasks * imax(job.n_windows, 1)
     share = job.window * job.n_tasks + task
     return n_rows * share // n_shares, n_rows * (share + 1) // n_shares
 
 
 @inline
-def labels_of(job: Rows, output: int, start: int, count: int, scratch: F64) -> F64:
+def labels_of(job: LabelledRows, output: int, start: int, count: int, scratch: F64) -> F64:
     """A single column of labels serves every output."""
     if job.label_width == 1:
         return job.label[start : start + count]
@@ -97,7 +97,7 @@ def labels_of(job: Rows, output: int, start: int, count: int, scratch: F64) -> F
 
 
 @inline
-def weights_of(job: Rows, start: int) -> F64:
+def weights_of(job: LabelledRows, start: int) -> F64:
     return job.weight[start:] if len(job.weight) else job.ones
 
 
@@ -107,7 +107,7 @@ def weighted(value: float, weight: float) -> float:
     return value * weight if weight > 0.0 else 0.0
 
 
-Derivatives = Callable[[Gradients, int, int, float, float], tuple[float, float]]
+Derivatives = Callable[[GradientJob, int, int, float, float], tuple[float, float]]
 
 
 def gradient_kernel(derivatives: Derivatives) -> Kernel:
@@ -115,7 +115,7 @@ def gradient_kernel(derivatives: Derivatives) -> Kernel:
     inline(derivatives)
 
     @kernel
-    def gradients(job: Gradients, task: int, _: int) -> None:
+    def gradients(job: GradientJob, task: int) -> None:
         first, end = rows_of(job, task)
         scratch = local_f64(TILE)
         for start in range(first, end, TILE):

@@ -9,40 +9,40 @@ import numpy as np
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import Array
 from hornbeam.numerics.exact_sum import TALLY, tally_of, total
-from hornbeam.parallel.communicator import Peers
+from hornbeam.parallel.communicator import Communicator
 
 _CHUNK = 2**15  # rows; temporaries this small stay in the cache
 _LOW_63 = 2**63 - 1
 
 
 def exact_sums(
-    terms_of: Callable[[Array], list[Array]], values: Array, weight: Array | None, peers: Peers
+    terms_of: Callable[[Array], list[Array]], values: Array, weight: Array | None, comm: Communicator
 ) -> list[Fraction | float]:
     """The weighted sum of each kind of term that `terms_of` makes from the values, a chunk at a time."""
     tallies = np.zeros((len(terms_of(values[:0])), TALLY), np.int64)
     for start in range(0, len(values), _CHUNK):
         for tally, terms in zip(tallies, terms_of(values[start : start + _CHUNK]), strict=True):
             tally += tally_of(terms if weight is None else terms * weight[start : start + _CHUNK])
-    return [total(tally) for tally in peers.add(tallies)]
+    return [total(tally) for tally in comm.allreduce_sum(tallies)]
 
 
-def exact_sum(values: Array, peers: Peers, weight: Array | None = None) -> Fraction | float:
-    return exact_sums(lambda chunk: [chunk], values, weight, peers)[0]
+def exact_sum(values: Array, comm: Communicator, weight: Array | None = None) -> Fraction | float:
+    return exact_sums(lambda chunk: [chunk], values, weight, comm)[0]
 
 
-def total_weight(n_rows: int, weight: Array | None, peers: Peers) -> Fraction | float:
-    return exact_sum(np.array([n_rows]) if weight is None else weight, peers)
+def total_weight(n_rows: int, weight: Array | None, comm: Communicator) -> Fraction | float:
+    return exact_sum(np.array([n_rows]) if weight is None else weight, comm)
 
 
-def mean(values: Array, weight: Array | None, peers: Peers) -> float:
-    mass = total_weight(len(values), weight, peers)
+def mean(values: Array, weight: Array | None, comm: Communicator) -> float:
+    mass = total_weight(len(values), weight, comm)
     if not mass:
         raise XGBoostError("No row has a weight above 0, so there is nothing to fit.")
-    rough = float(exact_sum(values, peers, weight) / mass)
-    if not any(peers.gather(weight is not None)):
+    rough = float(exact_sum(values, comm, weight) / mass)
+    if not any(comm.allgather(weight is not None)):
         return rough
     # Products with weights are rounded. This takes the error back out, so a constant's mean is that constant.
-    return rough + float(exact_sums(lambda chunk: [chunk - rough], values, weight, peers)[0] / mass)
+    return rough + float(exact_sums(lambda chunk: [chunk - rough], values, weight, comm)[0] / mass)
 
 
 def whole_weights(weight: Array, mass: Fraction | float, bits: int = 61) -> Array:
@@ -50,19 +50,19 @@ def whole_weights(weight: Array, mass: Fraction | float, bits: int = 61) -> Arra
     return np.rint(np.ldexp(weight, bits - math.frexp(mass)[1])).astype(np.int64)
 
 
-def quantiles(values: Array, weight: Array | None, levels: Sequence[float], peers: Peers) -> Array:
+def quantiles(values: Array, weight: Array | None, levels: Sequence[float], comm: Communicator) -> Array:
     """For each level, the least value whose cumulative weight reaches that share; NaN without weight."""
-    mass = total_weight(len(values), weight, peers)
+    mass = total_weight(len(values), weight, comm)
     if not mass:
         return np.full(len(levels), np.nan)
-    if weight is None and peers.size == 1:
+    if weight is None and comm.size == 1:
         return np.sort(values)[_reach(levels, len(values)) - 1] + 0.0
     order = np.argsort(values)
     whole = whole_weights(np.ones(len(values)) if weight is None else weight[order], mass)
     cumulative = np.concatenate([[0], np.cumsum(whole)])
-    targets = _reach(levels, sum(peers.gather(int(cumulative[-1]))))
+    targets = _reach(levels, sum(comm.allgather(int(cumulative[-1]))))
     ordered = values[order] + 0.0
-    if peers.size == 1:
+    if comm.size == 1:
         return ordered[np.searchsorted(cumulative, targets) - 1]
 
     # Workers settle the answer's bits a byte at a time, by adding up the weight at or below each candidate.
@@ -70,7 +70,7 @@ def quantiles(values: Array, weight: Array | None, levels: Sequence[float], peer
     found = np.full(len(levels), -(2**63))
     for shift in range(56, -1, -8):
         starts = found[:, None] + (np.arange(256) << shift)
-        reached = peers.add(cumulative[np.searchsorted(keys, starts + (2**shift - 1), side="right")])
+        reached = comm.allreduce_sum(cumulative[np.searchsorted(keys, starts + (2**shift - 1), side="right")])
         found = starts[np.arange(len(levels)), (reached < targets[:, None]).sum(axis=1)]
     return _ordered_bits(found).view(np.float64)
 

@@ -38,7 +38,7 @@ UNCLAIMED, END = 0, 1  # a thread's share: its tasks are those from END - UNCLAI
 KERNEL, JOB, STOPPING, UNFINISHED, FAILURES = 0, 1, 2, 8, 9  # the last two have their own cache line
 
 
-class Board(Struct):
+class TaskQueue(Struct):
     shares: I64x2  # (threads, two cache lines)
     state: I64
     offer_core: int  # the address of the system's `sched_yield`
@@ -52,11 +52,11 @@ def run_kernel(address: int, job: Struct, task: int, thread: int) -> None:
 
 
 @inline
-def _work_through(board: Board, thread: int) -> None:
+def _work_through(queue: TaskQueue, thread: int) -> None:
     """Own share first: the same thread then meets the same rows in each step, and finds them in its cache."""
-    state, n_threads, finished = board.state, len(board.shares), 0
+    state, n_threads, finished = queue.state, len(queue.shares), 0
     for offset in range(n_threads):
-        share = board.shares[(thread + offset) % n_threads]
+        share = queue.shares[(thread + offset) % n_threads]
         while True:
             unclaimed = atomic_load(share, UNCLAIMED)
             if unclaimed == 0:
@@ -71,48 +71,48 @@ def _work_through(board: Board, thread: int) -> None:
 
 
 @inline
-def _idle(board: Board, spell: int) -> bool:
+def _idle(queue: TaskQueue, spell: int) -> bool:
     """Waits a moment, and says whether to go on waiting."""
     relax()
     if spell % PAUSES == PAUSES - 1:
-        call_procedure(board.offer_core)
+        call_procedure(queue.offer_core)
     return spell < PAUSES * OFFERS
 
 
 @kernel
-def _serve(board: Board, _: int, thread: int) -> None:
+def _serve(queue: TaskQueue, _: int, thread: int) -> None:
     spell = 0
-    while not atomic_load(board.state, STOPPING) and _idle(board, spell):
+    while not atomic_load(queue.state, STOPPING) and _idle(queue, spell):
         spell += 1
-        if atomic_load(board.shares[thread], UNCLAIMED) > 0:
-            _work_through(board, thread)
+        if atomic_load(queue.shares[thread], UNCLAIMED) > 0:
+            _work_through(queue, thread)
             spell = 0
 
 
 @kernel
-def _lead(board: Board, n_tasks: int, _: int) -> int:
+def _lead(queue: TaskQueue, n_tasks: int) -> int:
     """Returns 0 if every task has finished well."""
-    state, n_threads = board.state, len(board.shares)
+    state, n_threads = queue.state, len(queue.shares)
     atomic_store(state, UNFINISHED, n_tasks)
     start = 0
     for thread in range(n_threads):
         end = ((thread + 1) * n_tasks + n_threads - 1) // n_threads
-        atomic_store(board.shares[thread], END, end)
-        atomic_store(board.shares[thread], UNCLAIMED, end - start)
+        atomic_store(queue.shares[thread], END, end)
+        atomic_store(queue.shares[thread], UNCLAIMED, end - start)
         start = end
-    _work_through(board, 0)
+    _work_through(queue, 0)
     spell = 0
-    while atomic_load(state, UNFINISHED) and _idle(board, spell):
+    while atomic_load(state, UNFINISHED) and _idle(queue, spell):
         spell += 1
     return atomic_load(state, UNFINISHED) + atomic_load(state, FAILURES)
 
 
 @kernel
-def _unfinished(board: Board, _: int, __: int) -> int:
-    return atomic_load(board.state, UNFINISHED)
+def _unfinished(queue: TaskQueue) -> int:
+    return atomic_load(queue.state, UNFINISHED)
 
 
-class Team:
+class ThreadPool:
     """Threads for one caller. They start when first needed, and end when the outermost `with` block does.
 
     As no thread outlives a call, there is nothing to repair after a fork or to stop after Ctrl-C.
@@ -142,14 +142,14 @@ class Team:
         if not self._depth and self.size > 1:
             with self:
                 return self.run(task, job, n_tasks)
-        if "_board" not in self.__dict__:
+        if "_queue" not in self.__dict__:
             self._start()
         self._wake()
         state = self._state
         state[KERNEL], state[JOB] = task.address, job.address
         try:
-            if _lead.native(self._board.address, n_tasks, 0):
-                while _unfinished(self._board):
+            if _lead.native(self._queue.address, n_tasks, 0):
+                while _unfinished(self._queue):
                     time.sleep(50e-6)
                 if state[FAILURES]:
                     raise task.failure()
@@ -160,12 +160,12 @@ class Team:
     def _start(self) -> None:
         lines = aligned_empty((self.size + 1, 16), np.int64)
         lines[:] = 0
-        self._board = Board(shares=lines[1:], state=lines[0], offer_core=_offer_core())
+        self._queue = TaskQueue(shares=lines[1:], state=lines[0], offer_core=_offer_core())
         self._state = memoryview(lines[0])
         for thread in range(1, self.size):
             _serve.address  # noqa: B018 (compiled here, so that a fault reaches the caller)
             worker = threading.Thread(
-                target=self._work, args=(self._board, thread), name="hornbeam", daemon=True
+                target=self._work, args=(self._queue, thread), name="hornbeam", daemon=True
             )
             try:
                 worker.start()
@@ -173,13 +173,13 @@ class Team:
                 break
             self._workers.append(worker)
 
-    def _work(self, board: Board, thread: int) -> None:
+    def _work(self, queue: TaskQueue, thread: int) -> None:
         alarm = threading.Event()
-        while not board.state[STOPPING]:
-            _serve(board, 0, thread)
+        while not queue.state[STOPPING]:
+            _serve(queue, 0, thread)
             alarm.clear()
             self._asleep.append(alarm)
-            if not board.state[STOPPING]:
+            if not queue.state[STOPPING]:
                 alarm.wait()
 
     def _wake(self) -> None:
@@ -187,13 +187,13 @@ class Team:
             self._asleep.pop().set()
 
     def _stop(self) -> None:
-        if "_board" in self.__dict__:
+        if "_queue" in self.__dict__:
             self._state[STOPPING] = 1
             self._wake()
             while self._workers:
                 self._workers[-1].join()
                 self._workers.pop()
-            del self._board
+            del self._queue
 
 
 def resolve_threads(requested: int | None) -> int:

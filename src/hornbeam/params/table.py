@@ -89,7 +89,7 @@ class Task:
     )
 
 
-class Trees:
+class TreeParameters:
     """Trees"""
 
     eta: float = declare(0.3, NON_NEGATIVE, "Multiplies each step. 0.5 for gblinear.", "learning_rate")
@@ -238,7 +238,9 @@ class Compatibility:
     debug_synchronize: bool = declare(False, FLAG, "No effect: it debugs XGBoost's workers.")
 
 
-class Declared(General, Task, Trees, Categories, Sampling, Dropout, LinearBooster, Ranking, Compatibility):
+class Declared(
+    General, Task, TreeParameters, Categories, Sampling, Dropout, LinearBooster, Ranking, Compatibility
+):
     """All the groups. Each group's docstring is its heading on the reference page."""
 
 

@@ -8,7 +8,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.dot import Style, digraph
 from hornbeam.model.feature_map import FeatureMap, FilePath
 from hornbeam.model.outline import Leaf, Split, outline
-from hornbeam.model.tree import BEYOND
+from hornbeam.model.tree import FLOAT32_MAX
 from hornbeam.plotting.canvas import LONGEST_LABEL, model_of, new_axes, number, require, shortened
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def _question(node: Leaf | Split) -> str:
         return f"{node.name} in {{{_listed([shortened(str(category)) for category in node.categories])}}}"
     if node.threshold is None:
         return node.name
-    if abs(node.threshold) >= BEYOND:
+    if abs(node.threshold) >= FLOAT32_MAX:
         return f"{node.name} is {'present' if node.threshold > 0 else 'missing'}"
     return f"{node.name} < {node.threshold_text}"
 

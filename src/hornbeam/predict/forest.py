@@ -11,9 +11,9 @@ from hornbeam.data.table import DenseTable, Table
 from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.predict.packed import pack
-from hornbeam.predict.top_levels import SWEEP_ROWS, Crowns, find_crowns
+from hornbeam.predict.top_levels import SWEEP_ROWS, TopLevels, find_top_levels
 from hornbeam.predict.traversal import (
     LARGEST_TILE,
     DenseTraversal,
@@ -29,10 +29,10 @@ FEW_ROWS, SOME_ROWS = 4, 256  # a few are not worth a sweep, and some are not wo
 MOST_COPIED_COLUMNS = 1024
 TILE_BYTES = 1 << 19  # of codes and planes
 # Work is counted in rows times trees, each a nanosecond or a few.
-WORK_A_THREAD = 1 << 18  # less than this does not pay for starting one
-WORK_A_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
+WORK_PER_THREAD = 1 << 18  # less than this does not pay for starting one
+WORK_PER_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
 
-SLOTS_AN_ENTRY = 12  # binning a lone entry costs as much as binning this many values of a column
+SLOTS_PER_ENTRY = 12  # binning a lone entry costs as much as binning this many values of a column
 
 _KERNELS = {DenseTraversal: traverse_dense, SparseTraversal: traverse_sparse, FullTraversal: traverse_full}
 _KeptJob = tuple[DenseTraversal | SparseTraversal, NDArray[np.float64]]
@@ -46,7 +46,7 @@ class ForestPredictor:
         self._traits = column_traits(schema)
         self._n_slots = len(self.forest.features)
         # For a few rows, setting up would be most of the work, so jobs are kept, each with its own input.
-        one_thread = 2 * WORK_A_THREAD // (len(trees) + 1)
+        one_thread = 2 * WORK_PER_THREAD // (len(trees) + 1)
         self._most_copied = min(SOME_ROWS, one_thread) if schema.n_features <= MOST_COPIED_COLUMNS else -1
         self._idle: dict[int, list[_KeptJob]] = {FEW_ROWS: [], SOME_ROWS: []}
 
@@ -54,7 +54,7 @@ class ForestPredictor:
         self,
         table: Table,
         margins: NDArray[np.float64],
-        threads: Team | int,
+        threads: ThreadPool | int,
         trees: NDArray[np.int64] | None = None,
     ) -> None:
         """Adds the chosen trees' values, in order, to `margins` (outputs, rows)."""
@@ -77,7 +77,7 @@ class ForestPredictor:
         self._idle[capacity].append(kept)
 
     def leaves(
-        self, table: Table, threads: Team | int, trees: NDArray[np.int64] | None = None
+        self, table: Table, threads: ThreadPool | int, trees: NDArray[np.int64] | None = None
     ) -> NDArray[np.int32]:
         """(rows, trees): the node that each row ends in."""
         trees = self.all_trees if trees is None else trees
@@ -86,8 +86,8 @@ class ForestPredictor:
         return leaves
 
     @cached_property
-    def _crowns(self) -> Crowns:
-        return find_crowns(self.forest)
+    def _top_levels(self) -> TopLevels:
+        return find_top_levels(self.forest)
 
     def _traversal(self, table: Table, tile_rows: int, n_threads: int) -> DenseTraversal | SparseTraversal:
         stride = tile_rows + (64 if tile_rows > SOME_ROWS else 0)
@@ -97,7 +97,7 @@ class ForestPredictor:
         else:
             job = SparseTraversal()
             sample = table.columns[table.row_starts[0] : table.row_starts[min(table.n_rows, 64)]]
-            if SLOTS_AN_ENTRY * np.count_nonzero(self.forest.slots[sample] >= 0) > 64 * self._n_slots:
+            if SLOTS_PER_ENTRY * np.count_nonzero(self.forest.slots[sample] >= 0) > 64 * self._n_slots:
                 job = FullTraversal(values=np.empty((n_threads, self._n_slots + 1, tile_rows + 8)))
             job.reader = SparseReader(traits=self._traits).point_at(table)
         job.set_fields(
@@ -106,38 +106,40 @@ class ForestPredictor:
             n_rows=table.n_rows,
             tile_rows=tile_rows,
             stride=stride,
-            tiles_a_task=1,
+            tiles_per_task=1,
             codes=aligned_empty((n_threads, self._n_slots * stride), np.int32),
             descend_kernel=descend.address,
         )
         if tile_rows > FEW_ROWS:
-            job.crowns = self._crowns
-            n_planes = max(job.crowns.first_planes[-1], 1)  # a sweep slices them even if no tree has a split
-            job.planes = aligned_empty((n_threads, n_planes * stride), np.uint8)
+            job.top_levels = self._top_levels
+            n_byte_columns = max(
+                job.top_levels.first_planes[-1], 1
+            )  # a sweep slices them even if no tree has a split
+            job.byte_columns = aligned_empty((n_threads, n_byte_columns * stride), np.uint8)
         return job
 
-    def _run(self, table: Table, threads: Team | int, **fields: NDArray[np.generic]) -> None:
+    def _run(self, table: Table, threads: ThreadPool | int, **fields: NDArray[np.generic]) -> None:
         n_rows, dense = table.n_rows, isinstance(table, DenseTable)
         if not n_rows or not len(fields["trees"]):
             return
         row_work = len(fields["trees"]) + self._n_slots * dense + 1
-        if not isinstance(threads, Team):
-            wanted = n_rows * row_work // WORK_A_THREAD
-            threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
+        if not isinstance(threads, ThreadPool):
+            wanted = n_rows * row_work // WORK_PER_THREAD
+            threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
         tile_rows = n_rows
         if n_rows > FEW_ROWS:
-            row_bytes = 4 * self._n_slots + int(self._crowns.first_planes[-1]) + 1
+            row_bytes = 4 * self._n_slots + int(self._top_levels.first_planes[-1]) + 1
             # A forest that outgrows the cache is fetched again for each tile, so it gets longer ones.
             longest = LARGEST_TILE if self.forest.steps.nbytes > TILE_BYTES else LARGEST_TILE // 2
             tile_rows = min(longest, TILE_BYTES // row_bytes, -(-n_rows // threads.size))
             tile_rows = max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS
         job = self._traversal(table, tile_rows, threads.size)
         job.set_fields(**fields)
-        tiles_a_call = min(
-            -(-n_rows // tile_rows), threads.size * max(1, WORK_A_CALL // (row_work * tile_rows))
+        tiles_per_call = min(
+            -(-n_rows // tile_rows), threads.size * max(1, WORK_PER_CALL // (row_work * tile_rows))
         )
-        job.tiles_a_task = -(-tiles_a_call // (8 * threads.size)) if threads.size > 1 else tiles_a_call
-        task_rows, n_tasks = job.tiles_a_task * tile_rows, -(-tiles_a_call // job.tiles_a_task)
+        job.tiles_per_task = -(-tiles_per_call // (8 * threads.size)) if threads.size > 1 else tiles_per_call
+        task_rows, n_tasks = job.tiles_per_task * tile_rows, -(-tiles_per_call // job.tiles_per_task)
         with threads:
             for first_row in range(0, n_rows, n_tasks * task_rows):
                 job.first_row, n_left = first_row, -(-(n_rows - first_row) // task_rows)

@@ -17,13 +17,13 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.model import Linear
 from hornbeam.model.schema import ZERO_AS_GIVEN, Schema
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 
 TILE_ROWS, TILE_ENTRIES = 128, 1024
 # Work is counted in values times outputs, each about a nanosecond.
-WORK_A_TASK = 1 << 16
-WORK_A_THREAD = 1 << 18
-TASKS_A_CALL = 1 << 10  # between chances to see Ctrl-C
+WORK_PER_TASK = 1 << 16
+WORK_PER_THREAD = 1 << 18
+TASKS_PER_CALL = 1 << 10  # between chances to see Ctrl-C
 
 
 class _Scoring(Struct):
@@ -62,14 +62,14 @@ def refuse_categories(schema: Schema) -> None:
 
 
 def add_linear_margins(
-    learner: Linear, schema: Schema, table: Table, margins: NDArray[np.float64], threads: Team | int
+    learner: Linear, schema: Schema, table: Table, margins: NDArray[np.float64], threads: ThreadPool | int
 ) -> None:
     """Adds the bias and the features' terms to `margins` (outputs, rows)."""
     refuse_categories(schema)
     job: _DenseScoring | _SparseScoring
     if isinstance(table, DenseTable):
         work = table.n_rows * learner.coefficients.size
-        if work <= WORK_A_TASK:
+        if work <= WORK_PER_TASK:
             return _add_few(learner, schema, table, margins)
         job = _DenseScoring(reader=DenseReader(traits=column_traits(schema)).point_at(table))
         task = _add_dense
@@ -78,14 +78,14 @@ def add_linear_margins(
         job = _SparseScoring(reader=SparseReader().point_at(table))
         task = _add_sparse
     job.coefficients, job.bias, job.margins = learner.coefficients, learner.bias, margins
-    job.task_rows = (table.n_rows * WORK_A_TASK // max(work, WORK_A_TASK) // TILE_ROWS + 1) * TILE_ROWS
-    if not isinstance(threads, Team):
-        wanted = work // WORK_A_THREAD
-        threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
+    job.task_rows = (table.n_rows * WORK_PER_TASK // max(work, WORK_PER_TASK) // TILE_ROWS + 1) * TILE_ROWS
+    if not isinstance(threads, ThreadPool):
+        wanted = work // WORK_PER_THREAD
+        threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
     with threads:
-        for first in range(0, table.n_rows, TASKS_A_CALL * job.task_rows):
+        for first in range(0, table.n_rows, TASKS_PER_CALL * job.task_rows):
             job.first_row = first
-            threads.run(task, job, min(TASKS_A_CALL, -(-(table.n_rows - first) // job.task_rows)))
+            threads.run(task, job, min(TASKS_PER_CALL, -(-(table.n_rows - first) // job.task_rows)))
 
 
 def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArray[np.float64]) -> None:
@@ -116,7 +116,7 @@ def _add_bias(job: _Scoring, task: int, n_rows: int) -> tuple[int, int]:
 
 
 @kernel
-def _add_dense(job: _DenseScoring, task: int, _: int) -> None:
+def _add_dense(job: _DenseScoring, task: int) -> None:
     first, stop = _add_bias(job, task, job.reader.n_rows)
     for start in range(first, stop, TILE_ROWS):
         values = local_f64(TILE_ROWS)[: stop - start]
@@ -140,7 +140,7 @@ def _read_entries(reader: SparseReader, start: int, out: F64) -> None:
 
 
 @kernel
-def _add_sparse(job: _SparseScoring, task: int, _: int) -> None:
+def _add_sparse(job: _SparseScoring, task: int) -> None:
     reader, row_starts = job.reader, job.reader.row_starts
     row, stop = _add_bias(job, task, reader.n_rows)
     for start in range(row_starts[row], row_starts[stop], TILE_ENTRIES):

@@ -114,7 +114,7 @@ def _threshold_bins(features: NDArray[np.int32], thresholds: NDArray[np.float64]
 
 
 @kernel
-def _pack(job: _Packing, _: int, __: int) -> None:
+def _pack(job: _Packing) -> None:
     forest = job.forest
     for index in range(len(forest.trees)):
         tree, first = forest.trees[index], forest.trees[index].first_node

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear, Model
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.forest import ForestPredictor
 
 Rounds = tuple[int, int]
@@ -49,7 +49,7 @@ class Scoring:
         self,
         table: Table,
         base_margin: NDArray[np.float64] | None,
-        threads: Team | int,
+        threads: ThreadPool | int,
         rounds: Rounds = ALL_ROUNDS,
     ) -> NDArray[np.float64]:
         margins, learner = self.start(table.n_rows, base_margin), self.model.learner
@@ -63,7 +63,9 @@ class Scoring:
             self.predictor.add_margins(table, margins, threads, trees)
         return margins
 
-    def leaves(self, table: Table, threads: Team | int, rounds: Rounds = ALL_ROUNDS) -> NDArray[np.int32]:
+    def leaves(
+        self, table: Table, threads: ThreadPool | int, rounds: Rounds = ALL_ROUNDS
+    ) -> NDArray[np.int32]:
         self.model.forest("`pred_leaf`")
         return self.predictor.leaves(table, threads, self.trees_in(rounds))
 

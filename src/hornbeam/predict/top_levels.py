@@ -28,7 +28,7 @@ CROWN_STEP = np.dtype(
 )
 
 
-class Crowns(Struct):
+class TopLevels(Struct):
     forest: PackedForest
     steps: Annotated[Array, Of(CROWN_STEP)]
     first_steps: I64  # (trees + 1,)
@@ -39,30 +39,30 @@ class Crowns(Struct):
     tables: U32  # by slot, by 32 splits, by code
 
 
-def find_crowns(forest: PackedForest) -> Crowns:
+def find_top_levels(forest: PackedForest) -> TopLevels:
     n_slots, counts = len(forest.features), forest.bins.counts[forest.features]
-    crowns = Crowns(
+    top_levels = TopLevels(
         forest=forest,
         steps=np.empty(min(len(forest.steps) // 2, 127 * len(forest.trees)), CROWN_STEP),
         first_steps=np.zeros(len(forest.trees) + 1, np.int64),
         levels_below=np.zeros(len(forest.trees), np.int64),
         n_sets=np.zeros(n_slots, np.int64),
     )
-    _list_steps(crowns)
+    _list_steps(top_levels)
     numeric_planes = -((1 - counts) // PLANE_CODES)
-    crowns.first_planes = starts_of(
-        np.where(forest.bins.categorical[forest.features], -(-crowns.n_sets // 8), numeric_planes)
+    top_levels.first_planes = starts_of(
+        np.where(forest.bins.categorical[forest.features], -(-top_levels.n_sets // 8), numeric_planes)
     )
-    crowns.table_starts = starts_of(-(-crowns.n_sets // 32) * (counts + LEVEL_OFFSET))
-    crowns.tables = np.zeros(crowns.table_starts[-1], np.uint32)
-    _place_steps(crowns)
-    return crowns
+    top_levels.table_starts = starts_of(-(-top_levels.n_sets // 32) * (counts + LEVEL_OFFSET))
+    top_levels.tables = np.zeros(top_levels.table_starts[-1], np.uint32)
+    _place_steps(top_levels)
+    return top_levels
 
 
 @kernel
-def _list_steps(crowns: Crowns, _: int, __: int) -> None:
+def _list_steps(top_levels: TopLevels) -> None:
     """A categorical step's `plane` is left holding its number among its feature's."""
-    forest, count, reached = crowns.forest, 0, local_u8(256)
+    forest, count, reached = top_levels.forest, 0, local_u8(256)
     for index in range(len(forest.trees)):
         clear(reached)
         reached[0] = True
@@ -72,11 +72,11 @@ def _list_steps(crowns: Crowns, _: int, __: int) -> None:
                 continue
             if step.low >= 0 or forest.bins.counts[forest.features[step.slot]] <= MOST_LEVELS:
                 reached[step.left] = reached[step.left + 1] = True
-                crown = crowns.steps[count]
-                crown.node, crown.left, crown.plane = node, step.left, crowns.n_sets[step.slot]
-                crowns.n_sets[step.slot] += step.low < 0
+                crown = top_levels.steps[count]
+                crown.node, crown.left, crown.plane = node, step.left, top_levels.n_sets[step.slot]
+                top_levels.n_sets[step.slot] += step.low < 0
                 count += 1
-        crowns.first_steps[index + 1] = count
+        top_levels.first_steps[index + 1] = count
         # Counts the levels that have a split outside the crown. Each level's nodes are numbered together.
         steps, level_end, next_end = forest.steps[forest.trees[index].first_node :], 0, 1
         counted = False
@@ -86,20 +86,20 @@ def _list_steps(crowns: Crowns, _: int, __: int) -> None:
             left = steps[node].left
             next_end += 2 * (left != LEAF)
             if left != LEAF and not counted and (left >= 255 or not reached[left]):
-                crowns.levels_below[index] += 1
+                top_levels.levels_below[index] += 1
                 counted = True
 
 
 @kernel
-def _place_steps(crowns: Crowns, _: int, __: int) -> None:
-    forest = crowns.forest
+def _place_steps(top_levels: TopLevels) -> None:
+    forest = top_levels.forest
     for index in range(len(forest.trees)):
-        for k in range(crowns.first_steps[index], crowns.first_steps[index + 1]):
-            crown = crowns.steps[k]
+        for k in range(top_levels.first_steps[index], top_levels.first_steps[index + 1]):
+            crown = top_levels.steps[k]
             step = forest.steps[forest.trees[index].first_node + crown.node]
             n_bins = forest.bins.counts[forest.features[step.slot]]
             if step.low < 0:
-                _tabulate(crowns, step, crown.plane, n_bins + LEVEL_OFFSET)
+                _tabulate(top_levels, step, crown.plane, n_bins + LEVEL_OFFSET)
                 plane, crown.mask, crown.low, crown.span = crown.plane >> 3, 1 << (crown.plane & 7), 1, 255
             else:
                 plane = (step.low - 1) // PLANE_CODES
@@ -107,30 +107,34 @@ def _place_steps(crowns: Crowns, _: int, __: int) -> None:
                 crown.span = (
                     255 - crown.low + (step.low + step.span > n_bins)
                 )  # with 255, if missing goes right
-            crown.plane = crowns.first_planes[step.slot] + plane
+            crown.plane = top_levels.first_planes[step.slot] + plane
 
 
 @inline
-def _tabulate(crowns: Crowns, step: Record, number: int, n_codes: int) -> None:
-    table = crowns.tables[crowns.table_starts[step.slot] + (number >> 5) * n_codes :]
+def _tabulate(top_levels: TopLevels, step: Record, number: int, n_codes: int) -> None:
+    table = top_levels.tables[top_levels.table_starts[step.slot] + (number >> 5) * n_codes :]
     for start in range(0, imin(n_codes, step.span), 32):
-        word = crowns.forest.sets[~step.low + (start >> 5)]
+        word = top_levels.forest.sets[~step.low + (start >> 5)]
         for bit in range(imin(32, n_codes - start)):
             table[start + bit] |= ((word >> bit) & 1) << (number & 31)
 
 
 @inline
-def fill_planes(crowns: Crowns, slot: int, codes: I32, n_bins: int, planes: U8, plane_bytes: int) -> None:
+def fill_byte_columns(
+    top_levels: TopLevels, slot: int, codes: I32, n_bins: int, byte_columns: U8, column_bytes: int
+) -> None:
     answers = local_i32(LARGEST_TILE)
-    for plane in range(crowns.first_planes[slot + 1] - crowns.first_planes[slot]):
-        target = planes[(crowns.first_planes[slot] + plane) * plane_bytes :]
-        if crowns.n_sets[slot] == 0:
+    for plane in range(top_levels.first_planes[slot + 1] - top_levels.first_planes[slot]):
+        target = byte_columns[(top_levels.first_planes[slot] + plane) * column_bytes :]
+        if top_levels.n_sets[slot] == 0:
             for i in range(len(codes)):
                 clipped = imin(imax(codes[i] - plane * PLANE_CODES, 0), PLANE_CODES)
                 target[i] = 255 if codes[i] == n_bins else clipped
             continue
         if plane & 3 == 0:
-            table = crowns.tables[crowns.table_starts[slot] + (plane >> 2) * (n_bins + LEVEL_OFFSET) :]
+            table = top_levels.tables[
+                top_levels.table_starts[slot] + (plane >> 2) * (n_bins + LEVEL_OFFSET) :
+            ]
             for i in range(len(codes)):
                 answers[i] = table[codes[i]]
         for i in range(len(codes)):
@@ -138,23 +142,23 @@ def fill_planes(crowns: Crowns, slot: int, codes: I32, n_bins: int, planes: U8, 
 
 
 @inline
-def sweep(crowns: Crowns, tree: int, planes: U8, plane_bytes: int, nodes: I32) -> None:
+def sweep(top_levels: TopLevels, tree: int, byte_columns: U8, column_bytes: int, nodes: I32) -> None:
     """Sets `nodes` to where the crown leaves each row."""
-    steps, start = crowns.steps[crowns.first_steps[tree] : crowns.first_steps[tree + 1]], 0
+    steps, start = top_levels.steps[top_levels.first_steps[tree] : top_levels.first_steps[tree + 1]], 0
     while len(nodes) - start > SWEEP_ROWS:
-        _sweep_rows(steps, planes[start:], plane_bytes, nodes[start : start + 2 * SWEEP_ROWS], 4)
+        _sweep_rows(steps, byte_columns[start:], column_bytes, nodes[start : start + 2 * SWEEP_ROWS], 4)
         start += 2 * SWEEP_ROWS
     if start < len(nodes):
-        _sweep_rows(steps, planes[start:], plane_bytes, nodes[start:], 2)
+        _sweep_rows(steps, byte_columns[start:], column_bytes, nodes[start:], 2)
 
 
 @inline
-def _sweep_rows(steps: Array, planes: U8, plane_bytes: int, nodes: I32, n_vectors: int) -> None:
+def _sweep_rows(steps: Array, byte_columns: U8, column_bytes: int, nodes: I32, n_vectors: int) -> None:
     """With a constant `n_vectors`, the rows' nodes stay in registers."""
     held = local_u8(256)
     clear(held)
     for index in range(len(steps)):
-        _step_vectors(n_vectors, (held, planes[steps[index].plane * plane_bytes :], steps[index]))
+        _step_vectors(n_vectors, (held, byte_columns[steps[index].plane * column_bytes :], steps[index]))
     reached = local_u8(256)
     copy_bytes(reached, 0, held, 0, 256)
     for i in range(len(nodes)):

@@ -19,21 +19,21 @@ from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF
 from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, child_of
-from hornbeam.predict.top_levels import LARGEST_TILE, Crowns, fill_planes, sweep
+from hornbeam.predict.top_levels import LARGEST_TILE, TopLevels, fill_byte_columns, sweep
 
 
 class Traversal(Struct):
     forest: PackedForest
-    crowns: Crowns  # unset for a few rows, which are walked one by one from the root
+    top_levels: TopLevels  # unset for a few rows, which are walked one by one from the root
     trees: I64  # those to use
     scales: F64  # by tree, for its values; empty if all are 1
     n_rows: int
     first_row: int  # of task 0
     tile_rows: int
     stride: int  # a little over `tile_rows`, lest a row's codes all compete for the same cache set
-    tiles_a_task: int
+    tiles_per_task: int
     codes: I32x2  # (thread, slot * stride + row)
-    planes: U8x2  # (thread, plane * stride + row)
+    byte_columns: U8x2  # (thread, plane * stride + row)
     margins: F64x2  # (output, row): added to, unless `leaves` is wanted
     leaves: I32x2  # (row, place in `trees`)
     descend_kernel: int
@@ -53,8 +53,8 @@ class FullTraversal(SparseTraversal):
 
 @inline
 def _task_rows(job: Traversal, task: int) -> tuple[int, int]:
-    start = job.first_row + task * job.tiles_a_task * job.tile_rows
-    return start, imin(start + job.tiles_a_task * job.tile_rows, job.n_rows)
+    start = job.first_row + task * job.tiles_per_task * job.tile_rows
+    return start, imin(start + job.tiles_per_task * job.tile_rows, job.n_rows)
 
 
 @subroutine
@@ -65,8 +65,8 @@ def _finish_codes(job: Traversal, thread: int, slot: int, first: int, stop: int)
     if bins.categorical[feature]:
         for i in range(len(codes)):
             codes[i] = 0 if codes[i] == missing else codes[i] + LEVEL_OFFSET
-    if len(job.crowns.first_planes):
-        fill_planes(job.crowns, slot, codes, missing, job.planes[thread][first:], job.stride)
+    if len(job.top_levels.first_planes):
+        fill_byte_columns(job.top_levels, slot, codes, missing, job.byte_columns[thread][first:], job.stride)
 
 
 @kernel
@@ -134,7 +134,7 @@ def descend(job: Traversal, start: int, thread: int) -> None:
     for place in range(len(job.trees)):
         index = job.trees[place]
         tree, steps = forest.trees[index], forest.steps[forest.trees[index].first_node :]
-        if len(job.crowns.first_planes) == 0:
+        if len(job.top_levels.first_planes) == 0:
             for i in range(count):
                 node = 0
                 while steps[node].left != LEAF:
@@ -143,9 +143,9 @@ def descend(job: Traversal, start: int, thread: int) -> None:
         else:
             for node in range(256, imin(tree.n_nodes, 16 * count), 4):  # four steps fill a cache line
                 prefetch(steps, node)
-            sweep(job.crowns, index, job.planes[thread], job.stride, nodes)
-            if job.crowns.levels_below[index]:
-                _walk(job, thread, tree, nodes, job.crowns.levels_below[index])
+            sweep(job.top_levels, index, job.byte_columns[thread], job.stride, nodes)
+            if job.top_levels.levels_below[index]:
+                _walk(job, thread, tree, nodes, job.top_levels.levels_below[index])
 
         if len(job.leaves):
             for i in range(count):

@@ -51,8 +51,8 @@ class FoldModels:
             with teams[0]:
                 yield
         finally:
-            for booster, team in zip(boosters, teams, strict=True):
-                booster.share_threads(team)
+            for booster, pool in zip(boosters, teams, strict=True):
+                booster.share_threads(pool)
 
     def update(self, dtrain: None, iteration: int, fobj: Callable[..., Any] | None) -> None:
         for fold in self.cvfolds:

@@ -9,17 +9,17 @@ from hornbeam.callback.base import NUMBER, count
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
 
-Rows = NDArray[np.intp]
-Fold = tuple[Rows, Rows]  # training rows, test rows
+RowIndices = NDArray[np.intp]
+Fold = tuple[RowIndices, RowIndices]  # training rows, test rows
 
 
-def query_of_rows(matrix: DMatrix) -> Rows | None:
+def query_of_rows(matrix: DMatrix) -> RowIndices | None:
     """Each row's query, numbered from 0, if the matrix has queries."""
     starts = matrix.info.group_starts
     return None if starts is None else np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
-def take(matrix: DMatrix, rows: Rows) -> DMatrix:
+def take(matrix: DMatrix, rows: RowIndices) -> DMatrix:
     """The given rows as a matrix. If there are queries, `rows` must hold whole ones."""
     queries = query_of_rows(matrix)
     if queries is None:
@@ -81,7 +81,7 @@ def make_folds(
     return [(_rows(training, n_rows), _rows(test, n_rows)) for training, test in pairs]
 
 
-def _even_folds(units: Rows, nfold: int, shuffle: bool, seed: int) -> list[Fold]:
+def _even_folds(units: RowIndices, nfold: int, shuffle: bool, seed: int) -> list[Fold]:
     """XGBoost's folds, drawn from a private copy of the generator that it seeds globally."""
     n_units = int(units.max(initial=-1)) + 1
     if count("nfold", nfold, 2) > n_units:
@@ -94,14 +94,14 @@ def _even_folds(units: Rows, nfold: int, shuffle: bool, seed: int) -> list[Fold]
     return [(np.flatnonzero(fold_of_row != i), np.flatnonzero(fold_of_row == i)) for i in range(nfold)]
 
 
-def _classes(matrix: DMatrix) -> Rows:
+def _classes(matrix: DMatrix) -> RowIndices:
     labels = matrix.info.label
     if labels is None or labels.shape[1] != 1 or (labels != np.floor(labels)).any():
         raise XGBoostError("`stratified` needs one column of class labels.")
     return np.unique(labels[:, 0], return_inverse=True)[1]
 
 
-def _numbered(groups: Any, n_rows: int) -> Rows:
+def _numbered(groups: Any, n_rows: int) -> RowIndices:
     ids = np.asarray(groups)
     if ids.shape != (n_rows,):
         raise XGBoostError(f"`groups` needs one id for each of the {n_rows} rows, but has shape {ids.shape}.")
@@ -111,7 +111,7 @@ def _numbered(groups: Any, n_rows: int) -> Rows:
         raise XGBoostError("`groups` has missing ids, or ids of several types.") from None
 
 
-def _rows(given: Any, n_rows: int) -> Rows:
+def _rows(given: Any, n_rows: int) -> RowIndices:
     rows = np.asarray(given)
     if rows.dtype == bool and rows.shape == (n_rows,):
         rows = np.flatnonzero(rows)

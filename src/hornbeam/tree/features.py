@@ -10,15 +10,15 @@ from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import log
 from hornbeam.numerics.random import uniform
 from hornbeam.numerics.sorting import select_lowest, sort_key
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
-from hornbeam.tree.state import NONE, Growth
+from hornbeam.tree.state import NONE, TreeState
 
 TREE, LEVEL, NODE = range(3)  # each draws from its own stream
 
 
-class FeatureChoice(Struct):
-    growth: Growth
+class FeatureSampler(Struct):
+    state: TreeState
     key: int
     weights: F64  # by feature; empty if all are equally likely
     n_for_level: int
@@ -29,13 +29,13 @@ class FeatureChoice(Struct):
     scratch: I64x2  # two rows a thread
 
     def __init__(
-        self, growth: Growth, params: Params, weights: NDArray[np.float64] | None, groups: list[list[int]]
+        self, state: TreeState, params: Params, weights: NDArray[np.float64] | None, groups: list[list[int]]
     ):
-        n_features = len(growth.rules.signs)
+        n_features = len(state.params.monotone_signs)
         n_for_tree = _share(params.colsample_bytree, n_features)
         n_for_level = _share(params.colsample_bylevel, n_for_tree)
         super().__init__(
-            growth=growth,
+            state=state,
             weights=np.empty(0) if weights is None else weights,
             n_for_level=n_for_level,
             n_for_node=_share(params.colsample_bynode, n_for_level),
@@ -49,18 +49,18 @@ class FeatureChoice(Struct):
         self.varies_by_node = self.n_for_node < n_for_tree or bool(groups)
         self.random = self.n_for_node < n_features
         if self.varies_by_tree or self.varies_by_node:
-            self.scratch = np.empty((2 * growth.n_threads, n_features), np.int64)
+            self.scratch = np.empty((2 * state.n_threads, n_features), np.int64)
         if self.varies_by_node:
-            growth.allowed = np.empty((2 * len(growth.batch), n_features), np.uint8)
+            state.allowed = np.empty((2 * len(state.batch), n_features), np.uint8)
 
     def start_tree(self, key: int) -> None:
         self.key = key
         if self.varies_by_tree:
             _choose_for_tree(self)
 
-    def choose_for_new_nodes(self, team: Team) -> None:
+    def choose_for_new_nodes(self, pool: ThreadPool) -> None:
         if self.varies_by_node:
-            team.run(_choose_for_node, self, self.growth.n_nodes - self.growth.first_new)
+            pool.run(_choose_for_node, self, self.state.n_nodes - self.state.first_new)
 
 
 def _share(rate: float, count: int) -> int:
@@ -69,16 +69,16 @@ def _share(rate: float, count: int) -> int:
 
 
 @subroutine
-def _draw(choice: FeatureChoice, features: I64, count: int, stream: int, counter: int, spare: I64) -> None:
+def _draw(sampler: FeatureSampler, features: I64, count: int, stream: int, counter: int, spare: I64) -> None:
     """Moves a random `count` of the features to the front: those whose exponential clocks ring first."""
     if count == len(features):
         return
-    key = mix(mix(choice.key, stream), counter)
+    key = mix(mix(sampler.key, stream), counter)
     for i in range(len(features)):
         feature = features[i]
         time = uniform(key, feature)
-        if len(choice.weights):
-            time = -log(1.0 - time) / fmax(choice.weights[feature], 1e-200)
+        if len(sampler.weights):
+            time = -log(1.0 - time) / fmax(sampler.weights[feature], 1e-200)
         features[i] = (sort_key(time) & -(2**31)) | feature
     select_lowest(features, count, spare)
     for i in range(count):
@@ -86,50 +86,61 @@ def _draw(choice: FeatureChoice, features: I64, count: int, stream: int, counter
 
 
 @kernel
-def _choose_for_tree(choice: FeatureChoice, _: int, __: int) -> None:
-    features, spare = choice.scratch[0], choice.scratch[1]
+def _choose_for_tree(sampler: FeatureSampler) -> None:
+    features, spare = sampler.scratch[0], sampler.scratch[1]
     for feature in range(len(features)):
         features[feature] = feature
-    _draw(choice, features, len(choice.of_tree), TREE, 0, spare)
-    clear(choice.in_tree)
-    for i in range(len(choice.of_tree)):
-        choice.of_tree[i] = features[i]
-        choice.in_tree[features[i]] = 1
+    _draw(sampler, features, len(sampler.of_tree), TREE, 0, spare)
+    clear(sampler.in_tree)
+    for i in range(len(sampler.of_tree)):
+        sampler.of_tree[i] = features[i]
+        sampler.in_tree[features[i]] = 1
 
 
 @kernel
-def _choose_for_node(choice: FeatureChoice, new: int, thread: int) -> None:
-    growth, features = choice.growth, choice.scratch[2 * thread][: len(choice.of_tree)]
-    node, allowed = growth.first_new + new, growth.allowed[new]
-    if not growth.nodes[node].searched:
+def _choose_for_node(sampler: FeatureSampler, new: int, thread: int) -> None:
+    state, features = sampler.state, sampler.scratch[2 * thread][: len(sampler.of_tree)]
+    node, allowed = state.first_new + new, state.allowed[new]
+    if not state.nodes[node].searched:
         return
     for i in range(len(features)):
-        features[i] = choice.of_tree[i]
+        features[i] = sampler.of_tree[i]
     _draw(
-        choice, features, choice.n_for_level, LEVEL, growth.nodes[node].depth, choice.scratch[2 * thread + 1]
+        sampler,
+        features,
+        sampler.n_for_level,
+        LEVEL,
+        state.nodes[node].depth,
+        sampler.scratch[2 * thread + 1],
     )
     _draw(
-        choice, features[: choice.n_for_level], choice.n_for_node, NODE, node, choice.scratch[2 * thread + 1]
+        sampler,
+        features[: sampler.n_for_level],
+        sampler.n_for_node,
+        NODE,
+        node,
+        sampler.scratch[2 * thread + 1],
     )
-    constrained = len(choice.groups) > 0 and node > 0
+    constrained = len(sampler.groups) > 0 and node > 0
     clear(allowed)
     if constrained:
-        _mark_compatible(choice, node, allowed)
-    for i in range(choice.n_for_node):
+        _mark_compatible(sampler, node, allowed)
+    for i in range(sampler.n_for_node):
         allowed[features[i]] += 1 if constrained else 2
     for feature in range(len(allowed)):
         allowed[feature] >>= 1
 
 
 @inline
-def _mark_compatible(choice: FeatureChoice, node: int, marks: U8) -> None:
+def _mark_compatible(sampler: FeatureSampler, node: int, marks: U8) -> None:
     """Marks the features on the node's path, and those of every group that holds all of them."""
-    nodes, splits = choice.growth.nodes, choice.growth.chosen.records
-    for index in range(len(choice.groups)):
-        group, holds_path, above = choice.groups[index], 1, nodes[node].parent
+    nodes, splits = sampler.state.nodes, sampler.state.chosen.records
+    for index in range(len(sampler.groups)):
+        group, holds_path, above = sampler.groups[index], 1, nodes[node].parent
         while above != NONE:
             marks[splits[above].feature] = 1
             holds_path &= group[splits[above].feature]
             above = nodes[above].parent
-        for feature in range(len(marks) * holds_path):
-            marks[feature] |= group[feature]
+        if holds_path:
+            for feature in range(len(marks)):
+                marks[feature] |= group[feature]

@@ -1,144 +1,76 @@
-"""The one growth loop. It decides; an engine does the work on the rows."""
-
-from typing import Protocol
+"""The loop that grows a tree. It makes the decisions, and an engine does the work on the rows."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.jit.arrays import PAIR, enlarged
-from hornbeam.model.constraints import interaction_groups, monotone_signs
-from hornbeam.model.schema import CONSTRAINED_ZERO, Schema
+from hornbeam.binning.page import Page
+from hornbeam.model.constraints import interaction_groups
+from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
-from hornbeam.tree.decisions import advance
+from hornbeam.tree.decisions import make_root, split_best_leaves
+from hornbeam.tree.engine import EngineType, Gradients
 from hornbeam.tree.export import Export
-from hornbeam.tree.features import FeatureChoice
-from hornbeam.tree.gain import Rules
-from hornbeam.tree.state import GROWING_NODE, SPLIT, Growth, Splits
-
-UNLIMITED = 2**30
-LARGEST_BATCH = 256  # of splits; fewer if what is kept for each would pass BATCH_BYTES in all
-BATCH_BYTES = 1 << 24
-
-
-class Engine(Protocol):
-    def reserve(self, n_nodes: int) -> None:
-        """Make room for this many nodes."""
-
-    def start(self, gradients: NDArray[np.float32], in_tree: NDArray[np.uint8] | None) -> None:
-        """Put every row at the root, and set the growth's units and the root's totals."""
-
-    def search(self) -> None:
-        """Offer splits for the new nodes."""
-
-    def partition(self) -> None:
-        """Send the rows of the nodes in the batch to their children."""
+from hornbeam.tree.features import FeatureSampler
+from hornbeam.tree.methods import TreeMethod, with_float32_midpoints
+from hornbeam.tree.state import LARGEST_BATCH, make_state, reserve_nodes
 
 
 class Grower:
-    """Grows trees of `n_outputs` values a leaf, one after another, reusing its memory."""
+    """Grows trees on one page, one after another, reusing its memory.
+
+    The page must have been binned with `method.max_bin`. Each leaf holds `n_outputs` values.
+    """
 
     def __init__(
         self,
-        params: Params,
+        engine_type: EngineType,
+        page: Page,
         schema: Schema,
-        feature_weights: NDArray[np.float64] | None,
+        params: Params,
+        method: TreeMethod,
         n_outputs: int,
-        team: Team,
+        pool: ThreadPool,
+        comm: Communicator,
+        feature_weights: NDArray[np.float64] | None = None,
         min_split_rows: int = 0,
     ) -> None:
-        rules = tree_rules(params, schema)
-        rules.min_split_rows = max(2 * rules.min_rows, min_split_rows if min_split_rows > 2 else 0)
-        n_levels = np.zeros(schema.n_features, np.int32)
-        n_levels[list(schema.levels)] = [len(levels.values) for levels in schema.levels.values()]
-        most_levels = int(n_levels.max(initial=0))
-        n_channels = n_outputs + (rules.min_split_rows > 0)
-        n_members = min(rules.max_members, most_levels)
+        self.page, self.method, self._pool = page, method, pool
+        self.state = make_state(params, schema, n_outputs, pool.size, min_split_rows)
+        self.features = FeatureSampler(
+            self.state, params, feature_weights, interaction_groups(params, schema)
+        )
+        self.engine = engine_type(self.state, page, method, pool, comm)
+        self._export = Export(self.state, schema)
+        self._capacity = 0  # the most nodes that may exist before a step, for the arrays to hold its children
 
-        self._most_nodes = 2 * min(2 ** min(rules.max_depth, 30), rules.max_leaves) - 1
-        split_bytes = most_levels + 2 * schema.n_features + 2 * team.size * (4 * n_members + 16 * n_channels)
-        batch = (
-            1
-            if rules.best_first
-            else min(LARGEST_BATCH, BATCH_BYTES // split_bytes, self._most_nodes // 4 + 1)
-        )
-        batch = max(batch, 1)
-        self.growth = Growth(
-            rules=rules,
-            n_outputs=n_outputs,
-            units=np.ones((n_channels, 2)),
-            nodes=np.empty(0, GROWING_NODE),
-            totals=np.empty((0, n_channels), PAIR),
-            lower=np.empty((0, n_outputs)),
-            upper=np.empty((0, n_outputs)),
-            chosen=_splits(0, n_channels, n_members),
-            queue=np.empty(0, np.int32),
-            batch=np.empty(batch, np.int32),
-            offers=_splits(team.size * 2 * batch, n_channels, n_members),
-            n_threads=team.size,
-        )
-        self.features = FeatureChoice(
-            self.growth, params, feature_weights, interaction_groups(params, schema)
-        )
-        self._export = Export(growth=self.growth, n_levels=n_levels, sets=np.empty(0, np.uint32))
-        self._team = team
-        self._room = 0  # nodes that may exist before a step, given the arrays' length
-
-    def grow(self, engine: Engine, gradients: NDArray[np.float32], key: int, shrinkage: float) -> Tree:
-        """`gradients` is (outputs, 2 * rows), and `key` seeds the choice of features."""
-        growth, features = self.growth, self.features
-        growth.n_nodes, growth.rules.shrinkage = 0, shrinkage
-        if not self._room:
-            self._reserve(engine)
+    def grow(self, gradients: Gradients, key: int, shrinkage: float) -> Tree:
+        """A tree fitted to the gradients, with its leaves scaled by `shrinkage`. `key` seeds the choice of features."""
+        state, features, engine = self.state, self.features, self.engine
+        state.params.shrinkage = shrinkage
+        if not self._capacity:
+            self._reserve()
         features.start_tree(key)
         engine.start(gradients, features.in_tree if features.varies_by_tree else None)
-        advance(growth)  # makes the root
+        make_root(state)
         while True:
-            features.choose_for_new_nodes(self._team)
+            features.choose_for_new_nodes(self._pool)
             engine.search()
-            if growth.n_nodes > self._room:
-                self._reserve(engine)
-            if not advance(growth):
-                return self._export.tree()
+            if state.n_nodes > self._capacity:
+                self._reserve()
+            if not split_best_leaves(state):
+                break
             engine.partition()
+        tree = self._export.tree()
+        return with_float32_midpoints(tree, self.page.bins) if self.method.exact else tree
 
-    def _reserve(self, engine: Engine) -> None:
-        growth, chosen = self.growth, self.growth.chosen
-        n_nodes = min(self._most_nodes, 2 * len(growth.nodes) + 4 * LARGEST_BATCH)
-        for name in ("nodes", "totals", "lower", "upper", "queue"):
-            setattr(growth, name, enlarged(getattr(growth, name), n_nodes))
-        for name in Splits.fields:
-            setattr(chosen, name, enlarged(getattr(chosen, name), n_nodes))
+    def _reserve(self) -> None:
+        """Doubles the room for nodes, up to the most that the limits allow a tree."""
+        state = self.state
+        n_nodes = min(state.max_nodes, 2 * len(state.nodes) + 4 * LARGEST_BATCH)
+        reserve_nodes(state, n_nodes)
         self._export.reserve(n_nodes)
-        engine.reserve(n_nodes)
-        self._room = n_nodes if n_nodes == self._most_nodes else n_nodes - 2 * len(growth.batch)
-
-
-def tree_rules(params: Params, schema: Schema) -> Rules:
-    signs = monotone_signs(params, schema)
-    zero_rules = np.zeros(schema.n_features) if schema.zero_rules is None else schema.zero_rules
-    return Rules(
-        l1=params.reg_alpha,
-        l2=params.reg_lambda,
-        max_step=params.max_delta_step or np.inf,
-        min_cover=params.min_child_weight,
-        min_rows=params.min_child_samples if params.min_child_samples > 1 else 0,
-        min_gain=params.gamma,
-        max_depth=min(params.max_depth or UNLIMITED, UNLIMITED),
-        max_leaves=min(params.max_leaves or UNLIMITED, UNLIMITED),
-        best_first=params.grow_policy == "lossguide",
-        max_onehot=params.max_cat_to_onehot,
-        max_members=params.max_cat_threshold,
-        signs=signs,
-        missing_with_zero=(zero_rules == CONSTRAINED_ZERO).astype(np.uint8),
-        bounded=bool(params.max_delta_step or signs.any()),
-    )
-
-
-def _splits(count: int, n_channels: int, n_members: int) -> Splits:
-    return Splits(
-        records=np.zeros(count, SPLIT),
-        left_sums=np.zeros((count, n_channels), PAIR),
-        members=np.zeros((count, n_members), np.int32),
-    )
+        self.engine.reserve(n_nodes)
+        self._capacity = n_nodes if n_nodes == state.max_nodes else n_nodes - 2 * len(state.batch)

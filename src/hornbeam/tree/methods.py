@@ -12,30 +12,34 @@ from numpy.typing import NDArray
 
 from hornbeam.binning.bins import EVERY_VALUE, Bins
 from hornbeam.binning.page import Page
-from hornbeam.model.tree import BEYOND, LEAF, Tree, float32_boundary
+from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree, float32_boundary
 from hornbeam.params import Params
 
-FINER = 8  # approx's bins for each candidate
+FINER = 8  # `approx` has this many bins for each candidate
 MISSING_RIGHT, MISSING_LEFT, EITHER_WAY = 1, 2, 3
 
 
 @dataclass(frozen=True)
-class Cutting:
+class TreeMethod:
+    """Where a tree may cut a feature, and which way missing values may go."""
+
     max_bin: int  # of the page
-    coarse_bins: int = 0  # if set, a tree uses only this many of a feature's bins
+    approx_bins: int = 0  # if set, a tree uses only this many of a feature's bins
     # A value exactly midway goes left, and missing values are tried on both sides, as in scikit-learn.
     classic: bool = False
     default_direction: str = "learn"
-    dense_share: float = 1.0  # a column at least this full sends missing values left untried
+    dense_share: float = (
+        1.0  # a column at least this full sends missing values left, without trying the right
+    )
 
     @classmethod
-    def of(cls, params: Params, max_bin: int, constant_hessian: bool) -> "Cutting":
+    def of(cls, params: Params, max_bin: int, constant_hessian: bool) -> "TreeMethod":
         if params.tree_method == "exact":
             return cls(
                 EVERY_VALUE, default_direction=params.default_direction, dense_share=params.opt_dense_col
             )
         if params.tree_method == "approx" and not constant_hessian:
-            return cls(min(max(FINER * max_bin, 256), EVERY_VALUE - 1), coarse_bins=max_bin)
+            return cls(min(max(FINER * max_bin, 256), EVERY_VALUE - 1), approx_bins=max_bin)
         return cls(max_bin)
 
     @property
@@ -58,7 +62,7 @@ def with_float32_midpoints(tree: Tree, bins: Bins) -> Tree:
     nodes = tree.nodes
     middles = nodes["threshold"]
     rounded = middles.astype(np.float32)
-    rounded = np.where(rounded < middles, np.nextafter(rounded, np.float32(BEYOND)), rounded)
+    rounded = np.where(rounded < middles, np.nextafter(rounded, np.float32(FLOAT32_MAX)), rounded)
     ordinary = (nodes["left"] != LEAF) & (nodes["categorical"] == 0) & (bins.precise[nodes["feature"]] == 0)
     np.copyto(middles, float32_boundary(rounded), where=ordinary)
     return tree

@@ -3,12 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import F64, F32x2, F64x2
 from hornbeam.jit.intrinsics import clear, imin, local_f64, sqrt
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
+from hornbeam.model.constraints import monotone_signs
+from hornbeam.model.schema import Schema
 from hornbeam.numerics.random import uniform
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
+from hornbeam.params import Params
 
 TILE = 2048  # values: the gradients and hessians of half as many rows
 
@@ -27,12 +31,28 @@ class Projection(Struct):
             target=np.empty((n_directions, 2 * n_rows), np.float32),
         )
 
-    def project(self, gradients: NDArray[np.float32], key: int, team: Team) -> NDArray[np.float32]:
+    def project(self, gradients: NDArray[np.float32], key: int, pool: ThreadPool) -> NDArray[np.float32]:
         """The gradients and hessians along directions that `key` draws. The result is valid until the next call."""
         self.source, self.key = gradients, key
         _draw_directions(self)
-        team.run(_project, self, -(-gradients.shape[1] // TILE))
+        pool.run(_project, self, -(-gradients.shape[1] // TILE))
         return self.target
+
+
+def make_projection(params: Params, schema: Schema, n_outputs: int, n_rows: int) -> Projection | None:
+    """The projection that `multi_projection_ratio` asks for, or None if it keeps every output."""
+    n_directions = int(np.float32(params.multi_projection_ratio) * n_outputs)
+    if n_directions == n_outputs:
+        return None
+    if not n_directions:
+        raise XGBoostError(
+            f"`multi_projection_ratio`={params.multi_projection_ratio} keeps none of the {n_outputs} output(s)."
+        )
+    if monotone_signs(params, schema).any():
+        raise XGBoostError(
+            "`multi_projection_ratio` mixes the outputs, so it cannot keep `monotone_constraints`."
+        )
+    return Projection(n_directions, n_outputs, n_rows)
 
 
 @inline
@@ -44,7 +64,7 @@ def _dot(first: F64, second: F64) -> float:
 
 
 @kernel
-def _draw_directions(job: Projection, _: int, __: int) -> None:
+def _draw_directions(job: Projection) -> None:
     """Makes random vectors orthonormal by Gram and Schmidt's method, with every sum in a fixed order."""
     for index in range(len(job.directions)):
         direction = job.directions[index]
@@ -60,7 +80,7 @@ def _draw_directions(job: Projection, _: int, __: int) -> None:
 
 
 @kernel
-def _project(job: Projection, task: int, _: int) -> None:
+def _project(job: Projection, task: int) -> None:
     """A gradient is weighted by the direction's component, and a hessian by its square."""
     start = TILE * task
     sums = local_f64(TILE)[: imin(TILE, len(job.source[0]) - start)]

@@ -9,8 +9,8 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.numerics.random import uniform
-from hornbeam.parallel.communicator import Peers
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
 TILE, TASK_ROWS = 512, 4096
@@ -29,13 +29,13 @@ class RowSampler(Struct):
     limit: float
     tallies: I64x2  # (thread, TALLY + counts)
 
-    def __init__(self, params: Params, n_rows: int, team: Team, peers: Peers) -> None:
-        tallies = np.zeros((team.size, TALLY + 8), np.int64)
+    def __init__(self, params: Params, n_rows: int, pool: ThreadPool, comm: Communicator) -> None:
+        tallies = np.zeros((pool.size, TALLY + 8), np.int64)
         super().__init__(rate=params.subsample, tallies=tallies)
-        if peers.size > 1:
-            self.row_numbers = peers.row_numbers(n_rows)
+        if comm.size > 1:
+            self.row_numbers = comm.row_numbers(n_rows)
         self._by_gradient = params.sampling_method == "gradient_based"
-        self._team, self._peers, self._n_tasks = team, peers, -(-n_rows // TASK_ROWS)
+        self._pool, self._comm, self._n_tasks = pool, comm, -(-n_rows // TASK_ROWS)
 
     def sample(self, gradients: NDArray[np.float32], key: int) -> NDArray[np.float32]:
         """The result is valid until the next call."""
@@ -44,7 +44,7 @@ class RowSampler(Struct):
         self.source, self.key = gradients, key
         if self._by_gradient:
             self._find_limit()
-        self._team.run(_sample, self, self._n_tasks)
+        self._pool.run(_sample, self, self._n_tasks)
         return self.target
 
     def _find_limit(self) -> None:
@@ -55,8 +55,8 @@ class RowSampler(Struct):
         self.limit, n_certain = np.inf, -1
         while True:
             self.tallies[:] = 0
-            self._team.run(_add_sizes, self, self._n_tasks)
-            tally = self._peers.add(self.tallies.sum(axis=0))
+            self._pool.run(_add_sizes, self, self._n_tasks)
+            tally = self._comm.allreduce_sum(self.tallies.sum(axis=0))
             wanted, rest = max(1, int(tally[N_LIVE] * self.rate)), float(total(tally[:TALLY]))
             if tally[N_CERTAIN] <= n_certain or tally[N_CERTAIN] >= wanted or not 0 < rest < np.inf:
                 self.limit = self.limit if self.limit < np.inf else 0.0
@@ -97,7 +97,7 @@ def _draw(job: RowSampler, row: int) -> float:
 
 
 @kernel
-def _sample(job: RowSampler, task: int, _: int) -> None:
+def _sample(job: RowSampler, task: int) -> None:
     stop = imin((task + 1) * TASK_ROWS, len(job.source[0]) >> 1)
     for start in range(task * TASK_ROWS, stop, TILE):
         factors = local_f64(TILE)[: stop - start]

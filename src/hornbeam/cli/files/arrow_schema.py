@@ -13,7 +13,7 @@ _DURATION = 18  # in the union Type
 
 
 class ArrowType(NamedTuple):
-    ticks_a_second: int = 0  # of a duration
+    ticks_per_second: int = 0  # of a duration
     extension: str = ""
     settings: Any = None  # of a pandas extension
 

@@ -87,8 +87,8 @@ class ParquetFile(TableFile):
             return self._periods(place, as_text)
         if stored == "BLOB" and not self._version_1:
             return Selected(f"hex({column})", None, _decoded)
-        if arrow.ticks_a_second and stored == "BIGINT":
-            in_seconds = _seconds(column, arrow.ticks_a_second)
+        if arrow.ticks_per_second and stored == "BIGINT":
+            in_seconds = _seconds(column, arrow.ticks_per_second)
             return Selected(f"({in_seconds})::VARCHAR") if as_text else Selected(in_seconds, "time")
         if as_text:
             return Selected(f"{column}::VARCHAR")

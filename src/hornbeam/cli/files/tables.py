@@ -21,7 +21,7 @@ from hornbeam.cli.options import Reading
 from hornbeam.cli.terminal import counted, note
 from hornbeam.errors import XGBoostError
 
-_ROWS_A_FETCH = 256
+_ROWS_PER_FETCH = 256
 # Planning a column's conversion takes DuckDB as long as Python takes to convert this much of it.
 _SHORT_COLUMN_BYTES = 2**13
 _MANY_COLUMNS = 256
@@ -118,7 +118,7 @@ class TableFile(ABC):
         while True:
             columns: list[Any] = [array("d") if kind else [] for kind in kinds]
             # Without PyArrow, DuckDB streams only rows. They are turned over a few at a time, while in cache.
-            while len(columns[0]) < size and (rows := result.fetchmany(min(size, _ROWS_A_FETCH))):
+            while len(columns[0]) < size and (rows := result.fetchmany(min(size, _ROWS_PER_FETCH))):
                 for column, part in zip(columns, zip(*rows, strict=True), strict=True):
                     column.extend(part)
             if not columns[0]:

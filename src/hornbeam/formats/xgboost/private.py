@@ -21,7 +21,7 @@ from hornbeam.formats.xgboost.settings import same_in_float32
 from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, Levels
-from hornbeam.model.tree import BEYOND, LEAF, Tree
+from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
 from hornbeam.params import explicit
 
 ATTRIBUTE = "hornbeam"
@@ -237,7 +237,7 @@ class Private:
 
 
 def _rounded(thresholds: NDArray[np.float64]) -> NDArray[np.float32]:
-    return thresholds.clip(-BEYOND, BEYOND).astype("<f4") + np.float32(0)  # -0 becomes 0
+    return thresholds.clip(-FLOAT32_MAX, FLOAT32_MAX).astype("<f4") + np.float32(0)  # -0 becomes 0
 
 
 def _fingerprint(tree: Tree) -> int:

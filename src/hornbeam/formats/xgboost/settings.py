@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
 from hornbeam.model.model import Model
-from hornbeam.model.tree import BEYOND
+from hornbeam.model.tree import FLOAT32_MAX
 from hornbeam.params import Params, explicit
 
 VERSION = [3, 5, 0]  # the XGBoost release whose interface and configuration we follow
@@ -64,14 +64,16 @@ def spelled(value: Any) -> str:
 
 
 def _exponent_form(number: float) -> str:
-    digits = np.format_float_scientific(np.float32(np.clip(number, -BEYOND, BEYOND)), trim="-", exp_digits=1)
+    digits = np.format_float_scientific(
+        np.float32(np.clip(number, -FLOAT32_MAX, FLOAT32_MAX)), trim="-", exp_digits=1
+    )
     return digits.upper().replace("+", "")
 
 
 def same_in_float32(ours: Any, theirs: Any) -> bool:
     """Whether a file's value is ours, rounded as XGBoost rounds it."""
     if _holds_reals(ours) and _holds_reals(theirs):
-        rounded = [fields.to_float32(np.clip(each, -BEYOND, BEYOND)) for each in (ours, theirs)]
+        rounded = [fields.to_float32(np.clip(each, -FLOAT32_MAX, FLOAT32_MAX)) for each in (ours, theirs)]
         return np.array_equal(rounded[0], rounded[1])
     return bool(ours == theirs)
 

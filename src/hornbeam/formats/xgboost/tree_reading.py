@@ -13,7 +13,7 @@ from hornbeam.formats.records import Ragged, Records, offsets, ranges
 from hornbeam.formats.xgboost.category_sets import Codes, pack_sets
 from hornbeam.formats.xgboost.limits import MAX_CATEGORIES, MAX_NODES, check_limit
 from hornbeam.model.schema import Levels
-from hornbeam.model.tree import BEYOND, LEAF, NODE, Tree, float32_boundary
+from hornbeam.model.tree import FLOAT32_MAX, LEAF, NODE, Tree, float32_boundary
 
 
 class TreeReader:
@@ -179,7 +179,7 @@ class TreeReader:
         nodes = np.zeros(len(self.left), NODE)
         nodes["left"] = self.left
         nodes["right"] = np.where(self.is_leaf, LEAF, self.right)
-        nodes["threshold"][self.splits] = float32_boundary(thresholds.clip(-BEYOND, BEYOND))
+        nodes["threshold"][self.splits] = float32_boundary(thresholds.clip(-FLOAT32_MAX, FLOAT32_MAX))
         nodes["threshold"][self.categorical] = 0
         nodes["feature"][self.splits] = self.features
         nodes["categorical"][self.categorical] = 1

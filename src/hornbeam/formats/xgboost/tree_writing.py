@@ -10,7 +10,7 @@ from hornbeam.formats.records import Ragged, Records, offsets
 from hornbeam.formats.xgboost.category_sets import unpack_sets
 from hornbeam.formats.xgboost.limits import MAX_SET_BITS, check_limit
 from hornbeam.model.schema import Schema
-from hornbeam.model.tree import BEYOND, LEAF, NODE, Tree, float32_boundary
+from hornbeam.model.tree import FLOAT32_MAX, LEAF, NODE, Tree, float32_boundary
 
 _NO_NODE = 2**31 - 1  # the root's parent, and a pruned node's feature
 _NO_CONDITION = np.float32(1e-45)
@@ -57,7 +57,7 @@ def write_trees(trees: list[Tree], schema: Schema, note: str) -> tuple[Records, 
         weights[in_table] = table = values[in_table]  # before XGBoost 3.2, `base_weights` holds the leaves
         vector_leaves["leaf_weights"] = Ragged(table, np.diff(rows[starts]) * widths)
     numeric = splits[split_type[splits] == 0] if len(categorical) else splits
-    thresholds = nodes["threshold"][numeric].clip(-BEYOND, BEYOND)
+    thresholds = nodes["threshold"][numeric].clip(-FLOAT32_MAX, FLOAT32_MAX)
     conditions[numeric] = rounded = thresholds.astype(np.float32)
     conditions[categorical] = _NO_CONDITION
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.table import Table
 from hornbeam.model.model import Linear
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.scoring import Rounds, Scoring
 from hornbeam.predict.shap.forest import ForestExplainer
 from hornbeam.predict.shap.linear import write_terms
@@ -20,7 +20,7 @@ def explain(
     scoring: Scoring,
     table: Table,
     base_margin: NDArray[np.float64] | None,
-    threads: Team | int,
+    threads: ThreadPool | int,
     rounds: Rounds,
     interactions: bool,
     approximate: bool,

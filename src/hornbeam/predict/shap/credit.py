@@ -235,11 +235,12 @@ def _write_row(job: Explaining, credits: F64, lanes: int, line: int, pairs: bool
     features = job.forest.features
     for slot in range(len(features)):
         own = credits[slot * lanes]
-        for other in range(len(features) if pairs else 0):
-            half = 0.5 * credits[_pair_cell(job, slot, other) * lanes] if other != slot else 0.0
-            own -= half
-            if half != 0.0:  # pages that hold only zeros are never touched
-                _put(job, line, features[slot] * job.side + features[other], half)
+        if pairs:
+            for other in range(len(features)):
+                half = 0.5 * credits[_pair_cell(job, slot, other) * lanes] if other != slot else 0.0
+                own -= half
+                if half != 0.0:  # pages that hold only zeros are never touched
+                    _put(job, line, features[slot] * job.side + features[other], half)
         _put(job, line, features[slot] * (job.side + 1 if job.square else 1), own)
 
 

@@ -9,7 +9,7 @@ from hornbeam.data.reader import DenseReader, SparseReader, column_traits
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.model import Forest, Model
-from hornbeam.parallel.thread_pool import Team, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.predict.shap.credit import FEW_LANES, LANES, TILE_KERNELS, Explaining
 from hornbeam.predict.shap.paths import trace_paths
@@ -19,11 +19,11 @@ from hornbeam.predict.traversal import traverse_dense, traverse_sparse
 WIDE_FROM_ROWS = 5  # the fewer lanes cost about as much as this many rows alone
 SCRATCH_BYTES = 1 << 25  # for each thread; past it, rows are taken one at a time
 # Work is counted in rows times edges times points, each about a nanosecond alone and much less in lanes.
-WORK_A_THREAD = 1 << 18
-WORK_A_CALL = 1 << 27  # for each thread, between chances to see Ctrl-C
+WORK_PER_THREAD = 1 << 18
+WORK_PER_CALL = 1 << 27  # for each thread, between chances to see Ctrl-C
 LARGEST_WIDE_WORK = 1 << 32  # of one tile, which cannot be interrupted
 
-Trees = NDArray[np.int64] | None  # None stands for all
+TreeIndices = NDArray[np.int64] | None  # None stands for all
 
 
 class ForestExplainer:
@@ -40,7 +40,7 @@ class ForestExplainer:
         # Jobs for a single thread and lane, where setting up would dominate.
         self._idle: dict[tuple[bool, bool, bool], list[Explaining]] = {}
 
-    def expected_margins(self, trees: Trees) -> NDArray[np.float64]:
+    def expected_margins(self, trees: TreeIndices) -> NDArray[np.float64]:
         """(outputs, 1): what the trees add to a row of which nothing is known."""
         return self._expected if trees is None else self._sum_means(trees)
 
@@ -56,8 +56,8 @@ class ForestExplainer:
     def write(
         self,
         table: Table,
-        threads: Team | int,
-        trees: Trees,
+        threads: ThreadPool | int,
+        trees: TreeIndices,
         square: bool,
         approximate: bool,
         out: NDArray[Any],
@@ -72,9 +72,9 @@ class ForestExplainer:
         lanes = LANES if n_rows >= WIDE_FROM_ROWS and fits and row_work * LANES <= LARGEST_WIDE_WORK else 1
         lanes = FEW_LANES if lanes > 1 and n_rows <= 2 * FEW_LANES else lanes
         n_tiles = -(-n_rows // lanes)
-        if not isinstance(threads, Team):
-            wanted = min(n_tiles, n_rows * row_work // WORK_A_THREAD)
-            threads = Team(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
+        if not isinstance(threads, ThreadPool):
+            wanted = min(n_tiles, n_rows * row_work // WORK_PER_THREAD)
+            threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
 
         small = lanes == threads.size == 1 and fits
         idle = self._idle.setdefault((dense, pairs, approximate), []) if small else []
@@ -91,9 +91,9 @@ class ForestExplainer:
         result = "singles" if out.dtype == np.float32 else "doubles"
         setattr(job, result, out.reshape(-1, out.shape[2]))
 
-        tiles_a_call = min(n_tiles, threads.size * max(1, WORK_A_CALL // (row_work * lanes)))
-        job.tiles_a_task = -(-tiles_a_call // (8 * threads.size)) if threads.size > 1 else tiles_a_call
-        task_rows, n_tasks = job.tiles_a_task * lanes, -(-tiles_a_call // job.tiles_a_task)
+        tiles_per_call = min(n_tiles, threads.size * max(1, WORK_PER_CALL // (row_work * lanes)))
+        job.tiles_per_task = -(-tiles_per_call // (8 * threads.size)) if threads.size > 1 else tiles_per_call
+        task_rows, n_tasks = job.tiles_per_task * lanes, -(-tiles_per_call // job.tiles_per_task)
         with threads:
             for job.first_row in range(0, n_rows, n_tasks * task_rows):
                 left = -(-(n_rows - job.first_row) // task_rows)

@@ -15,7 +15,7 @@ from hornbeam.model.model import Linear
 from hornbeam.model.schema import Schema
 from hornbeam.predict.linear import TILE_ROWS, refuse_categories, regressor
 
-VALUES_A_STRETCH = 1 << 18
+VALUES_PER_STRETCH = 1 << 18
 
 
 class _DenseRows(Struct):
@@ -37,7 +37,7 @@ def write_terms(learner: Linear, schema: Schema, table: Table, out: NDArray[Any]
     else:
         job = _SparseRows(reader=SparseReader(traits=column_traits(schema)).point_at(table))
         read = _read_sparse
-    n_rows = VALUES_A_STRETCH // (schema.n_features + 1) + 1
+    n_rows = VALUES_PER_STRETCH // (schema.n_features + 1) + 1
     for first in range(0, table.n_rows, n_rows):
         terms = out[first : first + n_rows, :, :-1]
         job.values = np.zeros((len(terms), schema.n_features), np.float32)
@@ -46,7 +46,7 @@ def write_terms(learner: Linear, schema: Schema, table: Table, out: NDArray[Any]
 
 
 @kernel
-def _read_dense(job: _DenseRows, first: int, _: int) -> None:
+def _read_dense(job: _DenseRows, first: int) -> None:
     for start in range(0, len(job.values), TILE_ROWS):
         column = local_f64(TILE_ROWS)[: len(job.values) - start]
         for feature in range(len(job.reader.traits)):
@@ -56,7 +56,7 @@ def _read_dense(job: _DenseRows, first: int, _: int) -> None:
 
 
 @kernel
-def _read_sparse(job: _SparseRows, first: int, _: int) -> None:
+def _read_sparse(job: _SparseRows, first: int) -> None:
     reader = job.reader
     for i in range(len(job.values)):
         for entry in range(reader.row_starts[first + i], reader.row_starts[first + i + 1]):

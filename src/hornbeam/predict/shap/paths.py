@@ -112,7 +112,7 @@ def _average(job: _Tracing, tree: Record, n_nodes: int) -> None:
 
 
 @kernel
-def _trace(job: _Tracing, _: int, __: int) -> None:
+def _trace(job: _Tracing) -> None:
     for index in range(len(job.forest.trees)):
         tree, outline = job.forest.trees[index], job.paths.outlines[index]
         steps, edges = job.forest.steps[tree.first_node :], job.paths.edges[tree.first_node :]

@@ -18,11 +18,11 @@ from hornbeam.jit.kernel import inline, kernel, subroutine, unrolled
 from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.tree.fixed_point import quantise
 from hornbeam.tree.hist.histograms import Histograms, sums_start
-from hornbeam.tree.hist.rows import ACTIVE, rows_of
+from hornbeam.tree.hist.rows import SAMPLED, rows_of
 from hornbeam.tree.state import NONE
 
 TILE = 2048  # rows gathered at a time
-LONGEST_RUN, MOST_LANES = 11, 6  # columns added up in one pass over a tile
+WIDEST_STRIPE, MOST_LANES = 11, 6  # columns added up in one pass over a tile
 AHEAD = 32  # rows between asking memory for one and using it
 LANE_ENTRIES = 3 * GROUP_BYTES
 CACHED_ROWS = 1 << 16  # a page of fewer rows is not worth fetching ahead
@@ -39,25 +39,28 @@ class SparseHistograms(Histograms):
 @inline
 def _open_task(histograms: Histograms, task: int, thread: int) -> tuple[int, int]:
     """Clears the cells that will be read back, and returns the task's range of blocks."""
-    unit, part = histograms.units[histograms.tasks[task].unit], histograms.tasks[task].part
-    n_cells, cells = histograms.page.groups[unit.group].n_cells, histograms.cells[unit.along :]
+    build, part = histograms.builds[histograms.tasks[task].build], histograms.tasks[task].part
+    n_cells, cells = histograms.page.groups[build.group].n_cells, histograms.cells[build.parent_start :]
     for channel in range(len(histograms.sums)):
         scratch = histograms.scratch[thread][channel]
-        if 6 * unit.length > n_cells:
+        if 6 * build.length > n_cells:
             clear(scratch[:n_cells])
         else:
-            for k in range(unit.length):
+            for k in range(build.length):
                 scratch[cells[k]] = pair(0, 0)
     first, n_blocks = histograms.rows.first_block, histograms.rows.stop_block - histograms.rows.first_block
-    return first - (-part * n_blocks // unit.n_parts), first - (-(part + 1) * n_blocks // unit.n_parts)
+    return first - (-part * n_blocks // build.n_parts), first - (-(part + 1) * n_blocks // build.n_parts)
 
 
 @inline
 def _close_task(histograms: Histograms, task: int, thread: int) -> None:
-    """Gathers the sums along the unit's list and, if no other task adds to them, searches them while in cache."""
-    index = histograms.tasks[task].unit
-    unit, start = histograms.units[index], sums_start(histograms, index, histograms.tasks[task].part, thread)
-    cells = histograms.cells[unit.along : unit.along + unit.length]
+    """Reads off the sums at the parent's cells and, if no other task adds to them, searches them while in cache."""
+    index = histograms.tasks[task].build
+    build, start = (
+        histograms.builds[index],
+        sums_start(histograms, index, histograms.tasks[task].part, thread),
+    )
+    cells = histograms.cells[build.parent_start : build.parent_start + build.length]
     for channel in range(len(histograms.sums)):
         scratch, sums = histograms.scratch[thread][channel], histograms.sums[channel][start:]
         if histograms.rows.first_block:
@@ -66,7 +69,7 @@ def _close_task(histograms: Histograms, task: int, thread: int) -> None:
         else:
             for k in range(len(cells)):
                 sums[k] = scratch[cells[k]]
-    if unit.sums == NONE:
+    if build.sums == NONE:
         run_kernel(histograms.search_kernel, histograms, index, thread)
 
 
@@ -77,7 +80,7 @@ def _next_tile(
     """Lists up to TILE rows, from the node's row `passed` in `block` on. Returns their number and where it got to."""
     rows, count = histograms.rows, 0
     while block < stop and count < TILE:
-        listed, first_row = rows_of(rows, block, node, ACTIVE)[passed:], block * rows.block_rows
+        listed, first_row = rows_of(rows, block, node, SAMPLED)[passed:], block * rows.block_rows
         taken = imin(len(listed), TILE - count)
         for i in range(taken):
             tile[count + i] = first_row + listed[i]
@@ -107,14 +110,18 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
         for i in range(count):
             copy_bytes(gathered, 2 * i, gradients, 2 * rows[i], 8)
     grad_scale, hess_scale = fixed_point.scales[channel][0], fixed_point.scales[channel][1]
-    repeats, times = fixed_point.repeats, histograms.tile_gradients[thread][2 * TILE :]
-    for i in range(count if len(repeats) else 0):
-        times[i] = repeats[rows[i]]
-    for i in range(count if len(repeats) else 0):
-        grad, hess = gathered[2 * i] * times[i], gathered[2 * i + 1] * times[i]
-        sums[2 * i], sums[2 * i + 1] = quantise(grad, hess, grad_scale, hess_scale)
-    for i in range(0 if len(repeats) else count):
-        sums[2 * i], sums[2 * i + 1] = quantise(gathered[2 * i], gathered[2 * i + 1], grad_scale, hess_scale)
+    row_weights, times = fixed_point.row_weights, histograms.tile_gradients[thread][2 * TILE :]
+    if len(row_weights):
+        for i in range(count):
+            times[i] = row_weights[rows[i]]
+        for i in range(count):
+            grad, hess = gathered[2 * i] * times[i], gathered[2 * i + 1] * times[i]
+            sums[2 * i], sums[2 * i + 1] = quantise(grad, hess, grad_scale, hess_scale)
+    else:
+        for i in range(count):
+            sums[2 * i], sums[2 * i + 1] = quantise(
+                gathered[2 * i], gathered[2 * i + 1], grad_scale, hess_scale
+            )
     return histograms.tile_pairs[thread][:count]
 
 
@@ -123,43 +130,50 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
 
 @kernel
 def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> None:
-    """While one tile is added up, the next one's rows are fetched from memory, a share in each pass."""
-    page, unit = histograms.dense, histograms.units[histograms.tasks[task].unit]
-    group = page.groups[unit.group]
+    """Builds one part of a histogram from a dense page, a tile of rows at a time.
+
+    While one tile is added up, the next one's rows are fetched from memory, a share in each pass.
+    """
+    page, build = histograms.dense, histograms.builds[histograms.tasks[task].build]
+    group = page.groups[build.group]
     source, step = page.by_row[group.byte_start :], group.row_bytes
     tile, coming = histograms.tile_rows[thread][:TILE], histograms.tile_rows[thread][TILE:]
     block, stop = _open_task(histograms, task, thread)
     lanes = local_i64(LANE_ENTRIES)
-    n_neighbours, n_lanes = _choose_columns(histograms, thread, unit.group, lanes)
-    n_runs = 1 if 0 < n_neighbours <= LONGEST_RUN else (n_neighbours + 7) >> 3
+    n_neighbours, n_lanes = _choose_columns(histograms, thread, build.group, lanes)
+    n_stripes = 1 if 0 < n_neighbours <= WIDEST_STRIPE else (n_neighbours + 7) >> 3
     count = n_coming = passed = 0
     while count or block < stop:
-        n_coming, block, passed = _next_tile(histograms, unit.node, block, passed, stop, coming)
+        n_coming, block, passed = _next_tile(histograms, build.node, block, passed, stop, coming)
         n_fetched = n_coming if page.n_rows > CACHED_ROWS and not _consecutive(coming[:n_coming]) else 0
         if count:
             codes = _gather_codes(source, step, tile[:count], histograms.tile_codes[thread])
             for channel in range(len(histograms.sums)):
                 pairs = _gather_pairs(histograms, thread, channel, tile[:count])
                 cells = histograms.scratch[thread][channel]
-                for run in range(n_runs):
-                    first, last = run * n_neighbours // n_runs, (run + 1) * n_neighbours // n_runs
-                    fetched = coming[run * n_fetched // n_runs : (run + 1) * n_fetched // n_runs]
-                    run_cells = cells[page.columns[group.first_column + first].first_cell :]
-                    _add_run(histograms, run_cells, codes[first:], step, pairs, last - first, source, fetched)
+                for stripe in range(n_stripes):
+                    first, last = stripe * n_neighbours // n_stripes, (stripe + 1) * n_neighbours // n_stripes
+                    fetched = coming[stripe * n_fetched // n_stripes : (stripe + 1) * n_fetched // n_stripes]
+                    stripe_cells = cells[page.columns[group.first_column + first].first_cell :]
+                    _add_stripe(
+                        histograms, stripe_cells, codes[first:], step, pairs, last - first, source, fetched
+                    )
                 for first in range(0, n_lanes, MOST_LANES):
                     _add_lanes(cells, codes, step, pairs, lanes[3 * first : 3 * n_lanes])
                 n_fetched = 0
         tile, coming, count = coming, tile, n_coming
     for index in range(group.first_column, group.first_column + group.n_columns):
-        for channel in range(len(histograms.sums) * (page.columns[index].n_members > 1)):
-            _unshare(page, index, histograms.scratch[thread][channel])
+        if page.columns[index].n_members > 1:
+            for channel in range(len(histograms.sums)):
+                _unbundle(page, index, histograms.scratch[thread][channel])
     _close_task(histograms, task, thread)
 
 
 @inline
 def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes: I64) -> tuple[int, int]:
-    """A group's byte columns come first. If the tree uses most, all are added up as *runs* of neighbours.
+    """Sorts the columns that the tree uses into the two kinds that are added up.
 
+    A group's byte columns come first. If the tree uses most of them, all are added up, in *stripes* of neighbours.
     Any other column in use is a *lane*: its position, mask and first cell. Returns how many there are of each.
     """
     page, group = histograms.dense, histograms.dense.groups[index]
@@ -168,8 +182,13 @@ def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes:
         column, used = page.columns[group.first_column + k], 0
         for member in range(column.first_member, column.first_member + column.n_members):
             used |= histograms.in_tree[page.members[member]]
-        for channel in range(len(histograms.sums) * (column.n_members > 1)):
-            clear(histograms.scratch[thread][channel][column.first_cell : column.first_cell + column.n_codes])
+        if column.n_members > 1:
+            for channel in range(len(histograms.sums)):
+                clear(
+                    histograms.scratch[thread][channel][
+                        column.first_cell : column.first_cell + column.n_codes
+                    ]
+                )
         lanes[3 * n_lanes], lanes[3 * n_lanes + 1] = column.position, (1 << 8 * column.width) - 1
         lanes[3 * n_lanes + 2] = column.first_cell
         n_lanes += used
@@ -180,19 +199,21 @@ def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes:
 
 @inline
 def _gather_codes(source: U8, step: int, rows: I32, tile: U8) -> U8:
-    """The rows next to each other, `step` bytes apart."""
+    """The rows' codes, copied next to each other, `step` bytes apart."""
     if _consecutive(rows):
         return source[rows[0] * step :]
-    for i in range(len(rows) if step <= 8 else 0):  # a wider copy would often straddle two cache lines
-        prefetch(source, rows[imin(i + AHEAD, len(rows) - 1)] * step)
-        copy_bytes(tile, i * step, source, rows[i] * step, 8)
-    for i in range(len(rows) if step > 8 else 0):
-        copy_bytes(tile, i * step, source, rows[i] * step, GROUP_BYTES)
+    if step <= 8:  # a wider copy would often straddle two cache lines
+        for i in range(len(rows)):
+            prefetch(source, rows[imin(i + AHEAD, len(rows) - 1)] * step)
+            copy_bytes(tile, i * step, source, rows[i] * step, 8)
+    else:
+        for i in range(len(rows)):
+            copy_bytes(tile, i * step, source, rows[i] * step, GROUP_BYTES)
     return tile
 
 
 @subroutine
-def _add_run(
+def _add_stripe(
     histograms: Histograms,
     cells: Pairs,
     codes: U8,
@@ -202,7 +223,7 @@ def _add_run(
     source: U8,
     fetched: I32,
 ) -> None:
-    """About eight columns at a time: their 32 KB of cells stay in the first-level cache.
+    """Adds a tile's rows to about eight columns, whose 32 KB of cells stay in the first-level cache.
 
     Fewer would be slow too, as a cell that neighbouring rows share takes ten cycles to update.
     """
@@ -219,7 +240,7 @@ def _add_run(
         _add_row(count, (cells, codes[i * step :], pairs[i]))
 
 
-@unrolled(LONGEST_RUN)
+@unrolled(WIDEST_STRIPE)
 def _add_row(lane: int, row: tuple[Pairs, U8, Pair]) -> None:
     cells, codes, sums = row
     cells[lane * BYTE_CELLS + codes[lane]] += sums
@@ -227,7 +248,7 @@ def _add_row(lane: int, row: tuple[Pairs, U8, Pair]) -> None:
 
 @subroutine
 def _add_lanes(cells: Pairs, codes: U8, step: int, pairs: Pairs, lanes: I64) -> None:
-    """Up to MOST_LANES columns of any width and position."""
+    """Adds a tile's rows to up to MOST_LANES columns of any width and position."""
     own = local_i64(LANE_ENTRIES)  # a copy that no store can alias, so it stays in registers
     copy(own, lanes)
     for i in range(len(pairs)):
@@ -241,8 +262,8 @@ def _add_lane(lane: int, row: tuple[Pairs, U8, Pair, I64]) -> None:
 
 
 @inline
-def _unshare(page: DensePage, index: int, cells: Pairs) -> None:
-    """From a shared column's joint histogram to each feature's own, by summing one feature out at a time."""
+def _unbundle(page: DensePage, index: int, cells: Pairs) -> None:
+    """Turns a bundle's joint histogram into each feature's own, by summing out one feature at a time."""
     column = page.columns[index]
     joint = cells[column.first_cell :]
     for member in range(column.first_member, column.first_member + column.n_members):
@@ -262,12 +283,13 @@ def _unshare(page: DensePage, index: int, cells: Pairs) -> None:
 
 @kernel
 def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> None:
-    page, unit = histograms.sparse, histograms.units[histograms.tasks[task].unit]
-    starts, tile = page.row_starts[unit.group], histograms.tile_rows[thread][:TILE]
+    """Builds one part of a histogram from a sparse page."""
+    page, build = histograms.sparse, histograms.builds[histograms.tasks[task].build]
+    starts, tile = page.row_starts[build.group], histograms.tile_rows[thread][:TILE]
     block, stop = _open_task(histograms, task, thread)
     passed = 0
     while True:
-        count, block, passed = _next_tile(histograms, unit.node, block, passed, stop, tile)
+        count, block, passed = _next_tile(histograms, build.node, block, passed, stop, tile)
         if count == 0:
             break
         for channel in range(len(histograms.sums)):

@@ -10,60 +10,71 @@ from hornbeam.binning.quantiles import choose_cuts
 from hornbeam.jit.arrays import I32
 from hornbeam.jit.intrinsics import imax
 from hornbeam.jit.kernel import inline, kernel
-from hornbeam.model.tree import BEYOND
-from hornbeam.tree.hist.histograms import RUN_FEATURE, RUN_LENGTH, RUN_MISSING, RUN_START, Histograms
-from hornbeam.tree.splits import try_numeric_cuts
-from hornbeam.tree.state import may_use, offer_index
+from hornbeam.model.tree import FLOAT32_MAX
+from hornbeam.tree.hist.histograms import (
+    SEGMENT_FEATURE,
+    SEGMENT_LENGTH,
+    SEGMENT_MISSING,
+    SEGMENT_START,
+    Histograms,
+)
+from hornbeam.tree.splits import evaluate_numeric_splits
+from hornbeam.tree.state import best_split_slot, may_use
 
 
 @kernel
-def search_coarse(histograms: Histograms, node: int, thread: int) -> None:
-    growth, run, page = histograms.growth, histograms.runs[thread], histograms.page
-    feature, any_missing = run[RUN_FEATURE], run[RUN_MISSING] != 0
-    cells = histograms.cells[run[RUN_START] : run[RUN_START] + run[RUN_LENGTH]]
+def search_approx(histograms: Histograms, node: int, thread: int) -> None:
+    """Searches one numeric feature, first proposing its candidates if this is the root."""
+    state, segment, page = histograms.state, histograms.segments[thread], histograms.page
+    feature, any_missing = segment[SEGMENT_FEATURE], segment[SEGMENT_MISSING] != 0
+    cells = histograms.cells[segment[SEGMENT_START] : segment[SEGMENT_START] + segment[SEGMENT_LENGTH]]
     first_cell = page.features[feature].first_cell
-    openers = histograms.openers[page.groups[page.features[feature].group].cell_start + first_cell :]
-    openers = openers[: page.bins.counts[feature]]
+    bin_starts = histograms.bin_starts[page.groups[page.features[feature].group].cell_start + first_cell :]
+    bin_starts = bin_starts[: page.bins.counts[feature]]
     if node == 0:
-        _propose(histograms, thread, cells, first_cell, openers)
-    if not may_use(growth, node, feature):
+        _propose(histograms, thread, cells, first_cell, bin_starts)
+    if not may_use(state, node, feature):
         return
 
     # Keeps the running sums at the end of each coarse bin, and notes the fine bin that opens it.
-    below, opened, count = histograms.scan.below[thread], histograms.places[thread], 0
-    for row in range(len(below)):
-        sums, previous, count = below[row], -1, 0
+    prefix_sums, candidate_starts, count = (
+        histograms.evaluator.prefix_sums[thread],
+        histograms.places[thread],
+        0,
+    )
+    for row in range(len(prefix_sums)):
+        sums, previous, count = prefix_sums[row], -1, 0
         for k in range(len(cells)):
-            opener = openers[cells[k] - first_cell]
-            count += opener != previous
-            sums[count], opened[count - 1], previous = sums[k + 1], opener, opener
+            bin_start = bin_starts[cells[k] - first_cell]
+            count += bin_start != previous
+            sums[count], candidate_starts[count - 1], previous = sums[k + 1], bin_start, bin_start
 
     edges = edges_of(page.bins, feature)
     for missing_left in range(1 + any_missing):
-        chosen = try_numeric_cuts(
-            histograms.scan, thread, node, feature, count, any_missing, missing_left != 0
+        chosen = evaluate_numeric_splits(
+            histograms.evaluator, thread, node, feature, count, any_missing, missing_left != 0
         )
-        offer = growth.offers.records[offer_index(growth, node, thread)]
+        best_split = state.best_splits.records[best_split_slot(state, node, thread)]
         if chosen == 0 or chosen == count:
-            offer.threshold = BEYOND if chosen else -BEYOND
+            best_split.threshold = FLOAT32_MAX if chosen else -FLOAT32_MAX
         elif chosen > 0:
-            opener = opened[chosen] if missing_left else opened[chosen - 1]
-            while openers[opener] == opened[chosen - 1]:
-                opener += 1
-            offer.threshold = edges[opener - 1]
+            bin_start = candidate_starts[chosen] if missing_left else candidate_starts[chosen - 1]
+            while bin_starts[bin_start] == candidate_starts[chosen - 1]:
+                bin_start += 1
+            best_split.threshold = edges[bin_start - 1]
 
 
 @inline
-def _propose(histograms: Histograms, thread: int, cells: I32, first_cell: int, openers: I32) -> None:
+def _propose(histograms: Histograms, thread: int, cells: I32, first_cell: int, bin_starts: I32) -> None:
     """Gives each fine bin the first fine bin of its coarse one."""
-    hessians, keys = histograms.scan.below[thread][1], histograms.keys[thread]
+    hessians, keys = histograms.evaluator.prefix_sums[thread][1], histograms.keys[thread]
     weights, cuts = keys[: len(cells)], keys[len(cells) :]
     for k in range(len(cells)):
         weights[k] = imax(hessians[k + 1] - hessians[k], 0)
-    n_cuts = choose_cuts(weights, histograms.coarse_bins, cuts)
-    opener = passed = 0
-    for fine in range(len(openers)):
+    n_cuts = choose_cuts(weights, histograms.approx_bins, cuts)
+    bin_start = passed = 0
+    for fine in range(len(bin_starts)):
         if passed < n_cuts and fine == cells[cuts[passed]] - first_cell:
-            opener = fine
+            bin_start = fine
             passed += 1
-        openers[fine] = opener
+        bin_starts[fine] = bin_start

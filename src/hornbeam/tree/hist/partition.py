@@ -1,13 +1,14 @@
 """Sends a page's rows to the children of the nodes that were just split.
 
 Every split becomes a *route* over the codes of a column: the range of codes that go right or, for a
-categorical feature or a shared column, a table with 1 for each code that does.
+categorical feature or a bundle of features, a table with 1 for each code that does.
 """
 
 from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hornbeam.binning.bins import bins_below
 from hornbeam.binning.dense_page import DensePage
@@ -18,18 +19,29 @@ from hornbeam.jit.arrays import I32, U8, U16, Array, Of, U8x2
 from hornbeam.jit.intrinsics import copy, imin, load_32, unsigned_below
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
-from hornbeam.parallel.thread_pool import Team
-from hornbeam.tree.hist.rows import ACTIVE, PASSIVE, SPAN_ENTRIES, Rows, block_length, rows_of, span_of, sweep
-from hornbeam.tree.state import MEMBERS_LEFT, NUMERIC
+from hornbeam.parallel.thread_pool import ThreadPool
+from hornbeam.tree.hist.rows import (
+    SAMPLED,
+    SPAN_ENTRIES,
+    UNSAMPLED,
+    RowPartition,
+    add_leaf_values,
+    block_length,
+    rows_of,
+    span_of,
+    sweep,
+)
+from hornbeam.tree.state import CATEGORIES_LEFT, NUMERIC
 
 RANGE = np.dtype([("low", np.int64), ("span", np.int64)])
 BY_TABLE = -1  # as a span
 Route = tuple[int, int, U8]  # low, span, table
+_NO_MARGINS = np.empty((0, 0))
 
 
 class _Routing(Struct):
     page: Page
-    rows: Rows
+    rows: RowPartition
     ranges: Annotated[Array, Of(RANGE)]  # by place in the batch
     tables: U8x2
 
@@ -44,36 +56,50 @@ class _SparseRouting(_Routing):
 
 
 class Partitioner:
-    def __init__(self, page: Page, rows: Rows, team: Team) -> None:
+    """The `RowSet` of one page."""
+
+    def __init__(self, page: Page, rows: RowPartition, pool: ThreadPool) -> None:
         self._job: _Routing
         if isinstance(page, DensePage):
             self._job = _DenseRouting(dense=page)
             self._route, self._partition = _route_dense, _partition_dense
         else:
             self._job = _SparseRouting(
-                sparse=page, sides=np.empty((team.size, rows.block_rows + 64), np.uint8)
+                sparse=page, sides=np.empty((pool.size, rows.block_rows + 64), np.uint8)
             )
             self._route, self._partition = _route_sparse, _partition_sparse
-        batch, most_levels = len(rows.growth.batch), page.bins.most_levels()
-        tables = np.empty((batch, max(256, most_levels + 1)), np.uint8)
+        batch, max_categories = len(rows.state.batch), page.bins.max_categories()
+        tables = np.empty((batch, max(256, max_categories + 1)), np.uint8)
         self._job.set_fields(page=page, rows=rows, ranges=np.empty(batch, RANGE), tables=tables)
-        self.rows, self._team, self._whole = rows, team, (len(rows.order),)
+        self.rows, self._pool, self._whole = rows, pool, (len(rows.order),)
 
     def partition(self) -> None:
         self._route(self._job)
         for n_blocks in self._sweep() if self._job.page.window_rows else self._whole:
-            self._team.run(self._partition, self._job, n_blocks)
+            self._pool.run(self._partition, self._job, n_blocks)
+
+    def leaves(self) -> NDArray[np.int32]:
+        self.rows.margins = _NO_MARGINS
+        self._pool.run(add_leaf_values, self.rows, len(self.rows.order))
+        return self.rows.leaf_of_row
+
+    def add_leaf_values(self, values: NDArray[np.float32], margins: NDArray[np.float64], output: int) -> None:
+        rows = self.rows
+        if rows.margins is not margins:
+            rows.margins = margins
+        rows.values, rows.first_output = values, output
+        self._pool.run(add_leaf_values, rows, len(rows.order))
 
     def _sweep(self) -> Iterator[int]:
-        growth = self.rows.growth
-        features = growth.chosen.records["feature"][growth.batch[: growth.n_batch]]
+        state = self.rows.state
+        features = state.chosen.records["feature"][state.batch[: state.n_batch]]
         return sweep(self.rows, self._job.page, features)
 
 
 @inline
 def _route_feature(job: _Routing, place: int) -> None:
     """The route for the codes of the split's own feature. The last of them stands for missing."""
-    bins, splits, node = job.page.bins, job.rows.growth.chosen, job.rows.growth.batch[place]
+    bins, splits, node = job.page.bins, job.rows.state.chosen, job.rows.state.batch[place]
     split, codes, table = splits.records[node], job.ranges[place], job.tables[place]
     n_bins = bins.counts[split.feature]
     if split.kind == NUMERIC:
@@ -82,9 +108,9 @@ def _route_feature(job: _Routing, place: int) -> None:
         return
     codes.span = BY_TABLE
     for code in range(n_bins):
-        table[code] = split.kind == MEMBERS_LEFT
-    for k in range(split.n_members):
-        table[splits.members[node][k]] ^= 1
+        table[code] = split.kind == CATEGORIES_LEFT
+    for k in range(split.n_split_categories):
+        table[splits.categories[node][k]] ^= 1
     table[n_bins] = 1 - split.default_left
 
 
@@ -100,13 +126,15 @@ def _goes_right(route: Route, code: int) -> int:
 
 
 @subroutine
-def _divide(rows: Rows, thread: int, block: int, node: int, codes: U8, width: int, route: Route) -> None:
+def _divide(
+    rows: RowPartition, thread: int, block: int, node: int, codes: U8, width: int, route: Route
+) -> None:
     """Divides the node's rows in one block, keeping their order. `codes` holds `width` bytes a row."""
-    left, (low, span, table) = rows.growth.nodes[node].left, route
-    for kind in range(ACTIVE, SPAN_ENTRIES, 2):
+    left, (low, span, table) = rows.state.nodes[node].left, route
+    for kind in range(SAMPLED, SPAN_ENTRIES, 2):
         listed, spill = rows_of(rows, block, node, kind), rows.spill[thread]
         leaves = rows.leaf_of_row[block * rows.block_rows :]
-        last = not rows.growth.nodes[left].holds_rows
+        last = not rows.state.nodes[left].holds_rows
         # The same call thrice, so that the usual cases get loops of their own.
         if width == 1 and span == BY_TABLE:
             n_right = _send(listed, spill, leaves, left, last, codes, 1, (0, BY_TABLE, table))
@@ -148,11 +176,11 @@ def _send(
 
 
 @kernel
-def _route_dense(job: _DenseRouting, _: int, __: int) -> None:
-    growth, page = job.rows.growth, job.dense
-    for place in range(growth.n_batch):
+def _route_dense(job: _DenseRouting) -> None:
+    state, page = job.rows.state, job.dense
+    for place in range(state.n_batch):
         _route_feature(job, place)
-        feature, table = page.features[growth.chosen.records[growth.batch[place]].feature], job.tables[place]
+        feature, table = page.features[state.chosen.records[state.batch[place]].feature], job.tables[place]
         if page.columns[feature.column].n_members > 1:
             # The feature's codes recur in the column's with a period, each `feature.place` times running.
             for code in range(feature.n_codes - 1, -1, -1):
@@ -168,10 +196,10 @@ def _route_dense(job: _DenseRouting, _: int, __: int) -> None:
 
 @kernel
 def _partition_dense(job: _DenseRouting, task: int, thread: int) -> None:
-    growth, page, block = job.rows.growth, job.dense, job.rows.first_block + task
-    for place in range(growth.n_batch):
-        node = growth.batch[place]
-        column = page.columns[page.features[growth.chosen.records[node].feature].column]
+    state, page, block = job.rows.state, job.dense, job.rows.first_block + task
+    for place in range(state.n_batch):
+        node = state.batch[place]
+        column = page.columns[page.features[state.chosen.records[node].feature].column]
         codes = page.by_column[column.byte_start + block * job.rows.block_rows * column.width :]
         _divide(job.rows, thread, block, node, codes, column.width, _route_at(job, place))
 
@@ -180,8 +208,8 @@ def _partition_dense(job: _DenseRouting, task: int, thread: int) -> None:
 
 
 @kernel
-def _route_sparse(job: _SparseRouting, _: int, __: int) -> None:
-    for place in range(job.rows.growth.n_batch):
+def _route_sparse(job: _SparseRouting) -> None:
+    for place in range(job.rows.state.n_batch):
         _route_feature(job, place)
 
 
@@ -191,21 +219,21 @@ def _partition_sparse(job: _SparseRouting, task: int, thread: int) -> None:
     rows, page, sides = job.rows, job.sparse, job.sides[thread]
     block = rows.first_block + task
     first_row = block * rows.block_rows
-    for k in range(rows.growth.n_batch):
-        node, route = rows.growth.batch[k], _route_at(job, k)
-        feature = rows.growth.chosen.records[node].feature
+    for k in range(rows.state.n_batch):
+        node, route = rows.state.batch[k], _route_at(job, k)
+        feature = rows.state.chosen.records[node].feature
         absent, start = _goes_right(route, page.features[feature].absent_code), page.column_starts[feature]
         column = page.rows[start : page.column_starts[feature + 1]]
         first, stop = first_from(column, first_row), first_from(column, first_row + rows.block_rows)
         stored, codes = column[first:stop], page.codes[start + first :]
-        n_rows = len(rows_of(rows, block, node, ACTIVE)) + len(rows_of(rows, block, node, PASSIVE))
+        n_rows = len(rows_of(rows, block, node, SAMPLED)) + len(rows_of(rows, block, node, UNSAMPLED))
         if 16 * n_rows > len(stored) + (rows.block_rows >> 6):
             for row in range(block_length(rows, block)):
                 sides[row] = absent
             for i in range(len(stored)):
                 sides[stored[i] - first_row] = _goes_right(route, codes[i])
         else:
-            for kind in range(ACTIVE, SPAN_ENTRIES, 2):
+            for kind in range(SAMPLED, SPAN_ENTRIES, 2):
                 listed = rows_of(rows, block, node, kind)
                 for i in range(len(listed)):
                     place = first_from(stored, first_row + listed[i])
