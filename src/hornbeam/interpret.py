@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import pinned
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
 from hornbeam.sklearn import XGBModel
-from hornbeam.sklearn.fitted import up_to_best
-from hornbeam.sklearn.whole import pinned
+from hornbeam.sklearn.model import up_to_best
 
 
 def shap_values(
@@ -39,7 +39,7 @@ def shap_values(
         rounds = up_to_best(snapshot, iteration_range)
         if not isinstance(X, DMatrix):
             X = DMatrix.borrowing(
-                model._features(X),
+                model.feature_columns(X),
                 missing=model.missing if missing is None else missing,
                 feature_types=model.feature_types,
                 enable_categorical=model.enable_categorical,

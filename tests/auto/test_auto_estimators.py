@@ -162,7 +162,7 @@ def test_overlapping_folds_and_many_rows(shops, monkeypatch):
     for module in (fitting, folds, recipes):
         monkeypatch.setattr(module, "MANY_ROWS", 100)
     model = AutoRegressor(n_jobs=1).fit(X, y)
-    assert model._ensemble.n_held == 40
+    assert model.n_validation_rows_ == 40
     assert model.score(X, y) > 0.6
 
 

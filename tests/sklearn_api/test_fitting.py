@@ -12,7 +12,7 @@ import hornbeam
 from hornbeam.callback import TrainingCallback
 from hornbeam.core import DMatrix, XGBoostError
 from hornbeam.sklearn import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
-from hornbeam.training.folds import hold_out
+from hornbeam.training.splits import hold_out
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(400, 3))
@@ -174,7 +174,7 @@ def test_validation_fraction_equals_holding_the_rows_out():
     model = XGBRegressor(early_stopping_rounds=3, validation_fraction=0.25, random_state=5).fit(
         frame, y, weights
     )
-    kept, held = hold_out(DMatrix(X, y), 0.25, 5, stratified=False)
+    kept, held = hold_out(np.arange(len(y)), 0.25, 5)
     assert len(held) == 100
     by_hand = XGBRegressor(early_stopping_rounds=3).fit(
         X[kept],

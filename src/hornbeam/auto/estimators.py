@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from hornbeam.auto.recipes import Method
@@ -17,13 +16,12 @@ from hornbeam.callback import TimeBudget
 from hornbeam.core import DMatrix
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, drafting, on_snapshot, pinned
+from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels, read_labels
 from hornbeam.model.model import Forest, Model
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import Params, explicit
-from hornbeam.sklearn import labels
-from hornbeam.sklearn.labels import POSITIVE_FIRST
-from hornbeam.sklearn.parameters import as_seed
-from hornbeam.sklearn.whole import drafting, pinned
+from hornbeam.sklearn.functions import with_positive_code
 
 if TYPE_CHECKING:
     from hornbeam.auto.ensemble import Blend
@@ -31,14 +29,14 @@ if TYPE_CHECKING:
 _SAVED = ("time_budget", "eval_metric", "cv", "random_state", "pos_label")
 
 
-class AutoModel(BaseEstimator):
+class AutoModel(Estimator):
     """The base of `AutoClassifier` and `AutoRegressor`, which describe the parameters."""
 
     _kind: ClassVar[str]
     _method = Method()
     _ensemble: "Blend"
     _loaded: dict[str, Any]  # the parameters whose values came from a file
-    _header: Model  # it has no trees: only the input's schema, the objective, and extras that are saved with the model
+    _header: Model
 
     def __init__(
         self,
@@ -56,11 +54,7 @@ class AutoModel(BaseEstimator):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.no_validation = True  # the input checks are Hornbeam's own, with their own messages
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.input_tags.categorical = tags.input_tags.string = True
-        return tags
+        return accept_any_input(super().__sklearn_tags__())
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_ensemble" in vars(self)
@@ -76,10 +70,8 @@ class AutoModel(BaseEstimator):
 
         clock = Clock(None if self.time_budget is None else TimeBudget(self.time_budget).seconds)
         params = Params(explicit({"random_state": as_seed(self.random_state), "n_jobs": self.n_jobs}))
-        if y is None:
-            raise XGBoostError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        extras: dict[str, Any] = {"estimator_type": self._kind}
-        label, classes = self._read_labels(y, extras)
+        self._require_labels(y)
+        label, classes = self._read_labels(y)
         matrix = DMatrix.borrowing(X, label, weight=sample_weight)
         features, info = matrix.features, matrix.info
         info.check_trainable(features.n_rows, needs_labels=True)
@@ -90,7 +82,7 @@ class AutoModel(BaseEstimator):
         if len(kept) < 2:
             raise XGBoostError("Validation needs at least 2 rows of non-zero weight, but there is 1 sample.")
         label, weight = info.label[kept, 0].astype(np.float64), _relative(info.weight)
-        target = Target.of(label, weight, classes)
+        target = Target.of(label, weight, classes.by_code if classes else None)
         validation = Validation(self.cv, groups, target, kept, features.n_rows, params.seed)
         features = features if len(kept) == features.n_rows else features.take(kept)
         with ThreadPool(resolve_threads(params.nthread)) as pool:
@@ -99,13 +91,13 @@ class AutoModel(BaseEstimator):
             )
             ensemble = fit_ensemble(job)
         header = Model(ensemble.encoder.schema, Forest(), np.full(target.n_outputs, 0.5), target.params)
-        header.extras = extras
+        header.extras = {"estimator_type": self._kind} | (classes.to_json() if classes else {})
         with drafting(self) as draft:
             draft._adopt(ensemble, header, classes)
         return self
 
-    def _read_labels(self, y: Any, extras: dict[str, Any]) -> tuple[Any, NDArray[Any] | None]:
-        """The labels as numbers, and the classes that they stand for, which it also notes in `extras`."""
+    def _read_labels(self, y: Any) -> tuple[Any, ClassLabels | None]:
+        """The labels as numbers, and the classes that they stand for."""
         return y, None
 
     def _metrics(self) -> list[Metric]:
@@ -113,12 +105,14 @@ class AutoModel(BaseEstimator):
         metrics = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
         if not all(isinstance(metric, str) or callable(metric) for metric in metrics):
             raise XGBoostError(f"`eval_metric` must be a name, a function or a list of them, not {given!r}.")
-        return metrics
+        if (pos_label := getattr(self, "pos_label", None)) is None:
+            return metrics
+        return [with_positive_code(metric, pos_label) if callable(metric) else metric for metric in metrics]
 
-    def _adopt(self, ensemble: "Blend", header: Model, classes: NDArray[Any] | None) -> None:
+    def _adopt(self, ensemble: "Blend", header: Model, classes: ClassLabels | None) -> None:
         self._ensemble, self._header = ensemble, header
         if classes is not None:
-            self.classes_ = classes[::-1] if self._positive_first else classes
+            self.classes_ = classes.sorted
 
     @property
     def _positive_first(self) -> bool:
@@ -130,8 +124,7 @@ class AutoModel(BaseEstimator):
         return classes[::-1] if classes is not None and self._positive_first else classes
 
     def _fitted(self) -> "Blend":
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("need to call fit or load_model beforehand")
+        self._require_fit()
         return self._ensemble
 
     def _ready(self, X: Any) -> tuple["Blend", Features]:
@@ -156,9 +149,9 @@ class AutoModel(BaseEstimator):
 
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
         """The metrics of `validation_scores_`, on other rows."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         margins, classes = fitted._margins(X), fitted._by_code()
-        label = y if classes is None else labels.encode(labels.read_labels(y), classes)
+        label = y if classes is None else ClassLabels(classes).encode(read_labels(y))
         info = DMatrix.borrowing(margins, label, weight=sample_weight).info
         info.check_trainable(len(margins), needs_labels=True)
         assert info.label is not None
@@ -176,6 +169,17 @@ class AutoModel(BaseEstimator):
     def validation_scores_(self) -> dict[str, float]:
         """By metric, on training rows as predicted by models that did not see them."""
         return dict(self._fitted().scores)
+
+    @property
+    def n_validation_rows_(self) -> int:
+        """The number of rows that `validation_scores_` is of."""
+        return self._fitted().n_held
+
+    @property
+    def header_(self) -> Model:
+        """A model with no trees. It has the input's columns, the objective, and extras that are saved in the file."""
+        self._require_fit()
+        return self._header
 
     @property
     def members_(self) -> list[dict[str, Any]]:
@@ -197,7 +201,7 @@ class AutoModel(BaseEstimator):
         """Write one JSON file, whatever its name ends in. XGBoost cannot open it."""
         from hornbeam.auto import files
 
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         ensemble = fitted._fitted()
         given = {name: getattr(fitted, name, None) for name in _SAVED}
         given = {
@@ -218,8 +222,8 @@ class AutoModel(BaseEstimator):
         kind, saved = header.extras.get("estimator_type"), header.extras.get("estimator", {})
         if kind != self._kind:
             raise TypeError(f"Loading an estimator with different type. Expecting: {self._kind}, got: {kind}")
-        classes = labels.classes_from_json(header.extras.get("classes")) if kind == "classifier" else None
-        n_outputs = len(classes) if classes is not None and len(classes) > 2 else 1
+        classes = ClassLabels.from_json(header.extras) if kind == "classifier" else None
+        n_outputs = len(classes.by_code) if classes and len(classes.by_code) > 2 else 1
         whole = isinstance(saved, dict) and (classes is None) == (ensemble.intervals is not None)
         if {len(ensemble.intercept), header.n_outputs} != {n_outputs} or not whole:
             raise XGBoostError(f"The model is damaged: its parts do not make a {kind}.")
@@ -237,7 +241,7 @@ class AutoModel(BaseEstimator):
         """The model goes as its file's bytes, so that a pickle outlives changes to these classes."""
         from hornbeam.auto import files
 
-        state = dict(vars(self))
+        state = super().__getstate__()
         if "_ensemble" in state:
             state["_file"] = files.to_bytes(state.pop("_ensemble"), state.pop("_header"))
         return state
@@ -245,7 +249,7 @@ class AutoModel(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         from hornbeam.auto import files
 
-        self.__dict__.update(vars(type(self)()) | state)
+        super().__setstate__(vars(type(self)()) | state)
         if raw := self.__dict__.pop("_file", None):
             self._ensemble, self._header = files.load(raw)
 
@@ -289,36 +293,34 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         )
         self.pos_label = pos_label
 
-    def _read_labels(self, y: Any, extras: dict[str, Any]) -> tuple[Any, NDArray[Any]]:
-        given = labels.read_labels(y)
+    def _read_labels(self, y: Any) -> tuple[Any, ClassLabels]:
+        given = read_labels(y)
         if given.ndim != 1:
             raise XGBoostError(f"AutoClassifier learns one target, but `y` has {given.shape[1]}.")
-        classes = labels.find_classes(given)
-        if labels.puts_positive_first(classes, self.pos_label):
-            classes, extras[POSITIVE_FIRST] = classes[::-1], True
-        codes = labels.encode(given, classes)
-        if self.pos_label is None and (setting := labels.needing_pos_label(classes, 1, self._metrics())):
-            labels.refuse_commoner_positive(classes, np.bincount(codes, minlength=2), setting)
-        extras["classes"] = labels.classes_to_json(classes)
+        classes = ClassLabels.fit(given, self.pos_label)
+        codes = classes.encode(given)
+        if self.pos_label is None:
+            classes.refuse_commoner_positive(lambda: np.bincount(codes, minlength=2), 1, self._metrics())
         return codes, classes
 
     @property
+    @on_snapshot
     def pos_label_(self) -> Any:
         """The positive one of two classes, whether or not `pos_label` named it."""
-        classes = pinned(self)._by_code()
+        classes = self._by_code()
         if classes is None or len(classes) != 2:
             raise AttributeError("`pos_label_` is defined only after a fit on two classes.")
         return classes[1]
 
     def decision_function(self, X: Any) -> Floats:
         """A score for each class or, as scikit-learn's scorers expect, the log-odds of the second in `classes_`."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         margins = fitted.predict(X, output_margin=True)
         return -margins if fitted._positive_first else margins
 
     def predict_proba(self, X: Any) -> Floats:
         """A column for each of `classes_`."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         scores = fitted.decision_function(X)
         if len(fitted.classes_) == 1:
             return np.ones((len(scores), 1))
@@ -326,7 +328,7 @@ class AutoClassifier(ClassifierMixin, AutoModel):
 
     def predict(self, X: Any, output_margin: bool = False) -> NDArray[Any]:
         """The likeliest labels, or the margins to which SHAP values add up: the positive class's log-odds."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         if not output_margin:
             codes = fitted.predict_proba(X).argmax(axis=1)
             return fitted.classes_[codes]
@@ -342,7 +344,8 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     _kind = "regressor"
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, output_margin: bool = False) -> Floats:
+        """Each row's predicted label, which is also its margin."""
         return self._margins(X)[:, 0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:

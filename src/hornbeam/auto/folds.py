@@ -9,10 +9,9 @@ import numpy as np
 
 from hornbeam.auto.recipes import MANY_ROWS
 from hornbeam.auto.target import RowIndices, Target
-from hornbeam.callback.base import count
-from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
-from hornbeam.training.folds import Fold, make_folds
+from hornbeam.params.kinds import checked_count
+from hornbeam.training.splits import Fold, given_folds, units_of_groups
 
 N_FOLDS, N_FOLDS_OF_MANY_ROWS = 5, 10
 
@@ -48,7 +47,7 @@ class Validation:
     ) -> None:
         self._n_rows, self._seed, self._fixed = len(kept), seed, None
         self._classes = target.label if target.n_classes else np.zeros(len(kept))
-        self._groups = None if groups is None else _numbered(groups, n_given, kept)
+        self._groups = None if groups is None else units_of_groups(groups, n_given, kept)
         if cv is not None and not isinstance(cv, Integral):
             pairs = _given_pairs(cv, groups, target, kept, n_given)
             self._fixed = Folds(pairs, len(pairs), self._n_rows)
@@ -56,7 +55,7 @@ class Validation:
         n_units = self._n_rows if self._groups is None else int(self._groups.max()) + 1
         if n_units < 2:
             raise XGBoostError("Validation needs at least 2 groups, but `groups` names only one.")
-        if cv is not None and count("cv", cv, 2) > n_units:
+        if cv is not None and checked_count("cv", cv, 2) > n_units:
             raise XGBoostError(f"`cv` is {cv}, but there are only {n_units} rows or groups.")
         many = cv is None and self._n_rows > MANY_ROWS
         self._n_folds = min(int(cv or (N_FOLDS_OF_MANY_ROWS if many else N_FOLDS)), n_units)
@@ -88,26 +87,12 @@ class Validation:
         return Folds(pairs, len(pairs), len(rows))
 
 
-def _numbered(groups: Any, n_given: int, kept: RowIndices) -> RowIndices:
-    ids = np.asarray(groups)
-    if ids.shape != (n_given,):
-        raise XGBoostError(
-            f"`groups` needs one id for each of the {n_given} rows, but has shape {ids.shape}."
-        )
-    try:
-        return np.unique(ids[kept], return_inverse=True)[1]
-    except TypeError:
-        raise XGBoostError("`groups` has missing ids, or ids of several types.") from None
-
-
 def _given_pairs(cv: Any, groups: Any, target: Target, kept: RowIndices, n_given: int) -> list[Fold]:
     label = np.full(n_given, target.label[0])
     label[kept] = target.label
-    stand_in = DMatrix.borrowing(np.zeros((n_given, 1), np.uint8), label)
     try:
-        given = make_folds(
-            stand_in, cv, nfold=N_FOLDS, stratified=False, shuffle=False, seed=0, groups=groups
-        )
+        units = None if groups is None else units_of_groups(groups, n_given)
+        given = given_folds(cv, n_given, units, label.astype(np.float32))
     except (XGBoostError, TypeError) as error:
         raise XGBoostError(f"`cv` gave no usable folds: {str(error).replace('`folds`', '`cv`')}") from None
     place = np.full(n_given, -1)

@@ -11,12 +11,6 @@ from hornbeam.model.tree import LEAF
 from hornbeam.objectives import make_objective
 
 
-def booster_of(model: Model) -> Booster:
-    booster = Booster()
-    booster._adopt(model, model.params)
-    return booster
-
-
 def intercept_of(booster: Booster) -> Floats:
     return make_objective(booster.params).to_margin(booster.model.base_score)
 
@@ -42,7 +36,8 @@ def merged(parts: list[tuple[Booster, float]]) -> Booster:
         )
     params = {"objective": "reg:squarederror", "num_target": first.n_outputs}
     params |= {"booster": "gblinear"} if isinstance(learner, Linear) else {}
-    return booster_of(Model(first.schema, learner, np.zeros(first.n_outputs), params, float64_output=True))
+    model = Model(first.schema, learner, np.zeros(first.n_outputs), params, float64_output=True)
+    return Booster.from_model(model, params)
 
 
 def gain_shares(parts: list[tuple[Booster, float]]) -> Floats:

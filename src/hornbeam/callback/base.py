@@ -1,13 +1,6 @@
 """The hooks that a callback may implement."""
 
-from numbers import Integral
 from typing import Any
-
-import numpy as np
-
-from hornbeam.errors import XGBoostError
-
-NUMBER = (int, float, np.integer, np.floating)
 
 # Scores by data set, metric and round. Under `cv` each score is a (mean, standard deviation) pair.
 EvalsLog = dict[str, dict[str, list[Any]]]
@@ -36,10 +29,3 @@ class TrainingCallback:
     def after_iteration(self, model: Any, epoch: int, evals_log: dict[str, dict[str, list[Any]]]) -> bool:
         """Return True to stop."""
         return False
-
-
-def count(name: str, value: Any, least: int) -> int:
-    """A number of rounds or folds, checked."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise XGBoostError(f"`{name}` must be an integer of at least {least}, not {value!r}.")
-    return int(value)

@@ -5,8 +5,9 @@ import pickle
 from pathlib import Path
 from typing import Any
 
-from hornbeam.callback.base import EvalsLog, TrainingCallback, count
+from hornbeam.callback.base import EvalsLog, TrainingCallback
 from hornbeam.formats.atomic import atomic_writer
+from hornbeam.params.kinds import checked_count
 
 
 class TrainingCheckPoint(TrainingCallback):
@@ -24,7 +25,7 @@ class TrainingCheckPoint(TrainingCallback):
         self.directory = Path(directory)
         self.name = name
         self.as_pickle = as_pickle
-        self.interval = count("interval", interval, 1)
+        self.interval = checked_count("interval", interval, 1)
         self._earlier_rounds = 0
 
     def before_training(self, model: Any) -> Any:

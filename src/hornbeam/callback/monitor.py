@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from hornbeam.callback.base import EvalsLog, TrainingCallback, count
+from hornbeam.callback.base import EvalsLog, TrainingCallback
+from hornbeam.params.kinds import checked_count
 
 
 def _print(line: str) -> None:
@@ -20,7 +21,7 @@ class EvaluationMonitor(TrainingCallback):
         self, rank: int = 0, period: int = 1, show_stdv: bool = False, logger: Callable[[str], Any] = _print
     ) -> None:
         self.printer_rank = rank
-        self.period = count("period", period, 1)
+        self.period = checked_count("period", period, 1)
         self.show_stdv = show_stdv
         self._logger = logger
         self._unlogged: tuple[int, EvalsLog] | None = None

@@ -5,10 +5,11 @@ import time
 from typing import Any
 
 from hornbeam.boosting.dart import Dropout
-from hornbeam.callback.base import NUMBER, EvalsLog, TrainingCallback, count
+from hornbeam.callback.base import EvalsLog, TrainingCallback
 from hornbeam.callback.direction import larger_is_better
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear
+from hornbeam.params.kinds import NUMBER, checked_count
 
 NO_EVALUATION_DATA = (
     "Must have at least 1 validation dataset for early stopping: pass `evals` to `train`, or give an "
@@ -65,7 +66,7 @@ class EarlyStopping(TrainingCallback):
     ) -> None:
         if not min_delta >= 0:
             raise XGBoostError(f"`min_delta` must be greater or equal to 0, not {min_delta!r}.")
-        self.rounds = count("rounds", rounds, 0)
+        self.rounds = checked_count("rounds", rounds, 0)
         self.metric_name = metric_name
         self.data = data_name
         self.maximize = maximize

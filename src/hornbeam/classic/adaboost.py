@@ -7,27 +7,27 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils import Tags, get_tags
-from sklearn.utils._param_validation import HasMethods
 from sklearn.utils.validation import validate_data
 
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Ensemble, FileFormat, Packed, member_seed, real, whole
+from hornbeam.classic.base import Ensemble, FileFormat, Packed, member_seed
 from hornbeam.classic.growing import TreeFitter
+from hornbeam.classic.parameters import NONE, Allowed, real, whole, with_methods
 from hornbeam.classic.reweighting import Reweighting, Weights
 from hornbeam.classic.scoring import EnsemblePredictor
-from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.classic.trees import ClassicTree, limits_of
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import on_draft, on_snapshot
 from hornbeam.jit.arrays import Array
 
 Round = Callable[[int], tuple[Any, Reweighting]]  # from a seed to a fitted learner, having moved the weights
 
 
 class AdaBoost(Ensemble):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Ensemble._parameter_constraints | {
-        "estimator": [HasMethods(["fit", "predict"]), None],
+    ALLOWED: ClassVar[Allowed] = Ensemble.ALLOWED | {
+        "estimator": [with_methods("fit", "predict"), NONE],
         "n_estimators": [whole(1)],
-        "learning_rate": [real(0.0, None, "neither")],
+        "learning_rate": [real("()", 0.0)],
     }
     _FITTED_PRIVATE = ("_schema", "_packed", "_real")
     _tree_type: ClassVar[Any]
@@ -63,12 +63,12 @@ class AdaBoost(Ensemble):
     @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was."""
-        self._validate_params()
+        self._check_parameters()
         self._forget_fit()
         with self._pool() as pool:
             self._choose_estimator()
             if self._has_own_trees():
-                self.estimator_._validate_params()
+                self.estimator_._check_parameters()
                 features = inputs.training_features(X)
                 inputs.note_columns(self, X, features)
                 n_rows = features.n_rows

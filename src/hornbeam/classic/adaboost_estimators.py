@@ -5,23 +5,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam.classic import inputs
 from hornbeam.classic.adaboost import AdaBoost, Round
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.nodes import VALUE
+from hornbeam.classic.parameters import Allowed, one_of
 from hornbeam.classic.quantiles import row_medians
 from hornbeam.classic.reweighting import R2_LOSSES, Reweighting, Weights, centred_logs
 from hornbeam.classic.sampling import bootstrap
-from hornbeam.classic.snapshots import on_snapshot
 from hornbeam.classic.trees import TreeClassifier, TreeRegressor
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import on_snapshot
+from hornbeam.estimators.labels import ClassLabels
 from hornbeam.jit.arrays import Array
 from hornbeam.objectives.links import SOFTMAX
-from hornbeam.sklearn.labels import encode
 
 
 def _checked(answers: Any, *shape: int) -> Array:
@@ -50,9 +49,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         The seed of the learners' seeds, and threads (all cores if None).
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = AdaBoost._parameter_constraints | {
-        "algorithm": [StrOptions({"SAMME", "SAMME.R"})]
-    }
+    ALLOWED: ClassVar[Allowed] = AdaBoost.ALLOWED | {"algorithm": [one_of({"SAMME", "SAMME.R"})]}
     _tree_type, _default_depth = TreeClassifier, 1
 
     def __init__(
@@ -122,7 +119,9 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         """(row, class): another estimator's probabilities or, for SAMME, 1 for the class it predicts."""
         if self._real:
             return _checked(learner.predict_proba(X), X.shape[0], self.n_classes_)
-        codes = encode(np.asarray(learner.predict(X)).reshape(X.shape[0]), self.classes_, "estimator")
+        codes = ClassLabels(self.classes_).encode(
+            np.asarray(learner.predict(X)).reshape(X.shape[0]), "estimator"
+        )
         return codes[:, None] == np.arange(self.n_classes_)
 
     def _votes(self, proba: Array) -> Array:
@@ -212,9 +211,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         The seed of all draws, and threads (all cores if None).
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = AdaBoost._parameter_constraints | {
-        "loss": [StrOptions(set(R2_LOSSES))]
-    }
+    ALLOWED: ClassVar[Allowed] = AdaBoost.ALLOWED | {"loss": [one_of(R2_LOSSES)]}
     _tree_type, _default_depth = TreeRegressor, 3
 
     def __init__(
@@ -252,7 +249,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
             # Shuffled, as a learner may go through its rows in order or hold out the last.
             drawn = np.repeat(rows, bootstrap(weights.values, seed).astype(np.intp))
             drawn, learner = np.random.RandomState(seed).permutation(drawn), self._seeded_copy(seed)
-            learner.fit(_safe_indexing(X, drawn), labels[drawn])
+            learner.fit(inputs.take_rows(X, drawn), labels[drawn])
             predictions = _checked(learner.predict(X), len(rows))
             return learner, weights.r2(rows, predictions, self.loss, self.learning_rate)
 

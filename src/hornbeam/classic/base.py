@@ -2,34 +2,23 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval
+from sklearn.utils import check_random_state
 
+from hornbeam.classic.parameters import ANY_INTEGER, NONE, SEED, Allowed, check_parameters
 from hornbeam.classic.scoring import EnsemblePredictor
-from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.config import get_config
+from hornbeam.estimators.base import Estimator, on_draft, on_snapshot
 from hornbeam.model.schema import Schema
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
-from hornbeam.sklearn.pickling import stamped, unstamped
 
 SEEDS = 2**31 - 1  # how many; scikit-learn's estimators take no larger one
 
 FileFormat = tuple[Callable[[Any, Any], None], Callable[[Any, Any], None]]  # to save, and to load
-
-
-def whole(least: int) -> Interval:
-    return Interval(Integral, least, None, closed="left")
-
-
-def real(least: float, most: float | None = None, closed: str = "left") -> Interval:
-    return Interval(Real, least, most, closed=closed)
 
 
 def member_seed(seed: int, index: int) -> int:
@@ -37,7 +26,7 @@ def member_seed(seed: int, index: int) -> int:
 
 
 class Packed:
-    """Keeps a model's committee between calls, until its members change. Copies and pickles start empty."""
+    """Keeps a model's predictor between calls, until its members change. Copies and pickles start empty."""
 
     def __init__(self) -> None:
         self._kept: tuple[Sequence[Any], EnsemblePredictor] | None = None
@@ -52,10 +41,10 @@ class Packed:
         return Packed, ()
 
 
-class Classic(BaseEstimator):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
+class Classic(Estimator):
+    ALLOWED: ClassVar[Allowed] = {
+        "random_state": [SEED, NONE],
+        "n_jobs": [ANY_INTEGER, NONE],
     }
     _FITTED_PRIVATE: ClassVar[tuple[str, ...]] = ("_schema", "_packed")
 
@@ -65,17 +54,11 @@ class Classic(BaseEstimator):
     _schema: Schema
     _packed: Packed
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_packed" in self.__dict__
 
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
+    def _check_parameters(self) -> None:
+        check_parameters(self, self.ALLOWED)
 
     def _is_fitted_attribute(self, name: str) -> bool:
         return name in self._FITTED_PRIVATE or (name.endswith("_") and not name.startswith("_"))
@@ -93,12 +76,6 @@ class Classic(BaseEstimator):
     def _pool(self, work: float = np.inf) -> ThreadPool:
         """Starting a thread does not pay for little `work`, in rows times trees."""
         return ThreadPool(1 if work < 2**18 else resolve_threads(self.n_jobs or get_config()["nthread"]))
-
-    def __getstate__(self) -> dict[str, Any]:
-        return stamped(self.__dict__)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(unstamped(state))
 
 
 class Ensemble(Classic):

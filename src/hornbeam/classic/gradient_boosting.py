@@ -7,24 +7,23 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils import _safe_indexing
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam.boosting.starting import adapt_model
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Ensemble, FileFormat, Packed, real, whole
+from hornbeam.classic.base import Ensemble, FileFormat, Packed
 from hornbeam.classic.growing import TreeFitter, features_per_node
 from hornbeam.classic.losses import FriedmanLoss
 from hornbeam.classic.nodes import VALUE
+from hornbeam.classic.parameters import BOOLEAN, NONE, Allowed, one_of, real, whole
 from hornbeam.classic.scoring import EnsemblePredictor
-from hornbeam.classic.snapshots import on_draft, on_snapshot
 from hornbeam.classic.stages import Report, Stages, patience
 from hornbeam.classic.trees import LIMITS, TreeRegressor, limits_of, normalised
 from hornbeam.data.align import align, check_columns
 from hornbeam.data.features import Features
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import on_draft, on_snapshot
 from hornbeam.jit.arrays import Array
 from hornbeam.model.model import Forest, Model
 from hornbeam.parallel.thread_pool import ThreadPool
@@ -34,18 +33,18 @@ HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")
 
 
 class GradientBoosting(Ensemble):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Ensemble._parameter_constraints,
+    ALLOWED: ClassVar[Allowed] = {
+        **Ensemble.ALLOWED,
         **LIMITS,
-        "learning_rate": [real(0.0)],
+        "learning_rate": [real("[)", 0.0)],
         "n_estimators": [whole(1)],
-        "subsample": [real(0.0, 1.0, "right")],
-        "criterion": [StrOptions({"friedman_mse", "squared_error", "deprecated"})],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "validation_fraction": [real(0.0, 1.0, "neither")],
-        "n_iter_no_change": [whole(1), None],
-        "tol": [real(0.0)],
+        "subsample": [real("(]", 0.0, 1.0)],
+        "criterion": [one_of({"friedman_mse", "squared_error", "deprecated"})],
+        "verbose": [whole(0), BOOLEAN],
+        "warm_start": [BOOLEAN],
+        "validation_fraction": [real("()", 0.0, 1.0)],
+        "n_iter_no_change": [whole(1), NONE],
+        "tol": [real("[)", 0.0)],
     }
     _FITTED_PRIVATE = ("_schema", "_packed", "_seed", "_rates", "_intercept", "_loss_name")
 
@@ -71,9 +70,6 @@ class GradientBoosting(Ensemble):
     _rates: Array  # by stage: the learning rate that it was added with
     _intercept: Array | None  # None if `init` is the user's estimator
 
-    def _take(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
         """As float64. Sets `n_trees_per_iteration_`."""
         raise NotImplementedError
@@ -89,7 +85,7 @@ class GradientBoosting(Ensemble):
         True. `variables` holds `X`, `y`, `sample_weight`, `sample_mask` and `raw_predictions`. Its
         `estimator` is the one being fitted: this one keeps its earlier model until the fit ends.
         """
-        self._validate_params()
+        self._check_parameters()
         resuming = self.warm_start and self.__sklearn_is_fitted__()
         if not resuming:
             self._forget_fit()
@@ -159,7 +155,7 @@ class GradientBoosting(Ensemble):
                 raise XGBoostError(
                     f"The initial estimator {type(self.init_).__name__} does not support sample weights."
                 )
-            self.init_.fit(_safe_indexing(inputs.for_other_estimators(X), rows), labels[rows], **weighted)
+            self.init_.fit(inputs.take_rows(inputs.for_other_estimators(X), rows), labels[rows], **weighted)
         return self._starting_margins(X, features.n_rows)
 
     def _fit_constant(self, labels: Array, sample_weight: Array | None = None) -> None:

@@ -5,16 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import HasMethods, StrOptions
 
 from hornbeam.classic import inputs
-from hornbeam.classic.base import real
 from hornbeam.classic.gradient_boosting import GradientBoosting
 from hornbeam.classic.losses import FOR_REGRESSION, FOR_TWO_CLASSES, FriedmanLoss, MultinomialDeviance
-from hornbeam.classic.snapshots import on_snapshot
+from hornbeam.classic.parameters import NONE, Allowed, one_of, real, with_methods
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import on_snapshot
+from hornbeam.estimators.labels import ClassLabels
 from hornbeam.jit.arrays import Array
-from hornbeam.sklearn.labels import encode
 
 _COMMON = """
     learning_rate, n_estimators
@@ -46,10 +45,10 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         "squared_error", "absolute_error", "huber" or "quantile", and the level of the last two."""
 
     __doc__ = (__doc__ or "") + _COMMON
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = GradientBoosting._parameter_constraints | {
-        "loss": [StrOptions(set(FOR_REGRESSION))],
-        "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict"])],
-        "alpha": [real(0.0, 1.0, "neither")],
+    ALLOWED: ClassVar[Allowed] = GradientBoosting.ALLOWED | {
+        "loss": [one_of(FOR_REGRESSION)],
+        "init": [one_of({"zero"}), NONE, with_methods("fit", "predict")],
+        "alpha": [real("()", 0.0, 1.0)],
     }
 
     def __init__(
@@ -78,7 +77,20 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         ccp_alpha: float = 0.0,
         n_jobs: int | None = None,
     ) -> None:
-        self._take(locals())
+        self.loss, self.init, self.criterion = loss, init, criterion
+        self.learning_rate, self.n_estimators, self.subsample = learning_rate, n_estimators, subsample
+        self.max_depth, self.max_leaf_nodes, self.max_features = max_depth, max_leaf_nodes, max_features
+        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease, self.ccp_alpha = min_impurity_decrease, ccp_alpha
+        self.n_iter_no_change, self.validation_fraction, self.tol = n_iter_no_change, validation_fraction, tol
+        self.warm_start, self.verbose, self.random_state, self.n_jobs = (
+            warm_start,
+            verbose,
+            random_state,
+            n_jobs,
+        )
+        self.alpha = alpha
 
     def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
         self.n_trees_per_iteration_ = 1
@@ -111,9 +123,9 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
         "log_loss" or, for two classes, "exponential"."""
 
     __doc__ = (__doc__ or "") + _COMMON
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = GradientBoosting._parameter_constraints | {
-        "loss": [StrOptions(set(FOR_TWO_CLASSES))],
-        "init": [StrOptions({"zero"}), None, HasMethods(["fit", "predict_proba"])],
+    ALLOWED: ClassVar[Allowed] = GradientBoosting.ALLOWED | {
+        "loss": [one_of(FOR_TWO_CLASSES)],
+        "init": [one_of({"zero"}), NONE, with_methods("fit", "predict_proba")],
     }
     classes_: Array
 
@@ -142,12 +154,24 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
         ccp_alpha: float = 0.0,
         n_jobs: int | None = None,
     ) -> None:
-        self._take(locals())
+        self.loss, self.init, self.criterion = loss, init, criterion
+        self.learning_rate, self.n_estimators, self.subsample = learning_rate, n_estimators, subsample
+        self.max_depth, self.max_leaf_nodes, self.max_features = max_depth, max_leaf_nodes, max_features
+        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease, self.ccp_alpha = min_impurity_decrease, ccp_alpha
+        self.n_iter_no_change, self.validation_fraction, self.tol = n_iter_no_change, validation_fraction, tol
+        self.warm_start, self.verbose, self.random_state, self.n_jobs = (
+            warm_start,
+            verbose,
+            random_state,
+            n_jobs,
+        )
 
     def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
         classes, codes = inputs.read_classes(y, n_rows)
         if self.__sklearn_is_fitted__():  # a warm start, whose rows may lack a class
-            codes = encode(classes[codes], self.classes_)
+            codes = ClassLabels(self.classes_).encode(classes[codes])
         elif np.count_nonzero(np.bincount(codes, weights)) < 2:
             raise XGBoostError(
                 "y contains 1 class after sample_weight trimmed classes with zero weights, "

@@ -1,21 +1,22 @@
 """What `fit` and `predict` are given. Where scikit-learn's users match on a message, it is raised as there."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from hornbeam.data.align import align, learn_schema
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import read_vector
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.labels import ClassLabels, distinct_labels, read_labels
 from hornbeam.jit.arrays import Array
 from hornbeam.model.schema import ABSENT_IS_ZERO, Schema
-from hornbeam.sklearn.labels import read_labels
 
 
 def training_features(X: Any) -> Features:
@@ -71,6 +72,13 @@ def for_other_estimators(X: Any, fitted: Any = None) -> Any:
     return X if stays and hasattr(type(X), "columns") else array
 
 
+def take_rows(X: Any, rows: Any) -> Any:
+    """Some rows of any container that scikit-learn takes."""
+    from sklearn.utils import _safe_indexing  # documented despite its name; only other estimators need it
+
+    return _safe_indexing(X, rows)
+
+
 def _one_per_row(y: Any, n_rows: int) -> Array:
     if y is None:
         raise XGBoostError("This estimator requires y to be passed, but the target y is None.")
@@ -93,22 +101,28 @@ def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
     if isinstance(y, list | tuple):
         read_labels(y)  # before NumPy spells out a NaN that is among strings
     labels = read_labels(_one_per_row(y, n_rows))
-    if labels.dtype == object and all(isinstance(label, str) for label in set(labels)):
-        code_of = {label: code for code, label in enumerate(sorted(set(labels)))}  # sorting objects is slow
-        codes = np.fromiter(map(code_of.__getitem__, labels), np.int32, n_rows)
-        return np.array(list(code_of), object), codes
-    if labels.dtype.kind not in "biuU":
+    is_text = labels.dtype == object and all(isinstance(label, str) for label in set(labels))
+    if labels.dtype.kind not in "biuU" and not is_text:
         check_classification_targets(labels)
-    classes = np.unique(labels)
-    return classes, np.searchsorted(classes, labels).astype(np.int32)
+    classes = distinct_labels(labels)  # as in scikit-learn, a lone 0 or 1 is one class
+    return classes, ClassLabels(classes).encode(labels).astype(np.int32)
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weights = _check_sample_weight(
-        sample_weight, np.empty((n_rows, 0)), dtype=np.float64, ensure_non_negative=True, copy=True
+    given = np.full(n_rows, sample_weight) if isinstance(sample_weight, Real) else sample_weight
+    weights = check_array(
+        given,
+        ensure_2d=False,
+        dtype=np.float64,
+        order="C",
+        copy=True,
+        ensure_non_negative=True,
+        input_name="sample_weight",
     )
+    if weights.shape != (n_rows,):
+        raise XGBoostError(f"`sample_weight` has shape {weights.shape}, but there are {n_rows} rows.")
     if not weights.any():
         raise XGBoostError("Every `sample_weight` is zero, so there is nothing to fit.")
     return weights

@@ -23,13 +23,13 @@ from hornbeam.classic.losses import Exponential
 from hornbeam.classic.nodes import GAIN, VALUE, WEIGHT
 from hornbeam.classic.trees import TreeRegressor, limits_of
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.labels import ClassLabels
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.jit.arrays import Array
 from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
 from hornbeam.numerics.exp_log import exp_of, log_of
-from hornbeam.sklearn.labels import classes_from_json, classes_to_json
 
 VERSION = 2
 Source = str | os.PathLike[str] | bytes | bytearray
@@ -137,7 +137,7 @@ def load_adaboost(estimator: Any, source: Source) -> None:
     model = formats.load(wrapped[1] if wrapped else source)  # which says what any other file seems to be
     with _reading(estimator, model) as record:
         estimator.estimator_ = estimator._tree_type(**record["limits"])
-        estimator.estimator_._validate_params()
+        estimator.estimator_._check_parameters()
         if estimator.estimator is None and not record["default"]:
             estimator.estimator = estimator.estimator_
         estimator._real = bool(record["real"])
@@ -172,7 +172,7 @@ def _record(estimator: Any, members: list[Any]) -> dict[str, Any]:
         "seeds": [member.random_state for member in members],
         "summaries": _text(np.concatenate([member._summary for member in members])),
     }
-    return record | ({"classes": classes_to_json(estimator.classes_)} if is_classifier(estimator) else {})
+    return record | (ClassLabels(estimator.classes_).to_json() if is_classifier(estimator) else {})
 
 
 @contextmanager
@@ -188,14 +188,14 @@ def _reading(estimator: Any, model: Model) -> Iterator[dict[str, Any]]:
         signature = type(estimator)().get_params(deep=False)
         unset = {name for name, value in given.items() if repr(value) == repr(signature[name])}
         vars(estimator).update({name: value for name, value in record["params"].items() if name in unset})
-        estimator._validate_params()
+        estimator._check_parameters()
         estimator._schema, estimator._packed = model.schema, Packed()
         estimator.n_features_in_ = model.schema.n_features
         if record["named"]:
             _require(model.schema.names, "its feature names are lost")
             estimator.feature_names_in_ = np.array(model.schema.names, object)
         if is_classifier(estimator):
-            estimator._hold_classes(classes_from_json(record["classes"]))
+            estimator._hold_classes(ClassLabels.from_json(record).by_code)
         yield record
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise XGBoostError(f"Cannot load this {kind}, whose file is damaged or altered: {error}.") from None

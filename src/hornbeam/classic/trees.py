@@ -4,13 +4,13 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Classic, real, whole
+from hornbeam.classic.base import Classic
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.nodes import COUNT, GAIN, SPREAD, VALUE, WEIGHT
-from hornbeam.classic.snapshots import on_draft, on_snapshot
+from hornbeam.classic.parameters import NONE, Allowed, one_of, real, whole
+from hornbeam.estimators.base import on_draft, on_snapshot
 from hornbeam.jit.arrays import Array
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import LEAF, Tree
@@ -18,20 +18,20 @@ from hornbeam.predict.forest import ForestPredictor
 
 UNDEFINED = -2  # scikit-learn's feature and threshold at a leaf
 
-LIMITS: dict[str, list[Any]] = {
-    "max_depth": [whole(1), None],
-    "min_samples_split": [whole(2), Interval(RealNotInt, 0.0, 1.0, closed="right")],
-    "min_samples_leaf": [whole(1), Interval(RealNotInt, 0.0, 1.0, closed="neither")],
-    "min_weight_fraction_leaf": [real(0.0, 0.5, "both")],
+LIMITS: Allowed = {
+    "max_depth": [whole(1), NONE],
+    "min_samples_split": [whole(2), real("(]", 0.0, 1.0, integers=False)],
+    "min_samples_leaf": [whole(1), real("()", 0.0, 1.0, integers=False)],
+    "min_weight_fraction_leaf": [real("[]", 0.0, 0.5)],
     "max_features": [
         whole(1),
-        Interval(RealNotInt, 0.0, 1.0, closed="right"),
-        StrOptions({"sqrt", "log2"}),
-        None,
+        real("(]", 0.0, 1.0, integers=False),
+        one_of({"sqrt", "log2"}),
+        NONE,
     ],
-    "max_leaf_nodes": [whole(2), None],
-    "min_impurity_decrease": [real(0.0)],
-    "ccp_alpha": [real(0.0)],
+    "max_leaf_nodes": [whole(2), NONE],
+    "min_impurity_decrease": [real("[)", 0.0)],
+    "ccp_alpha": [real("[)", 0.0)],
 }
 
 
@@ -65,7 +65,7 @@ class Structure(NamedTuple):
 class ClassicTree(Classic):
     """An exact CART tree. Its parameters mean what they do in scikit-learn's trees."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = Classic._parameter_constraints | LIMITS
+    ALLOWED: ClassVar[Allowed] = Classic.ALLOWED | LIMITS
     _FITTED_PRIVATE = ("_schema", "_tree", "_summary")
     _tree: Tree
     _summary: Array
@@ -103,7 +103,7 @@ class ClassicTree(Classic):
 
     @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._validate_params()
+        self._check_parameters()
         self._forget_fit()
         with self._pool() as pool:
             features = inputs.training_features(X)

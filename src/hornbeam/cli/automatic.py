@@ -19,7 +19,7 @@ def fit_auto(data: Dataset, task: Task, recipe: Recipe, title: str = "Training")
         raise XGBoostError("There are too few rows or groups to hold any out. Pass --validation 0.")
     with progress(title):
         estimator.fit(data.features, data.label, data.weight, groups=data.groups)
-    data.columns.save_in(estimator._header)
+    data.columns.save_in(estimator.header_)
     return estimator
 
 
@@ -35,7 +35,7 @@ def report_auto(report: Report, estimator: AutoModel) -> None:
         members=estimator.members_,
         classes=estimator.classes_.tolist() if isinstance(estimator, AutoClassifier) else None,
     )
-    scores, n_held = estimator.validation_scores_, estimator._fitted().n_held
+    scores, n_held = estimator.validation_scores_, estimator.n_validation_rows_
     text = ", ".join(f"{metric} {figure(value)}" for metric, value in scores.items())
     report.line(
         "Score", f"{text} on {counted(n_held, 'held-out row')}", scores=scores, validation_rows=n_held

@@ -16,8 +16,9 @@ from hornbeam.cli.scoring import classes_by_output
 from hornbeam.cli.terminal import Update, figure, note, progress
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
-from hornbeam.sklearn import XGBModel, labels
-from hornbeam.training.folds import hold_out
+from hornbeam.estimators.labels import ClassLabels
+from hornbeam.sklearn import XGBModel
+from hornbeam.training.splits import hold_out, units_of_groups
 
 _REPORTED = {
     "reg:squarederror": ["rmse", "mae"],
@@ -63,7 +64,7 @@ def prepared(data: Dataset, task: Task) -> Dataset:
 
 
 def class_codes(data: Dataset) -> NDArray[Any]:
-    return labels.encode(data.label, labels.find_classes(data.label))
+    return ClassLabels.fit(data.label).encode(data.label)
 
 
 def fit(data: Dataset, task: Task, recipe: Recipe, title: str = "Training") -> Fit:
@@ -99,18 +100,15 @@ def _split(data: Dataset, task: Task, recipe: Recipe) -> tuple[Dataset, Dataset 
     if not recipe.validation:
         return data, None
     stratified = task == "classification" and data.groups is None
-    units = (
-        np.arange(len(data.label)) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
-    )
-    stand_in = DMatrix.borrowing(
-        np.zeros((units.max() + 1, 1), np.uint8), class_codes(data) if stratified else None
-    )
-    is_held = np.zeros(stand_in.num_row(), bool)
+    n_rows = len(data.label)
+    units = np.arange(n_rows) if data.groups is None else units_of_groups(data.groups, n_rows)
+    is_held = np.zeros(n_rows, bool)
     try:
-        is_held[hold_out(stand_in, recipe.validation, recipe.seed, stratified)[1]] = True
+        is_held[
+            hold_out(units, recipe.validation, recipe.seed, class_codes(data) if stratified else None)[1]
+        ] = True
     except XGBoostError:
         raise XGBoostError("There are too few rows or groups to hold any out. Pass --validation 0.") from None
-    is_held = is_held[units]
     if task == "classification" and data.groups is not None:
         codes = class_codes(data)
         if (unseen := ~np.isin(codes, codes[~is_held])).any():
@@ -132,7 +130,9 @@ def _weight(data: Dataset, task: Task) -> Any:
 
 def score(estimator: Any, data: Dataset, task: Task) -> dict[str, float]:
     label = (
-        labels.encode(data.label, classes_by_output(estimator)) if task == "classification" else data.label
+        ClassLabels(classes_by_output(estimator)).encode(data.label)
+        if task == "classification"
+        else data.label
     )
     qid = data.groups if task == "ranking" else None
     return score_matrix(

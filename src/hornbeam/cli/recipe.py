@@ -19,7 +19,7 @@ from hornbeam.params import ALIASES, explicit
 from hornbeam.params.table import General
 from hornbeam.params.table import Task as TaskParameters
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor
-from hornbeam.sklearn.parameters import BOOSTER_NAMES, OWN_NAMES
+from hornbeam.sklearn.model import BOOSTER_NAMES, OWN_NAMES
 
 ESTIMATORS: dict[str, type[XGBModel]] = {
     "regression": XGBRegressor,

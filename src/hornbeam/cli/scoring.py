@@ -47,14 +47,12 @@ def load_estimator(path: str, threads: int | None) -> Estimator:
         return load_auto(path).set_params(n_jobs=threads)
     booster = Booster({"nthread": threads}, model_file=path)
     task = "classification" if "classes" in booster.model.extras else task_of(booster.params.objective)
-    estimator = ESTIMATORS[task](n_jobs=threads)
-    estimator._adopt(booster, {})
-    return estimator
+    return ESTIMATORS[task].from_booster(booster, n_jobs=threads)
 
 
 def model_of(estimator: Estimator) -> Model:
     """It tells the columns, the objective and the number of outputs."""
-    return estimator._header if isinstance(estimator, AutoModel) else estimator.get_booster().model
+    return estimator.header_ if isinstance(estimator, AutoModel) else estimator.get_booster().model
 
 
 def classes_by_output(estimator: Estimator) -> NDArray[Any]:

@@ -1,26 +1,51 @@
-"""`Booster`: a model, with its parameters. The base classes hold state, prediction and learning."""
+"""`Booster`: a model with its parameters, as XGBoost's native interface has it."""
 
+import copy
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, Any, Self
 
-from hornbeam.core.learning import BoosterLearning
-from hornbeam.core.prediction import require_matrix
-from hornbeam.core.state import ModelSource, Path
+import numpy as np
+from numpy.typing import NDArray
+
+from hornbeam import formats
+from hornbeam.boosting.dart import Dropout
+from hornbeam.boosting.gradient_booster import Gradients
+from hornbeam.boosting.session import CustomLoss, Session
+from hornbeam.boosting.starting import adapt_model, fit_intercept, new_model, outputs_for
+from hornbeam.core.snapshot import Floats, Snapshot
 from hornbeam.data.align import check_columns
 from hornbeam.data.categories import Categories
+from hornbeam.data.features import Features, read_features
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.formats.atomic import atomic_writer
+from hornbeam.formats.xgboost import config_json
 from hornbeam.interop import convert_booster
 from hornbeam.model import dumps, importance, tree_table
-from hornbeam.model.model import Forest
-from hornbeam.params import explicit
+from hornbeam.model.intercept import as_xgboost_reads
+from hornbeam.model.model import Forest, Linear, Model
+from hornbeam.objective import Objective, TreeObjective
+from hornbeam.objectives import make_objective
+from hornbeam.objectives.custom import pack_gradients
+from hornbeam.parallel.communicator import LOCAL, communicator_of
+from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
+from hornbeam.params import Params, explicit
+from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
+
+Path = str | os.PathLike[str]
+ModelSource = Path | bytes | bytearray
+Evals = Sequence[tuple[DMatrix, str]]
+PICKLE_VERSION = 1
+BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
+ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")  # the parameters that outlast loading another model
 
 
-class Booster(BoosterLearning):
+class Booster:
     """A trained model, or one in training.
 
     Parameters
@@ -44,7 +69,11 @@ class Booster(BoosterLearning):
         *,
         custom_objective: bool | None = None,
     ) -> None:
-        super().__init__()
+        # Readers take `snapshot` once and use no lock. Writers take turns, and end by replacing it.
+        self.snapshot = Snapshot.of(None, {}, {})
+        self._lock = threading.RLock()
+        self._session: Session | None = None
+        self._pool, self._comm = ThreadPool(1), LOCAL
         if isinstance(model_file, Booster):
             self._become(model_file.snapshot)
         elif hasattr(model_file, "save_raw"):  # XGBoost's own
@@ -59,21 +88,446 @@ class Booster(BoosterLearning):
         for matrix in cache or ():
             check_columns(matrix.features, self.model.schema)
 
+    @classmethod
+    def from_model(cls, model: Model | None, params: Mapping[str, Any]) -> Self:
+        """A booster that holds this very `Model`, with these parameters under their canonical names."""
+        booster = cls()
+        booster._adopt(model, params)
+        return booster
+
+    @property
+    def model(self) -> Model:
+        return self.snapshot.model
+
+    @property
+    def params(self) -> Params:
+        return self.snapshot.params
+
+    def _adopt(self, model: Model | None, given: Mapping[str, Any], unfitted: bool = False) -> None:
+        """Replaces the model and the parameters together, or raises and replaces neither."""
+        with self._lock:
+            attributes = self.snapshot.attributes if model is None else model.attributes
+            self._restart_from(Snapshot.of(model, given, attributes, unfitted))
+
+    def _restart_from(self, snapshot: Snapshot) -> None:
+        with self._lock:
+            self._session = None
+            self.snapshot = snapshot
+
+    def reset(self) -> Self:
+        """Frees the memory that training keeps between rounds."""
+        with self._lock:
+            self._session = None
+        return self
+
+    # Training
+
+    def working(self) -> ThreadPool:
+        """Its threads stay alive from call to call inside `with booster.working():`."""
+        with self._lock:
+            if self._pool.size != (size := resolve_threads(self.params.nthread)):
+                self._pool, self._session = ThreadPool(size), None
+            return self._pool
+
+    def share_threads(self, pool: ThreadPool) -> None:
+        """Works on these threads from now on, for boosters that take turns."""
+        with self._lock:
+            self._pool, self._session = pool, None
+
+    def _prepare(self, dtrain: DMatrix, custom_objective: bool | None) -> None:
+        """Readies the model to learn from this matrix. With None, whether to fit the intercept is left open."""
+        require_matrix(dtrain)
+        self._comm = communicator_of(dtrain)
+        if custom_objective is not None and self._comm.size == 1:
+            dtrain.info.check_trainable(dtrain.num_row(), needs_labels=not custom_objective)
+        now = self.snapshot
+        params, objective = now.params, now.objective
+        if now.is_trained:
+            model = adapt_model(now.model, dtrain)
+            if custom_objective is False and outputs_for(dtrain, params, objective) != model.n_outputs:
+                raise XGBoostError(
+                    f"The model has {model.n_outputs} output(s), which these labels do not fit."
+                )
+        else:
+            model = new_model(dtrain, params, objective)
+            model.attributes, model.extras = now.attributes, now.source.extras if now.source else {}
+            if custom_objective is False:
+                with self.working() as pool:
+                    fit_intercept(model, dtrain, params, objective, pool, self._comm)
+        self._adopt(model, params.given, unfitted=custom_objective is None and not now.is_trained)
+
+    def _open_session(self) -> Session:
+        if self._session is None:
+            pool, now = self.working(), self.snapshot
+            self._session = Session(now.model, now.params, now.objective, pool, self._comm)
+        return self._session
+
+    def _add_round(self, dtrain: DMatrix, custom: CustomLoss | None) -> None:
+        with self._lock:
+            before = self.snapshot
+            try:
+                if not (self._session and self._session.trains_on(dtrain, custom is not None)):
+                    self._prepare(dtrain, custom is not None)
+                session = self._open_session()
+                assert self.snapshot.source is not None
+                with session.pool:
+                    model = session.add_round(dtrain, custom, self.snapshot.source.extras)
+                now = self.snapshot
+                attributes = {key: text for key, text in now.attributes.items() if key not in BEST_ROUND}
+                self.snapshot = Snapshot(now.params, now.objective, model, attributes)
+            except BaseException:
+                self._restart_from(before)
+                raise
+
+    def update(self, dtrain: DMatrix, iteration: int, fobj: Callable[..., Any] | None = None) -> None:
+        """Adds a round. `fobj(margins, dtrain) -> (gradient, hessian)` replaces the objective's own."""
+
+        def custom(margins: NDArray[np.float64], out: Gradients) -> Gradients | None:
+            assert fobj is not None
+            shown = self.snapshot.shaped(margins.T, strict=False)
+            grad, hess = (
+                fobj(iteration, shown, dtrain) if isinstance(fobj, Objective) else fobj(shown, dtrain)
+            )
+            pack_gradients(grad, hess, out)
+            narrow = fobj.split_grad(iteration, grad, hess) if isinstance(fobj, TreeObjective) else None
+            if narrow is None:
+                return None
+            split_gradients = np.empty(
+                (np.size(narrow[0]) // max(dtrain.num_row(), 1), out.shape[1]), np.float32
+            )
+            pack_gradients(*narrow, split_gradients)
+            return split_gradients
+
+        self._add_round(dtrain, None if fobj is None else custom)
+
+    def boost(
+        self,
+        dtrain: DMatrix,
+        iteration: int,
+        grad: Any = None,
+        hess: Any = None,
+        fobj: Callable[..., Any] | None = None,
+    ) -> None:
+        """Adds a round fitted to the given gradient and hessian, or to those from `fobj`."""
+        if (fobj is None) == (grad is None or hess is None):
+            raise XGBoostError("`boost` takes either `grad` and `hess`, or `fobj`.")
+        if fobj is None:
+            self._add_round(dtrain, lambda _, out: pack_gradients(grad, hess, out))
+        else:
+            self.update(dtrain, iteration, fobj)
+
+    def evaluate(
+        self, evals: Evals, custom_metric: Callable[..., Any] | None = None, output_margin: bool = False
+    ) -> list[tuple[str, str, float]]:
+        """Each matrix's name with each metric's name and score. `output_margin` is for the custom metric."""
+        scores = []
+        with self._lock, (session := self._open_session()).pool:
+            for matrix, name in evals:
+                require_matrix(matrix)
+                built_in, custom = session.evaluate(matrix), []
+                if custom_metric is not None:
+                    outputs = self.snapshot.outputs(
+                        session.margins(matrix).copy(), output_margin, strict=False
+                    )
+                    result = custom_metric(outputs, matrix)
+                    custom = result if isinstance(result, list) else [result]
+                    if not self.params.eval_metric:  # a metric that nobody asked for yields its name
+                        built_in = [pair for pair in built_in if pair[0] not in dict(custom)]
+                scores += [(name, metric, float(score)) for metric, score in (*built_in, *custom)]
+        return scores
+
+    def eval_set(
+        self,
+        evals: Evals,
+        iteration: int = 0,
+        feval: Callable[..., Any] | None = None,
+        output_margin: bool = True,
+    ) -> str:
+        scores = self.evaluate(evals, feval, output_margin)
+        return "\t".join(
+            [f"[{iteration}]", *(f"{name}-{metric}:{score!r}" for name, metric, score in scores)]
+        )
+
+    def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
+        return self.eval_set([(data, name)], iteration)
+
+    # Prediction
+    def predict(
+        self,
+        data: DMatrix,
+        output_margin: bool = False,
+        pred_leaf: bool = False,
+        pred_contribs: bool = False,
+        approx_contribs: bool = False,
+        pred_interactions: bool = False,
+        validate_features: bool = True,
+        training: bool = False,
+        iteration_range: Rounds = ALL_ROUNDS,
+        strict_shape: bool = False,
+    ) -> Floats:
+        """Predicts with all rounds, whatever `best_iteration` is, or with those in `iteration_range`.
+
+        `pred_leaf` gives each tree's leaf, `pred_contribs` SHAP values with the bias last, and
+        `pred_interactions` their interaction matrix. `training` leaves out the trees that dropout would
+        drop in the next round.
+        """
+        require_matrix(data)
+        if sum(map(bool, (pred_leaf, pred_contribs, pred_interactions))) > 1:
+            raise XGBoostError("Ask for only one of `pred_leaf`, `pred_contribs` and `pred_interactions`.")
+        snapshot = self.snapshot
+        if pred_leaf:
+            return snapshot.leaves(data, iteration_range, validate_features, strict_shape)
+        if pred_contribs or pred_interactions:
+            return snapshot.contributions(
+                data, iteration_range, validate_features, strict_shape, pred_interactions, approx_contribs
+            )
+        if tuple(iteration_range) == ALL_ROUNDS:
+            if training and snapshot.source and Dropout.applies(snapshot.params, snapshot.source.learner):
+                margins = snapshot.margins_after_dropout(data, validate_features)
+                return snapshot.outputs(margins, output_margin, strict_shape)
+            if (known := self._known_margins(snapshot, data)) is not None:
+                return snapshot.outputs(known, output_margin, strict_shape)
+        return snapshot.predict(data, iteration_range, output_margin, validate_features, strict_shape)
+
+    def _known_margins(self, snapshot: Snapshot, matrix: DMatrix) -> NDArray[np.float64] | None:
+        """A copy of the margins that training keeps for the matrix, unless another thread is working on them."""
+        if self._session is None or not self._lock.acquire(blocking=False):
+            return None
+        try:
+            if self._session is None or self.snapshot is not snapshot:
+                return None
+            known = self._session.known_margins(matrix)
+            return None if known is None else known.copy()
+        finally:
+            self._lock.release()
+
+    def inplace_predict(
+        self,
+        data: Any,
+        iteration_range: Rounds = ALL_ROUNDS,
+        predict_type: str = "value",
+        missing: float | None = np.nan,
+        validate_features: bool = True,
+        base_margin: Any = None,
+        strict_shape: bool = False,
+        feature_types: Any = None,
+    ) -> Floats:
+        """Predicts straight from an array, sparse matrix or frame."""
+        if predict_type != "value" and predict_type != "margin":
+            raise XGBoostError(f"`predict_type` must be 'value' or 'margin', not {predict_type!r}.")
+        output_margin = predict_type == "margin"
+        return self.snapshot.predict_rows(
+            data,
+            iteration_range,
+            output_margin,
+            missing,
+            validate_features,
+            base_margin,
+            strict_shape,
+            feature_types,
+        )
+
+    # Parameters
+
+    def set_param(
+        self, params: Mapping[str, Any] | Iterable[tuple[str, Any]] | str, value: Any = None
+    ) -> None:
+        """Sets one parameter by name, or several from a dict or from pairs."""
+        changes = explicit({params: value} if isinstance(params, str) else params)
+        with self._lock:
+            now = self.snapshot
+            old = now.params.given
+            changes = {
+                name: value for name, value in changes.items() if name not in old or old[name] != value
+            }
+            if changes.get("device", "cpu") != "cpu" and changes.get("verbosity", now.params.verbosity):
+                warnings.warn(
+                    "Device is changed from GPU to CPU, as Hornbeam has no GPU engine.", stacklevel=2
+                )
+            if changes.keys() == {"eta"} and self._session:  # what a learning-rate schedule does each round
+                self.snapshot = now.with_settings(Params(old | changes), now.attributes)
+                self._session.set_eta(self.params)
+            elif changes:
+                model = now.source and self._model_under(Params(old | changes), changes)
+                self._adopt(model, old | changes, now.unfitted)
+
+    def _model_under(self, params: Params, changes: dict[str, Any]) -> Model:
+        """The model as these parameters would have it. Its margins change only if `base_score` does."""
+        model, earlier, objective = self.model, self.snapshot.objective, make_objective(params)
+        if self.snapshot.unfitted:
+            return model
+        if isinstance(model.learner, Linear) != (params.booster == "gblinear"):
+            raise XGBoostError(f"`booster` cannot become {params.booster}: the model is of the other kind.")
+        if objective.n_outputs(model.n_outputs if objective.multi_target else 1) != model.n_outputs:
+            raise XGBoostError(
+                f"The model has {model.n_outputs} output(s), which does not fit `objective`={objective.name} "
+                f"with `num_class`={params.num_class}."
+            )
+        if "base_score" in changes and len(changes["base_score"]) in (1, model.n_outputs):
+            base_score = np.resize(changes["base_score"], model.n_outputs)
+            return replace(model, base_score=as_xgboost_reads(base_score, objective.name))
+        if "base_score" in changes:
+            raise XGBoostError(f"`base_score` needs one value, or one for each of {model.n_outputs} outputs.")
+        if objective.link is not earlier.link and objective.name != earlier.name:
+            return replace(model, base_score=objective.link.to_score(earlier.to_margin(model.base_score)))
+        return model
+
+    def save_config(self) -> str:
+        now = self.snapshot
+        return config_json.save_config(now.source and now.model, now.params, now.objective.default_metric)
+
+    def load_config(self, config: str) -> None:
+        stated = config_json.load_config(config)
+        # A configuration lists the default metric too, which must go on following the objective.
+        implied = [make_objective(Params(stated)).default_metric]
+        if stated.get("eval_metric") == implied and not stated.get("disable_default_eval_metric"):
+            stated["eval_metric"] = implied if "eval_metric" in config_json.set_exactly(config) else []
+        self.set_param(stated)
+
+    # Attributes
+
+    def attr(self, key: str) -> str | None:
+        return self.snapshot.attributes.get(key)
+
+    def attributes(self) -> dict[str, str]:
+        return dict(self.snapshot.attributes)
+
+    def set_attr(self, **attributes: Any) -> None:
+        """Stores text with the model. None deletes."""
+        with self._lock:
+            now = self.snapshot
+            kept = {
+                key: str(value) for key, value in (now.attributes | attributes).items() if value is not None
+            }
+            if kept != now.attributes:
+                self.snapshot = now.with_settings(now.params, kept)
+
+    def _early_stopping_result(self, key: str) -> str:
+        if (result := self.attr(key)) is None:
+            raise AttributeError(f"`{key}` is only defined when early stopping is used.")
+        return result
+
+    @property
+    def best_iteration(self) -> int:
+        return int(self._early_stopping_result("best_iteration"))
+
+    @best_iteration.setter
+    def best_iteration(self, iteration: int) -> None:
+        self.set_attr(best_iteration=iteration)
+
+    @property
+    def best_score(self) -> float:
+        return float(self._early_stopping_result("best_score"))
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=score)
+
+    # Columns
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        model = self.snapshot.source
+        return list(model.schema.names) if model and model.schema.names else None
+
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        with self._lock:
+            self._describe_columns(names=self._no_rows().with_names(names).names)
+
+    @property
+    def feature_types(self) -> list[str] | None:
+        model = self.snapshot.source
+        return list(model.schema.types) if model and model.schema.types else None
+
+    @feature_types.setter
+    def feature_types(self, types: Sequence[str] | None) -> None:
+        with self._lock:
+            checked = self._no_rows().with_types(types).types
+            categorical = {i for i, kind in enumerate(checked or ()) if kind == "c"}
+            if checked and categorical != self.model.schema.levels.keys():
+                raise XGBoostError(
+                    "`feature_types` cannot change which of a model's features are categorical."
+                )
+            self._describe_columns(types=checked)
+
+    def _no_rows(self) -> Features:
+        """Something to check names and types against, by the rules for data."""
+        return read_features(np.empty((0, self.num_features())))
+
+    def _describe_columns(self, **changes: Any) -> None:
+        model = replace(self.model, schema=replace(self.model.schema, **changes))
+        self._adopt(model, self.params.given, self.snapshot.unfitted)
+
+    def num_features(self) -> int:
+        return self.model.schema.n_features
+
+    def num_boosted_rounds(self) -> int:
+        return self.snapshot.n_rounds
+
+    # Files and copies
+
+    def save_model(self, fname: Path) -> None:
+        """Writes XGBoost's JSON if the name ends in `.json`, and its UBJSON otherwise."""
+        formats.save(self.model, fname)
+
+    def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        return bytearray(formats.to_bytes(self.model, raw_format))
+
+    def load_model(self, fname: ModelSource) -> None:
+        """Reads a model and its parameters. Those that were set on this booster win, unless it had a model."""
+        model = formats.load(fname)
+        with self._lock:
+            given = self.params.given
+            if self.snapshot.is_trained:
+                given = {name: given[name] for name in ABOUT_THE_MACHINE if name in given}
+            loaded = Booster.from_model(model, model.params)
+            loaded.set_param(given)
+            self._restart_from(loaded.snapshot)
+
+    def _become(self, other: Snapshot) -> None:
+        """Takes a copy of the snapshot's model. Trees are never written to, so they are shared."""
+        model = other.source and replace(other.model, extras=copy.deepcopy(other.model.extras))
+        if model is not None and isinstance(model.learner, Forest):
+            model.learner = replace(model.learner, revising=None)
+        self._restart_from(Snapshot.of(model, other.params.given, other.attributes, other.unfitted))
+
+    def copy(self) -> Self:
+        twin: Self = type(self)()
+        twin._become(self.snapshot)
+        return twin
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model file's bytes, so that a pickle outlives changes to these classes."""
+        now = self.snapshot
+        return {
+            "version": PICKLE_VERSION,
+            "model": now.source and formats.to_bytes(now.model),
+            "params": now.params.given,
+            "attributes": now.attributes,
+            "unfitted": now.unfitted,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("version") != PICKLE_VERSION:
+            raise XGBoostError(
+                "This pickle is not of a Booster that this Hornbeam knows. Use `save_model` files."
+            )
+        type(self).__init__(self)
+        model = state["model"] and formats.load(state["model"])
+        self.snapshot = Snapshot.of(model, state["params"], dict(state["attributes"]), state["unfitted"])
+
     def __getitem__(self, rounds: int | slice | Any) -> Self:
         """A booster of some rounds. It keeps the intercept, and forgets `best_iteration`."""
-        part = self.copy()
+        part: Self = self.copy()
         forest = part.model.forest("Slicing")
-        chosen = _chosen_rounds(rounds, forest.n_rounds)
-        starts = forest.round_starts
-        trees = [tree for index in chosen for tree in range(starts[index], starts[index + 1])]
-        sliced = Forest(
-            trees=[forest.trees[tree] for tree in trees],
-            outputs=[forest.outputs[tree] for tree in trees],
-            scales=None if forest.scales is None else [forest.scales[tree] for tree in trees],
-            num_parallel_tree=forest.num_parallel_tree,
-        )
-        for index in chosen:
-            sliced.round_starts.append(sliced.round_starts[-1] + starts[index + 1] - starts[index])
+        sliced = forest.of_rounds(_chosen_rounds(rounds, forest.n_rounds))
         part._adopt(replace(part.model, learner=sliced), part.params.given)
         part.set_attr(best_iteration=None, best_score=None)
         return part
@@ -81,6 +535,8 @@ class Booster(BoosterLearning):
     def __iter__(self) -> Iterator[Self]:
         whole = self.copy()
         return (whole[index] for index in range(whole.num_boosted_rounds()))
+
+    # Reports
 
     def get_score(self, fmap: Path = "", importance_type: str = "weight") -> dict[str, Any]:
         """Each used feature's `weight` (its splits), `gain`, `cover`, `total_gain` or `total_cover`."""
@@ -123,6 +579,11 @@ class Booster(BoosterLearning):
     def to_xgboost(self) -> Any:
         """A copy as an `xgboost.Booster`, for tools that accept no other. See docs/ecosystem.md."""
         return convert_booster(self.copy())
+
+
+def require_matrix(data: Any) -> None:
+    if not isinstance(data, DMatrix):
+        raise TypeError(f"Expecting data to be a DMatrix object, got: {type(data)}")
 
 
 def _chosen_rounds(rounds: Any, n_rounds: int) -> range:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from distributed import Client
 
 from hornbeam.core import Booster
-from hornbeam.core.learning import BEST_ROUND
+from hornbeam.core.booster import BEST_ROUND
 from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.waiting import POLL_SECONDS, logger

@@ -1,23 +1,22 @@
 """The scikit-learn estimators, for Dask arrays and frames."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from distributed import Client
 
-from hornbeam.dask import classes
 from hornbeam.dask.matrix import DaskDMatrix, SortingDaskDMatrix
 from hornbeam.dask.partitions import is_frame
 from hornbeam.dask.prediction import for_tasks, map_rows
+from hornbeam.dask.samples import DaskSample
 from hornbeam.dask.training import train
 from hornbeam.dask.waiting import call, client_or_default
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import pinned
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
-from hornbeam.sklearn.fitted import Rounds
-from hornbeam.sklearn.labels import refuse_commoner_positive
-from hornbeam.sklearn.model import Plan
+from hornbeam.sklearn.model import Plan, Rounds
 from hornbeam.sklearn.samples import Sample
-from hornbeam.sklearn.whole import drafting, pinned
 
 
 class DaskModel(XGBModel):
@@ -42,7 +41,7 @@ class DaskModel(XGBModel):
         return {name: value for name, value in super().__getstate__().items() if name != "_client"}
 
     def __sklearn_clone__(self) -> Any:
-        twin = super().__sklearn_clone__()
+        twin: Self = super().__sklearn_clone__()
         twin._client = self._client
         return twin
 
@@ -54,48 +53,36 @@ class DaskModel(XGBModel):
                 "`validation_fraction` needs the rows in one process. On a cluster, split the data, "
                 "as with `DataFrame.random_split`, and pass `eval_set`."
             )
-        if training.label is None:
-            raise XGBoostError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        if feature_weights is not None and self.feature_weights is not None:
-            raise XGBoostError("Give `feature_weights` to the constructor or to `fit`, but not to both.")
-        weights = self.feature_weights if feature_weights is None else feature_weights
-        client, plan = self.client, self._plan(xgb_model)
+        client = self.client
+        rows, *others = (DaskSample(**each.arrays(), client=client) for each in (training, *watched))
+        return call(client, partial(super()._fit, rows, [*others], verbose, xgb_model, feature_weights))
 
-        def fit() -> Any:
-            dtrain, evals = self._matrices(plan, *self._prepare(plan, training, watched), weights)
-            keywords = self._train_arguments(plan) | {"evals": evals, "verbose_eval": verbose}
-            result = train(client, plan.params, dtrain, plan.n_rounds, **keywords)
-            with drafting(self) as draft:
-                draft._adopt(result["booster"], result["history"], plan.classes)
-            return self
+    def _make_matrices(
+        self, plan: Plan, training: Sample, watched: list[Sample], feature_weights: Any
+    ) -> Any:
+        reading = {name: value for name, value in self._reading().items() if name != "nthread"}
+        build = partial(self._matrix_type, self.client, **reading)
+        dtrain = build(**training.arrays(), feature_weights=feature_weights)
+        return [dtrain, *(dtrain if each.is_same(training) else build(**each.arrays()) for each in watched)]
 
-        return call(client, fit)
-
-    def _matrices(self, plan: Plan, training: Sample, watched: list[Sample], feature_weights: Any) -> Any:
-        build = partial(
-            self._matrix_type,
-            self.client,
-            missing=self.missing,
-            feature_types=self.feature_types,
-            enable_categorical=self.enable_categorical,
-        )
-        dtrain = build(**training._asdict(), feature_weights=feature_weights)
-        matrices = [dtrain if each.is_same(training) else build(**each._asdict()) for each in watched]
-        return dtrain, [(matrix, f"validation_{i}") for i, matrix in enumerate(matrices)]
+    def _train(self, params: dict[str, Any], dtrain: Any, n_rounds: int, **arguments: Any) -> Any:
+        result = train(self.client, params, dtrain, n_rounds, **arguments)
+        return result["booster"], result["history"]
 
     def _lazily(self, method: str, X: Any, base_margin: Any = None, **keywords: Any) -> Any:
         if isinstance(X, DaskDMatrix):
             raise TypeError("An estimator predicts from a Dask array or frame, not from a DaskDMatrix.")
         fitted = pinned(self)
-        local: Any = self._local(
+        local: Any = self._local.from_booster(
+            for_tasks(fitted.get_booster()),
             missing=fitted.missing,
             feature_types=fitted.feature_types,
             enable_categorical=fitted.enable_categorical,
         )
+        # A file holds objects such as dates only as text, so the classes come from the estimator.
         local.__dict__.update(
             {name: value for name, value in vars(fitted).items() if name.endswith("classes_")}
         )
-        local._Booster = for_tasks(fitted.get_booster())
         predictor = partial(_call_method, local, method, keywords)
         return call(self.client, lambda: map_rows(predictor, X, base_margin))
 
@@ -132,24 +119,6 @@ def _call_method(estimator: XGBModel, method: str, keywords: dict[str, Any], row
 
 class _DaskClassifying(DaskModel, XGBClassifier):
     _local = XGBClassifier
-
-    def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
-        client = self.client
-        given = classes.computed(client, training)
-        distinct = classes.distinct_labels(client, given.label)
-        known = self._plan_classes(plan, distinct)
-        coded = classes.encoded(client, given, known, "y")
-        if setting := self._needing_pos_label(plan):
-            refuse_commoner_positive(known, classes.counts(client, coded, len(known)), setting)
-        watched = [
-            coded
-            if each.is_same(training)
-            else classes.encoded(client, classes.computed(client, each), known, f"eval_set[{i}]")
-            for i, each in enumerate(watched)
-        ]
-        if self.class_weight is None:
-            return coded, watched
-        return classes.weighed(client, coded, known, self.class_weight), watched
 
     def predict_proba(
         self,
@@ -267,4 +236,4 @@ def _with_qid_apart(sample: Sample) -> Sample:
         return sample
     if sample.group is not None or sample.qid is not None:
         raise XGBoostError("Give only one of `group`, `qid` and a column named `qid`.")
-    return sample._replace(data=frame.drop(columns="qid"), qid=frame["qid"])
+    return replace(sample, data=frame.drop(columns="qid"), qid=frame["qid"])

@@ -12,7 +12,7 @@ from hornbeam.dask.matrix import DaskDMatrix
 from hornbeam.dask.waiting import call, client_or_default
 from hornbeam.distributed.replica import RoundSettings
 from hornbeam.errors import XGBoostError
-from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
+from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters, read_parameters
 from hornbeam.training.single import ModelSource
 
 
@@ -42,7 +42,18 @@ def train(
     If training is interrupted or fails, the exception carries the finished rounds as `.booster`.
     """
     cluster = client_or_default(client)
-    loop, settings = Loop.of_call(locals())
+    settings, n_rounds = read_parameters(params, num_boost_round)
+    loop = Loop(
+        n_rounds=n_rounds,
+        obj=obj,
+        custom_metric=custom_metric,
+        callbacks=callbacks,
+        early_stopping_rounds=early_stopping_rounds,
+        maximize=maximize,
+        time_budget=time_budget,
+        verbose_eval=verbose_eval,
+        verbosity=settings.get("verbosity"),
+    )
     if not isinstance(dtrain, DaskDMatrix):
         raise TypeError(f"`dtrain` must be a DaskDMatrix, not {type(dtrain).__name__}.")
     watched = loop.checked_evals(evals, DaskDMatrix)

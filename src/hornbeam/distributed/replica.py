@@ -91,14 +91,13 @@ class Replica:
 
     def start(self, settings: RoundSettings, model: Model | None, params: dict[str, Any]) -> Model:
         """The model as it stands before the next round: made for the data, or adapted to it."""
-        self._settings, self._booster, train = settings, Booster(), self._matrices[0]
+        self._settings, train = settings, self._matrices[0]
         weight, comm = train.info.weight, train.comm
         weighs = any(comm.allgather(weight is not None and bool(weight.any())))
         info = replace(train.info, weight=None if weight is None else np.array([float(weighs)]))
         info.check_trainable(sum(comm.allgather(train.num_row())), needs_labels=settings.obj is None)
-        self._booster.comm = comm
-        self._booster._adopt(model, params)
-        self._booster._prepare(train, settings.obj is not None)
+        source = Booster.from_model(model, params)
+        self._booster = Booster(None, [train], source, custom_objective=settings.obj is not None)
         return self._booster.model
 
     def add_round(self, epoch: int, changes: dict[str, Any]) -> Round:

@@ -1,6 +1,7 @@
 """Everything that a model file holds."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,18 @@ class Forest:
     @property
     def n_rounds(self) -> int:
         return len(self.round_starts) - 1
+
+    def of_rounds(self, rounds: range) -> "Forest":
+        """A forest of just those rounds."""
+        chosen = [range(*self.round_starts[index : index + 2]) for index in rounds]
+        trees = [tree for each in chosen for tree in each]
+        return Forest(
+            trees=[self.trees[tree] for tree in trees],
+            outputs=[self.outputs[tree] for tree in trees],
+            round_starts=[0, *accumulate(map(len, chosen))],
+            scales=None if self.scales is None else [self.scales[tree] for tree in trees],
+            num_parallel_tree=self.num_parallel_tree,
+        )
 
     def first_rounds(self, n_rounds: int) -> "Forest":
         """A forest of those rounds, with lists of its own."""

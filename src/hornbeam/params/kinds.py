@@ -9,9 +9,12 @@ import ast
 import math
 import re
 from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from hornbeam.errors import XGBoostError
 
 INT32_MAX = 2**31 - 1
 
@@ -160,3 +163,13 @@ UPDATERS = _checked(
     _updaters,
     lambda names: names in LINEAR_UPDATERS or set(names.split(",")) <= set(TREE_UPDATERS),
 )
+
+
+NUMBER = (int, float, np.integer, np.floating)
+
+
+def checked_count(name: str, value: Any, least: int) -> int:
+    """A number of rounds or folds, checked."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise XGBoostError(f"`{name}` must be an integer of at least {least}, not {value!r}.")
+    return int(value)

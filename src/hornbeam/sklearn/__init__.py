@@ -1,8 +1,7 @@
 """Estimators with scikit-learn's interface."""
 
 from hornbeam.sklearn.classifier import XGBClassifier
-from hornbeam.sklearn.model import XGBModel
-from hornbeam.sklearn.parameters import DEFAULT_N_ESTIMATORS
+from hornbeam.sklearn.model import DEFAULT_N_ESTIMATORS, XGBModel
 from hornbeam.sklearn.random_forest import XGBRFClassifier, XGBRFRegressor
 from hornbeam.sklearn.ranker import XGBRanker
 from hornbeam.sklearn.regressor import XGBRegressor

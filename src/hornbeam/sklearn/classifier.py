@@ -1,7 +1,7 @@
 """Classification."""
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,13 @@ from sklearn.utils import Tags
 from hornbeam.callback import EvalsLog
 from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.base import pinned
+from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels
 from hornbeam.interop import convert_estimator
 from hornbeam.model.model import Model
-from hornbeam.sklearn import labels
-from hornbeam.sklearn.fitted import Rounds
 from hornbeam.sklearn.functions import Function, judges_classes, on_probabilities, on_rows, with_positive_code
-from hornbeam.sklearn.labels import POSITIVE_FIRST
-from hornbeam.sklearn.model import Plan, XGBModel
+from hornbeam.sklearn.model import Plan, Rounds, XGBModel
 from hornbeam.sklearn.samples import Sample
-from hornbeam.sklearn.whole import pinned
 
 _MULTICLASS = ("multi:softprob", "multi:softmax")
 
@@ -91,7 +89,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     @property
     def pos_label_(self) -> Any:
         """The positive one of two classes, whether or not `pos_label` named it."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         if fitted.n_classes_ != 2:
             raise AttributeError("`pos_label_` is defined only for two classes.")
         return fitted._by_code(fitted.get_booster().model)[1]
@@ -102,59 +100,54 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         return classes[::-1] if model.extras.get(POSITIVE_FIRST) else classes
 
     def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
-        given = labels.read_labels(training.label)
-        classes = self._plan_classes(plan, given)
-        encoded = training._replace(label=labels.encode(given, classes))
-        if setting := self._needing_pos_label(plan):
-            labels.refuse_commoner_positive(classes, np.bincount(encoded.label.ravel(), minlength=2), setting)
+        read = training.with_labels_read("y")
+        classes = self._plan_classes(plan, read.some_labels())
+        coded, n_classes = read.encoded(classes, "y"), len(classes.by_code)
+        if self.pos_label is None and plan.previous is None:
+            weight, metrics = plan.params.get("scale_pos_weight", 1), plan.params.get("eval_metric", [])
+            classes.refuse_commoner_positive(partial(coded.class_counts, n_classes), weight, metrics)
         watched = [
-            encoded if each.is_same(training) else _encoded(each, classes, f"eval_set[{i}]")
+            coded
+            if each.is_same(training)
+            else each.with_labels_read(name := f"eval_set[{i}]").encoded(classes, name)
             for i, each in enumerate(watched)
         ]
         if self.class_weight is None:
-            return encoded, watched
-        weights = labels.weigh_classes(self.class_weight, classes, encoded.label, training.weight)
-        return encoded._replace(weight=weights), watched
+            return coded, watched
+        return coded.weighted(
+            classes.weights(self.class_weight, partial(coded.class_totals, n_classes))
+        ), watched
 
-    def _needing_pos_label(self, plan: Plan) -> str | None:
-        """The setting, if any, for which the positive class must be the rarer one, as nothing has named it."""
-        if self.pos_label is not None or plan.previous is not None or plan.classes is None:
-            return None
-        weight, metrics = plan.params.get("scale_pos_weight", 1), plan.params.get("eval_metric", [])
-        return labels.needing_pos_label(plan.classes, weight, metrics)
-
-    def _plan_classes(self, plan: Plan, given: NDArray[Any]) -> NDArray[Any]:
-        """Returns the classes in the order of their codes. They decide the objective's kind and `num_class`."""
+    def _plan_classes(self, plan: Plan, given: NDArray[Any]) -> ClassLabels:
+        """Finds the classes, and adds to the plan what they decide: the objective's kind and `num_class`."""
         if plan.previous is None:
-            classes = labels.find_classes(given)
-            if labels.puts_positive_first(classes, self.pos_label):
-                classes, plan.extras[POSITIVE_FIRST] = classes[::-1], True
-        else:
-            classes = _classes_of(plan.previous.model)
-            if labels.puts_positive_first(classes, self.pos_label):
-                raise XGBoostError(
-                    f"`pos_label` is {self.pos_label!r}, but the model to continue has the positive class "
-                    f"{classes.tolist()[1]!r}."
-                )
-        multi_label = given.ndim == 2
-        if multi_label and plan.extras.get(POSITIVE_FIRST):
+            classes = ClassLabels.fit(given, self.pos_label)
+        elif (classes := _classes_of(plan.previous.model)).has_code_zero(self.pos_label):
+            raise XGBoostError(
+                f"`pos_label` is {self.pos_label!r}, but the model to continue has the positive class "
+                f"{classes.by_code.tolist()[1]!r}."
+            )
+        n_classes, multi_label = len(classes.by_code), given.ndim == 2
+        if multi_label and classes.positive_first:
             raise XGBoostError(
                 f"In multi-label data the later value marks a label, so `pos_label` cannot be {self.pos_label!r}. "
                 "Invert `y` instead."
             )
+        if multi_label and self.class_weight is not None:
+            raise XGBoostError("`class_weight` does not apply to multi-label data. Use `scale_pos_weight`.")
         objective = plan.params.get("objective", "binary:logistic")
         if self._inferred_objective:
             objective = self._given_objective or "binary:logistic"
         continues_multiclass = plan.previous is not None and plan.previous.params.objective in _MULTICLASS
-        if (len(classes) > 2 or continues_multiclass) and objective not in _MULTICLASS:
+        if (n_classes > 2 or continues_multiclass) and objective not in _MULTICLASS:
             objective = "multi:softprob"
         plan.params["objective"] = objective
         plan.params.pop("num_class", None)
         if objective in _MULTICLASS:
             if multi_label:
                 raise XGBoostError(f"The objective {objective} needs one column of labels, but `y` is 2-D.")
-            plan.params["num_class"] = max(len(classes), 2)
-        plan.extras["classes"] = labels.classes_to_json(classes)
+            plan.params["num_class"] = max(n_classes, 2)
+        plan.extras |= classes.to_json()
         plan.classes = classes
         plan.stratified = not multi_label
         return classes
@@ -176,23 +169,23 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
         return score_classes
 
-    def _adopt(self, booster: Booster, history: EvalsLog, classes: NDArray[Any] | None = None) -> None:
+    def _adopt(self, booster: Booster, history: EvalsLog, classes: ClassLabels | None = None) -> None:
         classes = _classes_of(booster.model) if classes is None else classes
         super()._adopt(booster, history)
-        self.classes_, self.n_classes_ = _as_listed(classes, booster.model), len(classes)
+        self.classes_, self.n_classes_ = _as_listed(classes, booster.model), len(classes.by_code)
         given, used = self._given_objective, booster.params.objective
         inferred = used in _MULTICLASS and given not in _MULTICLASS and not callable(given)
         self._inferred_objective = used if inferred else None
 
     def _settings_of(self, booster: Booster) -> dict[str, Any]:
         settings = super()._settings_of(booster)
-        if "pos_label" in settings and (classes := _classes_of(booster.model)).dtype.kind in "SMm":
+        if "pos_label" in settings and (classes := _classes_of(booster.model).by_code).dtype.kind in "SMm":
             settings["pos_label"] = classes[-1]  # JSON cannot hold such a label as it is
         return settings
 
     def to_xgboost(self) -> Any:
         """A fitted copy as XGBoost's classifier, which predicts the labels' positions in `classes_`."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         if fitted.get_booster().model.extras.get(POSITIVE_FIRST):
             raise XGBoostError(
                 f"The positive class {fitted.pos_label_!r} is the first of `classes_`, and XGBoost's classifier "
@@ -209,7 +202,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
         """The likeliest labels, by the rounds in `iteration_range`: by default up to `best_iteration`."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         snapshot = fitted.get_booster().snapshot
         scores = fitted._predict(snapshot, X, output_margin, validate_features, base_margin, iteration_range)
         if output_margin:
@@ -232,7 +225,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
         """A column for each of `classes_`. For multi-label data, each label's chance of being positive."""
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         snapshot = fitted.get_booster().snapshot
         objective = snapshot.objective.name
         is_softmax = objective == "multi:softmax"
@@ -253,23 +246,20 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         return both
 
 
-def _encoded(sample: Sample, classes: NDArray[Any], name: str) -> Sample:
-    return sample._replace(label=labels.encode(labels.read_labels(sample.label, name), classes, name))
-
-
-def _as_listed(classes: NDArray[Any], model: Model) -> NDArray[Any]:
-    """From the classes in the order of their codes, `classes_`."""
-    classes = classes[::-1] if model.extras.get(POSITIVE_FIRST) else classes
+def _as_listed(classes: ClassLabels, model: Model) -> NDArray[Any]:
+    """The value of `classes_`."""
     is_multi_label = model.n_outputs > 1 and model.params["objective"] not in _MULTICLASS
-    return np.tile(classes, (model.n_outputs, 1)) if is_multi_label else classes
+    return np.tile(classes.sorted, (model.n_outputs, 1)) if is_multi_label else classes.sorted
 
 
-def _classes_of(model: Model) -> NDArray[Any]:
-    """The saved labels, in the order of their codes. A model from `train` or from XGBoost has only the codes."""
+def _classes_of(model: Model) -> ClassLabels:
+    """The saved classes. A model from `train` or from XGBoost has only the codes."""
     n_codes = model.n_outputs if model.params["objective"] in _MULTICLASS else 2
     if "classes" not in model.extras:
-        return np.arange(n_codes)
-    classes = labels.classes_from_json(model.extras["classes"])
-    if max(len(classes), 2) != n_codes:
-        raise XGBoostError(f"The model lists {len(classes)} class labels, but predicts {n_codes} classes.")
+        return ClassLabels(np.arange(n_codes))
+    classes = ClassLabels.from_json(model.extras)
+    if max(len(classes.by_code), 2) != n_codes:
+        raise XGBoostError(
+            f"The model lists {len(classes.by_code)} class labels, but predicts {n_codes} classes."
+        )
     return classes

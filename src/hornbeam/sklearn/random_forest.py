@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from hornbeam.callback.base import count
 from hornbeam.core import Booster
 from hornbeam.errors import XGBoostError
+from hornbeam.params.kinds import checked_count
 from hornbeam.sklearn.classifier import XGBClassifier
 from hornbeam.sklearn.model import Plan, XGBModel
 from hornbeam.sklearn.regressor import XGBRegressor
@@ -22,7 +22,7 @@ class RandomForest(XGBModel):
                     "both give the forest's size, and disagree. Give only one of them."
                 )
             n_trees = self.num_parallel_tree
-        return super().get_xgb_params() | {"num_parallel_tree": count("n_estimators", n_trees, 1)}
+        return super().get_xgb_params() | {"num_parallel_tree": checked_count("n_estimators", n_trees, 1)}
 
     def get_num_boosting_rounds(self) -> int:
         return 1

@@ -1,15 +1,16 @@
 """Learning to rank."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
+from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
-from hornbeam.sklearn.fitted import up_to_best
+from hornbeam.estimators.base import pinned
 from hornbeam.sklearn.functions import Function, as_custom_metric, on_queries, split_metrics
-from hornbeam.sklearn.model import Plan, XGBModel
+from hornbeam.sklearn.model import Plan, XGBModel, up_to_best
 from hornbeam.sklearn.samples import Sample, evaluation_samples
-from hornbeam.sklearn.whole import pinned
 
 
 class XGBRanker(XGBModel):
@@ -60,7 +61,7 @@ class XGBRanker(XGBModel):
             eval_group=eval_group,
             eval_qid=eval_qid,
         )
-        training = Sample(X, y, sample_weight, base_margin, group, qid)
+        training = X if isinstance(X, Sample) else Sample(X, y, sample_weight, base_margin, group, qid)
         return self._fit(training, watched, verbose, xgb_model, feature_weights)
 
     def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
@@ -73,7 +74,7 @@ class XGBRanker(XGBModel):
     def _adapt_metric(self, function: Function) -> Function:
         return on_queries(function)
 
-    def _features(self, X: Any) -> Any:
+    def feature_columns(self, X: Any) -> Any:
         return _split_qid(X)[0]
 
     def score(self, X: Any, y: Any) -> float:
@@ -81,7 +82,7 @@ class XGBRanker(XGBModel):
         features, qid = _split_qid(X)
         if qid is None:
             raise XGBoostError("The special column `qid` is required in `X` for ranking task.")
-        fitted = pinned(self)
+        fitted: Self = pinned(self)
         booster = fitted.get_booster().copy()
         _, end = up_to_best(booster.snapshot, None)
         scorer = booster[:end] if end else booster
@@ -89,7 +90,8 @@ class XGBRanker(XGBModel):
         if names:
             scorer.set_param("eval_metric", names)
         scores = scorer.evaluate(
-            [(fitted._matrix(features, y, qid=qid), "eval")], as_custom_metric(functions, on_queries)
+            [(DMatrix.borrowing(features, y, qid=qid, **fitted._reading()), "eval")],
+            as_custom_metric(functions, on_queries),
         )
         return scores[-1][2]
 
@@ -102,7 +104,7 @@ def _with_queries(sample: Sample, prefix: str) -> Sample:
         raise XGBoostError(f"Either `group` or `qid` is required for ranking task{where}.")
     if given > 1:
         raise XGBoostError(f"Give only one of `{prefix}group`, `{prefix}qid` and a column named `qid`.")
-    return sample if column is None else sample._replace(data=features, qid=column)
+    return sample if column is None else replace(sample, data=features, qid=column)
 
 
 def _split_qid(X: Any) -> tuple[Any, Any]:

@@ -12,8 +12,8 @@ from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.params import explicit
 from hornbeam.training.fold_models import CVPack, FoldModels
-from hornbeam.training.folds import Fold, make_folds, take
-from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
+from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters, read_parameters
+from hornbeam.training.splits import Fold, given_folds, k_folds, query_of_rows, take, units_of_groups
 
 
 class CVResult(NamedTuple):
@@ -76,13 +76,29 @@ def cv(
     return_models, return_predictions
         Return a `CVResult`, whose models and out-of-fold predictions are those of the history's last round.
     """
-    loop, settings = Loop.of_call(locals(), is_cv=True)
+    settings, n_rounds = read_parameters(params, num_boost_round)
+    loop = Loop(
+        n_rounds=n_rounds,
+        obj=obj,
+        custom_metric=custom_metric,
+        callbacks=callbacks,
+        early_stopping_rounds=early_stopping_rounds,
+        maximize=maximize,
+        time_budget=time_budget,
+        verbose_eval=verbose_eval,
+        verbosity=settings.get("verbosity"),
+        is_cv=True,
+        show_stdv=show_stdv,
+    )
     if metrics is not None and len(metrics):
         settings |= explicit({"eval_metric": metrics})
     matrix, groups = _read(dtrain, {"label": label, "weight": weight, "qid": qid, "groups": groups})
-    splits = make_folds(
-        matrix, folds, nfold=nfold, stratified=stratified, shuffle=shuffle, seed=seed, groups=groups
-    )
+    n_rows, labels = matrix.num_row(), matrix.get_label()
+    units = query_of_rows(matrix) if groups is None else units_of_groups(groups, n_rows)
+    if folds is None:
+        splits = k_folds(n_rows, nfold, seed, shuffle, units, labels if stratified else None)
+    else:
+        splits = given_folds(folds, n_rows, units, labels if len(labels) else None)
     if return_predictions and np.bincount(np.concatenate([test for _, test in splits])).max() > 1:
         raise XGBoostError("`return_predictions` needs `folds` that test each row at most once.")
 

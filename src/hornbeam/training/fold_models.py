@@ -44,14 +44,14 @@ class FoldModels:
     def working(self) -> Iterator[None]:
         """The folds take turns, so they share one set of threads, which then never has to sleep."""
         boosters = [fold.bst for fold in self.cvfolds]
-        teams = [booster.working() for booster in boosters]
+        pools = [booster.working() for booster in boosters]
         try:
             for booster in boosters:
-                booster.share_threads(teams[0])
-            with teams[0]:
+                booster.share_threads(pools[0])
+            with pools[0]:
                 yield
         finally:
-            for booster, pool in zip(boosters, teams, strict=True):
+            for booster, pool in zip(boosters, pools, strict=True):
                 booster.share_threads(pool)
 
     def update(self, dtrain: None, iteration: int, fobj: Callable[..., Any] | None) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 from hornbeam.callback import (
     CallbackContainer,
@@ -13,11 +13,11 @@ from hornbeam.callback import (
     TimeBudget,
     TrainingCallback,
 )
-from hornbeam.callback.base import count
 from hornbeam.callback.stopping import NO_EVALUATION_DATA
 from hornbeam.config import get_config
 from hornbeam.errors import XGBoostError
 from hornbeam.params import explicit
+from hornbeam.params.kinds import checked_count
 from hornbeam.training.progress import Progress
 
 Parameters = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
@@ -30,13 +30,13 @@ class _Default(int):
 DEFAULT_ROUNDS = _Default(10)
 
 
-def _read_parameters(params: Parameters, num_boost_round: int) -> tuple[dict[str, Any], int]:
+def read_parameters(params: Parameters, num_boost_round: int) -> tuple[dict[str, Any], int]:
     """The booster's parameters by canonical name, and the number of rounds, which `n_estimators` may give."""
     pairs = list(params.items() if isinstance(params, Mapping) else params or ())
-    n_rounds = count("num_boost_round", num_boost_round, 0)
+    n_rounds = checked_count("num_boost_round", num_boost_round, 0)
     n_estimators = dict(pairs).get("n_estimators")
     if n_estimators is not None and isinstance(num_boost_round, _Default):
-        n_rounds = count("n_estimators", n_estimators, 0)
+        n_rounds = checked_count("n_estimators", n_estimators, 0)
     return explicit([pair for pair in pairs if pair[0] != "n_estimators"]), n_rounds
 
 
@@ -62,13 +62,6 @@ class Loop:
     verbosity: int | None
     is_cv: bool = False
     show_stdv: bool = False
-
-    @classmethod
-    def of_call(cls, arguments: Mapping[str, Any], *, is_cv: bool = False) -> tuple[Self, dict[str, Any]]:
-        """The loop and the booster's parameters, from the arguments of `train` or `cv` by name."""
-        settings, n_rounds = _read_parameters(arguments["params"], arguments["num_boost_round"])
-        steering = {each.name: arguments[each.name] for each in fields(cls) if each.name in arguments}
-        return cls(**steering, n_rounds=n_rounds, verbosity=settings.get("verbosity"), is_cv=is_cv), settings
 
     def checked_evals(self, evals: Iterable[tuple[Any, str]] | None, kind: type) -> list[tuple[Any, str]]:
         """`evals` as a list of pairs, each with a matrix of this `kind`. Early stopping needs one."""
@@ -109,7 +102,7 @@ class Loop:
         if self.verbose_eval:
             callbacks.append(EvaluationMonitor(period=int(self.verbose_eval), show_stdv=self.show_stdv))
         if self.early_stopping_rounds:
-            rounds = count("early_stopping_rounds", self.early_stopping_rounds, 0)
+            rounds = checked_count("early_stopping_rounds", self.early_stopping_rounds, 0)
             callbacks.append(EarlyStopping(rounds, maximize=self.maximize))
         if self.time_budget is not None:
             callbacks.append(TimeBudget(self.time_budget))

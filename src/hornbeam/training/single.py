@@ -6,7 +6,7 @@ from typing import Any
 
 from hornbeam.callback import EvalsLog, TrainingCallback
 from hornbeam.core import Booster, DMatrix
-from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters
+from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, Parameters, read_parameters
 
 ModelSource = Booster | str | os.PathLike[str] | bytes | bytearray
 
@@ -55,7 +55,18 @@ def train(
     time_budget
         Seconds after which no further round starts.
     """
-    loop, settings = Loop.of_call(locals())
+    settings, n_rounds = read_parameters(params, num_boost_round)
+    loop = Loop(
+        n_rounds=n_rounds,
+        obj=obj,
+        custom_metric=custom_metric,
+        callbacks=callbacks,
+        early_stopping_rounds=early_stopping_rounds,
+        maximize=maximize,
+        time_budget=time_budget,
+        verbose_eval=verbose_eval,
+        verbosity=settings.get("verbosity"),
+    )
     if not isinstance(dtrain, DMatrix):
         raise TypeError(f"`dtrain` must be a DMatrix, not {type(dtrain).__name__}: use DMatrix(X, label=y).")
     watched = loop.checked_evals(evals, DMatrix)

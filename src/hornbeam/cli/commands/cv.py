@@ -15,9 +15,8 @@ from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
 from hornbeam.cli.recipe import Recipe
 from hornbeam.cli.scoring import positive_of
 from hornbeam.cli.terminal import Report, figure
-from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
-from hornbeam.training.folds import Fold, make_folds
+from hornbeam.training.splits import Fold, k_folds, units_of_groups
 
 
 def cv(
@@ -74,17 +73,9 @@ def _folds(data: Dataset, task: Task, count: int, seed: int) -> list[Fold]:
     if count > n_units:
         raise XGBoostError(f"--folds is {count}, but there are only {n_units} rows or groups.")
     codes = class_codes(data) if task == "classification" else None
-    stand_in = DMatrix.borrowing(np.zeros((len(data.label), 1), np.uint8), codes)
     with warnings.catch_warnings(action="ignore"):  # of small classes; those too small are refused below
-        folds = make_folds(
-            stand_in,
-            None,
-            nfold=count,
-            stratified=codes is not None,
-            shuffle=True,
-            seed=seed % 2**32,
-            groups=data.groups,
-        )
+        units = None if data.groups is None else units_of_groups(data.groups, len(data.label))
+        folds = k_folds(len(data.label), count, seed % 2**32, True, units, codes)
     if codes is None:
         return folds
     for training, _ in folds:

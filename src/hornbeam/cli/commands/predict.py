@@ -62,8 +62,7 @@ def predict(
 def _predictions(estimator: Estimator, features: Features, target: str, margin: bool) -> results.Columns:
     if margin or not isinstance(estimator, XGBClassifier | AutoClassifier):
         if isinstance(estimator, AutoModel):
-            values = estimator._margins(features)
-            values = values[:, 0] if values.shape[1] == 1 else values
+            values = estimator.predict(features, output_margin=True)
         else:
             values = XGBModel.predict(estimator, features, output_margin=margin)
         return _numbered("margin" if margin else target, values)

@@ -1,13 +1,12 @@
 """`train`'s fit, on matrices in external memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.callback import EvalsLog
 from hornbeam.cli.dataset import Dataset
 from hornbeam.cli.files.database import database
 from hornbeam.cli.fitting import Fit, Scores, prepared, score_matrix, watching
@@ -18,43 +17,63 @@ from hornbeam.cli.terminal import progress
 from hornbeam.core import DataIter, DMatrix, ExtMemQuantileDMatrix
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.labels import ClassLabels
 from hornbeam.external.budget import Budget
-from hornbeam.sklearn import XGBClassifier, labels
+from hornbeam.params import explicit
 from hornbeam.sklearn.samples import Sample
-from hornbeam.training import train
 
 _HELD_ROW_BYTES = 22  # margin, label, position and leaf
 _LISTED_ROWS = 1000  # of the stand-in for the target, which only needs to show that its values repeat
 
 
-class _Share(DataIter):
-    """The training rows, or the held-out ones."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _StreamedSample(Sample):
+    """The training rows or the held-out ones. `label` lists the target's values, and `weight` their totals."""
 
-    def __init__(
-        self, files: StreamedFiles, held: bool, task: Task, classes: Any, factors: NDArray[np.float64] | None
-    ) -> None:
+    files: StreamedFiles
+    is_held: bool
+    settings: dict[str, Any]  # of the matrix
+    matrices: list[DMatrix]  # those made so far, which the two samples share
+    classes: ClassLabels | None = None
+    factors: NDArray[np.float64] | None = None  # by class
+
+    def is_same(self, other: Sample) -> bool:
+        return self is other
+
+    def encoded(self, classes: ClassLabels, name: str) -> Self:
+        return replace(super().encoded(classes, name), classes=classes)
+
+    def class_counts(self, n_classes: int) -> NDArray[Any]:
+        return np.bincount(self.label, list(self.files.target_rows.values()), n_classes)
+
+    def weighted(self, factors: NDArray[np.float64]) -> Self:
+        return replace(self, factors=factors)
+
+    def matrix(self, **settings: Any) -> DMatrix:
+        ref = self.matrices[0] if self.is_held else None
+        self.matrices.append(ExtMemQuantileDMatrix(_Batches(self), ref=ref, **self.settings, **settings))
+        return self.matrices[-1]
+
+
+class _Batches(DataIter):
+    def __init__(self, sample: _StreamedSample) -> None:
         super().__init__()
-        self._files, self._held, self._task, self._classes, self._factors = (
-            files,
-            held,
-            task,
-            classes,
-            factors,
-        )
+        self._sample = sample
 
     def reset(self) -> None:
-        self._batches: Iterator[Any] = self._files.batches()
+        self._batches: Iterator[Any] = self._sample.files.batches()
 
     def next(self, input_data: Callable[..., None]) -> bool:
+        sample = self._sample
         if (rows := next(self._batches, None)) is None:
             return False
-        kept = np.flatnonzero(rows.is_held == self._held)
+        kept = np.flatnonzero(rows.is_held == sample.is_held)
         label, weight = rows.label[kept], None if rows.weight is None else rows.weight[kept]
-        if self._classes is not None:
-            label = labels.encode(label.astype(self._classes.dtype), self._classes)
-        if self._factors is not None:
-            weight = self._factors[label.astype(np.intp)] * (1.0 if weight is None else weight)
-        features, qid = self._files.features(rows), rows.groups[kept] if self._task == "ranking" else None
+        if sample.classes is not None:
+            label = sample.classes.encode(label.astype(sample.classes.by_code.dtype))
+        if sample.factors is not None:
+            weight = sample.factors[label.astype(np.intp)] * (1.0 if weight is None else weight)
+        features, qid = sample.files.features(rows), rows.groups[kept] if sample.qid else None
         input_data(
             features if len(kept) == features.n_rows else features.take(kept), label, weight=weight, qid=qid
         )
@@ -80,53 +99,19 @@ def fit_streamed(
         totals = np.array(list(files.targets.values()))
         listed = prepared(replace(outline, label=outline.label[: len(totals)], groups=None), task).label
         estimator = choose_estimator(task, recipe.with_positive(listed, task))
-        plan = estimator._plan(None)
-        factors = None
-        if task == "ranking":
-            plan.params.setdefault("objective", "rank:ndcg")
-        else:
-            estimator._prepare(plan, Sample(None, listed), [])
-        if isinstance(estimator, XGBClassifier) and (setting := estimator._needing_pos_label(plan)):
-            classes = np.asarray(plan.classes)
-            labels.refuse_commoner_positive(
-                classes, np.array([files.target_rows[c] for c in classes]), setting
-            )
-        if plan.classes is not None and (class_weight := estimator.get_params()["class_weight"]) is not None:
-            codes, factors = labels.encode(listed, plan.classes).astype(np.intp), np.ones(len(plan.classes))
-            weighed = labels.weigh_classes(class_weight, plan.classes, codes, totals)
-            factors[codes] = np.divide(weighed, totals, out=np.ones(len(totals)), where=totals > 0)
-
-        def matrix(ref: DMatrix | None) -> DMatrix:
-            held = ref is not None
-            return ExtMemQuantileDMatrix(
-                _Share(files, held, task, plan.classes, None if held else factors),
-                ref=ref,
-                memory_limit=max((budget.limit or 0) - _HELD_ROW_BYTES * files.n_held, 1),
-                max_bin=plan.params.get("max_bin"),
-                missing=estimator.missing,
-                nthread=estimator.n_jobs,
-                enable_categorical=estimator.enable_categorical,
-                feature_types=estimator.feature_types,
-                feature_weights=estimator.feature_weights,
-            )
-
-        with progress("Binning"):
-            training = matrix(None)
-            held = matrix(training) if files.n_held else None
-        history: EvalsLog = {}
+        settings = {
+            "memory_limit": max((budget.limit or 0) - _HELD_ROW_BYTES * files.n_held, 1),
+            "max_bin": explicit({"max_bin": estimator.max_bin}).get("max_bin"),
+        }
+        qid = True if task == "ranking" else None  # the files have the queries
+        training = _StreamedSample(
+            None, listed, totals, qid=qid, files=files, is_held=False, settings=settings, matrices=[]
+        )
+        held = [(replace(training, is_held=True), None)] if files.n_held else []
         with watching(estimator, recipe.patience, "Training") as watch:
-            booster = train(
-                plan.params,
-                training,
-                plan.n_rounds,
-                evals=[(held, "validation_0")] if held else [],
-                evals_result=history,
-                verbose_eval=False,
-                **estimator._train_arguments(plan),
-            )
-        estimator._adopt(booster, history, plan.classes)
-        files.columns.save_in(booster.model)
-        scores = Scores(score_matrix(estimator, held) if held else {}, files.n_held)
+            estimator.fit(training, None, eval_set=held, verbose=False)
+        files.columns.save_in(estimator.get_booster().model)
+        scores = Scores(score_matrix(estimator, training.matrices[1]) if held else {}, files.n_held)
     return Fit(estimator, None, watch.rounds), task, scores
 
 

@@ -97,7 +97,7 @@ class StreamedFiles:
                 names = column.values.astype(str).astype(object)[column.codes]
                 opens = np.append(names[0] != last_group, names[1:] != names[:-1])
                 opened, groups = names[opens].tolist(), n_groups + np.cumsum(opens) - 1
-                chances = _proba_of([names[0], *opened], recipe.seed)[np.cumsum(opens)]
+                chances = _draws_of([names[0], *opened], recipe.seed)[np.cumsum(opens)]
                 last_group, n_groups = names[-1], n_groups + len(opened)
             yield Rows(cells, label, weight, groups, opened, chances < recipe.validation)
 
@@ -105,7 +105,7 @@ class StreamedFiles:
         return self._files.features(([rows.cells[name]] for name in self.columns.features), len(rows.label))
 
 
-def _proba_of(groups: list[str], seed: int) -> NDArray[np.float64]:
+def _draws_of(groups: list[str], seed: int) -> NDArray[np.float64]:
     """A draw from 0 to 1 that depends on the name alone, so a group is held out whole wherever it lies."""
     keys = np.array([zlib.crc32(f"{seed} {name}".encode()) for name in groups], np.uint64) * _HASH_MULTIPLIER
     return ((keys ^ keys >> np.uint64(32)) * _HASH_MULTIPLIER) / 2.0**64

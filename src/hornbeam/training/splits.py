@@ -1,13 +1,13 @@
-"""Dividing a matrix's rows between training and testing."""
+"""Dividing rows between training and testing. A *unit* is a row, or a group of rows that must stay together."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.callback.base import NUMBER, count
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.params.kinds import NUMBER, checked_count
 
 RowIndices = NDArray[np.intp]
 Fold = tuple[RowIndices, RowIndices]  # training rows, test rows
@@ -33,43 +33,48 @@ def take(matrix: DMatrix, rows: RowIndices) -> DMatrix:
     return matrix.slice(rows[np.argsort(firsts[which], kind="stable")], allow_groups=True)
 
 
-def hold_out(matrix: DMatrix, fraction: float, seed: int, stratified: bool) -> Fold:
-    """Set aside `fraction` of the queries, of each class, or of the rows. No class is set aside whole."""
+def hold_out(units: RowIndices, fraction: float, seed: int, labels: NDArray[Any] | None = None) -> Fold:
+    """Sets aside `fraction` of the units, which are numbered from 0 and given for each row.
+
+    With `labels`, each unit must be one row. That share of each class is then set aside, but never all of it.
+    """
     if not isinstance(fraction, NUMBER) or not 0 < float(fraction) < 1:
         raise XGBoostError(f"`validation_fraction` must lie between 0 and 1, not {fraction!r}.")
-    queries = query_of_rows(matrix)
-    n_units = matrix.num_row() if queries is None else int(queries[-1]) + 1
+    n_units = int(units.max(initial=-1)) + 1
     order = np.random.default_rng(seed % 2**64).permutation(n_units)
     strata = [order]
-    if stratified and queries is None:
-        classes = _classes(matrix)[order]
+    if labels is not None:
+        classes = _classes(labels)[order]
         strata = np.split(order[np.argsort(classes, kind="stable")], np.cumsum(np.bincount(classes))[:-1])
     held = np.zeros(n_units, bool)
     for stratum in strata:
         held[stratum[: min(max(round(fraction * len(stratum)), 1), len(stratum) - 1)]] = True
     if not held.any():
         raise XGBoostError("There are too few samples to spare any for `validation_fraction`.")
-    if queries is not None:
-        held = held[queries]
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    return np.flatnonzero(~held[units]), np.flatnonzero(held[units])
 
 
-def make_folds(
-    matrix: DMatrix, folds: Any, *, nfold: int, stratified: bool, shuffle: bool, seed: int, groups: Any
+def k_folds(
+    n_rows: int, n_folds: int, seed: int, shuffle: bool, units: RowIndices | None, labels: NDArray[Any] | None
 ) -> list[Fold]:
-    n_rows = matrix.num_row()
-    units = query_of_rows(matrix) if groups is None else _numbered(groups, n_rows)
-    if folds is None and not stratified:
-        folds = _even_folds(np.arange(n_rows) if units is None else units, nfold, shuffle, seed)
-    elif folds is None:
-        from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+    """Folds that keep any `units` whole and, with `labels`, have equal shares of each class."""
+    if labels is None:
+        return given_folds(
+            _even_folds(np.arange(n_rows) if units is None else units, n_folds, shuffle, seed), n_rows
+        )
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
-        kind = StratifiedKFold if units is None else StratifiedGroupKFold
-        splitter = kind(count("nfold", nfold, 2), shuffle=shuffle, random_state=seed if shuffle else None)
-        folds = splitter.split(np.empty((n_rows, 0)), _classes(matrix), units)
-    elif hasattr(folds, "split"):
-        labels = matrix.get_label()
-        folds = folds.split(np.empty((n_rows, 0)), labels if len(labels) else None, units)
+    kind = StratifiedKFold if units is None else StratifiedGroupKFold
+    splitter = kind(
+        checked_count("nfold", n_folds, 2), shuffle=shuffle, random_state=seed if shuffle else None
+    )
+    return given_folds(splitter, n_rows, units, _classes(labels))
+
+
+def given_folds(folds: Any, n_rows: int, units: RowIndices | None = None, labels: Any = None) -> list[Fold]:
+    """The checked folds of a scikit-learn splitter, or of a list of (training rows, test rows)."""
+    if hasattr(folds, "split"):
+        folds = folds.split(np.empty((n_rows, 0)), labels, units)
     try:
         pairs = [(training, test) for training, test in folds]
     except (TypeError, ValueError) as error:
@@ -84,7 +89,7 @@ def make_folds(
 def _even_folds(units: RowIndices, nfold: int, shuffle: bool, seed: int) -> list[Fold]:
     """XGBoost's folds, drawn from a private copy of the generator that it seeds globally."""
     n_units = int(units.max(initial=-1)) + 1
-    if count("nfold", nfold, 2) > n_units:
+    if checked_count("nfold", nfold, 2) > n_units:
         raise XGBoostError(f"`nfold` is {nfold}, but there are only {n_units} rows or groups.")
     order = np.random.RandomState(seed).permutation(n_units) if shuffle else np.arange(n_units)
     fold_of_unit = np.empty(n_units, np.intp)
@@ -94,19 +99,19 @@ def _even_folds(units: RowIndices, nfold: int, shuffle: bool, seed: int) -> list
     return [(np.flatnonzero(fold_of_row != i), np.flatnonzero(fold_of_row == i)) for i in range(nfold)]
 
 
-def _classes(matrix: DMatrix) -> RowIndices:
-    labels = matrix.info.label
-    if labels is None or labels.shape[1] != 1 or (labels != np.floor(labels)).any():
+def _classes(labels: NDArray[Any]) -> RowIndices:
+    if labels.ndim != 1 or not len(labels) or (labels != np.floor(labels)).any():
         raise XGBoostError("`stratified` needs one column of class labels.")
-    return np.unique(labels[:, 0], return_inverse=True)[1]
+    return np.unique(labels, return_inverse=True)[1]
 
 
-def _numbered(groups: Any, n_rows: int) -> RowIndices:
+def units_of_groups(groups: Any, n_rows: int, kept: RowIndices | slice = slice(None)) -> RowIndices:
+    """Numbers the groups of the `kept` rows from 0, given an id of any type for every row."""
     ids = np.asarray(groups)
     if ids.shape != (n_rows,):
         raise XGBoostError(f"`groups` needs one id for each of the {n_rows} rows, but has shape {ids.shape}.")
     try:
-        return np.unique(ids, return_inverse=True)[1]
+        return np.unique(ids[kept], return_inverse=True)[1]
     except TypeError:
         raise XGBoostError("`groups` has missing ids, or ids of several types.") from None
 
