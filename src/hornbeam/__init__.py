@@ -11,6 +11,7 @@ from hornbeam.classic import (
 from hornbeam.config import config_context, get_config, set_config
 from hornbeam.core import Booster, DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
 from hornbeam.interop import alias_as_xgboost, build_info
+from hornbeam.loading import load
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.training import cv, train
@@ -43,6 +44,7 @@ __all__ = [
     "cv",
     "get_config",
     "interpret",
+    "load",
     "objective",
     "plot_importance",
     "plot_learning_curve",

@@ -97,7 +97,7 @@ def convert_estimator(estimator: Any) -> Any:
         left_out.add("feature_types")
     shared = {key: ours[key] for key in converted.get_params().keys() & ours.keys() - left_out}
     converted.set_params(**shared | _as_configured(booster) | {"missing": _missing(estimator)})
-    converted._Booster = _load(xgboost, booster)
+    converted._Booster = _load(xgboost, booster)  # noqa: SLF001 (XGBoost has no other way to take a booster)
     if hasattr(estimator, "n_classes_"):
         converted.n_classes_ = max(estimator.n_classes_, 2)
     if hasattr(estimator, "evals_result_"):

@@ -58,7 +58,7 @@ def test_bad_files_are_refused_and_change_nothing(saved, shops):
         raw[:-99]: "cut short",
         pickle.dumps(model): "pickle",
         bytes(XGBRegressor(n_estimators=1).fit(X, y).get_booster().save_raw()): "not saved by an Auto",
-        json.dumps(document | {"hornbeam_auto": 2}).encode(): "newer release",
+        json.dumps(document | {"hornbeam_format": 99}).encode(): "newer release",
         json.dumps(document | {"statistics": document["statistics"][:-1]}).encode(): "damaged",
     }
     files |= {json.dumps(document | {key: "x"}).encode(): "Cannot load" for key in document}

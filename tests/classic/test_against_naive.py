@@ -11,7 +11,7 @@ from hornbeam.classic import TreeClassifier, TreeRegressor
 from hornbeam.classic.base import member_seed
 from hornbeam.classic.quantiles import GroupQuantiles
 from hornbeam.classic.sampling import bootstrap, subsample
-from hornbeam.parallel.thread_pool import Team
+from hornbeam.parallel.thread_pool import ThreadPool
 
 rng = np.random.default_rng(1)
 X = rng.normal(size=(400, 4)).astype(np.float32)
@@ -94,7 +94,7 @@ def test_quantiles_by_group(n_rows, level):
     values, weights = rng.integers(0, n_rows // 3, (2, n_rows)).astype(float)
     groups = rng.integers(0, 3, n_rows, np.int32)
     counts = np.bincount(groups[weights > 0], minlength=3)
-    found = GroupQuantiles(n_rows, Team(2)).find(values, weights, groups, counts, level)
+    found = GroupQuantiles(n_rows, ThreadPool(2)).find(values, weights, groups, counts, level)
     expected = [
         np.quantile(values[groups == group], level, weights=weights[groups == group], method="inverted_cdf")
         for group in range(3)

@@ -9,8 +9,9 @@ import pytest
 
 import hornbeam
 from hornbeam.cli.dataset import load_dataset
-from hornbeam.cli.options import Reading, Roles
+from hornbeam.cli.options import Roles
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.options import Reading
 
 MOMENTS = pd.date_range("2001-01-13 01:02:03", periods=90, freq="2003h", tz="UTC")
 DAYS = MOMENTS.floor("D")

@@ -5,8 +5,8 @@ import sys
 
 import hornbeam
 from hornbeam.cli.commands import warmup
-from hornbeam.cli.files.database import database
 from hornbeam.jit.kernel import Kernel
+from hornbeam.tabular.database import database
 
 
 def without(modules, script):

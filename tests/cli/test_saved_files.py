@@ -9,8 +9,9 @@ import pytest
 from support import DATA, unavailable
 
 from hornbeam.cli.dataset import load_dataset
-from hornbeam.cli.options import Reading, Roles
+from hornbeam.cli.options import Roles
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.options import Reading
 
 
 def text(frame, **options):

@@ -97,7 +97,7 @@ def test_workers_killed_between_and_within_rounds(client, tmp_path, caplog):
         calls.append(None)
         if (
             len(calls) == 3
-            and hasattr(matrix, "comm")
+            and type(matrix) is not hb.DMatrix
             and get_worker().address == victim
             and not mark.exists()
         ):

@@ -316,3 +316,15 @@ for frame in (pd.DataFrame, pl.DataFrame):
     assert read_features(frame({"a": ["x", None] * 50, "b": [1, 2] * 50})).types == ("c", "int")
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_pandas_is_read_alike_without_its_private_blocks(monkeypatch):
+    from support.batches import mixed_frame
+
+    import hornbeam as hb
+    from hornbeam.data.containers import pandas_frames
+
+    frame, labels = mixed_frame(500)
+    expected = hb.train({}, hb.DMatrix(frame, labels), 3).save_raw()
+    monkeypatch.setattr(pandas_frames, "_read_blocks", lambda frame, names: frame.renamed_upstream)
+    assert hb.train({}, hb.DMatrix(frame, labels), 3).save_raw() == expected

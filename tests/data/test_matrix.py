@@ -98,11 +98,11 @@ def test_labels_that_float32_would_merge_stay_float64():
 )
 def test_a_failing_setter_names_the_fault_and_changes_nothing(fields, message):
     matrix = DMatrix(X, np.arange(4))
-    matrix.cache["pages"] = 1
+    matrix.cache.schema = 1
     info = matrix.info
     with pytest.raises(XGBoostError, match=message):
         matrix.set_info(feature_names=["p", "q"], **fields)
-    assert matrix.info is info and matrix.feature_names is None and matrix.cache
+    assert matrix.info is info and matrix.feature_names is None and matrix.cache.schema
 
 
 def test_the_cache_follows_what_binning_reads():
@@ -115,9 +115,9 @@ def test_the_cache_follows_what_binning_reads():
         "feature_types": "q",
     }
     for name, value in changes.items():
-        matrix.cache["pages"] = 1
+        matrix.cache.schema = 1
         matrix.set_info(**{name: value})
-        assert bool(matrix.cache) == (name in ("label", "base_margin"))
+        assert bool(matrix.cache.schema) == (name in ("label", "base_margin"))
     matrix.set_weight([])
     assert matrix.info.weight is None
 
@@ -160,13 +160,13 @@ def test_groups_and_slices():
 @pytest.mark.parametrize("data", CONTAINERS)
 def test_files_and_pickles_keep_everything(data, tmp_path):
     matrix = DMatrix(data, np.eye(4), group=[1, 3], weight=[1, 2], missing=-9, base_margin=np.arange(8))
-    matrix.cache["pages"] = 1
+    matrix.cache.schema = 1
     matrix.save_binary(tmp_path / "train.buffer")
     assert [path.name for path in tmp_path.iterdir()] == ["train.buffer"]
     for other in (DMatrix(tmp_path / "train.buffer"), pickle.loads(pickle.dumps(matrix))):
         assert_same_features(other.features, matrix.features)
         np.testing.assert_equal(other.info.arrays(), matrix.info.arrays())
-        assert other.cache == {}
+        assert other.cache.schema is None
 
 
 def test_a_damaged_file_is_refused_or_read_whole(tmp_path):

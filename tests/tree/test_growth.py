@@ -159,7 +159,7 @@ def test_running_out_of_histogram_memory_changes_nothing(monkeypatch, sparse):
     X = padded_sparse(X) if sparse else with_categories(X)
     params = {"max_depth": 14, "nthread": 2}
     expected = trees_of(hornbeam.train(params, hornbeam.DMatrix(X, y), 2))
-    for name, value in {"KEPT_BYTES": 0, "KEPT_WHOLES": 2, "PARTS_BYTES": 0, "MOST_UNITS": 6}.items():
+    for name, value in {"KEPT_BYTES": 0, "KEPT_WHOLES": 2, "PARTS_BYTES": 0, "MAX_BUILDS": 6}.items():
         monkeypatch.setattr(engine, name, value)
     assert trees_of(hornbeam.train(params, hornbeam.DMatrix(X, y), 2)) == expected
 

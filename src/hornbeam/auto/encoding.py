@@ -49,9 +49,9 @@ class Encoder:
     def design(self, features: Features) -> Features:
         laid_out = _laid_out(features, self.schema, self.sparse)
         codes = _codes(laid_out, self._replaced)
-        return self._joined(laid_out, [each.look_up(codes) for each in self.statistics])
+        return self.joined_columns(laid_out, [each.look_up(codes) for each in self.statistics])
 
-    def _joined(self, laid_out: Features, statistics: list[NDArray[np.float32]]) -> Features:
+    def joined_columns(self, laid_out: Features, statistics: list[NDArray[np.float32]]) -> Features:
         if not self.schema.levels:
             return laid_out
         columns = [*map(laid_out.column, self._passed), *(row for each in statistics for row in each)]
@@ -83,7 +83,7 @@ class TrainingDesign:
     def seen_from(self, folds: Folds, training: RowIndices | None = None) -> Features:
         """All the rows, as a model of the `training` rows sees them; by default, a model of all."""
         training = np.arange(folds.n_rows) if training is None else training
-        return self.encoder._joined(self._laid_out, self._tallies.values(folds, training))
+        return self.encoder.joined_columns(self._laid_out, self._tallies.values(folds, training))
 
 
 def _without_ids(schema: Schema, features: Features) -> Schema:

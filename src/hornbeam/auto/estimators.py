@@ -10,13 +10,14 @@ from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
+from hornbeam import formats
 from hornbeam.auto.recipes import Method
 from hornbeam.auto.target import Floats, Metric, Target
 from hornbeam.callback import TimeBudget
 from hornbeam.core import DMatrix
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
-from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, drafting, on_snapshot, pinned
+from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, on_draft, on_snapshot, pinned
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels, read_labels
 from hornbeam.model.model import Forest, Model
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
@@ -92,8 +93,11 @@ class AutoModel(Estimator):
             ensemble = fit_ensemble(job)
         header = Model(ensemble.encoder.schema, Forest(), np.full(target.n_outputs, 0.5), target.params)
         header.extras = {"estimator_type": self._kind} | (classes.to_json() if classes else {})
-        with drafting(self) as draft:
-            draft._adopt(ensemble, header, classes)
+        return self._finish_fit(ensemble, header, classes)
+
+    @on_draft
+    def _finish_fit(self, ensemble: "Blend", header: Model, classes: ClassLabels | None) -> Self:
+        self._adopt(ensemble, header, classes)
         return self
 
     def _read_labels(self, y: Any) -> tuple[Any, ClassLabels | None]:
@@ -188,10 +192,12 @@ class AutoModel(Estimator):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of input columns."""
         return self._fitted().encoder.schema.n_features
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
+        """The input columns' names, if they have any."""
         names = self._fitted().encoder.schema.names
         if names is None:
             raise AttributeError("`feature_names_in_` is defined only when `X` has named columns.")
@@ -208,16 +214,25 @@ class AutoModel(Estimator):
             name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()
         }
         settings = {name: value for name, value in given.items() if _is_plain(value)}
-        files.save(
-            ensemble, replace(fitted._header, extras=fitted._header.extras | {"estimator": settings}), fname
-        )
+        header = replace(fitted._header, extras=fitted._header.extras | {"estimator": settings})
+        formats.write(files.to_bytes(ensemble, header), fname)
 
-    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
+    def load_model(self, fname: formats.Source) -> Self:
         """Read a model and its parameters. Parameters that were set on this estimator stay."""
         from hornbeam.auto import files
 
         return self._take(*files.load(fname))
 
+    @staticmethod
+    def from_file(source: formats.Source) -> "AutoModel":
+        """Whichever of the two estimators saved the file."""
+        from hornbeam.auto import files
+
+        ensemble, header = files.load(source)
+        estimator: AutoModel = AutoClassifier() if "classes" in header.extras else AutoRegressor()
+        return estimator._take(ensemble, header)
+
+    @on_draft
     def _take(self, ensemble: "Blend", header: Model) -> Self:
         kind, saved = header.extras.get("estimator_type"), header.extras.get("estimator", {})
         if kind != self._kind:
@@ -227,14 +242,11 @@ class AutoModel(Estimator):
         whole = isinstance(saved, dict) and (classes is None) == (ensemble.intervals is not None)
         if {len(ensemble.intercept), header.n_outputs} != {n_outputs} or not whole:
             raise XGBoostError(f"The model is damaged: its parts do not make a {kind}.")
-        with drafting(self) as draft:
-            draft._adopt(ensemble, header, classes)
-            earlier = vars(draft).get("_loaded", {})
-            unset = [
-                name for name in _SAVED if name in vars(draft) and getattr(draft, name) is earlier.get(name)
-            ]
-            draft._loaded = {name: saved.get(name) for name in unset}
-            draft.__dict__.update(draft._loaded)
+        self._adopt(ensemble, header, classes)
+        earlier = vars(self).get("_loaded", {})
+        unset = [name for name in _SAVED if name in vars(self) and getattr(self, name) is earlier.get(name)]
+        self._loaded = {name: saved.get(name) for name in unset}
+        self.__dict__.update(self._loaded)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
@@ -349,17 +361,9 @@ class AutoRegressor(RegressorMixin, AutoModel):
         return self._margins(X)[:, 0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
-        """(rows, 2) lower and upper bounds, which hold this share of new labels. Widths vary with the row."""
+        """(rows, 2) lower and upper bounds, which hold the share `coverage` of new labels. Widths vary by row."""
         ensemble, features = self._ready(X)
         return ensemble.bounds(features, coverage)
-
-
-def load_auto(path: str | os.PathLike[str]) -> AutoModel:
-    """Whichever of the two estimators saved the file."""
-    from hornbeam.auto import files
-
-    ensemble, header = files.load(path)
-    return (AutoClassifier if "classes" in header.extras else AutoRegressor)()._take(ensemble, header)
 
 
 def _relative(weight: Floats | None) -> Floats | None:

@@ -1,10 +1,6 @@
-"""An ensemble as one JSON object, which XGBoost refuses. Its boosters are model files inside it."""
+"""A blend in Hornbeam's envelope. Its boosters are model files inside it."""
 
 import base64
-import json
-import os
-import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,42 +14,30 @@ from hornbeam.auto.statistics import Statistic
 from hornbeam.auto.terms import Curve, DenseTerms, SparseTerms, Terms
 from hornbeam.core import Booster
 from hornbeam.errors import XGBoostError
-from hornbeam.formats import json_text
-from hornbeam.formats.atomic import atomic_writer
+from hornbeam.formats import array_from_text, array_to_text
 from hornbeam.formats.fields import field
 from hornbeam.model.model import Model
-
-VERSION = 1
-_MARK = "hornbeam_auto"
-_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"%s"' % _MARK.encode())
-Source = str | os.PathLike[str] | bytes | bytearray
-
-
-def holds_ensemble(path: str | os.PathLike[str]) -> bool:
-    """Judged by its first bytes. A pipe cannot be read twice, and so does not count."""
-    path = Path(path).expanduser()
-    if not path.is_file():
-        return False
-    with open(path, "rb") as file:
-        return bool(_START.match(file.read(256)))
 
 
 def to_bytes(ensemble: Blend, header: Model) -> bytes:
     """`header` is a model with no trees. It holds the input's schema, and the estimator's facts as extras."""
     encoder, intervals, linear = ensemble.encoder, ensemble.intervals, ensemble.linear
     document = {
-        _MARK: VERSION,
         "members": ensemble.members,
         "scores": {name: repr(score) for name, score in ensemble.scores.items()},  # JSON has no infinity
         "n_held": ensemble.n_held,
         "shift": ensemble.shift,
         "scale": ensemble.scale,
-        "intercept": _text(ensemble.intercept),
-        "importances": _text(ensemble.importances),
+        "intercept": array_to_text(ensemble.intercept),
+        "importances": array_to_text(ensemble.importances),
         "header": _model_text(header),
         "sparse": encoder.sparse,
         "statistics": [
-            {"columns": each.columns, "keys": _text(each.keys, "<i8"), "table": _text(each.table, "<f4")}
+            {
+                "columns": each.columns,
+                "keys": array_to_text(each.keys, "<i8"),
+                "table": array_to_text(each.table, "<f4"),
+            }
             for each in encoder.statistics
         ],
         "forest": None if ensemble.forest is None else _model_text(ensemble.forest.model),
@@ -61,45 +45,25 @@ def to_bytes(ensemble: Blend, header: Model) -> bytes:
         "intervals": intervals
         and {
             "spread": _model_text(intervals.spread.model),
-            "scores": _text(intervals.scores),
-            "chances": _text(intervals.chances),
+            "scores": array_to_text(intervals.scores),
+            "chances": array_to_text(intervals.chances),
         },
     }
-    return json.dumps(document, separators=(",", ":")).encode()
+    return formats.envelope(formats.AUTO, document)
 
 
-def save(ensemble: Blend, header: Model, path: str | os.PathLike[str]) -> None:
-    raw = to_bytes(ensemble, header)
-    try:
-        with atomic_writer(path) as file:
-            file.write(raw)
-    except OSError as error:
-        raise XGBoostError(f"Cannot save the model to {path}: {error.strerror}.") from error
-
-
-def load(source: Source) -> tuple[Blend, Model]:
-    in_memory = isinstance(source, bytes | bytearray)
-    what = "these bytes" if in_memory else str(source)
-    try:
-        raw = (
-            bytes(source) if isinstance(source, bytes | bytearray) else Path(source).expanduser().read_bytes()
-        )
-    except OSError as error:
-        raise XGBoostError(f"Cannot load a model from {what}: {error.strerror}.") from error
-    if not _START.match(raw):
-        formats.load(source)  # which says what any other file seems to be
-        raise XGBoostError(f"Cannot load a model from {what}: it was not saved by an Auto estimator.")
-    try:
-        return _read(json_text.decode(raw[raw.index(b"{") :]))
-    except XGBoostError as error:
-        raise XGBoostError(f"Cannot load a model from {what}: {str(error).rstrip('.')}.") from None
-    except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise XGBoostError(f"Cannot load a model from {what}: it is damaged ({error}).") from None
+def load(source: formats.Source) -> tuple[Blend, Model]:
+    """What `to_bytes` was given."""
+    with formats.read(source).reading(formats.AUTO) as content:
+        try:
+            return _read(content)
+        except XGBoostError:
+            raise
+        except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
+            raise XGBoostError(f"it is damaged ({error})") from None
 
 
 def _read(document: dict[str, Any]) -> tuple[Blend, Model]:
-    if field(document, _MARK, int) > VERSION:
-        raise XGBoostError("a newer release of Hornbeam wrote it; upgrade to read it")
     header = formats.load(_bytes(document["header"]))
     schema, intercept = header.schema, _array(document["intercept"])
     importances = _array(document["importances"]).reshape(schema.n_features)
@@ -158,8 +122,8 @@ def _statistic(record: dict[str, Any], header: Model) -> Statistic:
 
 def _terms_record(terms: Terms) -> dict[str, Any]:
     if isinstance(terms, SparseTerms):
-        return {"typical": _text(terms.typical), "means": _text(terms.means)}
-    return {"curves": [[column, _text(xs), _text(ys)] for column, xs, ys in terms.curves]}
+        return {"typical": array_to_text(terms.typical), "means": array_to_text(terms.means)}
+    return {"curves": [[column, array_to_text(xs), array_to_text(ys)] for column, xs, ys in terms.curves]}
 
 
 def _terms(record: dict[str, Any], width: int, sparse: bool) -> Terms:
@@ -181,15 +145,11 @@ def _model_text(model: Model) -> str:
     return base64.b64encode(formats.to_bytes(model)).decode()
 
 
-def _text(values: NDArray[Any], dtype: str = "<f8") -> str:
-    return base64.b64encode(np.asarray(values, dtype).tobytes()).decode()
-
-
 def _bytes(text: str) -> bytes:
     return base64.b64decode(text, validate=True)
 
 
 def _array(text: str, dtype: str = "<f8") -> NDArray[Any]:
-    values = np.frombuffer(_bytes(text), dtype).astype(dtype[1:])
+    values = array_from_text(text, dtype)
     _require(np.isfinite(values).all(), "numbers")
     return values

@@ -70,10 +70,10 @@ class Target:
         return DMatrix.borrowing(features, self.learnt, weight=self.weight)
 
     def loss(self, pool: ThreadPool, metric: Metric | None = None) -> Scorer:
-        """A judge for which lower is better. With no metric, it is the loss that training lowers."""
+        """A scorer for which lower is better. With no metric, it is the loss that training lowers."""
         if metric is None:
-            return replace(self, label=self.learnt, shift=0.0, scale=1.0)._judge(pool, None)[1]
-        name, scorer = self._judge(pool, metric)
+            return replace(self, label=self.learnt, shift=0.0, scale=1.0).scorer_of(pool, None)[1]
+        name, scorer = self.scorer_of(pool, metric)
 
         def loss(margins: Floats) -> float:
             if np.isnan(score := scorer(margins)):
@@ -87,9 +87,11 @@ class Target:
         if not metrics:
             metrics = ["logloss", "error"] if self.n_classes else ["rmse", "mae"]
             metrics += ["auc"] if self.n_classes == 2 and self.label.min() < self.label.max() else []
-        return {name: scorer(margins) for name, scorer in (self._judge(pool, metric) for metric in metrics)}
+        return {
+            name: scorer(margins) for name, scorer in (self.scorer_of(pool, metric) for metric in metrics)
+        }
 
-    def _judge(self, pool: ThreadPool, metric: Metric | None) -> tuple[str, Scorer]:
+    def scorer_of(self, pool: ThreadPool, metric: Metric | None) -> tuple[str, Scorer]:
         params, n_rows = Params(self.params), len(self.label)
         objective = make_objective(params)
         rows = DMatrix.borrowing(np.zeros((n_rows, 1), np.uint8), self.label, weight=self.weight)

@@ -14,6 +14,7 @@ from hornbeam.jit.arrays import F64, I32, U8, Array, Of, aligned_empty
 from hornbeam.jit.intrinsics import clear, imin, local_f64, local_i32
 from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.jit.struct import Struct
+from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.parallel.thread_pool import ThreadPool
 
 GROUP_BYTES = 32  # of a row: one vector load
@@ -56,10 +57,10 @@ def dense_page(
 ) -> DensePage:
     if isinstance(reader, DenseReader):
         page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows, n_outputs)
-        pool.run(_fill, _Filling(page=page, reader=reader), -(-page.n_rows // TILE))
+        pool.run(_fill, _Filling(page=page, reader=reader), ceil_div(page.n_rows, TILE))
     else:
         page = lay_out(bins, n_codes, reader.reader.n_rows, trained, all_rows, n_outputs)
-        pool.run(_fill_from_sparse, _SparseFilling(page=page, reader=reader), -(-page.n_rows // TILE))
+        pool.run(_fill_from_sparse, _SparseFilling(page=page, reader=reader), ceil_div(page.n_rows, TILE))
     return page
 
 
@@ -92,11 +93,11 @@ def lay_out(
                 spare_cell += sizes[feature] * (len(sharing) > 1)
             width = _width(size)
             columns.append((column_bytes, width, size, len(groups), position, cell, n_members, len(sharing)))
-            column_bytes += -(-n_rows * width // 64) * 64
+            column_bytes += round_up(n_rows * width, 64)
             position += width
             cell += BYTE_CELLS if size <= 256 else size
             n_members += len(sharing)
-        stride = -(-position // 4) * 4 if position <= 24 else GROUP_BYTES
+        stride = round_up(position, 4) if position <= 24 else GROUP_BYTES
         n_bytes = sum(s <= 256 for s, _ in members)
         groups.append(
             (
@@ -110,7 +111,7 @@ def lay_out(
                 stride,
             )
         )
-        row_bytes += -(-n_rows * stride // 64) * 64
+        row_bytes += round_up(n_rows * stride, 64)
     page = DensePage(
         bins=bins,
         n_rows=n_rows,

@@ -1,6 +1,7 @@
 """From a DMatrix to its page of bin codes, made once and kept with the matrix."""
 
-from typing import TYPE_CHECKING, Any
+from threading import RLock
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +9,14 @@ from numpy.typing import NDArray
 from hornbeam.binning.bins import Bins, make_bins
 from hornbeam.binning.cuts import find_cuts
 from hornbeam.binning.dense_page import dense_page
+from hornbeam.binning.matrix_cache import Binned, MatrixCache
 from hornbeam.binning.merged_cuts import cluster_cuts
 from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import sparse_page
 from hornbeam.data.align import align, learn_schema, same_layout
 from hornbeam.data.columns import ColumnError
+from hornbeam.data.features import Features
+from hornbeam.data.info import RowInfo
 from hornbeam.data.merged_schema import cluster_schema
 from hornbeam.data.reader import DenseReader
 from hornbeam.data.table import Table
@@ -21,33 +25,49 @@ from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import BatchedFeatures, BatchedTable
 from hornbeam.external.binning import batched_cuts, batched_page, batched_scored_page, unshared
 from hornbeam.model.schema import Schema
-from hornbeam.parallel.communicator import LOCAL, Communicator, communicator_of
+from hornbeam.parallel.communicator import LOCAL, Communicator
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import PARAMETERS
-
-if TYPE_CHECKING:
-    from hornbeam.data.matrix import DMatrix
-
 
 # Sparse data gets a dense page, which is faster, if its codes take under this much: it is then no larger.
 BYTES_PER_ENTRY = 6
 
 
-def schema_of(matrix: "DMatrix") -> Schema:
+class Binnable(Protocol):
+    """What binning needs of a `DMatrix`."""
+
+    features: Features
+    cache: MatrixCache
+    comm: Communicator
+    nthread: int | None
+    max_bin: int | None
+
+    @property
+    def info(self) -> RowInfo: ...
+
+    @property
+    def ref(self) -> "Binnable | None": ...
+
+    @property
+    def cache_lock(self) -> RLock: ...
+
+
+def schema_of(matrix: Binnable) -> Schema:
     """The schema of a new model trained on the matrix."""
     with matrix.cache_lock:
-        if "schema" not in matrix.cache and (comm := communicator_of(matrix)).size > 1:
-            matrix.cache["schema"] = cluster_schema(matrix.features, matrix.info.row_weight(), None, comm)
-        elif "schema" not in matrix.cache:
-            learn: Any = (
-                BatchedFeatures.schema if isinstance(matrix.features, BatchedFeatures) else learn_schema
-            )
-            matrix.cache["schema"] = learn(matrix.features, matrix.info.row_weight())
-        return matrix.cache["schema"]
+        if matrix.cache.schema is None:
+            features, weight = matrix.features, matrix.info.row_weight()
+            if matrix.comm.size > 1:
+                matrix.cache.schema = cluster_schema(features, weight, None, matrix.comm)
+            elif isinstance(features, BatchedFeatures):
+                matrix.cache.schema = features.schema(weight)
+            else:
+                matrix.cache.schema = learn_schema(features, weight)
+        return matrix.cache.schema
 
 
-def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
-    own = getattr(matrix, "max_bin", None)
+def max_bin_of(matrix: Binnable, given: int | None = None) -> int:
+    own = matrix.max_bin
     if own and given and own != given:
         raise XGBoostError(
             f"Inconsistent `max_bin`: {own} in the QuantileDMatrix and {given} in the parameters."
@@ -56,22 +76,22 @@ def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
 
 
 def training_page(
-    matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int = 1
+    matrix: Binnable, schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int = 1
 ) -> Page:
     """A new page is laid out for trees of `n_outputs` values a leaf, though any tree can use it."""
     with matrix.cache_lock:
-        known_schema, known_max_bin, page = matrix.cache.get("page", (None, 0, None))
-        if known_max_bin != max_bin or not same_layout(known_schema, schema):
+        known = matrix.cache.binned
+        if known is None or known.max_bin != max_bin or not same_layout(known.schema, schema):
             page = _new_training_page(matrix, schema, max_bin, pool, n_outputs)
-            matrix.cache["page"] = schema, max_bin, page
-    return unshared(page)
+            known = matrix.cache.binned = Binned(schema, max_bin, page)
+    return unshared(known.page)
 
 
 def _new_training_page(
-    matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int
+    matrix: Binnable, schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int
 ) -> Page:
     source: DenseReader | Transposed | BatchedTable
-    comm = communicator_of(matrix)
+    comm = matrix.comm
     if isinstance(matrix.features, BatchedFeatures):
         source = BatchedTable(matrix.features, schema)
         bins, has_missing = batched_cuts(source, matrix.info.row_weight(), max_bin, pool, matrix.cache)
@@ -82,15 +102,13 @@ def _new_training_page(
             bins, has_missing = cluster_cuts(table, schema, weight, max_bin, pool.size, comm)
         else:
             bins, has_missing = find_cuts(source, schema, weight, max_bin, pool.size)
-    if (reference := getattr(matrix, "ref", None)) is not None and max_bin == max_bin_of(
-        reference, getattr(matrix, "max_bin", None)
-    ):
-        bins = _with_edges_of(reference, schema, max_bin, pool)
+    if matrix.ref is not None and max_bin == max_bin_of(matrix.ref, matrix.max_bin):
+        bins = _with_edges_of(matrix.ref, schema, max_bin, pool)
     return _page(source, bins, bins.counts + has_missing, pool, trained=True, comm=comm, n_outputs=n_outputs)
 
 
 def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, pool: ThreadPool) -> Page:
-    """A page that can follow trees grown on `bins`."""
+    """A page of other rows, which can go down the trees that are grown on `bins`."""
     if isinstance(table, BatchedTable):
         return batched_scored_page(table, bins, pool)
     return _page(columns_of(table, schema), bins, bins.counts + 1, pool, trained=False)
@@ -117,7 +135,7 @@ def _page(
     return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), pool, trained, all_rows, n_outputs)
 
 
-def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool) -> Bins:
+def _with_edges_of(reference: Binnable, schema: Schema, max_bin: int, pool: ThreadPool) -> Bins:
     theirs = schema_of(reference)
     if (theirs.n_features, theirs.levels.keys()) != (schema.n_features, schema.levels.keys()):
         raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
@@ -131,23 +149,21 @@ def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, pool: Thr
     return make_bins(bins.edges, np.diff(bins.edge_starts), schema)
 
 
-def _own_page(matrix: "DMatrix") -> Page:
+def _own_page(matrix: Binnable) -> Page:
     with ThreadPool(resolve_threads(matrix.nthread)) as pool:
         return training_page(matrix, schema_of(matrix), max_bin_of(matrix), pool)
 
 
-def bin_ahead(matrix: "DMatrix") -> None:
+def bin_ahead(matrix: Binnable) -> None:
     """Bins a matrix that will presumably be trained on."""
     weight = matrix.info.weight
-    if getattr(matrix, "ref", None) is None and matrix.num_row() and (weight is None or weight.any()):
+    if matrix.ref is None and matrix.features.n_rows and (weight is None or weight.any()):
         _own_page(matrix)
 
 
-def quantile_cut(matrix: "DMatrix") -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
+def quantile_cut(matrix: Binnable) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
     """A numeric feature's edges between -inf and +inf, or a categorical one's codes, with their offsets."""
-    if not (binned := matrix.cache.get("page")) and not hasattr(matrix, "ref"):
-        raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
-    bins = binned[2].bins if binned else _own_page(matrix).bins
+    bins = matrix.cache.binned.page.bins if matrix.cache.binned else _own_page(matrix).bins
     cuts = [
         np.arange(count) if categorical else np.concatenate([[-np.inf], edges, [np.inf]])
         for edges, count, categorical in zip(

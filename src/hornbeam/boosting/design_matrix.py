@@ -15,6 +15,7 @@ from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import MAX_FEATURE_VALUE
+from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.linear import regressor
 
@@ -52,14 +53,14 @@ class _SparseReading(Struct):
 
 def read_design_matrix(table: Table, schema: Schema, pool: ThreadPool) -> DesignMatrix:
     n_rows, n_columns = table.n_rows, schema.n_features + 1
-    shape = (n_columns, -(-n_rows // LANES) * LANES)
+    shape = (n_columns, round_up(n_rows, LANES))
     least, most = np.empty((2, n_columns))
     columns = DesignMatrix(n_rows=n_rows, least=least, most=most, n_nonzero=np.empty(n_columns, np.int64))
     if isinstance(table, DenseTable):
         full = columns.full = aligned_empty(shape, np.float32)
         full[-1], full[:, n_rows:] = 1, 0
         job = _DenseReading(reader=DenseReader(traits=column_traits(schema)).point_at(table), full=full)
-        pool.run(_read_dense, job, -(-n_rows // BLOCK_ROWS))
+        pool.run(_read_dense, job, ceil_div(n_rows, BLOCK_ROWS))
     else:
         _transpose(table, schema, columns, pool)
     pool.run(_survey, columns, n_columns)

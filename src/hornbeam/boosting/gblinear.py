@@ -17,6 +17,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.model import Linear
 from hornbeam.numerics.exact_sum import tally_of, total
+from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.numerics.random import Purpose, stream, uniforms
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.linear import refuse_categories
@@ -40,7 +41,7 @@ class GBLinear(GradientBooster):
         self.learner, self._n_features, n_outputs = model.learner, model.schema.n_features, model.n_outputs
         columns = read_design_matrix(train.table, model.schema, context.pool)
         self._full = len(columns.full) > 0
-        self._n_blocks = -(-train.n_rows // BLOCK_ROWS)
+        self._n_blocks = ceil_div(train.n_rows, BLOCK_ROWS)
         n_values = columns.full.size if self._full else len(columns.values)
         self._pool = context.pool if n_values >= VALUES_PER_THREAD else ThreadPool(1)
         self._positions_per_call = max(
@@ -50,7 +51,7 @@ class GBLinear(GradientBooster):
         weight = train.info.row_weight()
         total_weight = train.n_rows if weight is None else float(total(tally_of(weight)))
         least_weight = 1.0 if weight is None else float(weight[weight > 0].min(initial=np.inf))
-        padded = (n_outputs, -(-train.n_rows // LANES) * LANES + LANES)
+        padded = (n_outputs, round_up(train.n_rows, LANES) + LANES)
         job = self._job = descent.Descent(
             columns=columns,
             l1=context.params.reg_alpha * total_weight,
@@ -150,7 +151,7 @@ class GBLinear(GradientBooster):
         self._pool.run(
             descent.measure_steps,
             job,
-            -(-self._n_features // descent.MEASURED_PER_TASK),
+            ceil_div(self._n_features, descent.MEASURED_PER_TASK),
         )
         return np.abs(job.steps)
 

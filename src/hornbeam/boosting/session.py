@@ -19,7 +19,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.metrics import make_metric
 from hornbeam.model.model import Model
 from hornbeam.objectives import Loss, Objective
-from hornbeam.parallel.communicator import Communicator, communicator_of
+from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 from hornbeam.predict.scoring import Scoring
@@ -131,7 +131,7 @@ class Session:
         if cache.scorers is None:
             default = [] if params.disable_default_eval_metric else [self._objective.default_metric]
             metrics = [make_metric(name, params, self._objective) for name in params.eval_metric or default]
-            comm = communicator_of(matrix, self._comm)
+            comm = matrix.comm
             cache.scorers = [(m.name, m.bind(cache.info, cache.n_rows, self.pool, comm)) for m in metrics]
         margins = cache.update(self.scoring, self.pool)
         return [(name, scorer(margins)) for name, scorer in cache.scorers]

@@ -15,8 +15,9 @@ from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
 from hornbeam.model.tree import Tree
+from hornbeam.numerics.integers import round_up
 from hornbeam.objectives import Objective
-from hornbeam.parallel.communicator import Communicator, communicator_of
+from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
@@ -70,7 +71,7 @@ def _with_constrained_zeros(schema: Schema, params: Params) -> Schema:
 
 def _has_offset(matrix: DMatrix) -> bool:
     """`base_margin` takes the intercept's place in training, so a fitted intercept would be no part of the model."""
-    return any(communicator_of(matrix).allgather(matrix.info.base_margin is not None))
+    return any(matrix.comm.allgather(matrix.info.base_margin is not None))
 
 
 def outputs_for(matrix: DMatrix, params: Params, objective: Objective) -> int:
@@ -95,7 +96,7 @@ def adapt_model(model: Model, matrix: DMatrix) -> Model:
     if isinstance(matrix.features, BatchedFeatures):
         known = same_layout(schema_of(matrix), model.schema)  # which saves a pass through the data
         schema = model.schema if known else matrix.features.schema(matrix.info.row_weight(), model.schema)
-    elif (comm := communicator_of(matrix)).size > 1:
+    elif (comm := matrix.comm).size > 1:
         schema = cluster_schema(matrix.features, matrix.info.row_weight(), model.schema, comm)
     else:
         schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
@@ -112,7 +113,7 @@ def _with_new_levels(tree: Tree, old: Schema, new: Schema) -> Tree:
         feature = int(nodes["feature"][index])
         n_old, n_new = len(old.levels[feature].values), len(new.levels[feature].values)
         if n_new > n_old and not old.levels[feature].open_ended:
-            bits = np.zeros(-(-n_new // 32) * 32, bool)
+            bits = np.zeros(round_up(n_new, 32), bool)
             bits[tree.right_levels(index)] = bits[n_old:n_new] = True
             sets.append(np.packbits(bits, bitorder="little").view("<u4").astype(np.uint32))
             nodes["set_start"][index], nodes["set_words"][index] = n_words, len(sets[-1])

@@ -11,7 +11,10 @@ from hornbeam.params.kinds import checked_count
 
 
 class TrainingCheckPoint(TrainingCallback):
-    """Write `{name}_{round}.ubj` (or `.pkl`) after rounds `interval`, `2 * interval`, ..., counted from 0."""
+    """Write `{name}_{round}.ubj` to `directory` after every `interval` rounds, or a `.pkl` if `as_pickle`.
+
+    Rounds are counted from 0, and the first to be saved is round `interval`.
+    """
 
     default_format = "ubj"
 

@@ -36,10 +36,12 @@ class CallbackContainer:
         self._stoppers = [callback for callback in distinct if isinstance(callback, EarlyStopping)]
 
     def before_training(self, model: Any) -> Any:
+        """Clears the history and passes the model through each callback."""
         self.history = {}
         return self._pass_along("before_training", model)
 
     def after_training(self, model: Any) -> Any:
+        """Passes the model through each callback, and returns the last one's."""
         return self._pass_along("after_training", model)
 
     def _pass_along(self, hook: str, model: Any) -> Any:
@@ -50,11 +52,13 @@ class CallbackContainer:
         return model
 
     def before_iteration(self, model: Any, epoch: int, dtrain: Any, evals: Any) -> bool:
+        """Says whether a callback asks to stop."""
         return any(callback.before_iteration(model, epoch, self.history) for callback in self.callbacks)
 
     def after_iteration(
         self, model: Any, epoch: int, dtrain: Any, evals: Sequence[tuple[Any, str]] | None
     ) -> bool:
+        """Scores `evals`, and then says whether a callback asks to stop."""
         for stopper in self._stoppers:
             stopper.mark_best(model)
         if evals or self.is_cv:

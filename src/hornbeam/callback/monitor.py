@@ -15,6 +15,7 @@ class EvaluationMonitor(TrainingCallback):
     """Log a line of scores every `period` rounds, and for the last round.
 
     `rank` names the process that logs. Callbacks run in one process, whose rank is 0.
+    Each line goes to `logger`, and under `cv` has the folds' standard deviation if `show_stdv`.
     """
 
     def __init__(

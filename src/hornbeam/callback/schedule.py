@@ -16,6 +16,7 @@ class LearningRateScheduler(TrainingCallback):
         self._rates = learning_rates
 
     def learning_rates(self, epoch: int) -> float:
+        """The rate of round `epoch`."""
         if callable(self._rates):
             return self._rates(epoch)
         if epoch >= len(self._rates):

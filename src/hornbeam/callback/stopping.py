@@ -53,6 +53,8 @@ class EarlyStopping(TrainingCallback):
     """Stop after `rounds` rounds that fail to beat the best score by more than `min_delta`.
 
     Sets the model's `best_iteration` and `best_score`. The later rounds stay in the model unless `save_best`.
+    It watches the last metric of the last evaluation set, unless `metric_name` or `data_name` names another.
+    `maximize` says whether a larger score is better; left out, the metric's name decides.
     """
 
     def __init__(
@@ -149,7 +151,8 @@ def _ends_at_best(model: Any) -> bool:
 class LossThreshold(TrainingCallback):
     """Stop once the loss falls below `threshold`, or a score such as AUC rises above it.
 
-    It watches the last metric of the last evaluation set, unless others are named.
+    It watches the last metric of the last evaluation set, unless `metric_name` or `data_name` names another.
+    `maximize` says whether a larger score is better; left out, the metric's name decides.
     """
 
     def __init__(

@@ -170,26 +170,32 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
 
     @on_snapshot
     def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
         return self._classes_of(self.decision_function(X))
 
     @on_snapshot
     def predict_proba(self, X: Any) -> Array:
+        """A column of probabilities for each of `classes_`."""
         return self._probabilities_of(self.decision_function(X))
 
     @on_snapshot
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
     @on_snapshot
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """What `decision_function` gives after each round."""
         return self._decisions(X, staged=True)
 
     @on_snapshot
     def staged_predict(self, X: Any) -> Iterator[Array]:
+        """What `predict` gives after each round."""
         return map(self._classes_of, self.staged_decision_function(X))
 
     @on_snapshot
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """What `predict_proba` gives after each round."""
         return map(self._probabilities_of, self.staged_decision_function(X))
 
 
@@ -273,6 +279,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
 
     @on_snapshot
     def predict(self, X: Any) -> Array:
+        """The weighted median of the learners' predictions."""
         return self._medians(self._answers(X))
 
     @on_snapshot

@@ -12,6 +12,7 @@ from hornbeam.classic.parameters import ANY_INTEGER, NONE, SEED, Allowed, check_
 from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.config import get_config
 from hornbeam.estimators.base import Estimator, on_draft, on_snapshot
+from hornbeam.formats import Source
 from hornbeam.model.schema import Schema
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
@@ -109,7 +110,7 @@ class Ensemble(Classic):
         save(self, fname)
 
     @on_draft
-    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> Self:
+    def load_model(self, fname: Source) -> Self:
         """Read what `save_model` wrote. Parameters that were set on this estimator stay."""
         _, load = self._file_format()
         self._forget_fit()

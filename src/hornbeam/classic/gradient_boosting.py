@@ -17,7 +17,7 @@ from hornbeam.classic.losses import FriedmanLoss
 from hornbeam.classic.nodes import VALUE
 from hornbeam.classic.parameters import BOOLEAN, NONE, Allowed, one_of, real, whole
 from hornbeam.classic.scoring import EnsemblePredictor
-from hornbeam.classic.stages import Report, Stages, patience
+from hornbeam.classic.stages import HISTORIES, Report, Stages, patience
 from hornbeam.classic.trees import LIMITS, TreeRegressor, limits_of, normalised
 from hornbeam.data.align import align, check_columns
 from hornbeam.data.features import Features
@@ -29,7 +29,6 @@ from hornbeam.model.model import Forest, Model
 from hornbeam.parallel.thread_pool import ThreadPool
 
 Monitor = Callable[[int, Any, dict[str, Any]], Any]
-HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")
 
 
 class GradientBoosting(Ensemble):

@@ -101,6 +101,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
 
     @on_snapshot
     def predict(self, X: Any) -> Array:
+        """Each row's prediction."""
         return self._margins(X)[0]
 
     @on_snapshot
@@ -206,15 +207,18 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
 
     @on_snapshot
     def predict(self, X: Any) -> Array:
+        """The likeliest class of each row."""
         return self._classes_of(self._margins(X))
 
     @on_snapshot
     def predict_proba(self, X: Any) -> Array:
+        """A column of probabilities for each of `classes_`."""
         margins = self._margins(X)
         return self._loss_type().proba(margins)
 
     @on_snapshot
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
@@ -225,8 +229,10 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
 
     @on_snapshot
     def staged_predict(self, X: Any) -> Iterator[Array]:
+        """What `predict` gives after each stage."""
         return map(self._classes_of, self._staged_margins(X))
 
     @on_snapshot
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """What `predict_proba` gives after each stage."""
         return (self._loss_type().proba(margins) for margins in self._staged_margins(X))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_non_negative, column_or_1d, validate_data
 
 from hornbeam.data.align import align, learn_schema
 from hornbeam.data.features import Features, read_features
@@ -113,16 +113,13 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array | None:
         return None
     given = np.full(n_rows, sample_weight) if isinstance(sample_weight, Real) else sample_weight
     weights = check_array(
-        given,
-        ensure_2d=False,
-        dtype=np.float64,
-        order="C",
-        copy=True,
-        ensure_non_negative=True,
-        input_name="sample_weight",
+        given, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
-        raise XGBoostError(f"`sample_weight` has shape {weights.shape}, but there are {n_rows} rows.")
+        raise XGBoostError(
+            f"sample_weight.shape == {weights.shape}, expected ({n_rows},): one weight for each row."
+        )
+    check_non_negative(weights, "`sample_weight`")
     if not weights.any():
         raise XGBoostError("Every `sample_weight` is zero, so there is nothing to fit.")
     return weights

@@ -17,6 +17,7 @@ from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF
 from hornbeam.numerics.exp_log import exp, log, log_of
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.objectives.links import LOGIT, SOFTMAX, softmax
 from hornbeam.objectives.rows import TILE
 from hornbeam.parallel.thread_pool import ThreadPool
@@ -106,7 +107,7 @@ class FriedmanLoss:
         return predictions.reshape(1, -1)
 
     def assess(self) -> None:
-        self._pool.run(type(self).residual_kernel, self.job, -(-len(self.job.labels) // TASK_ROWS))
+        self._pool.run(type(self).residual_kernel, self.job, ceil_div(len(self.job.labels), TASK_ROWS))
 
     def start_round(self) -> None:
         """The residuals are up to date, unless the loss itself changes from round to round."""

@@ -42,7 +42,10 @@ def real(ends: str, least: float, most: float = np.inf, integers: bool = True) -
 
 
 def one_of(names: Iterable[str]) -> Option:
-    return Option(f"a str among {sorted(names)}", lambda value: isinstance(value, str) and value in names)
+    return Option(
+        "a str among {" + ", ".join(map(repr, sorted(names))) + "}",
+        lambda value: isinstance(value, str) and value in names,
+    )
 
 
 def with_methods(*names: str) -> Option:
@@ -64,7 +67,8 @@ SEED = Option(
 def check_parameters(estimator: Any, allowed: Allowed) -> None:
     for name, options in allowed.items():
         if not any(option.holds(value := getattr(estimator, name)) for option in options):
-            wanted = " or ".join(option.description for option in options)
+            *others, last = (option.description for option in options)
+            wanted = f"{', '.join(others)} or {last}" if others else last
             raise XGBoostError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. Got {value!r} instead."
             )

@@ -6,6 +6,7 @@ from hornbeam.jit.arrays import F64, I32, I64, Array, F64x2
 from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, mix
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.parallel.thread_pool import ThreadPool
 
 TASK_ROWS = 1024
@@ -131,7 +132,7 @@ def row_medians(values: Array, weights: Array, pool: ThreadPool) -> Array:
         scratch=np.empty((2 * pool.size, len(weights) + 16)),
         results=np.empty(len(values)),
     )
-    pool.run(_median_of_rows, job, -(-len(values) // TASK_ROWS))
+    pool.run(_median_of_rows, job, ceil_div(len(values), TASK_ROWS))
     return job.results
 
 

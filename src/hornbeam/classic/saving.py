@@ -1,16 +1,13 @@
 """Model files with no pickle in them.
 
 The trees and columns go through the one writer and reader, and all else among the model's extras. Gradient
-boosting's file is then one of XGBoost's. AdaBoost's is wrapped in another object, which XGBoost refuses.
+boosting's file is then one of XGBoost's. AdaBoost's goes in Hornbeam's envelope, which XGBoost refuses.
 """
 
-import base64
 import json
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,13 +15,16 @@ from sklearn.base import is_classifier
 
 from hornbeam import formats
 from hornbeam.classic.base import Packed
-from hornbeam.classic.gradient_boosting import HISTORIES
 from hornbeam.classic.losses import Exponential
 from hornbeam.classic.nodes import GAIN, VALUE, WEIGHT
+from hornbeam.classic.stages import HISTORIES
 from hornbeam.classic.trees import TreeRegressor, limits_of
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.labels import ClassLabels
-from hornbeam.formats.atomic import atomic_writer
+from hornbeam.formats import Source, array_from_text, array_to_text
+from hornbeam.formats.fields import field
+from hornbeam.formats.xgboost.reading import read_model
+from hornbeam.formats.xgboost.writing import write_model
 from hornbeam.jit.arrays import Array
 from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Model
@@ -32,9 +32,6 @@ from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
 from hornbeam.numerics.exp_log import exp_of, log_of
 
 VERSION = 2
-Source = str | os.PathLike[str] | bytes | bytearray
-_WRAPPER = b'"hornbeam_adaboost"'
-_WRAPPED = re.compile(rb"(?:\xef\xbb\xbf)?\s*\{\s*" + _WRAPPER + rb"\s*:\s*(.*)\}\s*\Z", re.DOTALL)
 
 
 def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None:
@@ -43,9 +40,11 @@ def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None
         raise XGBoostError("A file cannot hold `init`, which is another estimator. Use pickle or joblib.")
     width, intercept = estimator.n_trees_per_iteration_, estimator._intercept
     record = _record(estimator, members) | {
-        "arrays": {name: _text(vars(estimator)[name]) for name in HISTORIES if name in vars(estimator)},
-        "rates": _text(estimator._rates),
-        "intercept": _text(intercept),
+        "arrays": {
+            name: array_to_text(vars(estimator)[name]) for name in HISTORIES if name in vars(estimator)
+        },
+        "rates": array_to_text(estimator._rates),
+        "intercept": array_to_text(intercept),
         "zero": isinstance(estimator.init_, str),
         "loss": estimator._loss_name,
         "seed": estimator._seed,
@@ -65,7 +64,7 @@ def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None
 
 
 def load_gradient_boosting(estimator: Any, source: Source) -> None:
-    model = formats.load(source)
+    model = model_in(formats.read(source))
     with _reading(estimator, model) as record:
         width = estimator.n_trees_per_iteration_ = getattr(estimator, "n_trees_per_iteration_", 1)
         members = [
@@ -112,29 +111,19 @@ def save_adaboost(estimator: Any, path: str | os.PathLike[str]) -> None:
         "limits": _plain(limits_of(estimator.estimator_)),
         "default": estimator.estimator is None,
         "real": getattr(estimator, "_real", False),
-        "says": _text(estimator.estimator_weights_),
-        "errors": _text(estimator.estimator_errors_),
+        "says": array_to_text(estimator.estimator_weights_),
+        "errors": array_to_text(estimator.estimator_errors_),
     }
     trees = [_plain_tree(member, 0.0) for member in members]
     forest = Forest(trees, [0] * len(trees), list(range(len(trees) + 1)))
     model = Model(
         estimator._schema, forest, np.zeros(1), {"objective": "reg:squarederror"}, extras={"classic": record}
     )
-    raw = b"{" + _WRAPPER + b":" + formats.to_bytes(model, "json") + b"}"
-    try:
-        with atomic_writer(path) as file:
-            file.write(raw)
-    except OSError as error:
-        raise XGBoostError(f"Cannot save the model to {path}: {error.strerror}.") from error
+    formats.write(formats.envelope(formats.ADABOOST, {"model": write_model(model)}), path)
 
 
 def load_adaboost(estimator: Any, source: Source) -> None:
-    try:
-        raw = source if isinstance(source, bytes | bytearray) else Path(source).expanduser().read_bytes()
-    except OSError as error:
-        raise XGBoostError(f"Cannot load a model from {source!s}: {error.strerror}.") from error
-    wrapped = _WRAPPED.match(raw)
-    model = formats.load(wrapped[1] if wrapped else source)  # which says what any other file seems to be
+    model = model_in(formats.read(source))
     with _reading(estimator, model) as record:
         estimator.estimator_ = estimator._tree_type(**record["limits"])
         estimator.estimator_._check_parameters()
@@ -151,6 +140,14 @@ def load_adaboost(estimator: Any, source: Source) -> None:
             "a learner's weight is negative or not finite",
         )
         _require(weights[0] > 0 or not is_classifier(estimator), "its first learner has no weight")
+
+
+def model_in(document: formats.Document) -> Model:
+    """The trees and extras of either kind of classic file."""
+    if document.kind != formats.ADABOOST:
+        return formats.load(document)
+    with document.reading(formats.ADABOOST) as content:
+        return read_model(field(content, "model", dict))
 
 
 def _kind(estimator: Any) -> str:
@@ -170,7 +167,7 @@ def _record(estimator: Any, members: list[Any]) -> dict[str, Any]:
         "params": _plain(params),
         "named": hasattr(estimator, "feature_names_in_"),
         "seeds": [member.random_state for member in members],
-        "summaries": _text(np.concatenate([member._summary for member in members])),
+        "summaries": array_to_text(np.concatenate([member._summary for member in members])),
     }
     return record | (ClassLabels(estimator.classes_).to_json() if is_classifier(estimator) else {})
 
@@ -257,9 +254,5 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(values, default=lambda number: number.item()))
 
 
-def _text(values: Array) -> str:
-    return base64.b64encode(np.asarray(values, "<f8").tobytes()).decode()
-
-
 def _array(text: str, *shape: int) -> Array:
-    return np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(np.float64).reshape(shape)
+    return array_from_text(text).reshape(shape)

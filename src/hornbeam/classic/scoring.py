@@ -11,6 +11,7 @@ from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.forest import ForestPredictor
 
@@ -56,7 +57,7 @@ class EnsemblePredictor:
         """Adds each tree's value times its scale to `sums` (output, row), in order, and returns them."""
         job = self._job(sums, scales)
         for job.first_row, job.leaves in self._leaves_by_rows(table, pool):
-            pool.run(_add, job, -(-len(job.leaves) // TASK_ROWS))
+            pool.run(_add, job, ceil_div(len(job.leaves), TASK_ROWS))
         return sums
 
     def add_by_round(self, table: Table, sums: Array, scales: Array, pool: ThreadPool) -> Iterator[Array]:
@@ -67,7 +68,7 @@ class EnsemblePredictor:
             leaves = self.predictor.leaves(table, pool, self.predictor.all_trees[first : first + step])
             for column in range(0, leaves.shape[1], width):
                 job.first_tree, job.leaves = first + column, leaves[:, column : column + width].copy()
-                pool.run(_add, job, -(-table.n_rows // TASK_ROWS))
+                pool.run(_add, job, ceil_div(table.n_rows, TASK_ROWS))
                 yield sums.copy()
 
     def each(self, table: Table, pool: ThreadPool) -> Iterator[Array]:

@@ -15,6 +15,8 @@ from hornbeam.jit.arrays import Array
 from hornbeam.model.tree import LEAF
 from hornbeam.tree.fixed_point import NotFiniteError
 
+HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")  # the attributes with an entry for each stage
+
 
 class Stages:
     """After `advance`, the attributes describe the stage that it added."""

@@ -103,6 +103,7 @@ class ClassicTree(Classic):
 
     @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grows the tree on the rows of `X`, with labels `y` and optional weights."""
         self._check_parameters()
         self._forget_fit()
         with self._pool() as pool:
@@ -140,6 +141,7 @@ class ClassicTree(Classic):
     @property
     @on_snapshot
     def tree_(self) -> Structure:
+        """The tree as arrays, under scikit-learn's names."""
         self._require_fit()
         nodes, summary, levels = self._tree.nodes, self._summary, self._schema.levels
         leaves, categorical = nodes["left"] == LEAF, nodes["categorical"] != 0
@@ -167,9 +169,11 @@ class ClassicTree(Classic):
         )
 
     def get_depth(self) -> int:
+        """The number of splits on the longest path."""
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return self.tree_.n_leaves
 
 
@@ -178,6 +182,7 @@ class TreeRegressor(RegressorMixin, ClassicTree):
 
     @on_snapshot
     def predict(self, X: Any) -> Array:
+        """The weighted mean label of each row's leaf."""
         leaves = self.apply(X)
         return self._summary[leaves, VALUE]
 
@@ -196,10 +201,12 @@ class TreeClassifier(ClassifierMixin, ClassicTree):
 
     @on_snapshot
     def predict_proba(self, X: Any) -> Array:
+        """The share of each class in each row's leaf."""
         leaves = self.apply(X)
         return self._summary[leaves, VALUE:]
 
     @on_snapshot
     def predict(self, X: Any) -> Array:
+        """The commonest class in each row's leaf."""
         codes = self.predict_proba(X).argmax(axis=1)
         return self.classes_[codes]

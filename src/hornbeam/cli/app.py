@@ -13,7 +13,7 @@ import typer
 import hornbeam
 from hornbeam.cli.commands import cv, explain, predict, train, warmup
 from hornbeam.cli.options import with_option_groups
-from hornbeam.cli.terminal import printable
+from hornbeam.tabular.messages import printable
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}

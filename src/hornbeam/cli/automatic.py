@@ -6,8 +6,9 @@ from hornbeam.auto import AutoClassifier, AutoModel, AutoRegressor
 from hornbeam.cli.dataset import Dataset
 from hornbeam.cli.options import Task
 from hornbeam.cli.recipe import Recipe
-from hornbeam.cli.terminal import Report, counted, figure, progress
+from hornbeam.cli.terminal import Report, figure, progress
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.messages import counted
 
 
 def fit_auto(data: Dataset, task: Task, recipe: Recipe, title: str = "Training") -> AutoModel:

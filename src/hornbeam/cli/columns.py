@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass, field, fields
 from typing import get_args
 
-from hornbeam.cli.cells.column import Kind
-from hornbeam.cli.cells.years import POSIX_YEARS, SURE_YEARS
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
+from hornbeam.tabular.cells import Kind
+from hornbeam.tabular.years import POSIX_YEARS, SURE_YEARS
 
 _KEY = "columns"
 _WAYS = {"dmy", "mdy", "ymd", "point", "comma"}

@@ -10,18 +10,19 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells.column import MISSING, Cells
 from hornbeam.cli.columns import Columns
-from hornbeam.cli.files.database import database
-from hornbeam.cli.files.libsvm import read_libsvm
-from hornbeam.cli.files.paths import are_libsvm
-from hornbeam.cli.options import Reading, Roles
-from hornbeam.cli.terminal import counted, note
+from hornbeam.cli.options import Roles
 from hornbeam.cli.totals import Totals
 from hornbeam.cli.training_files import Named, TrainingFiles, read_weights
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.cells import MISSING, Cells
+from hornbeam.tabular.database import database
+from hornbeam.tabular.libsvm import read_libsvm
+from hornbeam.tabular.messages import counted, note
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import are_libsvm
 
 
 @dataclass(frozen=True)

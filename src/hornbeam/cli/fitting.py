@@ -13,11 +13,12 @@ from hornbeam.cli.dataset import Dataset
 from hornbeam.cli.options import Task
 from hornbeam.cli.recipe import Recipe, choose_estimator
 from hornbeam.cli.scoring import classes_by_output
-from hornbeam.cli.terminal import Update, figure, note, progress
+from hornbeam.cli.terminal import Update, figure, progress
 from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.labels import ClassLabels
 from hornbeam.sklearn import XGBModel
+from hornbeam.tabular.messages import note
 from hornbeam.training.splits import hold_out, units_of_groups
 
 _REPORTED = {

@@ -12,7 +12,6 @@ Task = Literal["regression", "classification", "ranking"]
 Files = Annotated[list[str], Argument(help="CSV, TSV, Parquet or LIBSVM files, or globs.")]
 ModelPath = Annotated[str, Argument(help="A model saved by Hornbeam or XGBoost.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use. [default: all]")]
 Ids = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy it to the output. [default: as in training]")
 ]
@@ -20,35 +19,6 @@ Ids = Annotated[
 
 def _column(text: str, *names: str) -> Any:
     return Option(*names, metavar="COLUMN", help=text)
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What a file cannot always say for itself."""
-
-    sep: Annotated[str | None, Option(metavar="CHAR", help="The separator, or 'tab'.")] = None
-    header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None
-    decimal: Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark.")] = None
-    dates: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, Option(help="The order of day, month and year.")
-    ] = None
-    first_year: Annotated[
-        int | None,
-        Option(min=1000, max=9000, metavar="YEAR", help="The earliest that a two-digit year may stand for."),
-    ] = None
-    na: Annotated[
-        list[str] | None, Option(metavar="TEXT", help="One more spelling of a missing value. Repeatable.")
-    ] = None
-    not_na: Annotated[
-        list[str] | None,
-        Option(metavar="TEXT", help="A category such as NA, that is not missing. Repeatable."),
-    ] = None
-    encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8"
-    threads: Threads = None
-
-    @property
-    def years(self) -> range | None:
-        return None if self.first_year is None else range(self.first_year, self.first_year + 100)
 
 
 @dataclass(frozen=True)

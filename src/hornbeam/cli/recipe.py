@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells.column import tidied
 from hornbeam.cli.dataset import Dataset
 from hornbeam.cli.options import Learning, Task
-from hornbeam.cli.terminal import counted, listed
 from hornbeam.errors import XGBoostError
 from hornbeam.params import ALIASES, explicit
 from hornbeam.params.table import General
 from hornbeam.params.table import Task as TaskParameters
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor
 from hornbeam.sklearn.model import BOOSTER_NAMES, OWN_NAMES
+from hornbeam.tabular.cells import tidied
+from hornbeam.tabular.messages import counted, listed
 
 ESTIMATORS: dict[str, type[XGBModel]] = {
     "regression": XGBRegressor,

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
-from hornbeam.cli.files.tables import Request, TableFile
+from hornbeam.tabular.tables import Request, TableFile
 
 # What pandas, R and Spark call a saved index when they read it back. It may have been shuffled or stacked.
 SAVED_INDEX = re.compile(

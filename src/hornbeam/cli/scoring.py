@@ -9,26 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam import formats
 from hornbeam.auto import AutoModel
-from hornbeam.auto.estimators import load_auto
-from hornbeam.auto.files import holds_ensemble
-from hornbeam.cli.cells.column import Cells, Kind, tidied
 from hornbeam.cli.columns import Columns
-from hornbeam.cli.files.database import database
-from hornbeam.cli.files.libsvm import read_libsvm
-from hornbeam.cli.files.names import Header
-from hornbeam.cli.files.opening import open_table
-from hornbeam.cli.files.paths import are_libsvm
-from hornbeam.cli.files.tables import Request
-from hornbeam.cli.options import Reading
 from hornbeam.cli.recipe import ESTIMATORS, task_of
-from hornbeam.cli.terminal import note
 from hornbeam.core import Booster
 from hornbeam.data.columns import CategoryColumn, Column
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
 from hornbeam.sklearn import XGBModel
+from hornbeam.tabular.cells import Cells, Kind, tidied
+from hornbeam.tabular.database import database
+from hornbeam.tabular.libsvm import read_libsvm
+from hornbeam.tabular.messages import note
+from hornbeam.tabular.names import Header
+from hornbeam.tabular.opening import open_table
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import are_libsvm
+from hornbeam.tabular.tables import Request
 
 Estimator = XGBModel | AutoModel
 _BATCH_CELLS = 1_000_000
@@ -36,16 +35,17 @@ _KIND_OF_TIME: dict[str | None, Kind] = {"date": "date", "duration": "time", Non
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 
 
-class Rows(NamedTuple):
+class ScoredRows(NamedTuple):
     features: Features
     ids: list[tuple[str, NDArray[Any]]]
 
 
 def load_estimator(path: str, threads: int | None) -> Estimator:
     """The objective picks the estimator, since a model from `train` or XGBoost may not name one."""
-    if holds_ensemble(path):
-        return load_auto(path).set_params(n_jobs=threads)
-    booster = Booster({"nthread": threads}, model_file=path)
+    document = formats.read(path)
+    if document.kind == formats.AUTO:
+        return AutoModel.from_file(document).set_params(n_jobs=threads)
+    booster = Booster({"nthread": threads}, model_file=document)
     task = "classification" if "classes" in booster.model.extras else task_of(booster.params.objective)
     return ESTIMATORS[task].from_booster(booster, n_jobs=threads)
 
@@ -126,14 +126,16 @@ class _Feature:
 
 def read_rows(
     model: Model, paths: Sequence[str], reading: Reading, ids: Sequence[str] | None
-) -> Generator[Rows, None, None]:
+) -> Generator[ScoredRows, None, None]:
     """The files' rows in order, in batches of bounded size."""
     schema, saved = model.schema, Columns.of(model)
     if are_libsvm(paths):
         if ids or saved.features:
             raise XGBoostError("A LIBSVM file has no named columns, which this model or --id needs.")
         for path in paths:
-            yield from (Rows(read_features(rows.matrix), []) for rows in read_libsvm(path, schema.n_features))
+            yield from (
+                ScoredRows(read_features(rows.matrix), []) for rows in read_libsvm(path, schema.n_features)
+            )
         return
     reading = replace(reading, na=[*saved.missing, *(reading.na or ())])
     kinds = dict(zip(saved.features, saved.kinds, strict=True))
@@ -156,7 +158,7 @@ def read_rows(
                 values = [reader.read(cells) for reader, cells in zip(readers, batch.columns, strict=False)]
                 texts = [np.array(cells.texts(), object) for cells in batch.columns[len(readers) :]]
                 features = Features(values, batch.n_rows, len(values), schema.names, from_frame=True)
-                yield Rows(features, list(zip(copied, texts, strict=True)))
+                yield ScoredRows(features, list(zip(copied, texts, strict=True)))
 
 
 def _saved_ids(header: Header, saved: Columns) -> list[str]:

@@ -7,32 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from hornbeam.tabular.messages import printable
+
 _BAR_WIDTH = 24
 _NAME_WIDTH = 40
 
 Update = Callable[[int, str], None]  # the steps done, and a remark
 
 
-def printable(text: str) -> str:
-    """Text from a file must not reach a terminal as control codes."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Sequence[Any], most: int = 8) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + rest
-
-
 def figure(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e18 else f"{value:,.5g}"
-
-
-def note(text: str) -> None:
-    print("note:", printable(text), file=sys.stderr)
 
 
 class Report:

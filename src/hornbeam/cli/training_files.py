@@ -13,21 +13,22 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells.column import Cells, Kind
-from hornbeam.cli.cells.joining import as_categories, as_labels, as_numbers, joined_kind, refuse_missing
-from hornbeam.cli.cells.numbers import are_amounts
-from hornbeam.cli.cells.years import Years
 from hornbeam.cli.columns import Columns
-from hornbeam.cli.files.database import Database
-from hornbeam.cli.files.names import Header, folded
-from hornbeam.cli.files.opening import open_table
-from hornbeam.cli.files.tables import Request
-from hornbeam.cli.options import Reading, Roles
+from hornbeam.cli.options import Roles
 from hornbeam.cli.row_counters import SAVED_INDEX, find_row_counters
-from hornbeam.cli.terminal import counted, listed, note
 from hornbeam.data.columns import CategoryColumn, Column
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.cells import Cells, Kind
+from hornbeam.tabular.database import Database
+from hornbeam.tabular.joining import as_categories, as_labels, as_numbers, joined_kind, refuse_missing
+from hornbeam.tabular.messages import counted, listed, note
+from hornbeam.tabular.names import Header, folded
+from hornbeam.tabular.numbers import are_amounts
+from hornbeam.tabular.opening import open_table
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.tables import Request
+from hornbeam.tabular.years import Years
 
 Named = dict[str, Cells]  # a batch
 Result = TypeVar("Result")

@@ -23,6 +23,7 @@ from hornbeam.data.categories import Categories
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.formats import Source
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.formats.xgboost import config_json
 from hornbeam.interop import convert_booster
@@ -32,13 +33,12 @@ from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.objective import Objective, TreeObjective
 from hornbeam.objectives import make_objective
 from hornbeam.objectives.custom import pack_gradients
-from hornbeam.parallel.communicator import LOCAL, communicator_of
+from hornbeam.parallel.communicator import LOCAL
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import Params, explicit
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
 
 Path = str | os.PathLike[str]
-ModelSource = Path | bytes | bytearray
 Evals = Sequence[tuple[DMatrix, str]]
 PICKLE_VERSION = 1
 BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
@@ -51,7 +51,7 @@ class Booster:
     Parameters
     ----------
     params
-        See docs/parameters.md. They override those of `model_file`.
+        Booster parameters, as docs/parameters.md lists them. They override those of `model_file`.
     cache
         The training matrix, then any that will be evaluated.
     model_file
@@ -59,13 +59,22 @@ class Booster:
     custom_objective
         Whether the rounds will come from a custom objective. If not, the intercept is fitted at once;
         left unsaid, that waits for the first round.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> data = hb.DMatrix([[0], [1], [2], [3]], label=[0, 0, 8, 8])
+    >>> booster = hb.Booster({"eta": 1, "lambda": 0}, [data])
+    >>> booster.update(data, 0)
+    >>> booster.predict(data).tolist()
+    [0.0, 0.0, 8.0, 8.0]
     """
 
     def __init__(
         self,
         params: Mapping[str, Any] | Sequence[tuple[str, Any]] | None = None,
         cache: Sequence[DMatrix] | None = None,
-        model_file: "ModelSource | Booster | None" = None,
+        model_file: "Source | Booster | None" = None,
         *,
         custom_objective: bool | None = None,
     ) -> None:
@@ -97,10 +106,12 @@ class Booster:
 
     @property
     def model(self) -> Model:
+        """The model of this moment, which later training does not change."""
         return self.snapshot.model
 
     @property
     def params(self) -> Params:
+        """Every parameter's value, with defaults filled in."""
         return self.snapshot.params
 
     def _adopt(self, model: Model | None, given: Mapping[str, Any], unfitted: bool = False) -> None:
@@ -123,21 +134,21 @@ class Booster:
     # Training
 
     def working(self) -> ThreadPool:
-        """Its threads stay alive from call to call inside `with booster.working():`."""
+        """The booster's threads. They stay alive from call to call inside `with booster.working():`."""
         with self._lock:
             if self._pool.size != (size := resolve_threads(self.params.nthread)):
                 self._pool, self._session = ThreadPool(size), None
             return self._pool
 
     def share_threads(self, pool: ThreadPool) -> None:
-        """Works on these threads from now on, for boosters that take turns."""
+        """Works on the threads of `pool` from now on, for boosters that take turns."""
         with self._lock:
             self._pool, self._session = pool, None
 
     def _prepare(self, dtrain: DMatrix, custom_objective: bool | None) -> None:
         """Readies the model to learn from this matrix. With None, whether to fit the intercept is left open."""
         require_matrix(dtrain)
-        self._comm = communicator_of(dtrain)
+        self._comm = dtrain.comm
         if custom_objective is not None and self._comm.size == 1:
             dtrain.info.check_trainable(dtrain.num_row(), needs_labels=not custom_objective)
         now = self.snapshot
@@ -180,7 +191,11 @@ class Booster:
                 raise
 
     def update(self, dtrain: DMatrix, iteration: int, fobj: Callable[..., Any] | None = None) -> None:
-        """Adds a round. `fobj(margins, dtrain) -> (gradient, hessian)` replaces the objective's own."""
+        """Adds a round that is fitted to `dtrain`.
+
+        `fobj(margins, dtrain) -> (gradient, hessian)` replaces the objective's own derivatives. `iteration` is
+        only passed on, if `fobj` is an `Objective`.
+        """
 
         def custom(margins: NDArray[np.float64], out: Gradients) -> Gradients | None:
             assert fobj is not None
@@ -208,7 +223,7 @@ class Booster:
         hess: Any = None,
         fobj: Callable[..., Any] | None = None,
     ) -> None:
-        """Adds a round fitted to the given gradient and hessian, or to those from `fobj`."""
+        """As `update`, with the given `grad` and `hess` or with those from `fobj`."""
         if (fobj is None) == (grad is None or hess is None):
             raise XGBoostError("`boost` takes either `grad` and `hess`, or `fobj`.")
         if fobj is None:
@@ -219,7 +234,10 @@ class Booster:
     def evaluate(
         self, evals: Evals, custom_metric: Callable[..., Any] | None = None, output_margin: bool = False
     ) -> list[tuple[str, str, float]]:
-        """Each matrix's name with each metric's name and score. `output_margin` is for the custom metric."""
+        """Scores each `(matrix, name)` pair of `evals`, and returns a `(name, metric, score)` for each metric.
+
+        `custom_metric(predictions, matrix) -> (metric, score)` adds one more. It gets margins if `output_margin`.
+        """
         scores = []
         with self._lock, (session := self._open_session()).pool:
             for matrix, name in evals:
@@ -243,12 +261,14 @@ class Booster:
         feval: Callable[..., Any] | None = None,
         output_margin: bool = True,
     ) -> str:
+        """As `evaluate`, with `feval` as the custom metric, but as one line that starts with `[iteration]`."""
         scores = self.evaluate(evals, feval, output_margin)
         return "\t".join(
             [f"[{iteration}]", *(f"{name}-{metric}:{score!r}" for name, metric, score in scores)]
         )
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
+        """As `eval_set`, for the one matrix `data` under this `name`."""
         return self.eval_set([(data, name)], iteration)
 
     # Prediction
@@ -265,11 +285,30 @@ class Booster:
         iteration_range: Rounds = ALL_ROUNDS,
         strict_shape: bool = False,
     ) -> Floats:
-        """Predicts with all rounds, whatever `best_iteration` is, or with those in `iteration_range`.
+        """Predicts with all rounds, whatever `best_iteration` is, unless `iteration_range` names some.
 
-        `pred_leaf` gives each tree's leaf, `pred_contribs` SHAP values with the bias last, and
-        `pred_interactions` their interaction matrix. `training` leaves out the trees that dropout would
-        drop in the next round.
+        Parameters
+        ----------
+        data
+            A `DMatrix`.
+        output_margin
+            Give margins, before the objective turns them into probabilities or the like.
+        pred_leaf, pred_contribs, pred_interactions
+            Give each tree's leaf, SHAP values with the bias last, or their interaction matrix.
+        approx_contribs
+            Credit each split on a row's path, which is quicker than SHAP values.
+        validate_features
+            Refuse columns whose names differ from the model's.
+        training
+            Leave out the trees that dropout would drop in the next round.
+        iteration_range
+            The first round and the round to stop before, where 0 means the end.
+        strict_shape
+            Keep the axis of outputs even if there is only one.
+
+        Returns
+        -------
+        An array whose first axis is the rows.
         """
         require_matrix(data)
         if sum(map(bool, (pred_leaf, pred_contribs, pred_interactions))) > 1:
@@ -312,7 +351,11 @@ class Booster:
         strict_shape: bool = False,
         feature_types: Any = None,
     ) -> Floats:
-        """Predicts straight from an array, sparse matrix or frame."""
+        """Predicts straight from an array, sparse matrix or frame, and returns what `predict` would.
+
+        `predict_type` is "value" or "margin". `data`, `missing`, `base_margin` and `feature_types` are as for
+        `DMatrix`, and the other arguments as for `predict`.
+        """
         if predict_type != "value" and predict_type != "margin":
             raise XGBoostError(f"`predict_type` must be 'value' or 'margin', not {predict_type!r}.")
         output_margin = predict_type == "margin"
@@ -332,7 +375,7 @@ class Booster:
     def set_param(
         self, params: Mapping[str, Any] | Iterable[tuple[str, Any]] | str, value: Any = None
     ) -> None:
-        """Sets one parameter by name, or several from a dict or from pairs."""
+        """Sets the parameter named `params` to `value`, or several from a dict or from pairs."""
         changes = explicit({params: value} if isinstance(params, str) else params)
         with self._lock:
             now = self.snapshot
@@ -373,10 +416,12 @@ class Booster:
         return model
 
     def save_config(self) -> str:
+        """The parameters as JSON text, in XGBoost's layout."""
         now = self.snapshot
         return config_json.save_config(now.source and now.model, now.params, now.objective.default_metric)
 
     def load_config(self, config: str) -> None:
+        """Sets the parameters from the text that `save_config` gave."""
         stated = config_json.load_config(config)
         # A configuration lists the default metric too, which must go on following the objective.
         implied = [make_objective(Params(stated)).default_metric]
@@ -387,13 +432,15 @@ class Booster:
     # Attributes
 
     def attr(self, key: str) -> str | None:
+        """The text that is stored with the model under `key`, or None."""
         return self.snapshot.attributes.get(key)
 
     def attributes(self) -> dict[str, str]:
+        """All the text that is stored with the model, by key."""
         return dict(self.snapshot.attributes)
 
     def set_attr(self, **attributes: Any) -> None:
-        """Stores text with the model. None deletes."""
+        """Stores each keyword's value with the model, as text. A value of None deletes the key."""
         with self._lock:
             now = self.snapshot
             kept = {
@@ -409,6 +456,7 @@ class Booster:
 
     @property
     def best_iteration(self) -> int:
+        """The best round that early stopping saw, counted from 0."""
         return int(self._early_stopping_result("best_iteration"))
 
     @best_iteration.setter
@@ -417,6 +465,7 @@ class Booster:
 
     @property
     def best_score(self) -> float:
+        """The score of `best_iteration`."""
         return float(self._early_stopping_result("best_score"))
 
     @best_score.setter
@@ -427,6 +476,7 @@ class Booster:
 
     @property
     def feature_names(self) -> list[str] | None:
+        """The columns' names, or None if they have none."""
         model = self.snapshot.source
         return list(model.schema.names) if model and model.schema.names else None
 
@@ -437,6 +487,7 @@ class Booster:
 
     @property
     def feature_types(self) -> list[str] | None:
+        """The columns' types, such as "float" or "c" for categories, or None."""
         model = self.snapshot.source
         return list(model.schema.types) if model and model.schema.types else None
 
@@ -460,22 +511,25 @@ class Booster:
         self._adopt(model, self.params.given, self.snapshot.unfitted)
 
     def num_features(self) -> int:
+        """The number of columns that the model reads."""
         return self.model.schema.n_features
 
     def num_boosted_rounds(self) -> int:
+        """The number of rounds that the model holds."""
         return self.snapshot.n_rounds
 
     # Files and copies
 
     def save_model(self, fname: Path) -> None:
-        """Writes XGBoost's JSON if the name ends in `.json`, and its UBJSON otherwise."""
+        """Writes XGBoost's JSON if `fname` ends in `.json`, and its UBJSON otherwise."""
         formats.save(self.model, fname)
 
     def save_raw(self, raw_format: str = "ubj") -> bytearray:
+        """The bytes of a model file, whose `raw_format` is "ubj" or "json"."""
         return bytearray(formats.to_bytes(self.model, raw_format))
 
-    def load_model(self, fname: ModelSource) -> None:
-        """Reads a model and its parameters. Those that were set on this booster win, unless it had a model."""
+    def load_model(self, fname: Source) -> None:
+        """Reads a model and its parameters from a path or bytes. Parameters set on a booster with no model stay."""
         model = formats.load(fname)
         with self._lock:
             given = self.params.given
@@ -493,6 +547,7 @@ class Booster:
         self._restart_from(Snapshot.of(model, other.params.given, other.attributes, other.unfitted))
 
     def copy(self) -> Self:
+        """A booster with the same model and parameters, which trains on by itself."""
         twin: Self = type(self)()
         twin._become(self.snapshot)
         return twin
@@ -539,14 +594,18 @@ class Booster:
     # Reports
 
     def get_score(self, fmap: Path = "", importance_type: str = "weight") -> dict[str, Any]:
-        """Each used feature's `weight` (its splits), `gain`, `cover`, `total_gain` or `total_cover`."""
+        """Each used feature's importance, by name. `fmap` is the path of a file that names the features.
+
+        `importance_type` is "weight" (the number of splits), "gain", "cover", "total_gain" or "total_cover".
+        """
         return importance.importance(self.model, importance_type, fmap)
 
     def get_fscore(self, fmap: Path = "") -> dict[str, Any]:
+        """Each used feature's number of splits, as from `get_score`."""
         return self.get_score(fmap)
 
     def get_dump(self, fmap: Path = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
-        """Each tree as `text`, `json` or `dot`."""
+        """Each tree as "text", "json" or "dot", with gains and covers if `with_stats`. `fmap` is as for `get_score`."""
         return dumps.dump(self.model, fmap, with_stats, dump_format)
 
     def dump_model(
@@ -565,15 +624,17 @@ class Booster:
             fout.write(text)
 
     def trees_to_dataframe(self, fmap: Path = "") -> Any:
-        """A pandas frame with a row for each node."""
+        """A pandas frame with a row for each node. `fmap` is as for `get_score`."""
         return tree_table.trees_to_dataframe(self.model, fmap)
 
     def get_split_value_histogram(
         self, feature: str, fmap: Path = "", bins: int | None = None, as_pandas: bool = True
     ) -> Any:
+        """How many splits on `feature` have thresholds in each of `bins` ranges, as a frame or else an array."""
         return tree_table.split_value_histogram(self.model, feature, fmap, bins, as_pandas)
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        """The categories that the model knows. `to_arrow()` works whatever `export_to_arrow` says."""
         return Categories.of(self.model.schema)
 
     def to_xgboost(self) -> Any:

@@ -31,6 +31,7 @@ class DaskModel(XGBModel):
 
     @property
     def client(self) -> Client:
+        """The client of the cluster that `fit` and `predict` use."""
         return client_or_default(self._client)
 
     @client.setter

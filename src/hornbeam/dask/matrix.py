@@ -106,13 +106,16 @@ class DaskDMatrix:
         return replace(part, info=part.info.updated(0, part.features.n_features, feature_weights=weights))
 
     def num_row(self) -> int:
+        """The number of rows on all workers."""
         return sum(each.n_rows for each in self.shard_infos)
 
     def num_col(self) -> int:
+        """The number of features."""
         return self.shard_infos[0].empty.features.n_features
 
     @property
     def feature_names(self) -> list[str] | None:
+        """The columns' names, or None."""
         return self.shard_infos[0].empty.matrix().feature_names
 
 

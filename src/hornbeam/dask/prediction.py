@@ -118,7 +118,7 @@ def map_rows(predictor: Predictor, data: Any, base_margin: Any = None) -> Any:
     else:
         fields = dict(matched_partitions(data=data, base_margin=base_margin))
         counts = [np.nan] * data.npartitions if is_frame(data) else data.chunks[0]
-        no_rows = data._meta if is_frame(data) else np.empty((0, *data.shape[1:]), np.float32)
+        no_rows = data._meta if is_frame(data) else np.empty((0, *data.shape[1:]), np.float32)  # noqa: SLF001 (Dask documents this name)
     sample, margins = predictor(no_rows, None), fields.get("base_margin")
     shipped = dask.delayed(_Shipped(predictor), traverse=False)  # so that the model is in the graph once
     if is_frame(data) and sample.ndim <= 2:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -23,11 +22,6 @@ from hornbeam.errors import XGBoostError
 
 FEATURE_TYPES = ("float", "int", "i", "q", "c")
 _READABLE = frozenset(READABLE)
-_FRAME_CLASSES = {
-    "pandas": lambda pd: (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray),
-    "polars": lambda pl: (pl.DataFrame, pl.Series),
-    "pyarrow": lambda pa: (pa.Table, pa.RecordBatch, pa.Array, pa.ChunkedArray),
-}
 
 
 @dataclass(slots=True, eq=False)
@@ -104,7 +98,7 @@ class Features:
             if self.from_frame:
                 return self  # its categories are matched by value in any case
             typed = self.with_types(["q" if values is None else "c" for values in types.values])
-            return typed._with_decoded(types)
+            return typed.with_decoded(types)
         checked = self._one_per_column(
             "feature_types", [types] * self.n_features if isinstance(types, str) else types
         )
@@ -136,7 +130,7 @@ class Features:
                     raise error.naming(index, self.names) from None
         return replace(self, values=values)
 
-    def _with_decoded(self, categories: Categories) -> "Features":
+    def with_decoded(self, categories: Categories) -> "Features":
         """Dense codes as the categories that they stand for."""
         if isinstance(self.values, SparseTable) or categories.empty():
             return self
@@ -202,10 +196,20 @@ def read_container(data: Any) -> tuple[Contents, bool]:
 
 
 def _find_frame_reader(cls: type) -> Callable[[Any], Contents] | None:
-    for library, classes in _FRAME_CLASSES.items():
-        if (module := sys.modules.get(library)) and issubclass(cls, classes(module)):
-            family = library.removeprefix("py")
-            return getattr(import_module(f"hornbeam.data.containers.{family}_frames"), f"read_{family}")
+    """A library that has not been imported cannot have made the frame, so none is imported here."""
+    pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
+    if pd and issubclass(cls, pd.DataFrame | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        from hornbeam.data.containers.pandas_frames import read_pandas
+
+        return read_pandas
+    if pl and issubclass(cls, pl.DataFrame | pl.Series):
+        from hornbeam.data.containers.polars_frames import read_polars
+
+        return read_polars
+    if pa and issubclass(cls, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+        from hornbeam.data.containers.arrow_frames import read_arrow
+
+        return read_arrow
     return None
 
 

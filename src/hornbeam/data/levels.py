@@ -92,12 +92,12 @@ class Lookup:
 
     def find(self, values: NDArray[Any]) -> NDArray[np.float32]:
         """Each value's position, or NaN. A fraction also matches its own rounding to float32."""
-        found = self._find_exactly(values)
+        found = self.find_exactly(values)
         if values.dtype.kind == self.values.dtype.kind == "f":
             lost = np.flatnonzero(np.isnan(found) & (np.abs(values) < 2**23) & (values != np.trunc(values)))
             if len(lost) and self._in_float32 is not None:
                 singles = values[lost].astype(np.float32)
-                near = self._in_float32._find_exactly(singles)
+                near = self._in_float32.find_exactly(singles)
                 level = self.values[np.nan_to_num(near).astype(np.intp)]
                 found[lost] = np.where((singles == values[lost]) | (singles == level), near, np.nan)
         return found
@@ -109,7 +109,7 @@ class Lookup:
             singles = self.values.astype(np.float32)
         return Lookup(singles) if len(np.unique(singles)) == len(singles) > 0 else None
 
-    def _find_exactly(self, values: NDArray[Any]) -> NDArray[np.float32]:
+    def find_exactly(self, values: NDArray[Any]) -> NDArray[np.float32]:
         if self.is_text or len(values) <= 64 or not len(self.values):
             return np.array(self.find_few(values.tolist()), np.float32)
         found = np.empty(len(values), np.float32)

@@ -11,6 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
+from hornbeam.binning.matrix_cache import MatrixCache
+from hornbeam.binning.matrix_pages import bin_ahead, quantile_cut, scored_page
 from hornbeam.data.align import align, learn_schema
 from hornbeam.data.categories import Categories
 from hornbeam.data.columns import count_present, is_missing
@@ -25,6 +27,7 @@ from hornbeam.external.budget import Budget
 from hornbeam.external.first_pass import Survey, cache_directory, survey
 from hornbeam.external.iterator import ROW_FIELDS, DataIter, is_iterator
 from hornbeam.external.labels import check_labels
+from hornbeam.parallel.communicator import LOCAL, Communicator
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 
 FeatureTypes = Iterable[str] | str | Categories
@@ -41,14 +44,45 @@ _FLOAT_FIELDS = (
 class DMatrix:
     """Data for training or prediction. It keeps a copy, so later changes to `data` do not reach it.
 
-    `data` is an array, a sparse matrix, a frame, a `DataIter`, or a path: a file from `save_binary`, or text
-    whose path ends in `?format=libsvm` or `?format=csv`. An iterator with a `cache_prefix` is kept on disk.
+    Parameters
+    ----------
+    data
+        An array, a sparse matrix, a frame, a `DataIter`, or a path: a file from `save_binary`, or text whose path
+        ends in `?format=libsvm` or `?format=csv`. An iterator with a `cache_prefix` is kept on disk.
+    label, weight, base_margin
+        Each row's label or labels, its weight, and the margin that it starts from. Weights may be by group.
+    missing
+        A value that stands for "missing", besides NaN.
+    feature_names, feature_types
+        Each column's name and type, where "c" marks codes of categories. A frame brings its own.
+    nthread
+        Threads for binning; by default all.
+    group, qid
+        For ranking: the queries' sizes in row order, or each row's query id, ascending.
+    label_lower_bound, label_upper_bound
+        For `survival:aft`: the interval in which each row's time lies.
+    feature_weights
+        How likely column sampling is to draw each feature.
+    enable_categorical
+        If False, categories and text are refused.
+    silent, data_split_mode
+        XGBoost's. The first has no effect, and the second must be 0.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> matrix = hb.DMatrix([[1, float("nan")], [2, 5]], label=[0, 1], feature_names=["age", "score"])
+    >>> matrix.num_row(), matrix.num_col(), matrix.num_nonmissing()
+    (2, 2, 3)
     """
 
     features: Features
     _info: RowInfo  # replaced by the setters, never changed in place
     nthread: int | None
-    cache: dict[Any, Any]  # what training derives from the features and weights, such as binned pages
+    cache: MatrixCache
+    comm: Communicator = LOCAL  # a worker's share of some data has one that knows where its rows stand
+    max_bin: int | None = None  # these two are set only in a matrix that is binned at once
+    ref: "DMatrix | None" = None
     _borrows = False
 
     def __init__(
@@ -74,7 +108,7 @@ class DMatrix:
             raise XGBoostError("data_split_mode must be 0: data is only ever split by rows.")
         if nthread is not None and not isinstance(nthread, Integral):
             raise XGBoostError(f"nthread must be an integer, not {nthread!r}.")
-        self.info, self.nthread, self.cache = RowInfo(), nthread, {}
+        self.info, self.nthread, self.cache = RowInfo(), nthread, MatrixCache()
         reading: dict[str, Any] = {
             "missing": missing,
             "feature_names": feature_names,
@@ -100,7 +134,7 @@ class DMatrix:
     @classmethod
     def borrowing(cls, data: Any, label: Any = None, **keywords: Any) -> Self:
         """A matrix that reads `data` in place, which must stay unchanged while the matrix lives."""
-        matrix = cls.__new__(cls)
+        matrix: Self = cls.__new__(cls)
         matrix._borrows = True
         cls.__init__(matrix, data, label, **keywords)
         return matrix
@@ -135,28 +169,32 @@ class DMatrix:
 
     def __getstate__(self) -> dict[str, Any]:
         with self.cache_lock:
-            state = {**vars(self), "cache": {}}
-        del state["_lock"]
+            state = {name: value for name, value in vars(self).items() if name not in ("cache", "_lock")}
         return state | {"features": whole(state["features"])}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():  # format version 1 has `info`, which is now a property
             setattr(self, name, value)
+        self.cache = MatrixCache()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.num_row()} rows, {self.num_col()} columns>"
 
     def num_row(self) -> int:
+        """The number of rows."""
         return self.features.n_rows
 
     def num_col(self) -> int:
+        """The number of features."""
         return self.features.n_features
 
     def num_nonmissing(self) -> int:
+        """The number of values that are not missing."""
         return sum(map(_count_nonmissing, parts_of(self.features)))
 
     @property
     def feature_names(self) -> list[str] | None:
+        """The columns' names, or None."""
         return None if self.features.names is None else list(self.features.names)
 
     @feature_names.setter
@@ -166,6 +204,7 @@ class DMatrix:
 
     @property
     def feature_types(self) -> list[str] | None:
+        """The columns' types, or None."""
         return None if self.features.types is None else list(self.features.types)
 
     @feature_types.setter
@@ -187,7 +226,7 @@ class DMatrix:
         feature_types: FeatureTypes | None = None,
         feature_weights: Any = None,
     ) -> None:
-        """Set several fields at once: all of them or, on an error, none."""
+        """Sets several of the constructor's fields at once: all of them or, on an error, none."""
         with self.cache_lock:
             self._update(
                 read_features(self.features, feature_names=feature_names, feature_types=feature_types),
@@ -210,10 +249,11 @@ class DMatrix:
                 or info.weight is not old.weight
                 or info.group_starts is not old.group_starts
             ):
-                self.cache = {}
+                self.cache = MatrixCache()
             self.features, self.info = features, info
 
     def set_label(self, label: Any) -> None:
+        """Sets each row's label, or its row of labels."""
         self._update(label=label)
 
     def set_weight(self, weight: Any) -> None:
@@ -221,6 +261,7 @@ class DMatrix:
         self._update(weight=weight)
 
     def set_base_margin(self, margin: Any) -> None:
+        """Sets the margin that each row starts from, in place of the intercept."""
         self._update(base_margin=margin)
 
     def set_group(self, group: Any) -> None:
@@ -228,30 +269,39 @@ class DMatrix:
         self._update(group=group)
 
     def set_float_info(self, field: str, data: Any) -> None:
+        """Sets the constructor's argument named `field` to `data`, for any that holds real numbers."""
         self._update(**{_known(field, _FLOAT_FIELDS): data})
 
     def set_float_info_npy2d(self, field: str, data: Any) -> None:
+        """The same as `set_float_info`."""
         self.set_float_info(field, data)
 
     def set_uint_info(self, field: str, data: Any) -> None:
+        """Sets "group", "qid" or "group_ptr", which lists each group's first row and then the number of rows."""
         self._update(**{_known(field, ("group", "qid", "group_ptr")).replace("_ptr", "_starts"): data})
 
     def get_label(self) -> NDArray[np.floating[Any]]:
+        """A copy of the labels, which is empty if there are none."""
         return self._exported("label")
 
     def get_weight(self) -> NDArray[np.floating[Any]]:
+        """A copy of the weights, which is empty if there are none."""
         return self._exported("weight")
 
     def get_base_margin(self) -> NDArray[np.floating[Any]]:
+        """A copy of the starting margins, which is empty if there are none."""
         return self._exported("base_margin")
 
     def get_group(self) -> NDArray[np.uint32]:
+        """The number of rows in each query group."""
         return np.diff(self.get_uint_info("group_ptr"))
 
     def get_float_info(self, field: str) -> NDArray[np.floating[Any]]:
+        """A copy of a field that `set_float_info` sets."""
         return self._exported(_known(field, _FLOAT_FIELDS))
 
     def get_uint_info(self, field: str) -> NDArray[np.uint32]:
+        """The field "group_ptr": each group's first row, and then the number of rows."""
         _known(field, ("group_ptr",))
         return np.array([] if (starts := self._info.group_starts) is None else starts, np.uint32)
 
@@ -302,12 +352,12 @@ class DMatrix:
 
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
         """Each feature's offset into the cut values, and those values."""
-        from hornbeam.binning.matrix_pages import quantile_cut
-
+        if self.cache.binned is None and not isinstance(self, QuantileDMatrix):
+            raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
         return quantile_cut(self)
 
     def slice(self, rindex: ArrayLike, allow_groups: bool = False) -> "DMatrix":
-        """A new matrix of some rows. Groups are kept if the rows of each stay together."""
+        """A new matrix of the rows `rindex`. With `allow_groups`, groups are kept if the rows of each stay together."""
         if self.info.group_starts is not None and not allow_groups:
             raise XGBoostError("Slicing may cut this matrix's groups apart. Pass allow_groups=True to do so.")
         rows = row_indices(rindex, self.num_row())
@@ -323,9 +373,10 @@ class DMatrix:
 
 
 class QuantileDMatrix(DMatrix):
-    """A matrix that is binned at once, with the cuts of `ref` if that is given.
+    """A matrix that is binned at once, into at most `max_bin` bins a feature or with the cuts of `ref`.
 
     Its copy of large data lies in a temporary file, so it saves memory and yet any model scores it exactly.
+    `max_quantile_batches` has no effect, as the cuts are exact. The other arguments are those of `DMatrix`.
     """
 
     def __init__(
@@ -375,8 +426,6 @@ class QuantileDMatrix(DMatrix):
         )
 
     def _take_snapshot(self) -> None:
-        from hornbeam.binning.matrix_pages import bin_ahead
-
         if not self._info.awaits_groups(self.num_row()):
             bin_ahead(self)  # while the caller's data is at hand, so that the file need never be read
         self.features = spilled_copy(self.features)
@@ -391,8 +440,6 @@ class QuantileDMatrix(DMatrix):
         return survey(batches, keep_copy=True, sorting_threads=self._sorting_threads())
 
     def _bin_batches(self) -> None:
-        from hornbeam.binning.matrix_pages import bin_ahead, scored_page
-
         features, ref = self.features, self.ref
         if not isinstance(features, BatchedFeatures):
             return
@@ -402,7 +449,7 @@ class QuantileDMatrix(DMatrix):
             self.features = whole(features)  # a sparse page is as large as its data
             return self._take_snapshot()
         bin_ahead(self)
-        if ref and (binned := ref.cache.get("page")):
+        if ref and (binned := ref.cache.binned):
             schema, _, page = binned
             with ThreadPool(resolve_threads(self.nthread)) as pool:
                 scored_page(tables_of(features, schema), schema, page.bins, pool)

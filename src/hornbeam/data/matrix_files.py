@@ -2,10 +2,8 @@
 
 import json
 import os
-import uuid
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -17,6 +15,7 @@ from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import RowInfo
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
+from hornbeam.formats.atomic import atomic_writer
 from hornbeam.model.schema import TIME_KINDS
 
 _VERSION = 1
@@ -77,14 +76,8 @@ def save_matrix(path: str | os.PathLike[str], features: Features, info: RowInfo)
     header |= {"version": _VERSION, "shape": (features.n_rows, features.n_features), "text": text}
     header |= {"time_kinds": features.time_kinds, "arrays": list(arrays)}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    target = Path(path).expanduser().resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            np.savez(file, **arrays)  # type: ignore[arg-type]
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_writer(path) as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def _read_archive(path: str) -> Loaded:

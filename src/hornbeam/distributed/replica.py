@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.binning.matrix_cache import MatrixCache
 from hornbeam.core import Booster, DMatrix
 from hornbeam.data.info import RowInfo
 from hornbeam.distributed.collective import ClusterCommunicator, Span, Transport
@@ -48,8 +49,6 @@ class Round:
 class ShardMatrix(DMatrix):
     """A worker's rows of a matrix. Through `comm`, its schema and cuts are those of the whole."""
 
-    ref: "ShardMatrix | None" = None
-
     def __init__(self, shards: list[Shard], layout: Layout, transport: Transport) -> None:
         if [shard.fingerprint() for shard in shards] != layout.fingerprints[transport.rank]:
             raise XGBoostError(
@@ -57,7 +56,7 @@ class ShardMatrix(DMatrix):
                 "Dask computes lost partitions again: make the tasks that load them give the same rows."
             )
         shard = joined_shard(shards or [layout.empty])
-        self.features, self.nthread, self.cache = shard.features, None, {}
+        self.features, self.nthread, self.cache = shard.features, None, MatrixCache()
         self.info = replace(shard.info, feature_weights=layout.empty.info.feature_weights)
         self.comm, self.max_bin = ClusterCommunicator(transport, layout.spans), layout.max_bin
 

@@ -4,8 +4,7 @@ A writer works on a draft and then swaps the whole attribute dictionary in one a
 dictionary that it finds, so it needs no lock. Writers take turns, so that none undoes another's work.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from threading import Lock, RLock
 from typing import Any, TypeVar, cast
@@ -80,18 +79,6 @@ def pinned(estimator: Kind) -> Kind:
     return view
 
 
-@contextmanager
-def drafting(estimator: Kind) -> Iterator[Kind]:
-    """Yields a shallow copy, which the estimator becomes if the block ends without an error or Ctrl-C."""
-    with _TABLE_LOCK:
-        lock = _WRITE_LOCKS.setdefault(id(estimator), RLock())
-    with lock:
-        draft = pinned(estimator)
-        draft.__dict__ = draft.__dict__.copy()
-        yield draft
-        estimator.__dict__ = draft.__dict__
-
-
 def on_snapshot(method: Wrapped) -> Wrapped:
     """Makes a method read the model that the estimator had when it was called."""
 
@@ -103,16 +90,23 @@ def on_snapshot(method: Wrapped) -> Wrapped:
 
 
 def on_draft(method: Wrapped) -> Wrapped:
-    """Makes a method change a copy, whose attributes the estimator takes all at once, and only on success."""
+    """Makes a method change a copy, whose attributes the estimator takes all at once, and only on success.
+
+    The method then returns the estimator.
+    """
 
     @wraps(method)
     def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        before = self.__dict__.copy()
-        with drafting(self) as draft:
+        with _TABLE_LOCK:
+            lock = _WRITE_LOCKS.setdefault(id(self), RLock())
+        with lock:
+            before, draft = self.__dict__.copy(), object.__new__(type(self))
+            draft.__dict__ = before.copy()
             method(draft, *arguments, **keywords)
             for name, value in self.__dict__.copy().items():
-                if value is not before.get(name) and not self._is_fitted_attribute(name):
-                    draft.__dict__[name] = value  # a parameter that was set meanwhile
+                if value is not before.get(name) and not name.endswith("_"):
+                    draft.__dict__[name] = value  # a parameter that was assigned meanwhile
+            self.__dict__ = draft.__dict__
         return self
 
     return cast(Wrapped, call)

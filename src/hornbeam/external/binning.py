@@ -1,12 +1,11 @@
 """From batches to one page of bin codes, the same as the whole data would give."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.binning.bins import EVERY_VALUE, Bins
 from hornbeam.binning.cuts import Cuts, integer_weights, weight_exponent
+from hornbeam.binning.matrix_cache import MatrixCache
 from hornbeam.binning.page import Page
 from hornbeam.binning.runs import sorted_run
 from hornbeam.data.align import same_layout
@@ -25,15 +24,15 @@ def batched_cuts(
     weights: NDArray[np.float64] | None,
     max_bin: int,
     pool: ThreadPool,
-    cache: dict[Any, Any],
+    cache: MatrixCache,
 ) -> Cuts:
     """`cache` is the matrix's, where the first pass may have left sorted runs."""
     if max_bin == EVERY_VALUE:
         raise XGBoostError(
             "`tree_method`=exact needs the data whole in a DMatrix. For batches, use hist or approx."
         )
-    sorted_for, runs = cache.pop("runs", (None, None))
-    if runs is None or not same_layout(sorted_for, tables.schema):
+    runs, cache.runs = cache.runs, None
+    if runs is None or cache.schema is None or not same_layout(cache.schema, tables.schema):
         runs = StoredRuns(tables.features.batches.directory)
         exponent = None if weights is None else weight_exponent(len(weights), weights.max())
         with runs.file.closing_on_error(), writing_behind() as later:

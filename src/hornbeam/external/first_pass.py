@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import fields, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from hornbeam.binning.matrix_cache import MatrixCache
 from hornbeam.binning.runs import sorted_run
 from hornbeam.data.align import align
 from hornbeam.data.features import Features
@@ -26,7 +27,7 @@ from hornbeam.external.write_behind import writing_behind
 class Survey(NamedTuple):
     features: Features  # batched, unless there are no rows
     info: RowInfo
-    cache: dict[str, Any]  # what binning would otherwise take passes of its own for
+    cache: MatrixCache  # what binning would otherwise take passes of its own for
 
 
 def cache_directory(prefix: str | os.PathLike[str] | None) -> str | None:
@@ -71,7 +72,7 @@ def _survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
                 del part
         header, info = reading.header(), reading.info.joined()
         if not start:
-            return Survey(header, info, {})
+            return Survey(header, info, MatrixCache())
         runs.file.seal()
         if batches.copy:
             batches.copy.seal()
@@ -80,11 +81,13 @@ def _survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
         features = BatchedFeatures(**{field.name: getattr(header, field.name) for field in fields(header)})
         features = replace(features, values=batches, n_rows=start)  # type: ignore[arg-type]
         if any(summary.schema.n_features != features.n_features for summary in summaries):
-            return Survey(features, info, {})  # sparse batches of different widths take another pass
+            return Survey(
+                features, info, MatrixCache()
+            )  # sparse batches of different widths take another pass
         schema = merged_schema(summaries)
         features.types = batches.types = features.types and schema.types
         features.time_kinds = schema.time_kinds
-        return Survey(features, info, {"schema": schema} | ({"runs": (schema, runs)} if sorting else {}))
+        return Survey(features, info, MatrixCache(schema, runs=runs if sorting else None))
 
 
 class _Reading:

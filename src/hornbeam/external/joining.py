@@ -21,6 +21,7 @@ from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
 from hornbeam.data.times import is_empty, joined_time_kinds
 from hornbeam.errors import XGBoostError
+from hornbeam.numerics.integers import ceil_div
 
 
 def arrays_of(features: Features) -> list[NDArray[Any]]:
@@ -68,7 +69,7 @@ def evened(batches: Iterable[Features], most_bytes: int) -> Iterator[Features]:
             yield joined(waiting)
             waiting, n_waiting = [], 0
         if not small:
-            bounds = np.linspace(0, features.n_rows, -(-size // most_bytes) + 1).astype(np.int64)
+            bounds = np.linspace(0, features.n_rows, ceil_div(size, most_bytes) + 1).astype(np.int64)
             for start, stop in pairwise(np.unique(bounds).tolist()):
                 yield rows_between(features, start, stop)
         del features

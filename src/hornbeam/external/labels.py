@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.external.cache_file import CacheFile, Window
+from hornbeam.numerics.integers import ceil_div
 
 
 class LabelFile:
@@ -16,7 +17,7 @@ class LabelFile:
         with CacheFile(directory).closing_on_error() as self.file:
             self.stored = self.file.append(label)
             self.file.seal()
-        self.n_windows = -(-label.nbytes // window_bytes)
+        self.n_windows = ceil_div(label.nbytes, window_bytes)
         bounds = np.linspace(*self.stored.extent, self.n_windows + 1).astype(np.int64).tolist()
         margin = label[:1].nbytes + 1  # a window's share of the rows is rounded
         self._windows: list[Window] = [

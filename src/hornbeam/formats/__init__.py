@@ -1,5 +1,33 @@
-"""XGBoost's model files, JSON and UBJSON, in both directions. docs/model-files.md describes them."""
+"""Model files, in both directions. docs/model-files.md describes them."""
 
-from hornbeam.formats.storage import load, save, to_bytes
+from hornbeam.formats.storage import (
+    ADABOOST,
+    AUTO,
+    XGBOOST,
+    Document,
+    Source,
+    array_from_text,
+    array_to_text,
+    envelope,
+    load,
+    read,
+    save,
+    to_bytes,
+    write,
+)
 
-__all__ = ["load", "save", "to_bytes"]
+__all__ = [
+    "ADABOOST",
+    "AUTO",
+    "XGBOOST",
+    "Document",
+    "Source",
+    "array_from_text",
+    "array_to_text",
+    "envelope",
+    "load",
+    "read",
+    "save",
+    "to_bytes",
+    "write",
+]

@@ -25,9 +25,8 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import lower_builtin
 
 from hornbeam.jit import lowering
-from hornbeam.jit.kernel import FAILED
 from hornbeam.jit.sources import describe, references
-from hornbeam.jit.struct import Struct
+from hornbeam.jit.struct import FAILED, Struct
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)

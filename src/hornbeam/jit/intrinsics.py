@@ -4,6 +4,8 @@ Those on single numbers also have a Python body, so that the formulas built on t
 """
 
 import math
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,32 @@ from llvmlite import ir
 from llvmlite.ir import IRBuilder as Builder
 
 from hornbeam.jit.arrays import PAIR, Of
-from hornbeam.jit.kernel import intrinsic
 
 BYTE, INT32, INT, REAL = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 PAIR_VECTOR = ir.VectorType(INT, 2)
 UNBOUNDED = 2**62
+
+
+def intrinsic(
+    returns: Any, python: Callable[..., Any] | None = None
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An operation for kernels, written as `emit(builder, *llvm_values)`, which emits its LLVM IR.
+
+    `returns` is None, `int`, `float`, `bool`, `PAIR` or an `Of`. A call from Python goes to `python`. Its
+    floats come back as NumPy's, which divide by zero as a kernel's do.
+    """
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(emit)
+        def operation(*arguments: Any) -> Any:
+            if python is None:
+                raise TypeError(f"The intrinsic `{emit.__name__}` works only inside a kernel.")
+            return (np.float64 if returns is float else returns)(python(*arguments))
+
+        vars(operation).update(emit=emit, returns=returns)
+        return operation
+
+    return define
 
 
 class Span(NamedTuple):
@@ -156,7 +179,7 @@ def bit_length(b: Builder, value: Any) -> Any:
 @intrinsic(float, python=float)
 def to_float(b: Builder, value: Any) -> Any:
     """`float(value)`. Before AVX-512, x86 has no vector instruction for it, so it goes by halves there."""
-    from hornbeam.jit.loader import processor
+    from hornbeam.jit.target import processor
 
     if not b.module.triple.startswith("x86") or "+avx512dq" in processor()[1]:
         return b.sitofp(value, REAL)

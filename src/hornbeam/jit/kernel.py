@@ -2,16 +2,13 @@
 
 import ctypes
 from collections.abc import Callable
-from functools import cached_property, wraps
+from functools import cached_property
 from typing import Any, TypeVar
 
-import numpy as np
-
-from hornbeam.jit.struct import Struct
+from hornbeam.jit.struct import FAILED, Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-FAILED = -(2**63)  # what a kernel returns when Numba's bounds checking stops it
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -86,25 +83,3 @@ def unrolled(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int,
         return steps
 
     return lambda step: from_step(0, inline(step))
-
-
-def intrinsic(
-    returns: Any, python: Callable[..., Any] | None = None
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """An operation for kernels, written as `emit(builder, *llvm_values)`, which emits its LLVM IR.
-
-    `returns` is None, `int`, `float`, `bool`, `PAIR` or an `Of`. A call from Python goes to `python`. Its
-    floats come back as NumPy's, which divide by zero as a kernel's do.
-    """
-
-    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(emit)
-        def operation(*arguments: Any) -> Any:
-            if python is None:
-                raise TypeError(f"The intrinsic `{emit.__name__}` works only inside a kernel.")
-            return (np.float64 if returns is float else returns)(python(*arguments))
-
-        vars(operation).update(emit=emit, returns=returns)
-        return operation
-
-    return define

@@ -10,6 +10,8 @@ from numpy import bool_  # looking it up in `np` would slow every assignment
 
 from hornbeam.jit.arrays import Array, Of
 
+FAILED = -(2**63)  # what a kernel returns when Numba's bounds checking stops it
+
 # An integer field that kernels may assign to. They take every other field to be constant during a call.
 Counter = Annotated[int, "counter"]
 
@@ -70,7 +72,7 @@ class Struct:
         words = [0] * cls._size
         for word, kind in cls.fields.values():
             if isinstance(kind, type) and issubclass(kind, Struct):
-                words[word] = ctypes.addressof(kind._blank)
+                words[word] = ctypes.addressof(kind._blank)  # noqa: SLF001 (it is a Struct too)
         cls._blank = (ctypes.c_int64 * cls._size)(*words)
 
     def __init__(self, **values: Any) -> None:

@@ -41,8 +41,3 @@ class Communicator:
 
 
 LOCAL = Communicator()
-
-
-def communicator_of(matrix: object, default: Communicator = LOCAL) -> Communicator:
-    """A matrix that is one worker's share of some data has its own, which know where its rows stand."""
-    return getattr(matrix, "comm", default)

@@ -26,8 +26,8 @@ from hornbeam.jit.intrinsics import (
     fail,
     relax,
 )
-from hornbeam.jit.kernel import FAILED, Kernel, inline, kernel
-from hornbeam.jit.struct import Struct
+from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.jit.struct import FAILED, Struct
 
 MOST_THREADS = 1024
 # A waiting thread pauses this often between offers of its core to others, and offers it this often before

@@ -11,6 +11,7 @@ from hornbeam.data.table import DenseTable, Table
 from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.predict.packed import pack
 from hornbeam.predict.top_levels import SWEEP_ROWS, TopLevels, find_top_levels
@@ -131,16 +132,18 @@ class ForestPredictor:
             row_bytes = 4 * self._n_slots + int(self._top_levels.first_planes[-1]) + 1
             # A forest that outgrows the cache is fetched again for each tile, so it gets longer ones.
             longest = LARGEST_TILE if self.forest.steps.nbytes > TILE_BYTES else LARGEST_TILE // 2
-            tile_rows = min(longest, TILE_BYTES // row_bytes, -(-n_rows // threads.size))
-            tile_rows = max(1, -(-tile_rows // SWEEP_ROWS)) * SWEEP_ROWS
+            tile_rows = min(longest, TILE_BYTES // row_bytes, ceil_div(n_rows, threads.size))
+            tile_rows = max(1, ceil_div(tile_rows, SWEEP_ROWS)) * SWEEP_ROWS
         job = self._traversal(table, tile_rows, threads.size)
         job.set_fields(**fields)
         tiles_per_call = min(
-            -(-n_rows // tile_rows), threads.size * max(1, WORK_PER_CALL // (row_work * tile_rows))
+            ceil_div(n_rows, tile_rows), threads.size * max(1, WORK_PER_CALL // (row_work * tile_rows))
         )
-        job.tiles_per_task = -(-tiles_per_call // (8 * threads.size)) if threads.size > 1 else tiles_per_call
-        task_rows, n_tasks = job.tiles_per_task * tile_rows, -(-tiles_per_call // job.tiles_per_task)
+        job.tiles_per_task = (
+            ceil_div(tiles_per_call, 8 * threads.size) if threads.size > 1 else tiles_per_call
+        )
+        task_rows, n_tasks = job.tiles_per_task * tile_rows, ceil_div(tiles_per_call, job.tiles_per_task)
         with threads:
             for first_row in range(0, n_rows, n_tasks * task_rows):
-                job.first_row, n_left = first_row, -(-(n_rows - first_row) // task_rows)
+                job.first_row, n_left = first_row, ceil_div(n_rows - first_row, task_rows)
                 threads.run(_KERNELS[type(job)], job, min(n_tasks, n_left))

@@ -17,6 +17,7 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.model import Linear
 from hornbeam.model.schema import ZERO_AS_GIVEN, Schema
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 
 TILE_ROWS, TILE_ENTRIES = 128, 1024
@@ -85,7 +86,7 @@ def add_linear_margins(
     with threads:
         for first in range(0, table.n_rows, TASKS_PER_CALL * job.task_rows):
             job.first_row = first
-            threads.run(task, job, min(TASKS_PER_CALL, -(-(table.n_rows - first) // job.task_rows)))
+            threads.run(task, job, min(TASKS_PER_CALL, ceil_div(table.n_rows - first, job.task_rows)))
 
 
 def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArray[np.float64]) -> None:

@@ -15,6 +15,7 @@ from hornbeam.jit.intrinsics import clear, copy_bytes, imax, imin, local_i32, lo
 from hornbeam.jit.kernel import inline, kernel, unrolled
 from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, starts_of
 
 SWEEP_ROWS = 128  # a tile is a multiple of this
@@ -51,9 +52,9 @@ def find_top_levels(forest: PackedForest) -> TopLevels:
     _list_steps(top_levels)
     numeric_planes = -((1 - counts) // PLANE_CODES)
     top_levels.first_planes = starts_of(
-        np.where(forest.bins.categorical[forest.features], -(-top_levels.n_sets // 8), numeric_planes)
+        np.where(forest.bins.categorical[forest.features], ceil_div(top_levels.n_sets, 8), numeric_planes)
     )
-    top_levels.table_starts = starts_of(-(-top_levels.n_sets // 32) * (counts + LEVEL_OFFSET))
+    top_levels.table_starts = starts_of(ceil_div(top_levels.n_sets, 32) * (counts + LEVEL_OFFSET))
     top_levels.tables = np.zeros(top_levels.table_starts[-1], np.uint32)
     _place_steps(top_levels)
     return top_levels

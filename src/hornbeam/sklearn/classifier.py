@@ -35,6 +35,13 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     pos_label
         Which of two classes is positive; by default the later in `classes_`. Margins, metrics,
         `scale_pos_weight`, monotone constraints and SHAP values all speak of that class.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> model = hb.XGBClassifier(n_estimators=5).fit([[0], [1]] * 10, ["cat", "dog"] * 10)
+    >>> model.predict([[1], [0]]).tolist()
+    ['dog', 'cat']
     """
 
     _estimator_type = "classifier"
@@ -84,6 +91,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
     @cached_property
     def n_classes_(self) -> int:
+        """The number of classes."""
         return self.classes_.shape[-1]
 
     @property
@@ -201,7 +209,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         base_margin: Any = None,
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
-        """The likeliest labels, by the rounds in `iteration_range`: by default up to `best_iteration`."""
+        """The likeliest labels. The arguments are those of `XGBModel.predict`."""
         fitted: Self = pinned(self)
         snapshot = fitted.get_booster().snapshot
         scores = fitted._predict(snapshot, X, output_margin, validate_features, base_margin, iteration_range)
@@ -224,7 +232,10 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         base_margin: Any = None,
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
-        """A column for each of `classes_`. For multi-label data, each label's chance of being positive."""
+        """A column of probabilities for each of `classes_`, or for multi-label data one for each label.
+
+        The arguments are those of `XGBModel.predict`.
+        """
         fitted: Self = pinned(self)
         snapshot = fitted.get_booster().snapshot
         objective = snapshot.objective.name

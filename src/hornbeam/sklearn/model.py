@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -12,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-import hornbeam.sklearn
 from hornbeam.callback import EvalsLog, TrainingCallback
 from hornbeam.callback.stopping import KeepBestWeights
 from hornbeam.core import Booster, DMatrix
 from hornbeam.core.snapshot import Snapshot
 from hornbeam.errors import XGBoostError
-from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, drafting, on_snapshot, pinned
+from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, on_draft, on_snapshot, pinned
 from hornbeam.estimators.labels import ClassLabels
+from hornbeam.formats import Source
 from hornbeam.interop import convert_estimator
 from hornbeam.model.importance import IMPORTANCE_TYPES
 from hornbeam.model.model import Linear
@@ -69,7 +70,7 @@ class Plan:
 
 
 class XGBModel(Estimator):
-    """The base of the estimators. It takes the booster's parameters and those below.
+    """The base of the XGB estimators. It takes those below, and the parameters in docs/parameters.md.
 
     `None` means the booster's default. Other keywords are kept in `kwargs`, and reach the booster.
 
@@ -239,14 +240,14 @@ class XGBModel(Estimator):
             name: getattr(self, name) for name in sorted(self._defaults()) if name not in keywords
         } | keywords
 
+    @on_draft
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A fitted booster takes them too, except those that define its model."""
-        with drafting(self) as draft:
-            draft._assign(params)
-            if draft._loaded:
-                draft._loaded -= params.keys()
-            if draft.__sklearn_is_fitted__():
-                _adjust(draft._Booster, params)
+        self._assign(params)
+        if self._loaded:
+            self._loaded -= params.keys()
+        if self.__sklearn_is_fitted__():
+            _adjust(self._Booster, params)
         return self
 
     def _assign(self, params: dict[str, Any]) -> None:
@@ -266,6 +267,7 @@ class XGBModel(Estimator):
         return params
 
     def get_num_boosting_rounds(self) -> int:
+        """The most rounds that `fit` will train."""
         return (
             DEFAULT_N_ESTIMATORS
             if self.n_estimators is None
@@ -304,6 +306,12 @@ class XGBModel(Estimator):
             An estimator, booster or file to continue from. It is copied.
         sample_weight_eval_set, base_margin_eval_set
             One entry for each pair in `eval_set`.
+        feature_weights
+            As for the constructor.
+
+        Returns
+        -------
+        The estimator itself.
         """
         watched = evaluation_samples(
             eval_set, sample_weight_eval_set=sample_weight_eval_set, base_margin_eval_set=base_margin_eval_set
@@ -338,8 +346,11 @@ class XGBModel(Estimator):
             # A search over `validation_fraction` fits should not print every round of each.
             verbose_eval=None if verbose is True and not watched else verbose,
         )
-        with drafting(self) as draft:
-            draft._adopt(booster, history, plan.classes)
+        return self._finish_fit(booster, history, plan)
+
+    @on_draft
+    def _finish_fit(self, booster: Booster, history: EvalsLog, plan: Plan) -> Self:
+        self._adopt(booster, history, plan.classes)
         return self
 
     def _plan(self, xgb_model: Any) -> Plan:
@@ -404,7 +415,8 @@ class XGBModel(Estimator):
         self, params: dict[str, Any], dtrain: Any, n_rounds: int, **arguments: Any
     ) -> tuple[Booster, EvalsLog]:
         history: EvalsLog = {}
-        return hornbeam.sklearn.train(params, dtrain, n_rounds, evals_result=history, **arguments), history
+        train = sys.modules["hornbeam.sklearn"].train  # MLflow's autolog replaces it there
+        return train(params, dtrain, n_rounds, evals_result=history, **arguments), history
 
     @classmethod
     def from_booster(cls, booster: Booster, **params: Any) -> Self:
@@ -442,7 +454,11 @@ class XGBModel(Estimator):
         base_margin: Any = None,
         iteration_range: Rounds | None = None,
     ) -> NDArray[Any]:
-        """Predict with the rounds in `iteration_range`: by default all, or up to `best_iteration`."""
+        """Each row's prediction, or its margin if `output_margin`.
+
+        It uses the rounds in `iteration_range`: by default all, or those up to `best_iteration`. `base_margin` gives
+        each row's starting margin, and `validate_features` refuses columns whose names differ from the model's.
+        """
         fitted: Self = pinned(self)
         snapshot = fitted.get_booster().snapshot
         return fitted._predict(snapshot, X, output_margin, validate_features, base_margin, iteration_range)
@@ -503,14 +519,17 @@ class XGBModel(Estimator):
 
     @property
     def best_score(self) -> float:
+        """The score of `best_iteration`."""
         return self.get_booster().best_score
 
     @property
     def n_features_in_(self) -> int:
+        """The number of features that the model reads."""
         return self.get_booster().num_features()
 
     @property
     def feature_names_in_(self) -> NDArray[Any]:
+        """The features' names, if they have any."""
         names = self.get_booster().feature_names
         if names is None:
             raise AttributeError("`feature_names_in_` is defined only when `X` has named columns.")
@@ -558,7 +577,7 @@ class XGBModel(Estimator):
             booster.set_attr(**{saving.KIND_ATTRIBUTE: json.dumps(kind)})
         booster.save_model(fname)
 
-    def load_model(self, fname: str | os.PathLike[str] | bytes | bytearray) -> None:
+    def load_model(self, fname: Source | Booster) -> None:
         """Read a model and its parameters. Parameters that were set on this estimator stay."""
         booster = Booster(model_file=fname)
         kind = saving.saved_kind(booster)
@@ -576,14 +595,16 @@ class XGBModel(Estimator):
             and (name in defaults or name in OWN_NAMES or name in PARAMETERS)
         }
         _adjust(booster, chosen)
-        with drafting(self) as draft:
-            draft._adopt(booster, {})
-            if draft._keywords():
-                draft.kwargs = {
-                    name: value for name, value in draft.kwargs.items() if name not in draft._loaded
-                }
-            draft._assign({name: defaults[name] for name in draft._loaded if name in defaults} | restored)
-            draft._loaded = frozenset(restored)
+        self._finish_load(booster, restored, defaults)
+
+    @on_draft
+    def _finish_load(self, booster: Booster, restored: dict[str, Any], defaults: dict[str, Any]) -> Self:
+        self._adopt(booster, {})
+        if self._keywords():
+            self.kwargs = {name: value for name, value in self.kwargs.items() if name not in self._loaded}
+        self._assign({name: defaults[name] for name in self._loaded if name in defaults} | restored)
+        self._loaded = frozenset(restored)
+        return self
 
     def to_xgboost(self) -> Any:
         """A fitted copy as XGBoost's estimator of this kind."""

@@ -26,9 +26,11 @@ class CVPack:
         return getattr(self.bst, name)
 
     def update(self, iteration: int, fobj: Callable[..., Any] | None) -> None:
+        """Adds a round to the fold's booster."""
         self.bst.update(self.dtrain, iteration, fobj)
 
     def eval(self, iteration: int, feval: Callable[..., Any] | None, output_margin: bool) -> str:
+        """The fold's training and test scores, as a line of text."""
         return self.bst.eval_set(self.watchlist, iteration, feval, output_margin)
 
 

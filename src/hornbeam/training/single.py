@@ -33,6 +33,8 @@ def train(
     ----------
     params
         Booster parameters, as a mapping or a list of pairs.
+    dtrain
+        The training data.
     num_boost_round
         Rounds to add. Left out, it is `params["n_estimators"]`, or else 10.
     evals
@@ -52,8 +54,22 @@ def train(
         A booster, file or buffer to continue from. It is copied.
     custom_metric
         `custom_metric(predictions, matrix) -> (name, score)`. It gets margins if `obj` is given.
+    callbacks
+        `TrainingCallback` objects, which run before and after each round.
     time_budget
         Seconds after which no further round starts.
+
+    Returns
+    -------
+    The trained `Booster`.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> data, scores = hb.DMatrix([[0], [1], [2], [3]], label=[0, 0, 8, 8]), {}
+    >>> booster = hb.train({"eta": 0.5, "lambda": 0}, data, 3, [(data, "own")], evals_result=scores, verbose_eval=False)
+    >>> scores["own"]["rmse"]
+    [2.0, 1.0, 0.5]
     """
     settings, n_rounds = read_parameters(params, num_boost_round)
     loop = Loop(

@@ -10,6 +10,7 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.constraints import monotone_signs
 from hornbeam.model.schema import Schema
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.numerics.random import uniform
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
@@ -35,7 +36,7 @@ class Projection(Struct):
         """The gradients and hessians along directions that `key` draws. The result is valid until the next call."""
         self.source, self.key = gradients, key
         _draw_directions(self)
-        pool.run(_project, self, -(-gradients.shape[1] // TILE))
+        pool.run(_project, self, ceil_div(gradients.shape[1], TILE))
         return self.target
 
 

@@ -8,6 +8,7 @@ from hornbeam.jit.intrinsics import fmin, imin, local_f64, sqrt
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exact_sum import TALLY, add_terms, total
+from hornbeam.numerics.integers import ceil_div
 from hornbeam.numerics.random import uniform
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
@@ -35,7 +36,7 @@ class RowSampler(Struct):
         if comm.size > 1:
             self.row_numbers = comm.row_numbers(n_rows)
         self._by_gradient = params.sampling_method == "gradient_based"
-        self._pool, self._comm, self._n_tasks = pool, comm, -(-n_rows // TASK_ROWS)
+        self._pool, self._comm, self._n_tasks = pool, comm, ceil_div(n_rows, TASK_ROWS)
 
     def sample(self, gradients: NDArray[np.float32], key: int) -> NDArray[np.float32]:
         """The result is valid until the next call."""

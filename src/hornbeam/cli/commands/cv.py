@@ -9,13 +9,14 @@ from typer import Option
 from hornbeam.cli.automatic import fit_auto, rounds_of
 from hornbeam.cli.commands.train import load_and_describe
 from hornbeam.cli.dataset import Dataset
-from hornbeam.cli.files.paths import expand
 from hornbeam.cli.fitting import class_codes, fit, score
-from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
+from hornbeam.cli.options import AsJson, Files, Learning, Roles, Task
 from hornbeam.cli.recipe import Recipe
 from hornbeam.cli.scoring import positive_of
 from hornbeam.cli.terminal import Report, figure
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import expand
 from hornbeam.training.splits import Fold, k_folds, units_of_groups
 
 

@@ -11,14 +11,13 @@ from typer import Argument, Option
 
 from hornbeam import plotting
 from hornbeam.auto import AutoModel
-from hornbeam.cli.files import results
-from hornbeam.cli.files.paths import check_output, expand
+from hornbeam.cli import results
 from hornbeam.cli.importance import importance_of, report_features
-from hornbeam.cli.options import AsJson, Ids, ModelPath, Reading
+from hornbeam.cli.options import AsJson, Ids, ModelPath
 from hornbeam.cli.sampling import sample_rows
 from hornbeam.cli.scoring import (
     Estimator,
-    Rows,
+    ScoredRows,
     classes_by_output,
     feature_names,
     load_estimator,
@@ -26,11 +25,14 @@ from hornbeam.cli.scoring import (
     positive_of,
     read_rows,
 )
-from hornbeam.cli.terminal import Report, counted, listed, progress
+from hornbeam.cli.terminal import Report, progress
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.plotting.canvas import require
+from hornbeam.tabular.messages import counted, listed
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import check_output, expand
 
 _PICTURES = (".png", ".svg", ".pdf")
 _BATCH_VALUES = 2**20  # SHAP values are dense, however sparse the rows
@@ -147,7 +149,7 @@ def _shap(
 
 
 def _shap_columns(
-    estimator: Estimator, source: Iterable[Rows], outputs: dict[int, str]
+    estimator: Estimator, source: Iterable[ScoredRows], outputs: dict[int, str]
 ) -> Iterator[results.Columns]:
     """With several outputs, each row of data takes a row for each."""
     names = [*feature_names(model_of(estimator)), "bias"]

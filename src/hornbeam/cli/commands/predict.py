@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from typer import Option
 
 from hornbeam.auto import AutoClassifier, AutoModel
+from hornbeam.cli import results
 from hornbeam.cli.columns import Columns
-from hornbeam.cli.files import results
-from hornbeam.cli.files.paths import check_output, expand
-from hornbeam.cli.options import AsJson, Files, Ids, ModelPath, Reading
+from hornbeam.cli.options import AsJson, Files, Ids, ModelPath
 from hornbeam.cli.scoring import Estimator, load_estimator, model_of, positive_of, read_rows
-from hornbeam.cli.terminal import Report, counted, progress
+from hornbeam.cli.terminal import Report, progress
 from hornbeam.data.features import Features
 from hornbeam.sklearn import XGBClassifier, XGBModel
+from hornbeam.tabular.messages import counted
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import check_output, expand
 
 
 def predict(

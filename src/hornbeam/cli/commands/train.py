@@ -9,14 +9,16 @@ from typer import Option
 
 from hornbeam.cli.automatic import fit_auto, report_auto
 from hornbeam.cli.dataset import Dataset, load_dataset
-from hornbeam.cli.files.paths import check_output, expand
 from hornbeam.cli.fitting import Fit, Scores, fit, prepared, score
 from hornbeam.cli.importance import importance_of, report_features
-from hornbeam.cli.options import AsJson, Files, Learning, Reading, Roles, Task
+from hornbeam.cli.options import AsJson, Files, Learning, Roles, Task
 from hornbeam.cli.recipe import Recipe, infer_task
 from hornbeam.cli.scoring import Estimator, positive_of
 from hornbeam.cli.streamed.fitting import fit_streamed
-from hornbeam.cli.terminal import Report, counted, figure, note, progress
+from hornbeam.cli.terminal import Report, figure, progress
+from hornbeam.tabular.messages import counted, note
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import check_output, expand
 
 
 def train(

@@ -12,10 +12,11 @@ import numpy as np
 
 import hornbeam
 from hornbeam.cli.options import AsJson
-from hornbeam.cli.terminal import Report, counted, progress
+from hornbeam.cli.terminal import Report, progress
 from hornbeam.errors import XGBoostError
 from hornbeam.jit import cache
 from hornbeam.jit.kernel import Kernel
+from hornbeam.tabular.messages import counted
 
 # These hold no kernel for the CPU, and importing them would load Numba or an optional library.
 _SKIPPED = {"__main__", "cli", "dask", "plotting", "compiler", "lowering"}

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.cli.dataset import Dataset
-from hornbeam.cli.files.database import database
 from hornbeam.cli.fitting import Fit, Scores, prepared, score_matrix, watching
-from hornbeam.cli.options import Reading, Roles, Task
+from hornbeam.cli.options import Roles, Task
 from hornbeam.cli.recipe import Recipe, choose_estimator, infer_task
 from hornbeam.cli.streamed.rows import MOST_TARGETS, StreamedFiles
 from hornbeam.cli.terminal import progress
@@ -21,6 +20,8 @@ from hornbeam.estimators.labels import ClassLabels
 from hornbeam.external.budget import Budget
 from hornbeam.params import explicit
 from hornbeam.sklearn.samples import Sample
+from hornbeam.tabular.database import database
+from hornbeam.tabular.options import Reading
 
 _HELD_ROW_BYTES = 22  # margin, label, position and leaf
 _LISTED_ROWS = 1000  # of the stand-in for the target, which only needs to show that its values repeat

@@ -8,21 +8,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cli.files.database import Database
-from hornbeam.cli.files.paths import are_libsvm
-from hornbeam.cli.options import Reading, Roles
+from hornbeam.cli.options import Roles
 from hornbeam.cli.recipe import Recipe
 from hornbeam.cli.sampling import own_generator
 from hornbeam.cli.totals import Totals
 from hornbeam.cli.training_files import Named, TrainingFiles, read_weights
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.database import Database
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import are_libsvm
 
 MOST_TARGETS = 100_000  # distinct numbers that are remembered, in case they turn out to be classes
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Rows(NamedTuple):
+class RowBatch(NamedTuple):
     cells: Named
     label: NDArray[Any]
     weight: NDArray[np.float64] | None
@@ -71,7 +72,7 @@ class StreamedFiles:
         totals.refuse()
         self.n_groups = len(seen_groups)
 
-    def _count_targets(self, rows: Rows) -> None:
+    def _count_targets(self, rows: RowBatch) -> None:
         is_text = rows.label.dtype == object
         if self.targets and is_text != isinstance(next(iter(self.targets)), str):
             name = self.columns.target
@@ -82,10 +83,10 @@ class StreamedFiles:
             self.targets.update(dict(zip(values.tolist(), totals.tolist(), strict=True)))
             self.target_rows.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
 
-    def batches(self) -> Iterator[Rows]:
+    def batches(self) -> Iterator[RowBatch]:
         return self._rows(self._files.batches(self._batch_rows))
 
-    def _rows(self, batches: Iterator[Named]) -> Iterator[Rows]:
+    def _rows(self, batches: Iterator[Named]) -> Iterator[RowBatch]:
         files, columns, recipe = self._files, self.columns, self._recipe
         draws, last_group, n_groups = own_generator(recipe.seed), None, 0
         for cells in batches:
@@ -99,9 +100,9 @@ class StreamedFiles:
                 opened, groups = names[opens].tolist(), n_groups + np.cumsum(opens) - 1
                 chances = _draws_of([names[0], *opened], recipe.seed)[np.cumsum(opens)]
                 last_group, n_groups = names[-1], n_groups + len(opened)
-            yield Rows(cells, label, weight, groups, opened, chances < recipe.validation)
+            yield RowBatch(cells, label, weight, groups, opened, chances < recipe.validation)
 
-    def features(self, rows: Rows) -> Features:
+    def features(self, rows: RowBatch) -> Features:
         return self._files.features(([rows.cells[name]] for name in self.columns.features), len(rows.label))
 
 

@@ -31,9 +31,28 @@ def read_pandas(frame: Any) -> Contents:
     if not isinstance(frame, pd.DataFrame):
         frame = (frame if isinstance(frame, pd.Series) else pd.Series(frame)).to_frame()
     names = _names(frame.columns)
-    shape = (len(frame), len(names))
-    blocks = frame._mgr.blocks
-    if shape[0] <= FEW_ROWS and len(blocks) > 1 and (stacked := _stack_numbers(frame._mgr)):
+    try:
+        return _read_blocks(frame, names)
+    except AttributeError:  # blocks are private to pandas, so a release may rename them
+        return _read_series(frame, names)
+
+
+def _read_series(frame: pd.DataFrame, names: tuple[str, ...]) -> Contents:
+    columns, types = [], []
+    for place, (_, series) in enumerate(frame.items()):
+        try:
+            column, feature_type = _read_column(series.array)
+        except ColumnError as error:
+            raise error.naming(place, names) from None
+        columns.append(column)
+        types.append(feature_type)
+    return contents_of(columns, types, len(frame), names)
+
+
+def _read_blocks(frame: pd.DataFrame, names: tuple[str, ...]) -> Contents:
+    shape, manager = (len(frame), len(names)), frame._mgr  # noqa: SLF001
+    blocks = manager.blocks
+    if shape[0] <= FEW_ROWS and len(blocks) > 1 and (stacked := _stack_numbers(manager)):
         return Contents(stacked[0], shape, names, stacked[1])
     columns: list[Any] = [None] * len(names)
     types = [""] * len(names)

@@ -9,6 +9,7 @@ from hornbeam.data.reader import DenseReader, SparseReader, column_traits
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.model import Forest, Model
+from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.predict.shap.credit import FEW_LANES, LANES, TILE_KERNELS, Explaining
@@ -71,7 +72,7 @@ class ForestExplainer:
         fits = 8 * LANES * (n_cells + 3 * self._n_level_points) <= SCRATCH_BYTES
         lanes = LANES if n_rows >= WIDE_FROM_ROWS and fits and row_work * LANES <= LARGEST_WIDE_WORK else 1
         lanes = FEW_LANES if lanes > 1 and n_rows <= 2 * FEW_LANES else lanes
-        n_tiles = -(-n_rows // lanes)
+        n_tiles = ceil_div(n_rows, lanes)
         if not isinstance(threads, ThreadPool):
             wanted = min(n_tiles, n_rows * row_work // WORK_PER_THREAD)
             threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
@@ -92,11 +93,13 @@ class ForestExplainer:
         setattr(job, result, out.reshape(-1, out.shape[2]))
 
         tiles_per_call = min(n_tiles, threads.size * max(1, WORK_PER_CALL // (row_work * lanes)))
-        job.tiles_per_task = -(-tiles_per_call // (8 * threads.size)) if threads.size > 1 else tiles_per_call
-        task_rows, n_tasks = job.tiles_per_task * lanes, -(-tiles_per_call // job.tiles_per_task)
+        job.tiles_per_task = (
+            ceil_div(tiles_per_call, 8 * threads.size) if threads.size > 1 else tiles_per_call
+        )
+        task_rows, n_tasks = job.tiles_per_task * lanes, ceil_div(tiles_per_call, job.tiles_per_task)
         with threads:
             for job.first_row in range(0, n_rows, n_tasks * task_rows):
-                left = -(-(n_rows - job.first_row) // task_rows)
+                left = ceil_div(n_rows - job.first_row, task_rows)
                 threads.run(traverse_dense if dense else traverse_sparse, job, min(n_tasks, left))
         if dense:  # kept without the caller's data, as every use points it afresh
             reader.table = job.__dict__[result] = None
@@ -104,7 +107,7 @@ class ForestExplainer:
 
     def _job(self, dense: bool, lanes: int, n_cells: int, n_threads: int) -> Explaining:
         def scratch(length: int, dtype: type) -> NDArray[Any]:
-            array = aligned_empty((n_threads, -(-length // 64) * 64), dtype)  # no cache line is shared
+            array = aligned_empty((n_threads, round_up(length, 64)), dtype)  # no cache line is shared
             array[:] = 0  # lanes past the last row are worked on too, so must hold valid codes
             return array
 

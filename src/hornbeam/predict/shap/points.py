@@ -4,8 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from hornbeam.jit.intrinsics import INT, INT32, REAL, Builder, Span, _repeat
-from hornbeam.jit.kernel import inline, intrinsic
+from hornbeam.jit.intrinsics import INT, INT32, REAL, Builder, Span, _repeat, intrinsic
+from hornbeam.jit.kernel import inline
 
 STRAYED, STRAYS, FOLLOWS = range(3)  # a row left this feature's splits above, leaves them here, or does not
 GROUP = 4  # a rule is padded to a multiple of this, with points of no weight

@@ -14,6 +14,7 @@ from hornbeam.jit.arrays import I32, U16, Array, F32x2, F64x2, U16x2
 from hornbeam.jit.intrinsics import imin
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
+from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.tree.state import NONE, TreeState
 
 LARGEST_BLOCK, SMALLEST_BLOCK = 1 << 15, 1 << 11
@@ -38,10 +39,10 @@ class RowPartition(Struct):
 
 def make_rows(state: TreeState, n_rows: int) -> RowPartition:
     n_threads = state.n_threads
-    n_blocks = -(-n_rows // LARGEST_BLOCK)
-    n_blocks = max(1, min(-(-n_blocks // n_threads) * n_threads, max(n_blocks, n_rows // SMALLEST_BLOCK)))
-    block_rows = max(1, -(-n_rows // (32 * n_blocks))) * 32
-    n_blocks = -(-n_rows // block_rows)
+    n_blocks = ceil_div(n_rows, LARGEST_BLOCK)
+    n_blocks = max(1, min(round_up(n_blocks, n_threads), max(n_blocks, n_rows // SMALLEST_BLOCK)))
+    block_rows = max(1, ceil_div(n_rows, 32 * n_blocks)) * 32
+    n_blocks = ceil_div(n_rows, block_rows)
     return RowPartition(
         state=state,
         n_rows=n_rows,

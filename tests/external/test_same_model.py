@@ -67,7 +67,7 @@ def test_settings(params):
     y = np.digitize(Y, [1, 2.5]) if "multi" in objective else Y > 1.5 if "binary" in objective else Y
     matrix = hb.ExtMemQuantileDMatrix(Slices(FRAME, CUTS, label=y))
     assert model_bytes(params, matrix) == model_bytes(params, hb.DMatrix(FRAME, y))
-    assert list(matrix.cache["page"][2].windows(3, 23_360, True)) == [(0, 1), (1, 2), (2, 3)]
+    assert list(matrix.cache.binned.page.windows(3, 23_360, True)) == [(0, 1), (1, 2), (2, 3)]
 
 
 @pytest.mark.parametrize("objective", ["reg:squarederror", "reg:quantileerror", "multi:softprob"])

@@ -15,11 +15,11 @@ from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells.numbers import PLAIN
-from hornbeam.cli.files.database import database, identifier, literal, local_file
-from hornbeam.cli.files.paths import COMPRESSORS
 from hornbeam.cli.terminal import strict_json
 from hornbeam.formats.atomic import atomic_writer
+from hornbeam.tabular.database import database, identifier, literal, local_file
+from hornbeam.tabular.numbers import PLAIN
+from hornbeam.tabular.paths import COMPRESSORS
 
 Columns = list[tuple[str, NDArray[Any]]]
 # Some reader ends a row or a cell at each of these, so a cell that holds one is quoted.

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.cli.cells.column import NULL, Kind
-from hornbeam.cli.files.arrow_schema import ArrowType, read_arrow_types
-from hornbeam.cli.files.database import Database, local_file
-from hornbeam.cli.files.names import Header
-from hornbeam.cli.files.tables import Selected, TableFile, unreadable
-from hornbeam.cli.options import Reading
 from hornbeam.data.columns import seconds
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.arrow_schema import ArrowType, read_arrow_types
+from hornbeam.tabular.cells import NULL, Kind
+from hornbeam.tabular.database import Database, local_file
+from hornbeam.tabular.names import Header
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.tables import Selected, TableFile, unreadable
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dateutil import parser
 
-from hornbeam.cli.cells.times import CLOCK, clock_seconds, read_zone
+from hornbeam.tabular.times import CLOCK, clock_seconds, read_zone
 
 USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as in POSIX
 _LONGEST = 100

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells.column import Cells, Kind
-from hornbeam.cli.cells.years import SURE_YEARS
-from hornbeam.cli.terminal import counted
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.cells import Cells, Kind
+from hornbeam.tabular.messages import counted
+from hornbeam.tabular.years import SURE_YEARS
 
 
 def joined_kind(parts: Sequence[Cells], are_amounts: bool = False) -> Kind:

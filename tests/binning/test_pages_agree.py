@@ -54,7 +54,7 @@ def test_dense_sparse_and_disk_pages(seed, monkeypatch):
         matrix, history = make(), {}
         evals = {"evals": [(make(), "twin")], "evals_result": history, "verbose_eval": False}
         booster = hb.train(params | {"nthread": nthread}, matrix, 2, **evals)
-        assert isinstance(matrix.cache["page"][2], page_type)
+        assert isinstance(matrix.cache.binned.page, page_type)
         return booster.get_dump(with_stats=True), history
 
     def in_memory(data):

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from hornbeam.cli.files.paths import open_data
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.paths import open_data
 
 _BATCH_BYTES = 2**22
 

@@ -11,13 +11,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from hornbeam.cli.cells.column import tidied
-from hornbeam.cli.cells.numbers import read_number
-from hornbeam.cli.files.names import folded
-from hornbeam.cli.files.paths import COMPRESSORS, open_data
-from hornbeam.cli.options import Reading
-from hornbeam.cli.terminal import counted
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.cells import tidied
+from hornbeam.tabular.messages import counted
+from hornbeam.tabular.names import folded
+from hornbeam.tabular.numbers import read_number
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.paths import COMPRESSORS, open_data
 
 LONGEST_LINE = 2**21
 _SEPARATORS = "\t;|,"  # a comma loses ties, since it may be a decimal mark

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.cli.cells.column import MISSING, NULL, Cells, Habits, Kind
-from hornbeam.cli.cells.numbers import PLAIN, marks_shown, read_number
-from hornbeam.cli.files.database import Database, literal, local_file
-from hornbeam.cli.files.layout import LONGEST_LINE, find_layout, write_clean_copy
-from hornbeam.cli.files.names import Header
-from hornbeam.cli.options import Reading
-from hornbeam.cli.terminal import counted, note
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.cells import MISSING, NULL, Cells, Habits, Kind
+from hornbeam.tabular.database import Database, literal, local_file
+from hornbeam.tabular.layout import LONGEST_LINE, find_layout, write_clean_copy
+from hornbeam.tabular.messages import counted, note
+from hornbeam.tabular.names import Header
+from hornbeam.tabular.numbers import PLAIN, marks_shown, read_number
+from hornbeam.tabular.options import Reading
 
 _ROWS_PER_FETCH = 256
 # Planning a column's conversion takes DuckDB as long as Python takes to convert this much of it.

@@ -4,8 +4,8 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from hornbeam.cli.terminal import listed
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular.messages import listed
 
 
 def folded(name: str) -> str:

@@ -11,10 +11,10 @@ from typing import Any, Literal, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cli.cells import dates, numbers, times, years
-from hornbeam.cli.options import Reading
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.errors import XGBoostError
+from hornbeam.tabular import dates, numbers, times, years
+from hornbeam.tabular.options import Reading
 
 Kind = Literal["number", "boolean", "date", "time", "category", "empty"]
 

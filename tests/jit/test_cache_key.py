@@ -87,7 +87,7 @@ class Base:
         return b.mul(value, WORD(self.factor))
 """
 OPERATIONS = """
-from hornbeam.jit.kernel import intrinsic
+from hornbeam.jit.intrinsics import intrinsic
 from widths import WORD, Base
 
 class Scaler(Base):

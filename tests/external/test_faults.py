@@ -114,7 +114,7 @@ def test_damage_between_rounds(damage, target, monkeypatch):
     matrix = hb.ExtMemQuantileDMatrix(batches(data=SPARSE if target == "sparse" else X))
     booster = hb.Booster({}, [matrix])
     booster.update(matrix, 0)
-    holder = labels.file_of(matrix.info.label) if target == "labels" else matrix.cache["page"][2]
+    holder = labels.file_of(matrix.info.label) if target == "labels" else matrix.cache.binned.page
     if target == "sparse":
         (holder,) = holder.source._arranged.values()
     damage(holder.file)

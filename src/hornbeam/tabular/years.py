@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from hornbeam.cli.cells.dates import USUAL_FIRST_YEAR
+from hornbeam.tabular.dates import USUAL_FIRST_YEAR
 
 POSIX_YEARS = range(USUAL_FIRST_YEAR, USUAL_FIRST_YEAR + 100)
 SURE_YEARS = range(USUAL_FIRST_YEAR, 2040)  # the rest of them are as likely to lie a century earlier

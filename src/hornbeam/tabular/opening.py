@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from importlib.util import find_spec
 
-from hornbeam.cli.files.database import Database
-from hornbeam.cli.files.parquet import ColumnarParquetFile, ParquetFile
-from hornbeam.cli.files.paths import format_of
-from hornbeam.cli.files.tables import TableFile, TextFile
-from hornbeam.cli.options import Reading
+from hornbeam.tabular.database import Database
+from hornbeam.tabular.options import Reading
+from hornbeam.tabular.parquet import ColumnarParquetFile, ParquetFile
+from hornbeam.tabular.paths import format_of
+from hornbeam.tabular.tables import TableFile, TextFile
 
 
 def open_table(

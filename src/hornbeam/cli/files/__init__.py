@@ -1,1 +1,0 @@
-"""Files to columns of cells, and results to files."""
