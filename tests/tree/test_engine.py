@@ -36,7 +36,7 @@ class CheckedEngine(HistEngine):
         super().search()
         state = self._state
         for node in range(state.first_new, state.n_nodes):
-            if state.nodes["searched"][node]:
+            if state.nodes["splittable"][node]:
                 self.check_best_split(node)
                 if self._histograms.extents[node, 0]["start"] >= 0:
                     self.check_histogram(node)

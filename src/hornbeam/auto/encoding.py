@@ -75,15 +75,15 @@ class TrainingDesign:
         schema = _without_ids(learn_schema(features), features)
         self._laid_out = _laid_out(features, schema, sparse)
         many = [column for column, levels in schema.levels.items() if len(levels.values) > MOST_NATIVE_LEVELS]
-        self._tallies = TargetEncoder(
+        self._target_encoder = TargetEncoder(
             _codes(self._laid_out, sorted(many) if statistics else []), target, pairs
         )
-        self.encoder = Encoder(schema, self._tallies.statistics, sparse)
+        self.encoder = Encoder(schema, self._target_encoder.statistics, sparse)
 
     def seen_from(self, folds: Folds, training: RowIndices | None = None) -> Features:
         """All the rows, as a model of the `training` rows sees them; by default, a model of all."""
         training = np.arange(folds.n_rows) if training is None else training
-        return self.encoder.joined_columns(self._laid_out, self._tallies.values(folds, training))
+        return self.encoder.joined_columns(self._laid_out, self._target_encoder.values(folds, training))
 
 
 def _without_ids(schema: Schema, features: Features) -> Schema:

@@ -54,7 +54,7 @@ class Member:
     rounds: int
 
     def __init__(self, task: CVTask, start: Booster) -> None:
-        self._course, self._start, self._best = task, start, math.inf
+        self._task, self._start, self._best = task, start, math.inf
         self._loss = task.target.take(task.folds.held).loss(task.pool, task.metric)
         self._times_held = np.bincount(np.concatenate([test for _, test in task.folds.trained]))
 
@@ -62,13 +62,13 @@ class Member:
         booster = Booster(
             params | {"disable_default_eval_metric": True}, matrices, self._start, custom_objective=False
         )
-        booster.share_threads(self._course.pool)
+        booster.share_threads(self._task.pool)
         return booster
 
     def _improves(self, boosters: list[Booster], tests: list[DMatrix]) -> bool:
         """Scores all the folds' rows together, since one fold may be too small or lack a class."""
-        folds = self._course.folds
-        sums = np.zeros((folds.n_rows, self._course.target.n_outputs))
+        folds = self._task.folds
+        sums = np.zeros((folds.n_rows, self._task.target.n_outputs))
         for booster, test, (_, rows) in zip(boosters, tests, folds.trained, strict=True):
             booster.evaluate([(test, "test")])  # from now on, its margins follow each new tree
             sums[rows] += booster.predict(test, output_margin=True, strict_shape=True)
@@ -79,7 +79,7 @@ class Member:
         return improves
 
     def _all_rows(self) -> DMatrix:
-        return self._course.target.matrix(self._course.design(self._course.folds, None))
+        return self._task.target.matrix(self._task.design(self._task.folds, None))
 
 
 class TreeMember(Member):
@@ -111,7 +111,7 @@ class TreeMember(Member):
 
     def _params(self, model: int) -> dict[str, Any]:
         bins = self._recipe.bins
-        seed = (self._course.seed * 1009 + model) % 2**63
+        seed = (self._task.seed * 1009 + model) % 2**63
         return self._recipe.params | {
             "seed": seed,
             "max_cat_to_onehot": 4,
@@ -120,7 +120,7 @@ class TreeMember(Member):
 
     def finish(self, refit: bool, deadline: float) -> list[tuple[Booster, float]]:
         """Boosters with their shares: half for the folds' together, and half for one that sees every row."""
-        folds, bag = self._course.folds, self._boosters
+        folds, bag = self._task.folds, self._boosters
         rounds = int(self.rounds * _REFIT_ROUNDS)
         in_time = time.monotonic() + self._seconds_per_row_and_round * folds.n_rows * rounds < deadline
         if not folds.can_bag:

@@ -1,4 +1,4 @@
-"""Boosted trees: each round grows a tree, or several in parallel, for each output."""
+"""Boosted trees: each round grows `num_parallel_tree` trees, usually one, for each output."""
 
 from functools import partial
 

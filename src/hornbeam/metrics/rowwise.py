@@ -31,7 +31,7 @@ def _of_prediction(loss: Callable[[float, float, float], float]) -> Kernel:
 
     @average_kernel
     def term(job: Terms, outputs: F64x2, column: int, at: int, row: int, label: float) -> float:
-        return loss(outputs[column][at], label, job.levels[column])
+        return loss(outputs[column][at], label, job.per_output[column])
 
     return term
 
@@ -56,7 +56,7 @@ class RowMetric(Metric):
         several = isinstance(parameters, list) and len(parameters) > 1
         self.require_outputs(n_outputs, np.size(parameters) if several else label.shape[1])
         average = Average(self.terms, self.link, label, weight, (n_outputs, n_outputs, 1), pool, comm)
-        average.job.levels = np.full(n_outputs, parameters, np.float64)
+        average.job.per_output = np.full(n_outputs, parameters, np.float64)
         constant = self.constant(label, weight, comm)
         if self.root:
             return lambda margins: math.sqrt(average(margins)[0])

@@ -64,7 +64,7 @@ class _OfIntervals(Metric):
         average = Average(
             self.terms(), self.link, lower, labels.row_weights(info, n_rows), (1, 1, 1), pool, comm
         )
-        average.job.upper, average.job.shape = upper, self.params.aft_loss_distribution_scale
+        average.job.upper, average.job.parameter = upper, self.params.aft_loss_distribution_scale
         return lambda margins: average(margins)[0]
 
 
@@ -74,7 +74,7 @@ def _aft_loss_of(noise: str) -> Kernel:
 
     @average_kernel
     def aft_loss(job: Terms, outputs: F64x2, column: int, at: int, row: int, lower: float) -> float:
-        return -log(fmax(interval(outputs[0][at], lower, job.upper[row], job.shape)[0], 1e-12))
+        return -log(fmax(interval(outputs[0][at], lower, job.upper[row], job.parameter)[0], 1e-12))
 
     return aft_loss
 

@@ -1,4 +1,9 @@
-"""The losses that training minimises."""
+"""The losses that training minimises.
+
+To add one, write a `gradient_kernel`, a `Loss` and an `Objective`, as `regression` does, and list the objective
+below. Its parameters go in `params/table.py` and `formats/xgboost/settings.py`. A link other than the identity
+also goes in `formats/xgboost/linear.py`.
+"""
 
 from hornbeam.errors import XGBoostError
 from hornbeam.objectives import aft, classification, cox, expectile, normal, ranking, regression, robust

@@ -111,7 +111,7 @@ def _gradients_of(name: str) -> Kernel:
 
     @gradient_kernel
     def aft(job: GradientJob, output: int, row: int, margin: float, lower: float) -> tuple[float, float]:
-        _, grad, hess = interval(margin, lower, job.upper[row], job.shape)
+        _, grad, hess = interval(margin, lower, job.upper[row], job.parameter)
         return fmin(fmax(grad, -STEEPEST), STEEPEST), fmin(fmax(hess, FLATTEST), STEEPEST)
 
     return aft
@@ -141,7 +141,7 @@ class AftLoss(Loss):
 
     def prepare(self, info: RowInfo) -> None:
         self.derivatives = _gradients_of(self.params.aft_loss_distribution)
-        self.job.upper, self.job.shape = self.upper, self.params.aft_loss_distribution_scale
+        self.job.upper, self.job.parameter = self.upper, self.params.aft_loss_distribution_scale
 
     def intercept(self) -> Array:
         return np.array([0.5])

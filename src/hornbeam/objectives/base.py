@@ -58,7 +58,7 @@ class Loss:
         """Takes up the `state` of an earlier fit."""
 
     def gradients(self, margins: Array, out: Array, round_index: int) -> None:
-        """From float64 (outputs, rows) to float32 (outputs, 2 * rows), gradient and hessian in turn."""
+        """Writes each row's gradient and then its hessian to `out`, which is float32 (outputs, 2 * rows)."""
         job = self.job
         job.point_at(margins)
         job.write_to(out)
@@ -83,6 +83,8 @@ class Loss:
 
 
 class Objective:
+    """A built-in objective. A user's own subclasses `hornbeam.objective.Objective`, as in XGBoost."""
+
     name: str
     default_metric: str
     loss: type[Loss]

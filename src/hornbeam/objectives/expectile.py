@@ -28,7 +28,7 @@ def _expectiles(job: TiledGradientJob, task: int, thread: int) -> None:
         clear(hess)
         for output in range(len(job.margins) - 1, -1, -1):
             level, expectiles, out = (
-                job.levels[output],
+                job.per_output[output],
                 job.tiles[thread][output],
                 job.out[output][2 * start :],
             )
@@ -53,13 +53,13 @@ class ExpectileLoss(Loss):
     derivatives, job_type = _expectiles, TiledGradientJob
 
     def prepare(self, info: RowInfo) -> None:
-        self.job.levels = np.array(self.params.expectile_alpha)
+        self.job.per_output = np.array(self.params.expectile_alpha)
         self.job.tiles = np.empty((self.pool.size, self.n_outputs, TILE))
 
     def intercept(self) -> Array:
         """One Newton step from the mean."""
         [mean], steps = self.mean_labels(), []
-        for level in self.job.levels:
+        for level in self.job.per_output:
             terms = partial(_derivatives_at, mean, level)
             grad, hess = statistics.exact_sums(terms, self.label[:, 0], self.weight, self.comm)
             steps.append(float(-grad / hess) if hess else 0.0)

@@ -15,11 +15,11 @@ USUAL_VARIANCES = 1 / 64, 64.0
 
 @gradient_kernel
 def _normal(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """The variance's hessian is gamma's mix of terms, which bounds a leaf's step. `shape` is the squared unit."""
+    """The variance's hessian is gamma's mix of terms, which bounds a leaf's step. `parameter` is the squared unit."""
     residual, precision = job.margins[0][row] - label, exp(-job.margins[1][row])
     if output == 0:
-        return job.shape * precision * residual, job.shape * precision
-    surprise = (residual * residual + job.shape * LEAST_VARIANCE) * precision
+        return job.parameter * precision * residual, job.parameter * precision
+    surprise = (residual * residual + job.parameter * LEAST_VARIANCE) * precision
     return 0.5 * (1.0 - surprise), (1.0 + 2.0 * surprise) * (1 / 6)
 
 
@@ -35,10 +35,10 @@ class NormalLoss(Loss):
     def prepare(self, info: RowInfo) -> None:
         [self.mean] = self.mean_labels()
         self.variance = statistics.mean(np.square(self.label[:, 0] - self.mean), self.weight, self.comm)
-        self.job.shape = self.variance / float(np.clip(self.variance, *USUAL_VARIANCES)) or 1.0
+        self.job.parameter = self.variance / float(np.clip(self.variance, *USUAL_VARIANCES)) or 1.0
 
     def intercept(self) -> Array:
-        return np.append(self.mean, log_of(self.variance + self.job.shape * LEAST_VARIANCE))
+        return np.append(self.mean, log_of(self.variance + self.job.parameter * LEAST_VARIANCE))
 
 
 class Normal(Objective):

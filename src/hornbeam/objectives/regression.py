@@ -92,7 +92,7 @@ class Gamma(Objective):
 
 @gradient_kernel
 def _tweedie(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    power = job.shape
+    power = job.parameter
     observed, expected = label * exp((1.0 - power) * margin), exp((2.0 - power) * margin)
     return expected - observed, (power * observed + (3.0 - power) * expected) * (1 / 3)
 
@@ -101,7 +101,7 @@ class TweedieLoss(_CountLoss):
     derivatives = _tweedie
 
     def prepare(self, info: RowInfo) -> None:
-        self.job.shape = self.params.tweedie_variance_power
+        self.job.parameter = self.params.tweedie_variance_power
 
 
 class Tweedie(Objective):

@@ -27,7 +27,7 @@ LEAST_SCALE = 1e-150  # its square is still a float
 
 @average_kernel
 def _root_residual(job: Terms, outputs: F64x2, column: int, at: int, row: int, label: float) -> float:
-    return sqrt(fmin(abs(outputs[column][at] - label), job.levels[column]))
+    return sqrt(fmin(abs(outputs[column][at] - label), job.per_output[column]))
 
 
 class _ScaledLoss(Loss):
@@ -42,7 +42,7 @@ class _ScaledLoss(Loss):
             _root_residual, links.IDENTITY, self.label, self.weight, shape, self.pool, self.comm
         )
         caps = [self._cap(y, median) for y, median in zip(self.label.T, self.medians, strict=True)]
-        self.caps, self.roots.job.levels = np.full(self.n_outputs, caps), np.empty(self.n_outputs)
+        self.caps, self.roots.job.per_output = np.full(self.n_outputs, caps), np.empty(self.n_outputs)
         self.job.scales = np.zeros(self.n_outputs)
 
     def _quantile(self, values: Array, weight: Array | None, level: float) -> Array:
@@ -56,7 +56,7 @@ class _ScaledLoss(Loss):
         return FARTHEST * quartile if quartile > 0 else np.inf
 
     def compute(self, round_index: int) -> None:
-        caps = self.roots.job.levels
+        caps = self.roots.job.per_output
         caps[:] = self.caps
         while True:
             scales = np.square(self.roots(self.job.margins))
@@ -96,7 +96,7 @@ def _pinball(job: GradientJob, output: int, row: int, margin: float, label: floa
     x = (margin - label) * (1.0 / (CORNER * scale))
     tanh = 1.0 - 2.0 / (exp(2.0 * x) + 1.0)
     secant = fmax(tanh / x, 3e-4) if abs(x) > 1e-5 else 1.0
-    return 0.5 * scale * (tanh + 1.0 - 2.0 * job.levels[output]), 0.5 / CORNER * secant
+    return 0.5 * scale * (tanh + 1.0 - 2.0 * job.per_output[output]), 0.5 / CORNER * secant
 
 
 class QuantileLoss(_ScaledLoss):
@@ -104,11 +104,11 @@ class QuantileLoss(_ScaledLoss):
 
     def prepare(self, info: RowInfo) -> None:
         super().prepare(info)
-        self.job.levels = np.array(self.params.quantile_alpha)
+        self.job.per_output = np.array(self.params.quantile_alpha)
 
     def intercept(self) -> Array:
         """Where two labels are equally good, a level's rounding to float32 picks one, as in XGBoost."""
-        levels = self.job.levels.astype(np.float32).tolist()
+        levels = self.job.per_output.astype(np.float32).tolist()
         return statistics.quantiles(self.label[:, 0], self.weight, levels, self.comm)
 
 
@@ -134,7 +134,7 @@ def _pseudo_huber(
     Beyond that, its hessians shrink until no leaf can move, so the parabola widens with the residuals. The
     gradient stays a multiple of the loss's own.
     """
-    residual, slope = margin - label, job.shape
+    residual, slope = margin - label, job.parameter
     width, square = fmax(slope, 0.25 * job.scales[output]), residual * residual
     return width * residual / sqrt(slope * slope + square), width / sqrt(width * width + square)
 
@@ -144,18 +144,18 @@ class PseudoHuberLoss(_ScaledLoss):
 
     def prepare(self, info: RowInfo) -> None:
         super().prepare(info)
-        self.job.shape = max(abs(self.params.huber_slope), LEAST_SCALE)
+        self.job.parameter = max(abs(self.params.huber_slope), LEAST_SCALE)
 
     def intercept(self) -> Array:
         """XGBoost's start, one step from 0, if that is within a slope of the best constant; otherwise the best."""
         starts = []
         for label, median in zip(self.label.T, self.medians, strict=True):
             best, stepped = self._best_constant(label, median), self._step_from_zero(label)
-            starts.append(stepped if abs(stepped - best) <= self.job.shape else best)
+            starts.append(stepped if abs(stepped - best) <= self.job.parameter else best)
         return np.array(starts)
 
     def _step_from_zero(self, label: Array) -> float:
-        hessians = 1.0 / np.sqrt(1.0 + np.square(label / self.job.shape))
+        hessians = 1.0 / np.sqrt(1.0 + np.square(label / self.job.parameter))
         weight = hessians if self.weight is None else hessians * self.weight
         return statistics.mean(label, weight, self.comm) if any(self.comm.allgather(weight.any())) else 0.0
 
@@ -175,9 +175,9 @@ class PseudoHuberLoss(_ScaledLoss):
         return centre
 
     def _slopes(self, centre: float, label: Array) -> list[Array]:
-        x = (centre - label) / self.job.shape
+        x = (centre - label) / self.job.parameter
         inverse = 1.0 / np.sqrt(1.0 + x * x)
-        return [x * inverse, inverse * inverse * inverse / self.job.shape, np.abs(x * inverse)]
+        return [x * inverse, inverse * inverse * inverse / self.job.parameter, np.abs(x * inverse)]
 
 
 class PseudoHuberError(Objective):
@@ -192,7 +192,7 @@ def _squared_log(job: GradientJob, output: int, row: int, margin: float, label: 
 
     Under the least label, where the loss soars and then ends, its last parabola carries on.
     """
-    shifted = fmax(1.0 + margin, job.levels[output])
+    shifted = fmax(1.0 + margin, job.per_output[output])
     ratio = shifted / (1.0 + label)
     distance = log(ratio)
     secant = ratio * distance / (ratio - 1.0) if ratio != 1.0 else 1.0
@@ -210,7 +210,7 @@ class SquaredLogLoss(Loss):
         least, self.medians = np.transpose(
             [statistics.quantiles(y, self.weight, (0, 0.5), self.comm) for y in self.label.T]
         )
-        self.job.levels, self.job.scales = 0.9 * (1 + least), 1 + self.medians
+        self.job.per_output, self.job.scales = 0.9 * (1 + least), 1 + self.medians
 
     def intercept(self) -> Array:
         """The geometric mean of 1 + label, taken about the median so that a constant label is met exactly."""

@@ -29,8 +29,8 @@ class LabelledRows(Struct):
     window: int  # labels on disk are read in `n_windows` turns, each of `n_tasks` tasks
     n_windows: int
     upper: F64  # where the label is an interval, its other end
-    levels: F64  # one quantile or expectile level an output
-    shape: float  # the loss's own parameter, such as Tweedie's power
+    per_output: F64  # a constant for each output: a quantile's or expectile's level, a cap or a floor
+    parameter: float  # the loss's own, such as Tweedie's power
 
     def hold(self, label: Array, weight: Array | None, n_outputs: int, pool: ThreadPool) -> None:
         self.label, self.label_width = np.ascontiguousarray(label).reshape(-1), label.shape[1]

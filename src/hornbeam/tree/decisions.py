@@ -25,7 +25,7 @@ def make_root(state: TreeState) -> None:
 def split_best_leaves(state: TreeState) -> int:
     """Queues the new nodes that are worth splitting, and then splits a batch of leaves. Returns how many."""
     for node in range(state.first_new, state.n_nodes):
-        if state.nodes[node].searched and _choose_split(state, node):
+        if state.nodes[node].splittable and _choose_split(state, node):
             _push(state, node)
 
     state.n_batch, state.first_new = 0, state.n_nodes
@@ -79,7 +79,7 @@ def _split(state: TreeState, node: int) -> None:
 
     _make_leaf(state, left, node, state.nodes[node].leaf_number)
     _make_leaf(state, right, node, _n_leaves(state) - 1)
-    holds_rows = state.nodes[left].searched | state.nodes[right].searched
+    holds_rows = state.nodes[left].splittable | state.nodes[right].splittable
     state.nodes[left].holds_rows = state.nodes[right].holds_rows = holds_rows
 
 
@@ -93,7 +93,7 @@ def _make_leaf(state: TreeState, index: int, parent: int, leaf_number: int) -> N
         grad, hess = real_sums(state, output, totals[output])
         lower, upper = state.lower[index][output], state.upper[index][output]
         node.score += leaf_score(params, grad, hess, lower, upper, params.bounded)
-    node.searched = (
+    node.splittable = (
         (node.depth < params.max_depth)
         & (_n_leaves(state) < params.max_leaves)
         & (cover_of(state, index) >= 2 * params.min_child_weight * state.n_outputs)

@@ -101,7 +101,7 @@ def _choose_for_tree(sampler: FeatureSampler) -> None:
 def _choose_for_node(sampler: FeatureSampler, new: int, thread: int) -> None:
     state, features = sampler.state, sampler.scratch[2 * thread][: len(sampler.of_tree)]
     node, allowed = state.first_new + new, state.allowed[new]
-    if not state.nodes[node].searched:
+    if not state.nodes[node].splittable:
         return
     for i in range(len(features)):
         features[i] = sampler.of_tree[i]

@@ -29,7 +29,7 @@ GROWING_NODE = np.dtype(
         ("parent", np.int32),
         ("depth", np.int32),
         ("leaf_number", np.int32),  # a left child inherits its parent's, so these stay below the leaf count
-        ("searched", np.uint8),  # the limits would let it split, so the engine looks for a split
+        ("splittable", np.uint8),  # the limits would let it split, so the engine looks for a split
         ("holds_rows", np.uint8),  # its rows are listed, which is needless if it cannot be split
     ],
     align=True,

@@ -241,9 +241,9 @@ def _add_stripe(
 
 
 @unrolled(WIDEST_STRIPE)
-def _add_row(lane: int, row: tuple[Pairs, U8, Pair]) -> None:
+def _add_row(column: int, row: tuple[Pairs, U8, Pair]) -> None:
     cells, codes, sums = row
-    cells[lane * BYTE_CELLS + codes[lane]] += sums
+    cells[column * BYTE_CELLS + codes[column]] += sums
 
 
 @subroutine

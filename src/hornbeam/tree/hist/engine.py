@@ -10,7 +10,6 @@ from hornbeam.jit.arrays import HUGE_PAGE, PAIR, aligned_empty, enlarged, mapped
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.engine import Gradients, RowSet
-from hornbeam.tree.fixed_point import make_fixed_point, start_tree
 from hornbeam.tree.hist.accumulate import (
     TILE,
     DenseHistograms,
@@ -23,6 +22,7 @@ from hornbeam.tree.hist.categories import search_categories
 from hornbeam.tree.hist.histograms import BUILD, EXTENT, TASK, Histograms
 from hornbeam.tree.hist.partition import Partitioner
 from hornbeam.tree.hist.plan import GROUPS_PER_THREAD, list_tree_cells, plan
+from hornbeam.tree.hist.root import make_fixed_point, start_tree
 from hornbeam.tree.hist.rows import RowPartition, make_rows, reserve_leaves, start_unsampled, sweep
 from hornbeam.tree.hist.search import count_absent, merge_parts, search_build, search_shared
 from hornbeam.tree.methods import TreeMethod
@@ -83,6 +83,11 @@ class HistEngine:
             self._pool.run(start_unsampled, eval_set.rows, len(eval_set.rows.order))
 
     def search(self) -> None:
+        """Plans the builds, sums their rows and searches them.
+
+        A task that has a whole build to itself goes straight on to `search_build`, while the sums are in cache.
+        Builds that threads, pages or workers share are merged first, and searched afterwards.
+        """
         histograms, page, pool = self._histograms, self._histograms.page, self._pool
         while len(page.groups):
             n_tasks = plan(histograms)
@@ -105,14 +110,14 @@ class HistEngine:
 
     def _allreduce_histograms(self) -> None:
         histograms = self._histograms
-        units = histograms.builds[histograms.shared[: histograms.n_shared]]
+        builds = histograms.builds[histograms.shared[: histograms.n_shared]]
         sums = histograms.sums.view(np.int64)
         pieces = [
-            sums[:, 2 * start : 2 * (start + length)] for start, length in units[["sums", "length"]].tolist()
+            sums[:, 2 * start : 2 * (start + length)] for start, length in builds[["sums", "length"]].tolist()
         ]
         totals = self._comm.allreduce_sum(np.concatenate(pieces, axis=1))
         for piece, total in zip(
-            pieces, np.split(totals, 2 * np.cumsum(units["length"])[:-1], axis=1), strict=True
+            pieces, np.split(totals, 2 * np.cumsum(builds["length"])[:-1], axis=1), strict=True
         ):
             piece[:] = total
 

@@ -1,8 +1,11 @@
 """The engine's memory: sparse histograms, and the plan of work for one step.
 
-A node's histogram lists only its occupied cells. Those of a child are among its parent's. So the smaller child
-is summed from its rows and read off at the parent's cells, its sibling follows by subtraction, and then both drop
-their empty cells. Time and memory follow the data that is in a node, however many features and bins there are.
+A *page* holds the binned rows, in which a value's *code* is its bin or the mark for missing. Features are summed
+a *group* at a time, and a *cell* is one code's place in its group's histogram.
+
+A node's histogram has *entries* only for its occupied cells. Those of a child are among its parent's. So the
+smaller child is summed from its rows and read off at the parent's cells, its sibling follows by subtraction, and
+then both drop their empty cells. Time and memory follow the data in a node, however many features and bins there are.
 """
 
 from typing import Annotated
@@ -13,7 +16,7 @@ from hornbeam.binning.page import Page
 from hornbeam.jit.arrays import I32, I64, U8, Array, F32x2, I32x2, I64x2, Of, Pairsx2, Pairsx3, U8x2
 from hornbeam.jit.kernel import inline
 from hornbeam.jit.struct import Counter, Struct
-from hornbeam.tree.fixed_point import FixedPoint
+from hornbeam.tree.hist.root import FixedPoint
 from hornbeam.tree.hist.rows import RowPartition
 from hornbeam.tree.splits import SplitEvaluator
 from hornbeam.tree.state import NONE, TreeState
@@ -85,11 +88,11 @@ class Histograms(Struct):
     places: I32x2  # (thread, category): its place in the segment being searched
 
     in_tree: U8  # by feature
-    missing_ways: U8  # by feature; see `TreeMethod` for these three
-    middle_left: bool
-    approx_bins: int
+    missing_ways: U8  # by feature: the sides that missing values are tried on
+    middle_left: bool  # a value exactly midway between two others goes left
+    approx_bins: int  # the candidates that `approx` proposes for a feature; 0 for the other methods
     bin_starts: I32  # by cell: under `approx`, the first bin after the candidate below it
-    # Kernels that run only for some data, called by address so that they compile only then.
+    # Kernels that are called by address. The first thus compiles only once, and the others only when data needs them.
     search_kernel: int
     absent_kernel: int
     categories_kernel: int

@@ -37,16 +37,16 @@ def plan(histograms: Histograms) -> int:
         histograms.next_pair += 1
         for node in range(left, left + n_new):
             histograms.extents[node][0].start = NONE
-        if not (nodes[left].searched or nodes[left + n_new - 1].searched):
+        if not (nodes[left].splittable or nodes[left + n_new - 1].splittable):
             continue
 
         smaller = left + (inherits and _size(histograms, left + 1) < _size(histograms, left))
         for node in range(left, left + n_new):
-            if node == smaller if inherits else nodes[node].searched != 0:
+            if node == smaller if inherits else nodes[node].splittable != 0:
                 sibling = 2 * left + 1 - node
-                sibling = sibling if inherits and nodes[sibling].searched else NONE
+                sibling = sibling if inherits and nodes[sibling].splittable else NONE
                 keep = (
-                    nodes[node].searched
+                    nodes[node].splittable
                     and nodes[node].depth + 1 < state.params.max_depth
                     and length <= capacity
                 )

@@ -74,7 +74,7 @@ def search_build(histograms: Histograms, index: int, thread: int) -> None:
         _record_extent(
             histograms, build.sibling, build.group, build.parent_start, sibling_length, 0 if fits else spare
         )
-    if nodes[build.node].searched:
+    if nodes[build.node].splittable:
         _search_histogram(histograms, thread, build.node, build.group, start, length)
     if build.keep:
         kept = build.parent_start + sibling_length if fits else atomic_add(histograms.kept_end, 0, length)
