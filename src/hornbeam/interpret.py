@@ -39,7 +39,7 @@ def shap_values(
         rounds = up_to_best(snapshot, iteration_range)
         if not isinstance(X, DMatrix):
             X = DMatrix.borrowing(
-                model.feature_columns(X),
+                model._features(X),  # noqa: SLF001 (a public name could clash with a user's attribute)
                 missing=model.missing if missing is None else missing,
                 feature_types=model.feature_types,
                 enable_categorical=model.enable_categorical,

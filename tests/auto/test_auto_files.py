@@ -66,3 +66,9 @@ def test_bad_files_are_refused_and_change_nothing(saved, shops):
         with pytest.raises(XGBoostError, match=cause):
             model.load_model(content)
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_a_metric_named_by_a_numpy_string_is_saved():
+    rows = np.random.default_rng(0).normal(size=(40, 2))
+    model = AutoRegressor(cv=2, eval_metric=np.array(["mae"])[0]).fit(rows, rows[:, 0])
+    assert pickle.loads(pickle.dumps(model)).validation_scores_ == model.validation_scores_

@@ -287,3 +287,20 @@ def test_positional_arguments_are_in_xgboosts_order():
         found = forest.learning_rate, forest.subsample, forest.colsample_bynode, forest.reg_lambda
         assert found == (0.5, 0.6, 0.7, 0.9)
     assert (hornbeam.XGBModel(3, 8).max_depth, hornbeam.XGBModel(3, 8).max_leaves) == (3, 8)
+
+
+def test_a_classifier_holds_out_whole_queries_without_regard_to_class(tmp_path):
+    labels, queries = (y > 0).astype(int), np.arange(len(y)) // 10
+    lines = (
+        f"{label} qid:{query} 0:{value}" for label, query, value in zip(labels, queries, X[:, 0], strict=True)
+    )
+    (tmp_path / "rows.txt").write_text("\n".join(lines))
+    seen = []
+
+    def note_labels(truth, scores):
+        seen.append(truth)
+        return 0.0
+
+    model = XGBClassifier(n_estimators=1, validation_fraction=0.3, random_state=3, eval_metric=note_labels)
+    model.fit(f"{tmp_path}/rows.txt?format=libsvm", labels)
+    assert seen[0].tolist() == labels[hold_out(queries, 0.3, 3)[1]].tolist()

@@ -356,7 +356,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     _kind = "regressor"
 
-    def predict(self, X: Any, output_margin: bool = False) -> Floats:
+    def predict(self, X: Any) -> Floats:
         """Each row's predicted label, which is also its margin."""
         return self._margins(X)[:, 0]
 

@@ -24,7 +24,7 @@ def to_bytes(ensemble: Blend, header: Model) -> bytes:
     encoder, intervals, linear = ensemble.encoder, ensemble.intervals, ensemble.linear
     document = {
         "members": ensemble.members,
-        "scores": {name: repr(score) for name, score in ensemble.scores.items()},  # JSON has no infinity
+        "scores": {str(name): repr(score) for name, score in ensemble.scores.items()},  # JSON has no infinity
         "n_held": ensemble.n_held,
         "shift": ensemble.shift,
         "scale": ensemble.scale,

@@ -92,7 +92,7 @@ def _given_pairs(cv: Any, groups: Any, target: Target, kept: RowIndices, n_given
     label[kept] = target.label
     try:
         units = None if groups is None else units_of_groups(groups, n_given)
-        given = given_folds(cv, n_given, units, label.astype(np.float32))
+        given = given_folds(cv, n_given, units, label)
     except (XGBoostError, TypeError) as error:
         raise XGBoostError(f"`cv` gave no usable folds: {str(error).replace('`folds`', '`cv`')}") from None
     place = np.full(n_given, -1)

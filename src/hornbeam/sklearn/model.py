@@ -236,9 +236,9 @@ class XGBModel(Estimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments, with those in `kwargs`."""
         keywords = self._keywords()
-        return {
-            name: getattr(self, name) for name in sorted(self._defaults()) if name not in keywords
-        } | keywords
+        # A subclass may override this hook of scikit-learn's, which is private and so may one day be gone.
+        names = getattr(self, "_get_param_names", self._defaults)()
+        return {name: getattr(self, name) for name in names if name not in keywords} | keywords
 
     @on_draft
     def set_params(self, **params: Any) -> Self:
@@ -398,7 +398,7 @@ class XGBModel(Estimator):
             return [dtrain, *matrices]
         queries = query_of_rows(dtrain)
         units = np.arange(dtrain.num_row()) if queries is None else queries
-        labels = dtrain.get_label() if plan.stratified else None
+        labels = dtrain.get_label() if plan.stratified and queries is None else None
         kept, held = hold_out(units, self.validation_fraction, plan.params.get("seed", 0), labels)
         return [take(dtrain, kept), *matrices, take(dtrain, held)]
 
@@ -442,7 +442,7 @@ class XGBModel(Estimator):
         self._require_fit()
         return self._Booster
 
-    def feature_columns(self, X: Any) -> Any:
+    def _features(self, X: Any) -> Any:
         """The part of `X` that the model sees: all of it, except for a ranker's `qid` column."""
         return X
 
@@ -474,7 +474,7 @@ class XGBModel(Estimator):
     ) -> NDArray[Any]:
         rounds = up_to_best(snapshot, rounds)
         return snapshot.predict_rows(
-            self.feature_columns(X),
+            self._features(X),
             rounds,
             output_margin,
             self.missing,
@@ -502,9 +502,7 @@ class XGBModel(Estimator):
     @on_snapshot
     def _snapshot_and_matrix(self, X: Any, **fields: Any) -> tuple[Snapshot, DMatrix]:
         """The model of this moment, and the rows as it reads them."""
-        return self.get_booster().snapshot, DMatrix.borrowing(
-            self.feature_columns(X), **self._reading(), **fields
-        )
+        return self.get_booster().snapshot, DMatrix.borrowing(self._features(X), **self._reading(), **fields)
 
     def evals_result(self) -> EvalsLog:
         """The scores of the last fit, as `["validation_0"][metric][round]`."""

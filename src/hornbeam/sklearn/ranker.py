@@ -74,7 +74,7 @@ class XGBRanker(XGBModel):
     def _adapt_metric(self, function: Function) -> Function:
         return on_queries(function)
 
-    def feature_columns(self, X: Any) -> Any:
+    def _features(self, X: Any) -> Any:
         return _split_qid(X)[0]
 
     def score(self, X: Any, y: Any) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typer import Option
 
-from hornbeam.auto import AutoClassifier, AutoModel
+from hornbeam.auto import AutoClassifier, AutoRegressor
 from hornbeam.cli import results
 from hornbeam.cli.columns import Columns
 from hornbeam.cli.options import AsJson, Files, Ids, ModelPath
@@ -63,8 +63,10 @@ def predict(
 
 def _predictions(estimator: Estimator, features: Features, target: str, margin: bool) -> results.Columns:
     if margin or not isinstance(estimator, XGBClassifier | AutoClassifier):
-        if isinstance(estimator, AutoModel):
+        if isinstance(estimator, AutoClassifier):
             values = estimator.predict(features, output_margin=True)
+        elif isinstance(estimator, AutoRegressor):
+            values = estimator.predict(features)
         else:
             values = XGBModel.predict(estimator, features, output_margin=margin)
         return _numbered("margin" if margin else target, values)

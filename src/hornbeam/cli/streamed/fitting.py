@@ -110,6 +110,7 @@ def fit_streamed(
         )
         held = [(replace(training, is_held=True), None)] if files.n_held else []
         with watching(estimator, recipe.patience, "Training") as watch:
+            watch.update(0, "binning")
             estimator.fit(training, None, eval_set=held, verbose=False)
         files.columns.save_in(estimator.get_booster().model)
         scores = Scores(score_matrix(estimator, training.matrices[1]) if held else {}, files.n_held)
