@@ -15,7 +15,7 @@ import scipy.sparse as sp
 import hornbeam as hb
 from hornbeam.core import XGBoostError
 
-sys.path.append(str(Path(__file__).parents[1] / "model"))
+sys.path.append(str(Path(__file__).parent))
 from fuzz_files import mutate_bytes, mutate_document, originals
 
 

@@ -111,10 +111,12 @@ def test_optuna_prunes_through_a_plain_callback():
     ecosystem.check_pruning(Report)
 
 
-def test_a_copy_has_no_mark_that_its_release_does_not_need():
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_mark_for_old_releases_does_not_hinder_the_newest(from_file):
     params = {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9], "rate_drop": 0.5}
     booster = hornbeam.train(params, hornbeam.DMatrix(X, y), 5)
-    rows, copy = oracle().DMatrix(X), booster.to_xgboost()
+    rows = oracle().DMatrix(X)
+    copy = oracle().Booster(model_file=booster.save_raw()) if from_file else booster.to_xgboost()
     assert copy.num_boosted_rounds() == 5
     ours = booster.predict(hornbeam.DMatrix(X), pred_contribs=True)
     assert_allclose(copy.predict(rows, pred_contribs=True), ours, atol=1e-4)

@@ -61,11 +61,9 @@ def _is_garbled_by_3_2(levels: Levels) -> bool:
 
 
 def padded(model: Model) -> Model:
-    """The model with one more round, which adds nothing, if its mark needs such a round; otherwise itself."""
+    """The model with a round that adds nothing, if its mark needs a tree to stand on; otherwise itself."""
     forest = model.learner
-    if not isinstance(forest, Forest):
-        return model
-    if not ((needs_3_1(model) and not forest.trees) or (needs_3_3(model) and forest.scales)):
+    if not isinstance(forest, Forest) or forest.trees or not needs_3_1(model):
         return model
     nodes, zero = np.zeros(1, NODE), np.zeros((1, 1), np.float32)
     nodes["left"], nodes["right"], nodes["cover"] = LEAF, LEAF, 1
@@ -80,13 +78,11 @@ def padded(model: Model) -> Model:
 def wrapped(booster: dict[str, Any], model: Model, marked: bool) -> dict[str, Any]:
     """A `gbtree` object inside the `dart` one that holds dropout's weights, if it has any or needs XGBoost 3.3.
 
-    Releases before 3.3 refuse a `dart` object that lacks some tree's weight, where later ones take 1.
+    Releases before 3.3 refuse a `dart` object whose inner one has no name, and later ones never look for it.
     """
     assert isinstance(model.learner, Forest)
-    if model.learner.scales:
-        return {
-            "gbtree": booster,
-            "name": "dart",
-            "weight_drop": np.array(model.learner.scales, np.float32).tolist(),
-        }
-    return {"gbtree": booster, "name": "dart"} if marked and needs_3_3(model) else booster
+    scales, is_marked = model.learner.scales, marked and needs_3_3(model)
+    if not (scales or is_marked):
+        return booster
+    wrapper = {"gbtree": {"model": booster["model"]} if is_marked else booster, "name": "dart"}
+    return wrapper | ({"weight_drop": np.array(scales, np.float32).tolist()} if scales else {})
