@@ -1,4 +1,4 @@
-"""A dense page: a byte or a few for each column of each row. Features with few codes share a column."""
+"""A dense page: a byte or a few for each column of each row. Features with few codes are bundled in one."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -21,7 +21,7 @@ GROUP_BYTES = 32  # of a row: one vector load
 BYTE_CELLS = 260  # from one byte column's cells to the next; not 256, where all would compete for cache sets
 GROUP_CELLS = 1 << 15  # what the second-level cache holds
 GROUP_SUMS = 1 << 23  # cells times outputs; a thread works on two copies, of 16 bytes a sum
-ROWS_PER_SHARED_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
+ROWS_PER_BUNDLE_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
 TILE = 512
 
 COLUMN = np.dtype(
@@ -72,7 +72,9 @@ def lay_out(
     Pages that are parts of the same `all_rows` get the same columns and cells. Trees of very many
     `n_outputs` get smaller groups, to bound their memory, though never smaller than a full row of bytes.
     """
-    shared = _share_columns(n_codes, min(256, (all_rows or n_rows) // ROWS_PER_SHARED_CODE) if trained else 0)
+    bundles = _bundle_features(
+        n_codes, min(256, (all_rows or n_rows) // ROWS_PER_BUNDLE_CODE) if trained else 0
+    )
     features = np.zeros(len(n_codes), FEATURE)
     features["n_codes"] = n_codes
     columns: list[tuple[int, ...]] = []
@@ -81,7 +83,7 @@ def lay_out(
     column_of, places, first_cells = ([0] * len(sizes) for _ in range(3))
     column_bytes = row_bytes = n_members = 0
     most_cells = min(GROUP_CELLS, max(GROUP_SUMS // n_outputs, GROUP_BYTES * 256))
-    for members in _into_groups(shared, most_cells):
+    for members in _into_groups(bundles, most_cells):
         position, cell = 0, NO_CELL + 4
         spare_cell = cell + sum(BYTE_CELLS if size <= 256 else size for size, _ in members)
         for size, sharing in members:
@@ -118,7 +120,7 @@ def lay_out(
         features=features,
         groups=np.array(groups if trained else [], GROUP),
         columns=np.array(columns, COLUMN),
-        members=np.array([feature for _, sharing in shared for feature in sharing], np.int32),
+        members=np.array([feature for _, sharing in bundles for feature in sharing], np.int32),
         by_column=aligned_empty(column_bytes, np.uint8),
         by_row=aligned_empty(row_bytes * trained, np.uint8),
     )
@@ -136,7 +138,7 @@ def _width(n_codes: int) -> int:
     return 1 if n_codes <= 2**8 else 2 if n_codes <= 2**16 else 4
 
 
-def _share_columns(n_codes: NDArray[np.int32], most_codes: int) -> list[Shared]:
+def _bundle_features(n_codes: NDArray[np.int32], most_codes: int) -> list[Shared]:
     """Each column starts with the largest feature left and takes on the smallest ones while they fit."""
     order = np.argsort(n_codes, kind="stable")[np.count_nonzero(n_codes == 0) :]
     features, sizes = order.tolist(), n_codes[order].tolist()

@@ -28,7 +28,7 @@ from hornbeam.predict.traversal import (
 
 FEW_ROWS, SOME_ROWS = 4, 256  # a few are not worth a sweep, and some are not worth setting up a job for
 MOST_COPIED_COLUMNS = 1024
-TILE_BYTES = 1 << 19  # of codes and planes
+TILE_BYTES = 1 << 19  # of codes and byte columns
 # Work is counted in rows times trees, each a nanosecond or a few.
 WORK_PER_THREAD = 1 << 18  # less than this does not pay for starting one
 WORK_PER_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
@@ -114,7 +114,7 @@ class ForestPredictor:
         if tile_rows > FEW_ROWS:
             job.top_levels = self._top_levels
             n_byte_columns = max(
-                job.top_levels.first_planes[-1], 1
+                job.top_levels.first_columns[-1], 1
             )  # a sweep slices them even if no tree has a split
             job.byte_columns = aligned_empty((n_threads, n_byte_columns * stride), np.uint8)
         return job
@@ -129,7 +129,7 @@ class ForestPredictor:
             threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
         tile_rows = n_rows
         if n_rows > FEW_ROWS:
-            row_bytes = 4 * self._n_slots + int(self._top_levels.first_planes[-1]) + 1
+            row_bytes = 4 * self._n_slots + int(self._top_levels.first_columns[-1]) + 1
             # A forest that outgrows the cache is fetched again for each tile, so it gets longer ones.
             longest = LARGEST_TILE if self.forest.steps.nbytes > TILE_BYTES else LARGEST_TILE // 2
             tile_rows = min(longest, TILE_BYTES // row_bytes, ceil_div(n_rows, threads.size))

@@ -1,6 +1,6 @@
 """Takes a tile of rows down the trees.
 
-Below a tree's crown, the rows that are not yet at a leaf take one step each in turn, so that their loads
+Below a tree's top levels, the rows that are not yet at a leaf take one step each in turn, so that their loads
 overlap and nothing is mispredicted.
 """
 
@@ -33,7 +33,7 @@ class Traversal(Struct):
     stride: int  # a little over `tile_rows`, lest a row's codes all compete for the same cache set
     tiles_per_task: int
     codes: I32x2  # (thread, slot * stride + row)
-    byte_columns: U8x2  # (thread, plane * stride + row)
+    byte_columns: U8x2  # (thread, column * stride + row)
     margins: F64x2  # (output, row): added to, unless `leaves` is wanted
     leaves: I32x2  # (row, place in `trees`)
     descend_kernel: int
@@ -59,13 +59,13 @@ def _task_rows(job: Traversal, task: int) -> tuple[int, int]:
 
 @subroutine
 def _finish_codes(job: Traversal, thread: int, slot: int, first: int, stop: int) -> None:
-    """Puts some rows' codes, fresh from the bins, in the forms that steps and crowns compare."""
+    """Puts some rows' codes, fresh from the bins, in the forms that steps and sweeps compare."""
     bins, feature, start = job.forest.bins, job.forest.features[slot], slot * job.stride
     codes, missing = job.codes[thread][start + first : start + stop], bins.counts[feature]
     if bins.categorical[feature]:
         for i in range(len(codes)):
             codes[i] = 0 if codes[i] == missing else codes[i] + LEVEL_OFFSET
-    if len(job.top_levels.first_planes):
+    if len(job.top_levels.first_columns):
         fill_byte_columns(job.top_levels, slot, codes, missing, job.byte_columns[thread][first:], job.stride)
 
 
@@ -134,7 +134,7 @@ def descend(job: Traversal, start: int, thread: int) -> None:
     for place in range(len(job.trees)):
         index = job.trees[place]
         tree, steps = forest.trees[index], forest.steps[forest.trees[index].first_node :]
-        if len(job.top_levels.first_planes) == 0:
+        if len(job.top_levels.first_columns) == 0:
             for i in range(count):
                 node = 0
                 while steps[node].left != LEAF:
