@@ -96,8 +96,8 @@ def test_many_features_and_mapped_runs(tmp_path):
 def assert_same_schema(merged, whole):
     assert same_layout(merged, whole)
     assert merged.types == whole.types
-    assert [own.values.dtype for own in merged.levels.values()] == [
-        own.values.dtype for own in whole.levels.values()
+    assert [own.values.dtype for own in merged.categories.values()] == [
+        own.values.dtype for own in whole.categories.values()
     ]
 
 

@@ -17,7 +17,7 @@ from support.tables import laid_out
 from hornbeam.data.align import align, extend_schema, learn_schema, same_layout
 from hornbeam.data.features import read_features
 from hornbeam.errors import XGBoostError
-from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels, Schema
+from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, ColumnCategories, Schema
 
 
 def learn(data, weight=None, **keywords):
@@ -88,9 +88,9 @@ def test_a_column_of_none_in_training_accepts_anything_later():
     schema = learn(column([None, None]))
     for values in (["a"], [1.5]):
         assert_array_equal(found(column(values), schema), [nan])
-    assert extend_schema(schema, read_features(column(["a"]))).levels[0].values.tolist() == ["a"]
+    assert extend_schema(schema, read_features(column(["a"]))).categories[0].values.tolist() == ["a"]
     numeric = extend_schema(schema, read_features(column([1.5])))
-    assert (numeric.levels, numeric.types) == ({}, ("float",))
+    assert (numeric.categories, numeric.types) == ({}, ("float",))
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_codes_match_a_dictionary(top, dtype):
     rng = np.random.default_rng(0)
     codes = np.unique(rng.integers(0, top, 20))
     schema = learn(codes[:, None].astype(dtype), feature_types=["c"])
-    assert schema.levels[0].coded
+    assert schema.categories[0].coded
     odd = [nan, 0.5, np.inf, -np.inf, 1e30] if dtype != "i8" else []
     new = rng.choice(np.array([*codes, *(codes + 1), -1, *odd], dtype), 500)
     position = {code: at for at, code in enumerate(codes.tolist())}
@@ -136,14 +136,14 @@ def test_bad_codes_are_refused_in_training(code):
 
 
 def test_open_ended_codes():
-    schema = Schema(1, levels={0: Levels(np.array([1, 5]), coded=True, open_ended=True)})
+    schema = Schema(1, categories={0: ColumnCategories(np.array([1, 5]), coded=True, open_ended=True)})
     assert_array_equal(found([[5.7], [3], [-2], [nan], [9]], schema, missing=9), [1, 2, 2, nan, nan])
     assert_array_equal(found(column(["a", "b", None], "category"), schema), [2, 0, nan])
 
 
 def test_missing_is_remembered_and_applies_to_categories():
     schema = learn([[-1], [3], [0]], feature_types="c", missing=-1)
-    assert schema.levels[0].values.tolist() == [0, 3]
+    assert schema.categories[0].values.tolist() == [0, 3]
     assert align(read_features([[3]]), schema).missing == -1
     assert align(read_features([[3]], missing=3), schema).missing == 3
     assert_array_equal(found([[3], [0]], schema, missing=3, unseen="error"), [nan, 0])
@@ -185,7 +185,7 @@ def test_zero_weight_equals_dropping_the_row(seed, wrap):
         learn(wrap(x[weight > 0]), feature_types=types),
     )
     assert same_layout(weighted, dropped)
-    assert learn(column(list("abcdef")), weight).levels[0].values.tolist() == ["a", "c", "f"]
+    assert learn(column(list("abcdef")), weight).categories[0].values.tolist() == ["a", "c", "f"]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -202,12 +202,12 @@ def test_extending_appends_levels():
     schema = learn(column(["m", "x"]))
     assert extend_schema(schema, read_features(column(["x", "a"])), np.array([1.0, 0.0])) is schema
     extended = extend_schema(schema, read_features(column(["z", "x", "a"])))
-    assert extended.levels[0].values.tolist() == ["m", "x", "a", "z"]
+    assert extended.categories[0].values.tolist() == ["m", "x", "a", "z"]
     assert not same_layout(schema, extended)
     numbers = extend_schema(learn(column([5, 7], "category")), read_features(column([0.5, 7], "category")))
     assert_array_equal(found(column([0.5, 5, 7, 6] * 30), numbers), [2, 0, 1, nan] * 30)
     codes = extend_schema(learn([[5]], feature_types="c"), read_features([[2.0]]))
-    assert codes.levels[0].coded and codes.levels[0].values.tolist() == [5, 2]
+    assert codes.categories[0].coded and codes.categories[0].values.tolist() == [5, 2]
 
 
 def test_a_stored_zero_ends_zero_is_missing():
@@ -221,7 +221,7 @@ def test_same_layout():
     schema = Schema(2)
     assert same_layout(schema, replace(schema, types=("q", "int"), zero_rules=np.zeros(2, np.uint8)))
     changes = {"n_features": 3, "missing": 0.0, "zero_rules": np.ones(2, np.uint8), "names": ("a", "b")}
-    for name, value in (changes | {"levels": {0: Levels(np.arange(2))}}).items():
+    for name, value in (changes | {"categories": {0: ColumnCategories(np.arange(2))}}).items():
         assert not same_layout(schema, replace(schema, **{name: value}))
 
 
@@ -229,7 +229,7 @@ def test_ames_is_alike_in_every_frame_and_row_by_row():
     frame, _ = dataset("ames")
     schema, values = laid_out(frame)
     text = frame.select_dtypes(exclude="number").columns
-    assert len(schema.levels) == len(text) == 43
+    assert len(schema.categories) == len(text) == 43
     recast = [frame.astype(dict.fromkeys(text, dtype)) for dtype in (object, "category")]
     for data in (frame, *recast, pl.from_pandas(frame), pa.table(frame)):
         assert same_layout(learn(data), schema)

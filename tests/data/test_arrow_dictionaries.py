@@ -47,7 +47,10 @@ def test_a_dictionary_reads_as_its_values(kind, nulls):
             values = [each for chunk in chosen for each in chunk.to_pylist()]
             schema, expected = laid_out(pd.DataFrame({"c": values}, dtype=object).astype("category"))
             own, cells = laid_out(table)
-            assert same_layout(own, schema) and own.levels[0].values.dtype == schema.levels[0].values.dtype
+            assert (
+                same_layout(own, schema)
+                and own.categories[0].values.dtype == schema.categories[0].values.dtype
+            )
             assert_array_equal(cells, expected)
             for rows in (slice(0), slice(1), slice(148, 152), slice(40)):
                 assert_array_equal(laid_out(table[rows], schema)[1], expected[rows])

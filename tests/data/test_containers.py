@@ -28,8 +28,8 @@ def assert_all_alike(containers, expected):
         schema, values = laid_out(data)
         np.testing.assert_array_equal(values, expected, err_msg=name)
         assert same_layout(schema, first), name
-        assert [v.values.dtype for v in schema.levels.values()] == [
-            v.values.dtype for v in first.levels.values()
+        assert [v.values.dtype for v in schema.categories.values()] == [
+            v.values.dtype for v in first.categories.values()
         ]
 
 
@@ -110,7 +110,7 @@ def test_text_columns(n, seed):
     rng = np.random.default_rng(seed)
     vocabulary = ["b", "", "é", "A", "a\0b", "10", "nan", "日本"]
     words = with_nones(rng, [vocabulary[i] for i in rng.integers(0, 8, n)], 0.2 * seed)
-    levels = sorted(set(words) - {None})
+    categories = sorted(set(words) - {None})
     declared = [*map(str, range(100, 150)), *vocabulary[::-1]]
     dtypes = ["str", "string[python]", "string[pyarrow]", object, pd.ArrowDtype(pa.string_view())]
     columns = {str(i): pd.Series(words, dtype=dtype) for i, dtype in enumerate(dtypes)}
@@ -124,18 +124,18 @@ def test_text_columns(n, seed):
     columns["null in dictionary"] = pa.array(words).dictionary_encode(null_encoding="encode")
     containers = frames(**columns)
     containers["lazy"] = containers["enum"].lazy()
-    assert_all_alike(containers, [[np.nan if word is None else levels.index(word)] for word in words])
-    assert laid_out([[word, 1.5] for word in words])[0].levels[0].values.tolist() == levels
+    assert_all_alike(containers, [[np.nan if word is None else categories.index(word)] for word in words])
+    assert laid_out([[word, 1.5] for word in words])[0].categories[0].values.tolist() == categories
 
 
 @pytest.mark.parametrize("n", SIZES)
 def test_integer_categories(n):
     rng = np.random.default_rng(n)
     ids = with_nones(rng, rng.choice([-5, 0, 3, 10**9], n).tolist())
-    levels = sorted(set(ids) - {None})
+    categories = sorted(set(ids) - {None})
     columns = {t: pd.Series(ids, dtype=t).astype("category") for t in ("float64", "Int32", "Int64", "object")}
     columns["arrow"] = pa.array(ids).dictionary_encode()
-    assert_all_alike(frames(**columns), [[np.nan if i is None else levels.index(i)] for i in ids])
+    assert_all_alike(frames(**columns), [[np.nan if i is None else categories.index(i)] for i in ids])
 
 
 @pytest.mark.parametrize("n", SIZES)

@@ -93,7 +93,7 @@ def test_as_numbers_they_are_floats(make):
     for reading in ({}, {"enable_categorical": False}, {"feature_types": ["q"]}):
         matrix = hb.DMatrix(make(ids), Y, **reading)
         model = hb.train({}, matrix, 2, xgb_model=hb.train({}, matrix, 2))
-        assert not model.model.schema.levels
+        assert not model.model.schema.categories
         assert_array_equal(model.inplace_predict(make(ids)), wanted)
     matrix.feature_types = None
     assert_array_equal(hb.train({}, matrix, 4).predict(matrix), wanted)

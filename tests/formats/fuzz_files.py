@@ -16,7 +16,7 @@ import numpy as np
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import load, to_bytes
 from hornbeam.model.model import Linear
-from hornbeam.model.schema import Levels, Schema
+from hornbeam.model.schema import ColumnCategories, Schema
 from hornbeam.model.tree import LEAF
 
 ODD_NUMBERS = [-1, 0, 1, 2, 3, 7, -2, 2**24, 2**31 - 1, 2**31, 2**62, 2**63 - 1, -(2**63), 10**30, 0.5, 1e300]
@@ -43,10 +43,13 @@ def originals():
                     yield archive.read(name)
                     yield archive.read(name.replace(".ubj", ".json"))
                     model = load(archive.read(name))
-                    if not model.schema.levels and not isinstance(model.learner, Linear):
-                        levels = {3: Levels(np.array([0.5, 2.0])), 4: Levels(np.array(["é", "a"], object))}
+                    if not model.schema.categories and not isinstance(model.learner, Linear):
+                        categories = {
+                            3: ColumnCategories(np.array([0.5, 2.0])),
+                            4: ColumnCategories(np.array(["é", "a"], object)),
+                        }
                         model.schema = Schema(
-                            5, ("a<", *"bcde"), None, levels, 0.0, np.uint8([0, 1, 2, 0, 1])
+                            5, ("a<", *"bcde"), None, categories, 0.0, np.uint8([0, 1, 2, 0, 1])
                         )
                         model.learner.trees[0].nodes["threshold"][0] += 1e-9
                     yield to_bytes(model, "json")
@@ -85,7 +88,7 @@ def mutate_document(document, rng):
 def check(model):
     schema, forest = model.schema, model.learner
     assert np.isfinite(model.base_score).all()
-    assert all(0 <= column < schema.n_features for column in schema.levels)
+    assert all(0 <= column < schema.n_features for column in schema.categories)
     assert schema.zero_rules is None or len(schema.zero_rules) == schema.n_features
     if isinstance(forest, Linear):
         assert forest.coefficients.shape == (schema.n_features, model.n_outputs)
@@ -104,7 +107,7 @@ def check(model):
             assert 0 <= node["set_start"] <= node["set_start"] + node["set_words"] <= len(tree.sets)
             if node["left"] != LEAF:
                 assert 0 <= node["feature"] < schema.n_features and np.isfinite(node["threshold"])
-                assert node["categorical"] == (node["feature"] in schema.levels)
+                assert node["categorical"] == (node["feature"] in schema.categories)
                 order += [node["left"], node["right"]]
 
 

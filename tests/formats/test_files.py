@@ -17,7 +17,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.formats import load, save, to_bytes, ubjson
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.model.model import Forest, Model
-from hornbeam.model.schema import Levels, Schema
+from hornbeam.model.schema import ColumnCategories, Schema
 from hornbeam.model.tree import FLOAT32_MAX, NODE, Tree, float32_boundary
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
@@ -40,13 +40,15 @@ def assert_margins(model, features, expected):
     )
 
 
-def stump(leaf=1.0, threshold=0.0, levels=None):
+def stump(leaf=1.0, threshold=0.0, categories=None):
     nodes = np.zeros(3, NODE)
     nodes["left"], nodes["right"], nodes["cover"] = [1, -1, -1], [2, -1, -1], [2, 1, 1]
     nodes["threshold"][0] = threshold
-    nodes["categorical"][0] = nodes["set_words"][0] = levels is not None
+    nodes["categorical"][0] = nodes["set_words"][0] = categories is not None
     values = np.array([[0], [-leaf], [leaf]], np.float32)
-    return Tree(nodes, values, values, np.array([sum(1 << level for level in levels or ())], np.uint32))
+    return Tree(
+        nodes, values, values, np.array([sum(1 << category for category in categories or ())], np.uint32)
+    )
 
 
 def model_of(trees, **schema):
@@ -121,7 +123,7 @@ def test_integer_categories_of_any_width(dtype, raw_format):
     values = np.array([1, 2, min(np.iinfo(dtype).max, 2**62)], dtype)
     data = oracle().DMatrix(pd.DataFrame({"c": pd.Categorical(values)}), [1, 2, 3])
     model = load(oracle().train({}, data, 1).save_raw(raw_format))
-    assert model.schema.levels[0].values.tolist() == values.tolist()
+    assert model.schema.categories[0].values.tolist() == values.tolist()
 
 
 @formats
@@ -142,14 +144,14 @@ def test_every_float32_survives_in_both_libraries(raw_format):
 @formats
 def test_private_facts_survive_also_a_passage_through_xgboost(raw_format):
     names = ("a[0]", "a_0_", "b<1", 'C:\\users "é" %5C\x08', "\ud800")
-    levels = {
-        1: Levels(np.array([False, True])),
-        2: Levels(np.array([0.5, np.inf])),
-        3: Levels(np.array([7, 16_000_000]), coded=True),
-        4: Levels(np.array([], object)),
+    categories = {
+        1: ColumnCategories(np.array([False, True])),
+        2: ColumnCategories(np.array([0.5, np.inf])),
+        3: ColumnCategories(np.array([7, 16_000_000]), coded=True),
+        4: ColumnCategories(np.array([], object)),
     }
     rules = np.array([0, 1, 2, 1, 0], np.uint8)
-    model = model_of([stump(threshold=1_700_000_030.0)], n_features=5, names=names, levels=levels)
+    model = model_of([stump(threshold=1_700_000_030.0)], n_features=5, names=names, categories=categories)
     model.schema = replace(model.schema, missing=-999.0, zero_rules=rules)
     model.base_score, model.float64_output = np.array([1.7e9 + 0.125]), True
     model.params |= {"eta": 0.123456789012, "scale_pos_weight": 0.1, "monotone_constraints": {"a[0]": 1}}
@@ -165,8 +167,8 @@ def test_private_facts_survive_also_a_passage_through_xgboost(raw_format):
         assert loaded.base_score.tolist() == [1.7e9 + 0.125]
         assert loaded.schema.zero_rules.tolist() == rules.tolist()
         assert loaded.learner.trees[0].nodes["threshold"][0] == 1_700_000_030
-        for column, expected in levels.items():
-            actual = loaded.schema.levels[column]
+        for column, expected in categories.items():
+            actual = loaded.schema.categories[column]
             np.testing.assert_array_equal(actual.values, expected.values, strict=True)
             assert (actual.coded, actual.open_ended) == (expected.coded, False)
     oracle().DMatrix(np.zeros((1, 5)), feature_names=in_xgboost(model, raw_format).feature_names)
@@ -195,7 +197,10 @@ def test_exact_thresholds_follow_their_trees_when_xgboost_slices():
 
 def test_the_file_overrules_stale_facts():
     model = model_of(
-        [stump(levels=[0])], names=("a[0]",), types=("c",), levels={0: Levels(np.array([3]), True)}
+        [stump(categories=[0])],
+        names=("a[0]",),
+        types=("c",),
+        categories={0: ColumnCategories(np.array([3]), True)},
     )
     model.params |= {"objective": "reg:pseudohubererror", "huber_slope": 3.0, "eta": 0.1}
     model.base_score, model.float64_output = np.array([0.1]), True
@@ -212,7 +217,11 @@ def test_the_file_overrules_stale_facts():
 
 @pytest.mark.parametrize("right", [[], [0], [0, 1]])
 def test_sets_of_codes_cross_even_if_empty(right):
-    model = model_of([stump(levels=right)], types=("c",), levels={0: Levels(np.array([0, 9]), True, True)})
+    model = model_of(
+        [stump(categories=right)],
+        types=("c",),
+        categories={0: ColumnCategories(np.array([0, 9]), True, True)},
+    )
     codes = np.array([[0], [9], [4], [np.nan]])
     assert_margins(model, codes, in_xgboost(model).predict(oracle().DMatrix(codes, feature_types=["c"])))
     assert_margins(load(to_bytes(model)), codes, naive_predict.margins(model, codes))

@@ -22,7 +22,7 @@ from fuzz_files import mutate_bytes, mutate_document, originals
 def rows_for(booster, rng):
     x = rng.integers(0, 3, (150, booster.num_features())).astype(float)
     x[rng.random(x.shape) < 0.2] = np.nan
-    types = ["c" if at in booster.model.schema.levels else "q" for at in range(x.shape[1])]
+    types = ["c" if at in booster.model.schema.categories else "q" for at in range(x.shape[1])]
     n_outputs, objective = booster.model.n_outputs, booster.params.objective
     width = 1 if objective.startswith("multi") or "quantile" in objective else n_outputs
     data = sp.csr_matrix(x) if rng.random() < 0.3 else x

@@ -10,11 +10,11 @@ import pytest
 from hornbeam.config import config_context, get_config, set_config
 from hornbeam.errors import XGBoostError
 from hornbeam.model.constraints import interaction_groups, monotone_signs
-from hornbeam.model.schema import Levels, Schema
+from hornbeam.model.schema import ColumnCategories, Schema
 from hornbeam.params import PARAMETERS, Params, explicit
 from hornbeam.params.reference import page
 
-SCHEMA = Schema(3, ("a", "b", "c"), levels={2: Levels(np.arange(2))})
+SCHEMA = Schema(3, ("a", "b", "c"), categories={2: ColumnCategories(np.arange(2))})
 
 
 def test_the_reference_page_is_current():

@@ -12,7 +12,7 @@ from hornbeam.core import XGBoostError
 
 
 def walk(tree, X):
-    """Each row's leaf. A categorical column of `X` holds positions in the levels."""
+    """Each row's leaf. A categorical column of `X` holds positions among the categories."""
     leaves = []
     for row in X:
         index = 0
@@ -22,7 +22,7 @@ def walk(tree, X):
                 left = node["default_left"]
             else:
                 left = (
-                    value not in tree.right_levels(index)
+                    value not in tree.right_categories(index)
                     if node["categorical"]
                     else value < node["threshold"]
                 )

@@ -11,12 +11,12 @@ def encode(model, X):
     columns = [X[name] for name in X.columns] if hasattr(X, "columns") else list(np.asarray(X).T)
     encoded = []
     for column, values in enumerate(columns):
-        levels = model.schema.levels.get(column)
-        if levels is None:
+        categories = model.schema.categories.get(column)
+        if categories is None:
             encoded.append(np.clip(np.asarray(values, np.float64), -MAX_FEATURE_VALUE, MAX_FEATURE_VALUE))
             continue
-        positions = {value: position for position, value in enumerate(levels.values.tolist())}
-        other = len(positions) if levels.open_ended else np.nan
+        positions = {value: position for position, value in enumerate(categories.values.tolist())}
+        other = len(positions) if categories.open_ended else np.nan
         encoded.append([positions.get(value, other) if value == value else np.nan for value in values])
     return np.array(encoded, np.float64).T
 
@@ -31,7 +31,9 @@ def tree_leaves(tree, encoded):
             leaves[rows] = at
             continue
         values = encoded[rows, node["feature"]]
-        left = ~np.isin(values, tree.right_levels(at)) if node["categorical"] else values < node["threshold"]
+        left = (
+            ~np.isin(values, tree.right_categories(at)) if node["categorical"] else values < node["threshold"]
+        )
         left[np.isnan(values)] = node["default_left"]
         waiting += [(node["left"], rows[left]), (node["right"], rows[~left])]
     return leaves

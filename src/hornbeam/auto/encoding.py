@@ -13,9 +13,9 @@ from hornbeam.auto.target import RowIndices, Target
 from hornbeam.data.align import align, learn_schema
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
-from hornbeam.model.schema import ABSENT_IS_ZERO, Levels, Schema
+from hornbeam.model.schema import ABSENT_IS_ZERO, ColumnCategories, Schema
 
-MOST_NATIVE_LEVELS = 16  # trees overfit a column with more, so statistics replace it
+MAX_NATIVE_CATEGORIES = 16  # trees overfit a column with more, so statistics replace it
 _ID_SHARE = 0.9  # of rows with a value of their own, from which a column counts as an id or free text
 
 
@@ -43,7 +43,7 @@ class Encoder:
 
     @cached_property
     def _types(self) -> tuple[str, ...]:
-        passed = ["c" if column in self.schema.levels else "q" for column in self._passed]
+        passed = ["c" if column in self.schema.categories else "q" for column in self._passed]
         return (*passed, *["q"] * (self.sources.shape[1] - len(passed)))
 
     def design(self, features: Features) -> Features:
@@ -52,7 +52,7 @@ class Encoder:
         return self.joined_columns(laid_out, [each.look_up(codes) for each in self.statistics])
 
     def joined_columns(self, laid_out: Features, statistics: list[NDArray[np.float32]]) -> Features:
-        if not self.schema.levels:
+        if not self.schema.categories:
             return laid_out
         columns = [*map(laid_out.column, self._passed), *(row for each in statistics for row in each)]
         return Features(columns, laid_out.n_rows, len(columns), types=self._types)
@@ -74,7 +74,11 @@ class TrainingDesign:
         sparse = isinstance(features.values, SparseTable)
         schema = _without_ids(learn_schema(features), features)
         self._laid_out = _laid_out(features, schema, sparse)
-        many = [column for column, levels in schema.levels.items() if len(levels.values) > MOST_NATIVE_LEVELS]
+        many = [
+            column
+            for column, categories in schema.categories.items()
+            if len(categories.values) > MAX_NATIVE_CATEGORIES
+        ]
         self._target_encoder = TargetEncoder(
             _codes(self._laid_out, sorted(many) if statistics else []), target, pairs
         )
@@ -88,21 +92,21 @@ class TrainingDesign:
 
 def _without_ids(schema: Schema, features: Features) -> Schema:
     """An id or a free text keeps only its repeated values, as the rest would only swell the model."""
-    if not schema.levels:
+    if not schema.categories:
         return schema
-    levels = dict(schema.levels)
-    for column, codes in _codes(_laid_out(features, schema, False), list(levels)).items():
-        counts = np.bincount(codes, minlength=len(levels[column].values) + 1)[1:]
-        if (counts == 1).sum() >= max(_ID_SHARE * counts.sum(), MOST_NATIVE_LEVELS) and not levels[
+    categories = dict(schema.categories)
+    for column, codes in _codes(_laid_out(features, schema, False), list(categories)).items():
+        counts = np.bincount(codes, minlength=len(categories[column].values) + 1)[1:]
+        if (counts == 1).sum() >= max(_ID_SHARE * counts.sum(), MAX_NATIVE_CATEGORIES) and not categories[
             column
         ].coded:
-            repeated = levels[column].values[counts > 1]
-            levels[column] = Levels(repeated if len(repeated) else np.empty(0, object))
-    return replace(schema, levels=levels)
+            repeated = categories[column].values[counts > 1]
+            categories[column] = ColumnCategories(repeated if len(repeated) else np.empty(0, object))
+    return replace(schema, categories=categories)
 
 
 def _laid_out(features: Features, schema: Schema, sparse: bool) -> Features:
-    """Numbers and levels' positions, without names. They are dense unless training's were sparse."""
+    """Numbers and categories' positions, without names. They are dense unless training's were sparse."""
     table = align(features, schema)
     if not isinstance(table, SparseTable):
         return Features(table.values, table.n_rows, schema.n_features)  # type: ignore[arg-type]
@@ -111,7 +115,7 @@ def _laid_out(features: Features, schema: Schema, sparse: bool) -> Features:
     dense = np.full((table.n_rows, schema.n_features), np.nan, table.values.dtype)
     if schema.zero_rules is not None:
         zeros = np.flatnonzero(schema.zero_rules == ABSENT_IS_ZERO)
-        dense[:, np.setdiff1d(zeros, list(schema.levels))] = 0
+        dense[:, np.setdiff1d(zeros, list(schema.categories))] = 0
     dense[np.repeat(np.arange(table.n_rows), np.diff(table.row_starts)), table.columns] = table.values
     return Features(dense, *dense.shape)
 

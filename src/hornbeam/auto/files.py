@@ -115,7 +115,7 @@ def _read(document: dict[str, Any]) -> tuple[Blend, Model]:
 def _statistic(record: dict[str, Any], header: Model) -> Statistic:
     columns, keys = tuple(map(int, record["columns"])), _array(record["keys"], "<i8")
     table = _array(record["table"], "<f4").reshape(-1, len(keys))
-    known = len(columns) in (1, 2) and set(columns) <= header.schema.levels.keys()
+    known = len(columns) in (1, 2) and set(columns) <= header.schema.categories.keys()
     _require(known and table.size and (np.diff(keys) > 0).all(), "statistics")
     return Statistic(columns, keys, table)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hornbeam.auto.folds import N_FOLDS, Folds
 from hornbeam.auto.target import Floats, RowIndices, Target
 
-Codes = Mapping[int, NDArray[np.int64]]  # by column: 0 for a missing value, else the level's position + 1
+Codes = Mapping[int, NDArray[np.int64]]  # by column: 0 for a missing value, else the category's position + 1
 KEY_BASE = 2**25  # above any code
 
 PRIOR_ROWS = 5.0  # a mean is shrunk as if this many more rows had the overall mean

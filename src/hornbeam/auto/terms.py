@@ -27,7 +27,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class DenseTerms:
-    """A centred indicator for each level; for each number, its clipped value and its rank, both standardised."""
+    """A centred indicator for each category; for each number, its clipped value and its rank, both standardised."""
 
     curves: list[Curve]
 
@@ -77,8 +77,10 @@ def _curves(design: Features, column: int) -> Iterator[Curve]:
     values = np.asarray(design.column(column), np.float64)
     values = np.sort(values[~np.isnan(values)].clip(-MAX_FEATURE_VALUE, MAX_FEATURE_VALUE))
     if design.types and design.types[column] == "c":
-        for level, count in zip(*np.unique(values, return_counts=True), strict=True):
-            yield Curve(column, level + np.array([-1.0, 0, 1]), np.array([0.0, 1, 0]) - count / len(values))
+        for category, count in zip(*np.unique(values, return_counts=True), strict=True):
+            yield Curve(
+                column, category + np.array([-1.0, 0, 1]), np.array([0.0, 1, 0]) - count / len(values)
+            )
     elif len(values) and values[0] < values[-1]:
         xs = np.unique(values[np.rint(_KNOTS * (len(values) - 1)).astype(np.intp)])
         xs = xs if len(xs) > 1 else values[[0, -1]]

@@ -46,12 +46,14 @@ class Bins(Struct):
 def make_bins(
     edges: NDArray[np.float64], n_edges: NDArray[np.integer], schema: Schema, spare: int = 0
 ) -> Bins:
-    """A categorical feature gets a bin for each level, and `spare` more."""
+    """A categorical feature gets a bin for each category, and `spare` more."""
     padded = np.zeros(len(edges) + BLOCK)  # a search reads a whole block
     padded[: len(edges)] = edges
     counts, categorical = (n_edges + 1).astype(np.int32), np.zeros(len(n_edges), np.uint8)
-    counts[list(schema.levels)] = [len(levels.values) + spare for levels in schema.levels.values()]
-    categorical[list(schema.levels)] = 1
+    counts[list(schema.categories)] = [
+        len(categories.values) + spare for categories in schema.categories.values()
+    ]
+    categorical[list(schema.categories)] = 1
     starts = np.concatenate([[0], np.cumsum(n_edges)]).astype(np.int64)
     return Bins(edges=padded[: len(edges)], edge_starts=starts, counts=counts, categorical=categorical)
 

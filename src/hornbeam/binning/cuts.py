@@ -141,7 +141,7 @@ def find_cuts(
     has_missing = np.full(schema.n_features, not dense, np.uint8)
     n_edges, precise = np.zeros(schema.n_features, np.int64), np.zeros(schema.n_features, np.uint8)
     filled, numeric = np.zeros(schema.n_features), np.ones(schema.n_features, bool)
-    numeric[list(schema.levels)] = False
+    numeric[list(schema.categories)] = False
     shared = {
         "row_weights": row_weights,
         "total_weight": n_rows if weights is None else int(row_weights.sum()),

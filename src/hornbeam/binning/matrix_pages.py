@@ -137,7 +137,7 @@ def _page(
 
 def _with_edges_of(reference: Binnable, schema: Schema, max_bin: int, pool: ThreadPool) -> Bins:
     theirs = schema_of(reference)
-    if (theirs.n_features, theirs.levels.keys()) != (schema.n_features, schema.levels.keys()):
+    if (theirs.n_features, theirs.categories.keys()) != (schema.n_features, schema.categories.keys()):
         raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
     ours, others = schema.time_kinds, theirs.time_kinds
     if ours is not None and others is not None:

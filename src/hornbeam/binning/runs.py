@@ -33,7 +33,7 @@ def sorted_run(table: Table, schema: Schema, row_weights: NDArray[np.int64] | No
     if not table.n_rows:
         return run
     source, numeric = columns_of(table, schema), np.ones(schema.n_features, bool)
-    numeric[list(schema.levels)] = False
+    numeric[list(schema.categories)] = False
     shared = {
         "row_weights": run.passed if row_weights is None else row_weights,
         "total_weight": total,

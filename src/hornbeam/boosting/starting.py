@@ -51,14 +51,18 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
 
 def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
     """A column of `None` is read as categories, of which it has none. It yields where numbers are needed."""
-    empty = {index for index, levels in schema.levels.items() if not (len(levels.values) or levels.coded)}
+    empty = {
+        index
+        for index, categories in schema.categories.items()
+        if not (len(categories.values) or categories.coded)
+    }
     if empty and params.booster != "gblinear":
-        empty &= set(np.flatnonzero(monotone_signs(params, replace(schema, levels={}))).tolist())
+        empty &= set(np.flatnonzero(monotone_signs(params, replace(schema, categories={}))).tolist())
     if not empty:
         return schema
-    levels = {index: each for index, each in schema.levels.items() if index not in empty}
+    categories = {index: each for index, each in schema.categories.items() if index not in empty}
     types = schema.types and tuple("float" if i in empty else kind for i, kind in enumerate(schema.types))
-    return replace(schema, types=types, levels=levels, blank=schema.blank | empty)
+    return replace(schema, types=types, categories=categories, blank=schema.blank | empty)
 
 
 def _with_constrained_zeros(schema: Schema, params: Params) -> Schema:
@@ -102,19 +106,19 @@ def adapt_model(model: Model, matrix: DMatrix) -> Model:
         schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
     if schema is model.schema or not isinstance(model.learner, Forest):
         return replace(model, schema=schema)
-    trees = [_with_new_levels(tree, model.schema, schema) for tree in model.learner.trees]
+    trees = [_with_new_categories(tree, model.schema, schema) for tree in model.learner.trees]
     return replace(model, schema=schema, learner=replace(model.learner, trees=trees))
 
 
-def _with_new_levels(tree: Tree, old: Schema, new: Schema) -> Tree:
-    """Unseen levels were missing values, so they join the set wherever those go right."""
+def _with_new_categories(tree: Tree, old: Schema, new: Schema) -> Tree:
+    """Unseen categories were missing values, so they join the set wherever those go right."""
     nodes, sets, n_words = tree.nodes.copy(), [tree.sets], len(tree.sets)
     for index in np.flatnonzero((nodes["categorical"] != 0) & (nodes["default_left"] == 0)).tolist():
         feature = int(nodes["feature"][index])
-        n_old, n_new = len(old.levels[feature].values), len(new.levels[feature].values)
-        if n_new > n_old and not old.levels[feature].open_ended:
+        n_old, n_new = len(old.categories[feature].values), len(new.categories[feature].values)
+        if n_new > n_old and not old.categories[feature].open_ended:
             bits = np.zeros(round_up(n_new, 32), bool)
-            bits[tree.right_levels(index)] = bits[n_old:n_new] = True
+            bits[tree.right_categories(index)] = bits[n_old:n_new] = True
             sets.append(np.packbits(bits, bitorder="little").view("<u4").astype(np.uint32))
             nodes["set_start"][index], nodes["set_words"][index] = n_words, len(sets[-1])
             n_words += len(sets[-1])

@@ -143,7 +143,7 @@ class ClassicTree(Classic):
     def tree_(self) -> Structure:
         """The tree as arrays, under scikit-learn's names."""
         self._require_fit()
-        nodes, summary, levels = self._tree.nodes, self._summary, self._schema.levels
+        nodes, summary, levels = self._tree.nodes, self._summary, self._schema.categories
         leaves, categorical = nodes["left"] == LEAF, nodes["categorical"] != 0
         depth, level = 0, nodes[:1]
         while len(splits := level[level["left"] != LEAF]):
@@ -158,7 +158,7 @@ class ClassicTree(Classic):
             feature=np.where(leaves, UNDEFINED, nodes["feature"]).astype(np.intp),
             threshold=np.where(leaves, UNDEFINED, thresholds),
             right_categories={
-                node: levels[nodes["feature"][node]].values[self._tree.right_levels(node)]
+                node: levels[nodes["feature"][node]].values[self._tree.right_categories(node)]
                 for node in np.flatnonzero(categorical).tolist()
             },
             missing_go_to_left=nodes["default_left"].copy(),

@@ -85,21 +85,25 @@ class _Feature:
 
     def __init__(self, model: Model, column: int, name: str, kind: Kind | None, saved: Columns) -> None:
         schema = model.schema
-        levels = schema.levels.get(column)
+        categories = schema.categories.get(column)
         if kind is None and schema.time_kinds is not None and column not in schema.blank:
             kind = _KIND_OF_TIME[schema.time_kinds.get(column)]
         texts = (
-            levels.values.tolist() if levels and not levels.coded and levels.values.dtype == object else None
+            categories.values.tolist()
+            if categories and not categories.coded and categories.values.dtype == object
+            else None
         )
         self.is_text = bool(texts)
         self.is_unused = kind == "empty" or texts == []
         self._kind = kind
-        is_long = levels and levels.values.dtype.kind == "i" and (np.abs(levels.values) >= 2**53).any()
+        is_long = (
+            categories and categories.values.dtype.kind == "i" and (np.abs(categories.values) >= 2**53).any()
+        )
         self._is_numeric_category = bool(kind == "category" or is_long) and not self.is_text
         self._version_1 = saved.is_version_1
         self._span = saved.span_of(name)
         self._level_of = {_respelled(tidied(text)): text for text in texts or ()}
-        self._levels = set(texts or ())
+        self._categories = set(texts or ())
 
     @property
     def as_text(self) -> bool:
@@ -115,13 +119,13 @@ class _Feature:
         if not self.is_text:
             return cells.values(self._kind, self._span)
         column = cells.categories(spared=self._level_of)
-        # A model from Python may have levels that differ only in their spaces, so exact matches come first.
+        # A model from Python may have categories that differ only in their spaces, so exact matches come first.
         written = zip(cells.spellings(), column.values, strict=True)
-        levels = [
-            exact if exact in self._levels else self._level_of.get(_respelled(text), text)
+        categories = [
+            exact if exact in self._categories else self._level_of.get(_respelled(text), text)
             for exact, text in written
         ]
-        return CategoryColumn(column.codes, np.array(levels, object))
+        return CategoryColumn(column.codes, np.array(categories, object))
 
 
 def read_rows(

@@ -496,7 +496,7 @@ class Booster:
         with self._lock:
             checked = self._no_rows().with_types(types).types
             categorical = {i for i, kind in enumerate(checked or ()) if kind == "c"}
-            if checked and categorical != self.model.schema.levels.keys():
+            if checked and categorical != self.model.schema.categories.keys():
                 raise XGBoostError(
                     "`feature_types` cannot change which of a model's features are categorical."
                 )

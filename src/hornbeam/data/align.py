@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, is_missing
-from hornbeam.data.features import Features
-from hornbeam.data.levels import (
-    NO_LEVELS,
-    checked_levels,
+from hornbeam.data.category_codes import (
+    NO_CATEGORIES,
+    checked_categories,
     comparable,
     distinct_values,
-    extended_levels,
+    extended_categories,
     positions,
     with_declared_codes,
 )
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, is_missing
+from hornbeam.data.features import Features
 from hornbeam.data.sparse_codes import entries_by_column, rows_of, with_stored_zeros
 from hornbeam.data.table import DenseTable, SparseTable, Table
 from hornbeam.data.times import with_model_times
 from hornbeam.data.zero_rules import RowMask, extend_zero_rules, learn_zero_rules
 from hornbeam.errors import XGBoostError
-from hornbeam.model.schema import ABSENT_IS_ZERO, Levels, Schema
+from hornbeam.model.schema import ABSENT_IS_ZERO, ColumnCategories, Schema
 
 # Up to this many rows, one small matrix is cheaper for a reader to take than a list of columns.
 _STACKED_ROWS = 256
@@ -35,20 +35,20 @@ def learn_schema(features: Features, weight: NDArray[Any] | None = None) -> Sche
     features, rows = features.with_numbers(), _counted_rows(features, weight)
     missing = np.nan if features.missing is None else features.missing
     categorical = _categorical_columns(features)
-    levels: dict[int, Levels] = {}
+    categories: dict[int, ColumnCategories] = {}
     for index, column, counted in _columns(features, categorical, rows):
         try:
             coded = not isinstance(column, CategoryColumn)
-            found = checked_levels(distinct_values(column, counted, missing), coded)
-            levels[index] = with_declared_codes(found, column)
+            found = checked_categories(distinct_values(column, counted, missing), coded)
+            categories[index] = with_declared_codes(found, column)
         except ColumnError as error:
             raise error.naming(index, features.names) from None
     types = features.types
-    if types is None and levels:
-        types = tuple("c" if index in levels else "q" for index in range(features.n_features))
-    zero_rules = learn_zero_rules(features, rows, missing, levels)
-    blank = _blank_columns(features, rows, missing).difference(levels)
-    schema = Schema(features.n_features, features.names, types, levels, missing, zero_rules, blank)
+    if types is None and categories:
+        types = tuple("c" if index in categories else "q" for index in range(features.n_features))
+    zero_rules = learn_zero_rules(features, rows, missing, categories)
+    blank = _blank_columns(features, rows, missing).difference(categories)
+    schema = Schema(features.n_features, features.names, types, categories, missing, zero_rules, blank)
     if features.time_kinds is None:
         return schema
     kinds = {index: kind for index, kind in features.time_kinds.items() if not schema.is_untyped(index)}
@@ -58,37 +58,37 @@ def learn_schema(features: Features, weight: NDArray[Any] | None = None) -> Sche
 def extend_schema(
     schema: Schema, features: Features, weight: NDArray[Any] | None = None, first_row: int = 0
 ) -> Schema:
-    """The schema for training further: new levels follow the old. `schema` itself if nothing is new."""
+    """The schema for training further: new categories follow the old. `schema` itself if nothing is new."""
     check_columns(features, schema)
-    held = [index for index in schema.levels if not schema.is_untyped(index)]
+    held = [index for index in schema.categories if not schema.is_untyped(index)]
     features = with_model_times(features, schema, first_row).with_numbers(but=held)
     rows = _counted_rows(features, weight)
     missing = schema.missing if features.missing is None else features.missing
-    levels, types = dict(schema.levels), schema.types
+    categories, types = dict(schema.categories), schema.types
     blank = schema.blank and schema.blank & _blank_columns(features, rows, missing)
     for index in (schema.blank - blank).intersection(_categorical_columns(features)):
-        levels[index] = NO_LEVELS  # only now does the column show that it holds categories
+        categories[index] = NO_CATEGORIES  # only now does the column show that it holds categories
         types = types and (*types[:index], "c", *types[index + 1 :])
-    for index, column, counted in _columns(_with_absent_codes(features, schema), list(levels), rows):
-        old, declared = levels[index], _declares_codes(features, index)
+    for index, column, counted in _columns(_with_absent_codes(features, schema), list(categories), rows):
+        old, declared = categories[index], _declares_codes(features, index)
         try:
             column = comparable(column, old, missing, declared, features.from_frame)
             values = distinct_values(column, counted, missing)
             if len(values) and not (len(old.values) or old.coded or isinstance(column, CategoryColumn)):
                 # The column has been empty so far, and only now shows that it holds numbers.
                 if declared:
-                    levels[index] = checked_levels(values, coded=True)
+                    categories[index] = checked_categories(values, coded=True)
                 else:
-                    del levels[index]
+                    del categories[index]
                     types = types and (*types[:index], "float", *types[index + 1 :])
             else:
-                levels[index] = extended_levels(old, values)
+                categories[index] = extended_categories(old, values)
         except ColumnError as error:
             raise error.naming(index, features.names or schema.names) from None
     zero_rules = extend_zero_rules(schema.zero_rules, features, rows, missing)
-    if levels == schema.levels and zero_rules is schema.zero_rules and blank == schema.blank:
+    if categories == schema.categories and zero_rules is schema.zero_rules and blank == schema.blank:
         return schema
-    extended = replace(schema, types=types, levels=levels, zero_rules=zero_rules, blank=blank)
+    extended = replace(schema, types=types, categories=categories, zero_rules=zero_rules, blank=blank)
     if schema.time_kinds is None or not features.time_kinds:
         return extended
     filled = [
@@ -112,20 +112,22 @@ def align(
         features = with_model_times(features, schema, first_row)
     missing = schema.missing if features.missing is None else features.missing
     values = features.values
-    if isinstance(values, np.ndarray) and not schema.levels and "c" not in (features.types or ()):
+    if isinstance(values, np.ndarray) and not schema.categories and "c" not in (features.types or ()):
         return DenseTable(values, features.n_rows, missing)
 
     def lay_out(index: int, column: Column) -> NDArray[Any]:
         declared = _declares_codes(features, index)
         try:
-            if (levels := schema.levels.get(index, NO_LEVELS if index in schema.blank else None)) is None:
+            if (
+                categories := schema.categories.get(index, NO_CATEGORIES if index in schema.blank else None)
+            ) is None:
                 return _numeric(column, declared, missing)
-            column = comparable(column, levels, missing, declared, features.from_frame)
-            return positions(column, levels, missing, unseen == "error")
+            column = comparable(column, categories, missing, declared, features.from_frame)
+            return positions(column, categories, missing, unseen == "error")
         except ColumnError as error:
             raise error.naming(index, features.names or schema.names) from None
 
-    affected = sorted({*schema.levels, *_categorical_columns(features, or_waiting=True)})
+    affected = sorted({*schema.categories, *_categorical_columns(features, or_waiting=True)})
     if isinstance(values, SparseTable):
         if not affected:
             return SparseTable(values.row_starts, values.columns, values.values, values.n_rows, missing)
@@ -148,11 +150,14 @@ def same_layout(a: Schema, b: Schema) -> bool:
         return True
     rules_a, rules_b = (np.uint8(0) if s.zero_rules is None else s.zero_rules for s in (a, b))
     return (
-        (a.n_features, a.names, a.levels.keys(), a.blank) == (b.n_features, b.names, b.levels.keys(), b.blank)
+        (a.n_features, a.names, a.categories.keys(), a.blank)
+        == (b.n_features, b.names, b.categories.keys(), b.blank)
         and a.time_kinds == b.time_kinds
         and np.array_equal(a.missing, b.missing, equal_nan=True)
         and bool(np.all(rules_a == rules_b))
-        and all(_same_levels(levels, b.levels[index]) for index, levels in a.levels.items())
+        and all(
+            _same_categories(categories, b.categories[index]) for index, categories in a.categories.items()
+        )
     )
 
 
@@ -186,7 +191,7 @@ def _name_differences(given: tuple[str, ...], expected: tuple[str, ...]) -> str:
     return f"the data {' and '.join(faults)}. Pass the columns that the model was trained on."
 
 
-def _same_levels(a: Levels, b: Levels) -> bool:
+def _same_categories(a: ColumnCategories, b: ColumnCategories) -> bool:
     return a is b or (
         (a.coded, a.open_ended) == (b.coded, b.open_ended) and np.array_equal(a.values, b.values)
     )
@@ -249,7 +254,7 @@ def _columns(
 
 def _absent_is_code_zero(schema: Schema) -> list[int]:
     rules = schema.zero_rules
-    return [] if rules is None else [index for index in schema.levels if rules[index] == ABSENT_IS_ZERO]
+    return [] if rules is None else [index for index in schema.categories if rules[index] == ABSENT_IS_ZERO]
 
 
 def _with_absent_codes(features: Features, schema: Schema) -> Features:

@@ -18,7 +18,11 @@ class Categories:
     @classmethod
     def of(cls, schema: Schema) -> "Categories":
         columns = range(schema.n_features)
-        named = {index: levels.values.copy() for index, levels in schema.levels.items() if not levels.coded}
+        named = {
+            index: categories.values.copy()
+            for index, categories in schema.categories.items()
+            if not categories.coded
+        }
         return cls(schema.names or tuple(map(str, columns)), tuple(map(named.get, columns)))
 
     def empty(self) -> bool:

@@ -12,11 +12,11 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from hornbeam.data.categories import Categories
+from hornbeam.data.category_codes import decoded
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, must_wait
 from hornbeam.data.containers import Contents, Values
 from hornbeam.data.containers.arrays import read_array
 from hornbeam.data.containers.sparse import read_sparse, to_scipy
-from hornbeam.data.levels import decoded
 from hornbeam.data.table import READABLE, SparseTable
 from hornbeam.errors import XGBoostError
 

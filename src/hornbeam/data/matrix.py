@@ -332,14 +332,14 @@ class DMatrix:
             rows, columns = np.divmod(np.arange(dense.size), max(self.num_col(), 1))  # type: ignore[assignment]
             values = dense.reshape(-1)
         kept = np.where(
-            np.isin(columns, list(schema.levels)), values == values, ~is_missing(values, table.missing)
+            np.isin(columns, list(schema.categories)), values == values, ~is_missing(values, table.missing)
         )
         with np.errstate(over="ignore"):
             rows, columns, values = rows[kept], columns[kept], values[kept].astype(np.float32)
-        for index, levels in schema.levels.items():
-            if levels.coded:
+        for index, categories in schema.categories.items():
+            if categories.coded:
                 entries = columns == index
-                values[entries] = levels.values[values[entries].astype(np.intp)]
+                values[entries] = categories.values[values[entries].astype(np.intp)]
         starts = np.searchsorted(rows, np.arange(self.num_row() + 1))
         return sp.csr_matrix((values, columns, starts), shape=(self.num_row(), self.num_col()))
 

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.align import extend_schema, learn_schema
+from hornbeam.data.category_codes import NO_CATEGORIES, checked_categories, extended_categories, lookup
 from hornbeam.data.columns import ColumnError, joined_values
 from hornbeam.data.features import Features
-from hornbeam.data.levels import NO_LEVELS, checked_levels, extended_levels, lookup
 from hornbeam.data.sparse_codes import rows_of
 from hornbeam.data.table import SparseTable
 from hornbeam.data.times import joined_time_kinds
 from hornbeam.errors import XGBoostError
-from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels, Schema
+from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, ColumnCategories, Schema
 from hornbeam.parallel.communicator import Communicator
 
 
@@ -58,19 +58,19 @@ def merged_schema(summaries: Sequence[Summary], previous: Schema | None = None) 
         check_alike(summaries[0], summary)
     if previous is not None:
         return _extended(previous, [summary.schema for summary in summaries])
-    first, levels = summaries[0].schema, {}
+    first, categories = summaries[0].schema, {}
     time_kinds = joined_time_kinds([summary.schema for summary in summaries], Schema.is_untyped)
-    for index in sorted({index for summary in summaries for index in summary.schema.levels}):
+    for index in sorted({index for summary in summaries for index in summary.schema.categories}):
         try:
-            if (found := _levels(index, summaries)) is not None:
-                levels[index] = found
+            if (found := _categories(index, summaries)) is not None:
+                categories[index] = found
         except ColumnError as error:
             raise error.naming(index, first.names) from None
     blank = first.blank.intersection(*(summary.schema.blank for summary in summaries))
     return replace(
         first,
-        types=_types(summaries, levels),
-        levels=levels,
+        types=_types(summaries, categories),
+        categories=categories,
         zero_rules=_zero_rules(summaries),
         blank=blank,
         time_kinds=time_kinds,
@@ -93,16 +93,16 @@ def check_alike(first: Summary, other: Summary) -> None:
         raise XGBoostError(f"`missing` is {a.missing} in one batch of rows and {b.missing} in another.")
 
 
-def _levels(index: int, summaries: Sequence[Summary]) -> Levels | None:
+def _categories(index: int, summaries: Sequence[Summary]) -> ColumnCategories | None:
     """None if the column turns out to hold numbers, having seemed categorical only where it was empty."""
-    found = [summary.schema.levels[index] for summary in summaries if index in summary.schema.levels]
-    held = [levels for levels in found if len(levels.values) or levels.coded]
-    has_numbers = any(index not in s.schema.levels and index not in s.schema.blank for s in summaries)
+    found = [summary.schema.categories[index] for summary in summaries if index in summary.schema.categories]
+    held = [categories for categories in found if len(categories.values) or categories.coded]
+    has_numbers = any(index not in s.schema.categories and index not in s.schema.blank for s in summaries)
     if not held:
         return None if has_numbers else found[0]
-    if has_numbers or len({levels.coded for levels in held}) > 1:
+    if has_numbers or len({categories.coded for categories in held}) > 1:
         raise ColumnError("holds categories in one batch of rows and numbers in another. Give it one type.")
-    merged = checked_levels(_union([levels.values for levels in held]), held[0].coded)
+    merged = checked_categories(_union([categories.values for categories in held]), held[0].coded)
     numbered = [(lookup(merged).find(own.values), own.declared) for own in held if own.declared is not None]
     return merged if all(np.array_equal(*pair) for pair in numbered) else merged.as_recoded()
 
@@ -116,11 +116,11 @@ def _union(parts: list[NDArray[Any]]) -> NDArray[Any]:
     return np.unique(joined_values(parts))
 
 
-def _types(summaries: Sequence[Summary], levels: dict[int, Levels]) -> tuple[str, ...] | None:
+def _types(summaries: Sequence[Summary], categories: dict[int, ColumnCategories]) -> tuple[str, ...] | None:
     spellings = {summary.schema.types for summary in summaries} - {None}
     kinds = [set(column) - {"c"} for column in zip(*filter(None, spellings), strict=True)]
     merged = (
-        "c" if i in levels else kind.pop() if len(kind) == 1 else "float" for i, kind in enumerate(kinds)
+        "c" if i in categories else kind.pop() if len(kind) == 1 else "float" for i, kind in enumerate(kinds)
     )
     return tuple(merged) or None
 
@@ -139,18 +139,20 @@ def _zero_rules(summaries: Sequence[Summary]) -> NDArray[np.uint8] | None:
 
 
 def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
-    levels, types, rules = {}, previous.types, previous.zero_rules
+    categories, types, rules = {}, previous.types, previous.zero_rules
     time_kinds = joined_time_kinds(schemas, Schema.is_untyped)
-    for index in sorted(set(previous.levels).union(*(schema.levels for schema in schemas))):
-        old = previous.levels.get(index, NO_LEVELS)
-        found = [schema.levels[index] for schema in schemas if index in schema.levels]
+    for index in sorted(set(previous.categories).union(*(schema.categories for schema in schemas))):
+        old = previous.categories.get(index, NO_CATEGORIES)
+        found = [schema.categories[index] for schema in schemas if index in schema.categories]
         try:
             new = _union([old.values[:0], *(own.values[len(old.values) :] for own in found)])
-            if all(index in schema.levels or index in schema.blank for schema in schemas):
-                if old is NO_LEVELS:
+            if all(index in schema.categories or index in schema.blank for schema in schemas):
+                if old is NO_CATEGORIES:
                     types = types and (*types[:index], "c", *types[index + 1 :])
                 coded = any(own.coded for own in found)
-                levels[index] = extended_levels(old if coded == old.coded else replace(old, coded=True), new)
+                categories[index] = extended_categories(
+                    old if coded == old.coded else replace(old, coded=True), new
+                )
             elif len(new):
                 raise ColumnError("holds categories in one batch of rows and numbers in another.")
             else:
@@ -161,6 +163,8 @@ def _extended(previous: Schema, schemas: list[Schema]) -> Schema:
         if rules is not None and np.any(changed := schema.zero_rules != previous.zero_rules):
             rules = np.where(changed, schema.zero_rules, rules)  # type: ignore[arg-type]
     blank = previous.blank.intersection(*(schema.blank for schema in schemas))
-    if levels == previous.levels and rules is previous.zero_rules and blank == previous.blank:
+    if categories == previous.categories and rules is previous.zero_rules and blank == previous.blank:
         return previous
-    return replace(previous, types=types, levels=levels, zero_rules=rules, blank=blank, time_kinds=time_kinds)
+    return replace(
+        previous, types=types, categories=categories, zero_rules=rules, blank=blank, time_kinds=time_kinds
+    )

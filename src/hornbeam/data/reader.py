@@ -22,7 +22,7 @@ STRIDED = np.dtype([("address", np.int64), ("step", np.int64), ("kind", np.int64
 
 def column_traits(schema: Schema) -> NDArray[np.uint8]:
     traits = np.zeros(schema.n_features, np.uint8) if schema.zero_rules is None else schema.zero_rules.copy()
-    traits[list(schema.levels)] = CATEGORICAL
+    traits[list(schema.categories)] = CATEGORICAL
     return traits
 
 

@@ -1,6 +1,6 @@
 """Feature values laid out by a model's schema: the only form of input that kernels read.
 
-A categorical column holds each row's position in the schema's levels, or NaN. Whoever reads a table
+A categorical column holds each row's position in the schema's categories, or NaN. Whoever reads a table
 treats NaN and `missing` as missing (`missing` in numeric columns only), clips to the float32 range and
 applies the schema's zero rules, so none of that needs a copy of the data.
 """

@@ -29,7 +29,7 @@ def with_model_times(features: Features, schema: Schema, first_row: int = 0) -> 
         try:
             if wanted and isinstance(column, CategoryColumn) and column.is_text:
                 parsed[index] = _parsed(column, wanted, first_row)
-            elif wanted == found or given is None or (is_codes and index in schema.levels):
+            elif wanted == found or given is None or (is_codes and index in schema.categories):
                 continue
             elif not schema.is_untyped(index) and not is_empty(features, index, schema.missing):
                 raise _mismatch(found, wanted, schema, index)
@@ -85,7 +85,7 @@ def _mismatch(found: str | None, wanted: str | None, schema: Schema, index: int)
         return ColumnError(
             f"holds {holds}, but held {wanted}s in training. Convert it to {wanted}s, or to ISO 8601 text."
         )
-    is_text = index in schema.levels and schema.levels[index].values.dtype.kind == "O"
+    is_text = index in schema.categories and schema.categories[index].values.dtype.kind == "O"
     return ColumnError(
         f"holds {holds}, but held {'text' if is_text else 'numbers'} in training. Convert it as it was then."
     )

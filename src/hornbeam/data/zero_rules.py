@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from hornbeam.data.columns import CategoryColumn, is_missing
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
-from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, Levels
+from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, ColumnCategories
 
 RowMask = NDArray[np.bool_] | None  # the rows of non-zero weight; None for all
 _BLOCK = 2**18  # values at a time, which bounds the temporaries
 
 
 def learn_zero_rules(
-    features: Features, rows: RowMask, missing: float, levels: dict[int, Levels]
+    features: Features, rows: RowMask, missing: float, categories: dict[int, ColumnCategories]
 ) -> NDArray[np.uint8] | None:
     if missing == 0:
         return None  # a zero and an absent entry already mean the same
@@ -32,7 +32,7 @@ def learn_zero_rules(
                 rules[index] = ABSENT_IS_ZERO
     else:
         rules[~_has_missing(values, rows, missing)] = ABSENT_IS_ZERO
-    for index in levels:
+    for index in categories:
         # A code of zero that training never met is unseen, and so missing without any rule.
         if rules[index] == ZERO_IS_MISSING:
             rules[index] = ZERO_AS_GIVEN

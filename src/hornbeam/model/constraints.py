@@ -22,7 +22,7 @@ def monotone_signs(params: Params, schema: Schema) -> NDArray[np.int8]:
         )
     else:
         signs[: len(given)] = given
-    for column in schema.levels:
+    for column in schema.categories:
         if signs[column]:
             raise XGBoostError(
                 f"`monotone_constraints` constrains {schema.names[column] if schema.names else column!r}, "

@@ -74,11 +74,11 @@ def outline(tree: Tree, features: FeatureMap) -> list[Leaf | Split]:
 
 
 def _ask_about_categories(split: Split, tree: Tree, feature: int, features: FeatureMap) -> None:
-    levels, positions = features.schema.levels[feature], tree.right_levels(split.id)
+    categories, positions = features.schema.categories[feature], tree.right_categories(split.id)
     split.yes = split.right
-    positions = positions[positions < len(levels.values)]
-    split.categories = levels.values[positions].tolist()
-    split.codes = split.categories if levels.coded else positions.tolist()
+    positions = positions[positions < len(categories.values)]
+    split.categories = categories.values[positions].tolist()
+    split.codes = split.categories if categories.coded else positions.tolist()
 
 
 def _ask_about_number(

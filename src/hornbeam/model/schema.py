@@ -19,8 +19,8 @@ TIME_KINDS = ("date", "duration")  # both are held as seconds; a time of day is 
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
-    """A categorical column's distinct values. Trees refer to a level by its position here."""
+class ColumnCategories:
+    """A categorical column's distinct values. Trees refer to a category by its position here."""
 
     values: NDArray[Any]  # int64, float64, bool, or object holding str
     # The column came as bare codes (feature type "c"). `values` then holds the codes, and a model file
@@ -29,7 +29,7 @@ class Levels:
     # XGBoost's files do not list the codes that training saw, and it sends any code outside a split's
     # set left. Such a code is read as position `len(values)`, rather than as missing.
     open_ended: bool = False
-    # Each level's code in the training data's own dtype, or -1 if it has had several; None without such a
+    # Each category's code in the training data's own dtype, or -1 if it has had several; None without such a
     # dtype. Trees never depend on these. They only tell whether a bare code has a single meaning.
     declared: NDArray[np.int64] | None = None
     imported: bool = False  # XGBoost listed the values, and it reads any array's numbers as their codes
@@ -39,7 +39,7 @@ class Levels:
         """Whether the codes that the user knows differ from the positions here."""
         return self.declared is not None and not np.array_equal(self.declared, np.arange(len(self.values)))
 
-    def as_recoded(self) -> "Levels":
+    def as_recoded(self) -> "ColumnCategories":
         return replace(self, declared=np.full(len(self.values), -1))
 
 
@@ -48,7 +48,9 @@ class Schema:
     n_features: int
     names: tuple[str, ...] | None = None
     types: tuple[str, ...] | None = None  # XGBoost's spellings: "float", "int", "i", "q", "c"
-    levels: dict[int, Levels] = field(default_factory=dict)  # by column, for categorical columns only
+    categories: dict[int, ColumnCategories] = field(
+        default_factory=dict
+    )  # by column, for categorical columns only
     missing: float = np.nan  # stands for a missing value, besides NaN, unless the caller names another
     zero_rules: NDArray[np.uint8] | None = None  # (n_features,); None means ZERO_AS_GIVEN throughout
     blank: frozenset[int] = frozenset()  # dense columns of numbers that held none, and so might be anything
@@ -58,5 +60,15 @@ class Schema:
 
     def is_untyped(self, column: int) -> bool:
         """Whether training met no value in the column."""
-        levels = self.levels.get(column)
-        return column in self.blank if levels is None else not (len(levels.values) or levels.coded)
+        categories = self.categories.get(column)
+        return (
+            column in self.blank if categories is None else not (len(categories.values) or categories.coded)
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            {"categories" if name == "levels" else name: value for name, value in state.items()}
+        )
+
+
+Levels = ColumnCategories  # pickles of format version 1 use this name, and `levels` for the schema's field

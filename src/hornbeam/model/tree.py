@@ -35,8 +35,8 @@ class Tree:
 
     In an imported tree, pruned nodes remain as leaves that nothing points to, so that ids match XGBoost's.
 
-    A categorical split sends right the levels whose bit is set: level `i` (a position in the schema's
-    `Levels`) is bit `i % 32` of word `set_start + i // 32`. Levels past the last word go left.
+    A categorical split sends right the categories whose bit is set: category `i` (a position in the schema's
+    `ColumnCategories`) is bit `i % 32` of word `set_start + i // 32`. Categories past the last word go left.
     """
 
     nodes: NDArray[np.void]  # (nodes,) of NODE
@@ -44,8 +44,8 @@ class Tree:
     weights: NDArray[np.float32]  # (nodes, width): each node's Newton step, before the learning rate
     sets: NDArray[np.uint32]
 
-    def right_levels(self, node: int) -> NDArray[np.intp]:
-        """The levels that a categorical split sends right, ascending."""
+    def right_categories(self, node: int) -> NDArray[np.intp]:
+        """The categories that a categorical split sends right, ascending."""
         start, words = self.nodes["set_start"][node], self.nodes["set_words"][node]
         packed = self.sets[start : start + words].astype("<u4").view(np.uint8)
         return np.flatnonzero(np.unpackbits(packed, bitorder="little"))

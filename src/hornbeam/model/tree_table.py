@@ -70,7 +70,7 @@ def split_value_histogram(
     """
     forest, features = model.forest("get_split_value_histogram"), FeatureMap(model.schema, fmap)
     column = next((at for at in range(model.schema.n_features) if features.name(at) == feature), None)
-    if column in model.schema.levels:
+    if column in model.schema.categories:
         raise XGBoostError(f"{feature!r} is categorical, so it doesn't have split values to count.")
     thresholds = [
         float(node.threshold_text)

@@ -102,7 +102,7 @@ def _one_output(values: NDArray[Any], output: int | None, n_rows: int, n_feature
 def _numbers(sample: Features, schema: Schema, column: int) -> NDArray[np.float64]:
     """A feature's values, with NaN wherever there is no order to show."""
     numbers = np.full(sample.n_rows, np.nan)
-    if column in schema.levels:
+    if column in schema.categories:
         return numbers
     if schema.names and sample.names and schema.names[column] in sample.names:
         column = sample.names.index(schema.names[column])  # a ranker's frame may hold a `qid` column too

@@ -21,7 +21,9 @@ from hornbeam.model.tree import LEAF, NODE, Tree
 # A numeric step goes right if `low <= code < low + span`, which one unsigned comparison tells. A categorical
 # step has `low` negative: it goes right if bit `min(code, span)` is set, in the words from `~low` on.
 STEP = np.dtype([("slot", np.int32), ("low", np.int32), ("span", np.int32), ("left", np.int32)])
-LEVEL_OFFSET = 32  # a level's code; the word before the levels holds the bit for missing values, code 0
+CATEGORY_OFFSET = (
+    32  # a category's code; the word before the categories holds the bit for missing values, code 0
+)
 
 TREE = np.dtype(
     [
@@ -109,7 +111,7 @@ def _threshold_bins(features: NDArray[np.int32], thresholds: NDArray[np.float64]
     pairs = np.sort(features.astype(np.int64) << 32 | ranks)
     pairs = pairs[np.diff(pairs, prepend=-1) != 0]
     n_edges = np.bincount(pairs >> 32, minlength=schema.n_features)
-    # One more level stands for any code that an imported model does not list.
+    # One more category stands for any code that an imported model does not list.
     return make_bins(distinct[pairs & 0xFFFFFFFF], n_edges, schema, spare=1)
 
 
@@ -140,11 +142,11 @@ def _pack(job: _Packing) -> None:
 
 @inline
 def _pack_set(job: _Packing, node: Record, step: Record, sets: U32) -> None:
-    """The bit for missing values, the levels' bits, and a word of zeros for every later level."""
+    """The bit for missing values, the categories' bits, and a word of zeros for every later category."""
     words = job.forest.sets[job.n_words :]
     words[0] = 1 - node.default_left
     copy(words[1:], sets[node.set_start : node.set_start + node.set_words])
-    step.low, step.span = ~job.n_words, LEVEL_OFFSET + 32 * node.set_words
+    step.low, step.span = ~job.n_words, CATEGORY_OFFSET + 32 * node.set_words
     job.n_words += node.set_words + 2
 
 

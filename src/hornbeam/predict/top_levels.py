@@ -16,7 +16,7 @@ from hornbeam.jit.kernel import inline, kernel, unrolled
 from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF
 from hornbeam.numerics.integers import ceil_div
-from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, starts_of
+from hornbeam.predict.packed import CATEGORY_OFFSET, PackedForest, starts_of
 
 SWEEP_ROWS = 128  # a tile is a multiple of this
 COLUMN_CODES = 254
@@ -55,7 +55,7 @@ def find_top_levels(forest: PackedForest) -> TopLevels:
     top_levels.first_columns = starts_of(
         np.where(forest.bins.categorical[forest.features], ceil_div(top_levels.n_sets, 8), numeric_columns)
     )
-    top_levels.table_starts = starts_of(ceil_div(top_levels.n_sets, 32) * (counts + LEVEL_OFFSET))
+    top_levels.table_starts = starts_of(ceil_div(top_levels.n_sets, 32) * (counts + CATEGORY_OFFSET))
     top_levels.tables = np.zeros(top_levels.table_starts[-1], np.uint32)
     _place_steps(top_levels)
     return top_levels
@@ -105,7 +105,7 @@ def _place_steps(top_levels: TopLevels) -> None:
             step = forest.steps[forest.trees[index].first_node + sweep_step.node]
             n_bins = forest.bins.counts[forest.features[step.slot]]
             if step.low < 0:
-                _tabulate(top_levels, step, sweep_step.column, n_bins + LEVEL_OFFSET)
+                _tabulate(top_levels, step, sweep_step.column, n_bins + CATEGORY_OFFSET)
                 column, sweep_step.mask, sweep_step.low, sweep_step.span = (
                     sweep_step.column >> 3,
                     1 << (sweep_step.column & 7),
@@ -144,7 +144,7 @@ def fill_byte_columns(
             continue
         if column & 3 == 0:
             table = top_levels.tables[
-                top_levels.table_starts[slot] + (column >> 2) * (n_bins + LEVEL_OFFSET) :
+                top_levels.table_starts[slot] + (column >> 2) * (n_bins + CATEGORY_OFFSET) :
             ]
             for i in range(len(codes)):
                 answers[i] = table[codes[i]]

@@ -18,7 +18,7 @@ from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF
 from hornbeam.parallel.thread_pool import run_kernel
-from hornbeam.predict.packed import LEVEL_OFFSET, PackedForest, child_of
+from hornbeam.predict.packed import CATEGORY_OFFSET, PackedForest, child_of
 from hornbeam.predict.top_levels import LARGEST_TILE, TopLevels, fill_byte_columns, sweep
 
 
@@ -64,7 +64,7 @@ def _finish_codes(job: Traversal, thread: int, slot: int, first: int, stop: int)
     codes, missing = job.codes[thread][start + first : start + stop], bins.counts[feature]
     if bins.categorical[feature]:
         for i in range(len(codes)):
-            codes[i] = 0 if codes[i] == missing else codes[i] + LEVEL_OFFSET
+            codes[i] = 0 if codes[i] == missing else codes[i] + CATEGORY_OFFSET
     if len(job.top_levels.first_columns):
         fill_byte_columns(job.top_levels, slot, codes, missing, job.byte_columns[thread][first:], job.stride)
 

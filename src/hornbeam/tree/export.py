@@ -28,7 +28,9 @@ class Export(Struct):
 
     def __init__(self, state: TreeState, schema: Schema) -> None:
         super().__init__(state=state, n_categories=np.zeros(schema.n_features, np.int32))
-        self.n_categories[list(schema.levels)] = [len(levels.values) for levels in schema.levels.values()]
+        self.n_categories[list(schema.categories)] = [
+            len(categories.values) for categories in schema.categories.values()
+        ]
 
     def reserve(self, n_nodes: int) -> None:
         self.nodes = np.zeros(n_nodes, NODE)

@@ -111,7 +111,7 @@ def make_state(
     """A state with room for one step's splits, and none yet for nodes."""
     limits = tree_params(params, schema)
     limits.min_split_rows = max(2 * limits.min_child_rows, min_split_rows if min_split_rows > 2 else 0)
-    max_categories = max((len(levels.values) for levels in schema.levels.values()), default=0)
+    max_categories = max((len(categories.values) for categories in schema.categories.values()), default=0)
     n_channels = n_outputs + (limits.min_split_rows > 0)
     n_listed = min(limits.max_cat_threshold, max_categories)
     max_nodes = 2 * min(2 ** min(limits.max_depth, 30), limits.max_leaves) - 1

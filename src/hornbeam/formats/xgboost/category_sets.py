@@ -1,4 +1,4 @@
-"""Categorical splits: bit sets of level positions in memory, lists of codes in a file."""
+"""Categorical splits: bit sets of category positions in memory, lists of codes in a file."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.errors import XGBoostError
 from hornbeam.formats.records import offsets, ranges
 from hornbeam.formats.xgboost.limits import MAX_CATEGORIES, MAX_SET_BITS, check_limit
-from hornbeam.model.schema import Levels
+from hornbeam.model.schema import ColumnCategories
 
 
 class Codes(NamedTuple):
@@ -19,19 +19,22 @@ class Codes(NamedTuple):
     codes: NDArray[Any]  # (codes,)
 
 
-def spare_code(levels: Levels) -> int:
-    """A code that no level has. XGBoost cannot read an empty set, so this stands in for one."""
-    if not levels.coded:
-        return len(levels.values)
-    return int(np.setdiff1d(np.arange(len(levels.values) + 1), levels.values)[0])
+def spare_code(categories: ColumnCategories) -> int:
+    """A code that no category has. XGBoost cannot read an empty set, so this stands in for one."""
+    if not categories.coded:
+        return len(categories.values)
+    return int(np.setdiff1d(np.arange(len(categories.values) + 1), categories.values)[0])
 
 
-def settle_levels(
-    splits: Codes, declared: set[int], listed: dict[int, Levels], remembered: dict[int, Levels]
-) -> dict[int, Levels]:
-    """Levels for every categorical column: those that `cats` lists, or ours if the splits still fit them,
+def settle_categories(
+    splits: Codes,
+    declared: set[int],
+    listed: dict[int, ColumnCategories],
+    remembered: dict[int, ColumnCategories],
+) -> dict[int, ColumnCategories]:
+    """Categories for every categorical column: those that `cats` lists, or ours if the splits still fit them,
     or else whatever codes the splits name."""
-    levels = dict(listed)
+    categories = dict(listed)
     features = splits.features[splits.owners].astype(np.int64)
     unlisted = ~np.isin(features, list(listed))
     keys = np.unique(features[unlisted] * MAX_CATEGORIES + splits.codes[unlisted])
@@ -41,27 +44,29 @@ def settle_levels(
         if ours is not None:
             known = ours.values if ours.coded else np.arange(len(ours.values))
             if np.isin(named, np.append(known, spare_code(ours))).all():
-                levels[column] = ours
+                categories[column] = ours
                 continue
-        levels[column] = Levels(named, coded=True, open_ended=True)
-    return dict(sorted(levels.items()))
+        categories[column] = ColumnCategories(named, coded=True, open_ended=True)
+    return dict(sorted(categories.items()))
 
 
-def pack_sets(splits: Codes, levels: dict[int, Levels]) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-    """All the splits' words, joined, and how many each has. A code that is no level is left out."""
-    n_levels, is_coded, first_code, _ = _lookup(levels, splits.features)
+def pack_sets(
+    splits: Codes, categories: dict[int, ColumnCategories]
+) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """All the splits' words, joined, and how many each has. A code that is no category is left out."""
+    n_categories, is_coded, first_code, _ = _lookup(categories, splits.features)
     positions = splits.codes.astype(np.int64)
     coded = is_coded[splits.owners]
     if coded.any():
         keys = np.concatenate(
-            [column * MAX_CATEGORIES + found.values for column, found in levels.items() if found.coded]
+            [column * MAX_CATEGORIES + found.values for column, found in categories.items() if found.coded]
             + [[np.iinfo(np.int64).max]]
         )
         order, owners = np.argsort(keys), splits.owners[coded]
         wanted = splits.features[owners].astype(np.int64) * MAX_CATEGORIES + positions[coded]
         nearest = order[keys[order].searchsorted(wanted)]
         positions[coded] = np.where(keys[nearest] == wanted, nearest - first_code[owners], MAX_CATEGORIES)
-    kept = positions < n_levels[splits.owners]
+    kept = positions < n_categories[splits.owners]
     owners, positions = splits.owners[kept], positions[kept]
     n_words = np.zeros(len(splits.features), np.int64)
     np.maximum.at(n_words, owners, (positions >> 5) + 1)
@@ -77,10 +82,10 @@ def unpack_sets(
     starts: NDArray[Any],
     n_words: NDArray[Any],
     features: NDArray[Any],
-    levels: dict[int, Levels],
+    categories: dict[int, ColumnCategories],
 ) -> Codes:
     """The codes that go right at each split."""
-    n_levels, is_coded, first_code, level_codes = _lookup(levels, features)
+    n_categories, is_coded, first_code, category_codes = _lookup(categories, features)
     sources = ranges(starts, n_words)
     occupied = np.flatnonzero(words[sources])
     bits = np.flatnonzero(
@@ -89,13 +94,13 @@ def unpack_sets(
     owners = np.repeat(np.arange(len(features)), n_words)[occupied][bits >> 5]
     positions = (sources[occupied][bits >> 5] - starts[owners]) * 32 + (bits & 31)
 
-    kept = positions < n_levels[owners]
+    kept = positions < n_categories[owners]
     owners, codes = owners[kept], positions[kept]
     coded = is_coded[owners]
-    codes[coded] = level_codes[first_code[owners[coded]] + codes[coded]]
+    codes[coded] = category_codes[first_code[owners[coded]] + codes[coded]]
 
     empty = np.flatnonzero(np.bincount(owners, minlength=len(features)) == 0)
-    spares = {column: spare_code(levels[column]) for column in set(features[empty].tolist())}
+    spares = {column: spare_code(categories[column]) for column in set(features[empty].tolist())}
     owners = np.append(owners, empty)
     codes = np.append(codes, np.array([spares[column] for column in features[empty].tolist()], np.int64))
     if len(codes) and codes.max() >= MAX_CATEGORIES:
@@ -104,15 +109,15 @@ def unpack_sets(
     return Codes(features, owners[order], codes[order])
 
 
-def _lookup(levels: dict[int, Levels], features: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-    """For each split: its column's level count, whether it is coded, and where its codes start in the last
+def _lookup(categories: dict[int, ColumnCategories], features: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """For each split: its column's category count, whether it is coded, and where its codes start in the last
     result, which joins all coded columns' codes."""
-    columns = np.array(list(levels), np.int64)
+    columns = np.array(list(categories), np.int64)
     order = np.argsort(columns)
     index = order[columns[order].searchsorted(features)]
-    counts = np.array([len(found.values) for found in levels.values()], np.int64)
-    coded = np.array([found.coded for found in levels.values()], bool)
+    counts = np.array([len(found.values) for found in categories.values()], np.int64)
+    coded = np.array([found.coded for found in categories.values()], bool)
     codes = np.concatenate(
-        [np.empty(0, np.int64), *(found.values for found in levels.values() if found.coded)]
+        [np.empty(0, np.int64), *(found.values for found in categories.values() if found.coded)]
     )
     return counts[index], coded[index], offsets(counts * coded)[index], codes.astype(np.int64)

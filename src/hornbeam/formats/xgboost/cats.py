@@ -10,7 +10,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
 from hornbeam.formats.records import offsets
 from hornbeam.formats.xgboost.limits import MAX_CATEGORIES, check_limit
-from hornbeam.model.schema import Levels, Schema
+from hornbeam.model.schema import ColumnCategories, Schema
 
 _INTEGER_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), start=9))
 _INT64 = 15
@@ -18,27 +18,29 @@ _INT64 = 15
 _SIGNED_ORDER = bytes(byte ^ 0x80 for byte in range(256))
 
 
-def can_list(levels: Levels) -> bool:
-    if levels.coded or not len(levels.values):
+def can_list(categories: ColumnCategories) -> bool:
+    if categories.coded or not len(categories.values):
         return False
-    if levels.values.dtype.kind != "O":
-        return levels.values.dtype.kind == "i"
+    if categories.values.dtype.kind != "O":
+        return categories.values.dtype.kind == "i"
     try:
-        "".join(levels.values).encode()
+        "".join(categories.values).encode()
     except UnicodeEncodeError:
         return False
     return True
 
 
 def write_cats(schema: Schema) -> dict[str, Any]:
-    listed = {column: levels for column, levels in sorted(schema.levels.items()) if can_list(levels)}
+    listed = {
+        column: categories for column, categories in sorted(schema.categories.items()) if can_list(categories)
+    }
     none = np.empty(0, np.int32)
     if not listed:
         return {"enc": [], "feature_segments": none, "sorted_idx": none}
     encodings: list[dict[str, Any]] = [{"offsets": none, "values": np.empty(0, np.int8)}] * schema.n_features
     counts, orders = np.zeros(schema.n_features, np.int64), []
-    for column, levels in listed.items():
-        encodings[column], order = _encode(levels.values)
+    for column, categories in listed.items():
+        encodings[column], order = _encode(categories.values)
         counts[column] = len(order)
         orders.append(order)
     # XGBoost 3.5 prefers a new key, under which it expects unsigned order. For ASCII one order suits both keys.
@@ -65,7 +67,7 @@ def _encode(values: NDArray[Any]) -> tuple[dict[str, Any], NDArray[np.intp]]:
     return encoding, np.array(sorted(range(len(keys)), key=keys.__getitem__))
 
 
-def read_cats(booster_model: dict[str, Any], n_features: int) -> dict[int, Levels]:
+def read_cats(booster_model: dict[str, Any], n_features: int) -> dict[int, ColumnCategories]:
     encodings = fields.field(fields.field(booster_model, "cats", dict, {}), "enc", list, [])
     if len(encodings) not in (0, n_features):
         raise XGBoostError(f"`cats` describes {len(encodings)} features, but the model has {n_features}")
@@ -76,13 +78,13 @@ def read_cats(booster_model: dict[str, Any], n_features: int) -> dict[int, Level
         except XGBoostError as error:
             raise XGBoostError(f"in the categories of feature {column}, {error}") from None
         if len(values):
-            listed[column] = checked_levels(values, column)
+            listed[column] = checked_categories(values, column)
     return listed
 
 
-def checked_levels(
+def checked_categories(
     values: NDArray[Any], column: int, coded: bool = False, open_ended: bool = False
-) -> Levels:
+) -> ColumnCategories:
     check_limit(len(values), MAX_CATEGORIES, f"categories in feature {column}")
     if len(set(values.tolist())) < len(values):
         raise XGBoostError(f"feature {column} lists a category twice")
@@ -90,7 +92,7 @@ def checked_levels(
         raise XGBoostError(
             f"feature {column}'s category codes must be integers from 0 to {MAX_CATEGORIES - 1}"
         )
-    return Levels(values, coded, open_ended)
+    return ColumnCategories(values, coded, open_ended)
 
 
 def _decode(encoding: Any) -> NDArray[Any]:

@@ -6,8 +6,8 @@ MAX_NESTING = 32
 MAX_FEATURES = 2**27
 MAX_OUTPUTS = 2**20
 MAX_NODES = 2**31 - 1  # in all trees together
-MAX_CATEGORIES = 2**24  # a feature's levels, and its largest code plus one, as in XGBoost
-MAX_SET_BITS = 2**33  # in all categorical splits together; each needs as many as its last level's position
+MAX_CATEGORIES = 2**24  # a feature's categories, and its largest code plus one, as in XGBoost
+MAX_SET_BITS = 2**33  # in all categorical splits together; each needs as many as its last category's position
 
 
 def check_limit(count: int, limit: int, what: str) -> None:

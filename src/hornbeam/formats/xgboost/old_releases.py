@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.model.model import Forest, Model
-from hornbeam.model.schema import Levels
+from hornbeam.model.schema import ColumnCategories
 from hornbeam.model.tree import LEAF, NODE, Tree
 
 # It follows a tree's count of pruned nodes. Releases before 3.1 refuse it there, and print it.
@@ -28,7 +28,7 @@ def needs_3_1(model: Model) -> bool:
 
     XGBoost 1.7 also takes every round to be of one size, and no mark stops that release alone.
     """
-    by_value = any(not levels.coded for levels in model.schema.levels.values())
+    by_value = any(not categories.coded for categories in model.schema.categories.values())
     return by_value or not has_one_intercept(model) or _has_uneven_rounds(model)
 
 
@@ -51,12 +51,12 @@ def needs_3_3(model: Model) -> bool:
     ):
         return True
     quantiles = model.params["objective"] == "reg:quantileerror" and model.n_outputs > 1
-    return quantiles or any(map(_is_garbled_by_3_2, model.schema.levels.values()))
+    return quantiles or any(map(_is_garbled_by_3_2, model.schema.categories.values()))
 
 
-def _is_garbled_by_3_2(levels: Levels) -> bool:
+def _is_garbled_by_3_2(categories: ColumnCategories) -> bool:
     """It measures a pandas column's names in letters and cuts them in bytes, which shifts every later name."""
-    names = levels.values if levels.recoded else levels.values[:-1]
+    names = categories.values if categories.recoded else categories.values[:-1]
     return names.dtype.kind == "O" and not "".join(names).isascii()
 
 

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
-from hornbeam.formats.xgboost.cats import can_list, checked_levels
+from hornbeam.formats.xgboost.cats import can_list, checked_categories
 from hornbeam.formats.xgboost.settings import same_in_float32
 from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
-from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, Levels
+from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, ColumnCategories
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
 from hornbeam.params import explicit
 
@@ -29,7 +29,7 @@ VERSION = 2
 
 _ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")
 _REFUSED_IN_NAMES = re.compile("[][<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
-_LEVEL_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "O": str}
+_CATEGORY_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "O": str}
 
 
 def stand_in_names(names: tuple[str, ...]) -> list[str]:
@@ -69,19 +69,19 @@ def write_private(
         "levels": [
             {
                 "column": int(column),
-                "type": levels.values.dtype.kind,
-                "values": levels.values.tolist(),
-                "coded": bool(levels.coded),
-                "open_ended": bool(levels.open_ended),
+                "type": categories.values.dtype.kind,
+                "values": categories.values.tolist(),
+                "coded": bool(categories.coded),
+                "open_ended": bool(categories.open_ended),
             }
-            for column, levels in sorted(schema.levels.items())
-            if isinstance(learner, Linear) or not can_list(levels)
+            for column, categories in sorted(schema.categories.items())
+            if isinstance(learner, Linear) or not can_list(categories)
         ],
     }
     marked = {
         "blank": schema.blank,
-        "recoded": [column for column, levels in schema.levels.items() if levels.recoded],
-        "imported": [column for column, levels in schema.levels.items() if levels.imported],
+        "recoded": [column for column, categories in schema.categories.items() if categories.recoded],
+        "imported": [column for column, categories in schema.categories.items() if categories.imported],
     }
     record |= {mark: sorted(map(int, columns)) for mark, columns in marked.items() if columns}
     if padded:
@@ -162,11 +162,11 @@ class Private:
         originals = fields.field(self.record, "names", dict, {})
         return [fields.field(originals, name, str, name) for name in stated] if originals else stated
 
-    def levels(self) -> dict[int, Levels]:
+    def categories(self) -> dict[int, ColumnCategories]:
         found = {}
         for entry in fields.field(self.record, "levels", list, []):
             column, items = fields.field(entry, "column", int), fields.field(entry, "values", list)
-            kind = _LEVEL_TYPES.get(fields.field(entry, "type", str))
+            kind = _CATEGORY_TYPES.get(fields.field(entry, "type", str))
             if (
                 not 0 <= column < self.n_features
                 or kind is None
@@ -179,7 +179,7 @@ class Private:
                 else np.array(items, object if kind is str else kind)
             )
             flags = (fields.field(entry, flag, bool) for flag in ("coded", "open_ended"))
-            found[column] = checked_levels(values, column, *flags)
+            found[column] = checked_categories(values, column, *flags)
         return found
 
     def marked(self, mark: str, holder: dict[str, Any] | None = None) -> frozenset[int]:
@@ -195,20 +195,20 @@ class Private:
         by_kind = fields.field(self.record, "time_kinds", dict)
         return {column: kind for kind in TIME_KINDS for column in self.marked(kind, by_kind)}
 
-    def with_origins(self, levels: dict[int, Levels]) -> dict[int, Levels]:
-        """The levels, with what decides whether bare numbers may stand for them."""
-        recoded, imported = self.marked("recoded"), self.marked("imported") if self.record else levels
-        found = dict(levels)
-        for column, own in levels.items():
+    def with_origins(self, categories: dict[int, ColumnCategories]) -> dict[int, ColumnCategories]:
+        """The categories, with what decides whether bare numbers may stand for them."""
+        recoded, imported = self.marked("recoded"), self.marked("imported") if self.record else categories
+        found = dict(categories)
+        for column, own in categories.items():
             if not own.coded:
                 found[column] = (
                     own.as_recoded() if column in recoded else replace(own, imported=column in imported)
                 )
         return found
 
-    def blank(self, learner: Forest | Linear, levels: dict[int, Levels]) -> frozenset[int]:
+    def blank(self, learner: Forest | Linear, categories: dict[int, ColumnCategories]) -> frozenset[int]:
         """The columns that training found empty, unless XGBoost has used them since."""
-        if not (blank := self.marked("blank").difference(levels)):
+        if not (blank := self.marked("blank").difference(categories)):
             return blank
         if isinstance(learner, Linear):
             return blank.difference(np.flatnonzero(learner.coefficients.any(axis=1)).tolist())

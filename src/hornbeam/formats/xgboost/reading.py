@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
 from hornbeam.formats.xgboost import settings
-from hornbeam.formats.xgboost.category_sets import settle_levels
+from hornbeam.formats.xgboost.category_sets import settle_categories
 from hornbeam.formats.xgboost.cats import read_cats
 from hornbeam.formats.xgboost.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
 from hornbeam.formats.xgboost.linear import read_linear
 from hornbeam.formats.xgboost.private import ATTRIBUTE, Private
 from hornbeam.formats.xgboost.tree_reading import TreeReader
 from hornbeam.model.model import Forest, Linear, Model
-from hornbeam.model.schema import Levels, Schema
+from hornbeam.model.schema import ColumnCategories, Schema
 from hornbeam.params import Params, explicit
 
 
@@ -50,10 +50,10 @@ def read_model(document: Any) -> Model:
     if linear:
         stored = fields.field(booster, "model", dict)
         fitted, base_score = read_linear(stored, n_features, stated["objective"], base_score, private.bias())
-        levels = private.levels()
+        categories = private.categories()
     else:
-        fitted, levels = _forest(booster, n_features, n_outputs, types, private)
-        types = ["c" if at in levels else "q" if kind == "c" else kind for at, kind in enumerate(types)]
+        fitted, categories = _forest(booster, n_features, n_outputs, types, private)
+        types = ["c" if at in categories else "q" if kind == "c" else kind for at, kind in enumerate(types)]
         if fitted.trees:
             stated["num_parallel_tree"] = fitted.num_parallel_tree
         if fitted.trees and fitted.trees[-1].values.shape[1] > 1:
@@ -66,10 +66,10 @@ def read_model(document: Any) -> Model:
         n_features,
         tuple(names) or None,
         tuple(types) or None,
-        private.with_origins(levels),
+        private.with_origins(categories),
         private.missing(),
         private.zero_rules(),
-        private.blank(fitted, levels),
+        private.blank(fitted, categories),
         private.time_kinds(),
     )
     extras = settings.read_position_bias(objective, private.extras())
@@ -118,8 +118,8 @@ def _params(stated: dict[str, Any], ours: dict[str, Any], n_outputs: int) -> dic
         if not settings.same_in_float32(params.get(name, defaults[name]), value):
             params[name] = value
     checked = Params(params)
-    levels = {"reg:quantileerror": checked.quantile_alpha, "reg:expectileerror": checked.expectile_alpha}
-    if len(levels.get(checked.objective) or range(n_outputs)) != n_outputs:
+    alphas = {"reg:quantileerror": checked.quantile_alpha, "reg:expectileerror": checked.expectile_alpha}
+    if len(alphas.get(checked.objective) or range(n_outputs)) != n_outputs:
         raise XGBoostError(
             f"the model has {n_outputs} outputs, and {checked.objective} needs an alpha for each"
         )
@@ -128,7 +128,7 @@ def _params(stated: dict[str, Any], ours: dict[str, Any], n_outputs: int) -> dic
 
 def _forest(
     booster: dict[str, Any], n_features: int, n_outputs: int, types: list[str], private: Private
-) -> tuple[Forest, dict[int, Levels]]:
+) -> tuple[Forest, dict[int, ColumnCategories]]:
     if booster["name"] not in ("gbtree", "dart"):
         raise XGBoostError(f"its booster is {booster['name'][:40]!r}, not gbtree, dart or gblinear")
     # A `dart` object wraps the trees, and keeps dropout's weights outside them.
@@ -139,8 +139,8 @@ def _forest(
     if fields.column(records, "id") != list(range(records.count)):
         raise XGBoostError("each tree's `id` should be its place in `trees`")
     reader = TreeReader(records, n_features, n_outputs)
-    levels = _levels(reader, read_cats(stored, n_features), types, private.levels())
-    trees = private.with_exact_thresholds(reader.trees(levels))
+    categories = _categories(reader, read_cats(stored, n_features), types, private.categories())
+    trees = private.with_exact_thresholds(reader.trees(categories))
 
     outputs = fields.integers(stored, "tree_info")
     if len(outputs) != len(trees):
@@ -154,19 +154,24 @@ def _forest(
     ]
     round_starts = _round_starts(stored, len(trees), n_outputs * n_parallel)
     scales = _scales(booster if "weight_drop" in booster else stored, len(trees))
-    return private.without_padding(Forest(trees, outputs.tolist(), round_starts, scales, n_parallel)), levels
+    return private.without_padding(
+        Forest(trees, outputs.tolist(), round_starts, scales, n_parallel)
+    ), categories
 
 
-def _levels(
-    reader: TreeReader, listed: dict[int, Levels], types: list[str], remembered: dict[int, Levels]
-) -> dict[int, Levels]:
+def _categories(
+    reader: TreeReader,
+    listed: dict[int, ColumnCategories],
+    types: list[str],
+    remembered: dict[int, ColumnCategories],
+) -> dict[int, ColumnCategories]:
     """The splits have the last word on which columns are categorical, as users can overwrite the types."""
     declared = {column for column, kind in enumerate(types) if kind == "c"} | set(remembered)
     certain = set(listed) | set(reader.codes.features.tolist())
     numeric = reader.numeric_columns(declared | certain)
     if numeric & certain:
         raise XGBoostError(f"feature {min(numeric & certain)} is categorical, but has a numeric split")
-    return settle_levels(reader.codes, declared - numeric, listed, remembered)
+    return settle_categories(reader.codes, declared - numeric, listed, remembered)
 
 
 def _round_starts(stored: dict[str, Any], n_trees: int, per_round: int) -> list[int]:

@@ -12,12 +12,12 @@ from hornbeam.formats import fields
 from hornbeam.formats.records import Ragged, Records, offsets, ranges
 from hornbeam.formats.xgboost.category_sets import Codes, pack_sets
 from hornbeam.formats.xgboost.limits import MAX_CATEGORIES, MAX_NODES, check_limit
-from hornbeam.model.schema import Levels
+from hornbeam.model.schema import ColumnCategories
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, NODE, Tree, float32_boundary
 
 
 class TreeReader:
-    """Construction checks the trees' shape. `trees` finishes them, once the columns' levels are settled.
+    """Construction checks the trees' shape. `trees` finishes them, once the columns' categories are settled.
 
     Nodes are numbered through the whole forest here. Those that XGBoost pruned stay as leaves that nothing
     points to, with no cover, so that the others keep their ids.
@@ -51,10 +51,10 @@ class TreeReader:
         features = self.features[~self.is_categorical]
         return set(np.unique(features[np.isin(features, list(among))]).tolist())
 
-    def trees(self, levels: dict[int, Levels]) -> list[Tree]:
+    def trees(self, categories: dict[int, ColumnCategories]) -> list[Tree]:
         conditions = self._per_node(fields.float_column, "split_conditions")
         nodes = self._nodes(conditions)
-        words, n_words = pack_sets(self.codes, levels)
+        words, n_words = pack_sets(self.codes, categories)
         word_starts = offsets(n_words)
         tree_word_starts = word_starts[self.categorical.searchsorted(self.starts)]
         nodes["set_start"][self.categorical] = (

@@ -114,7 +114,7 @@ def _categories(
         first_words + nodes["set_start"][splits],
         nodes["set_words"][splits],
         nodes["feature"][splits],
-        schema.levels,
+        schema.categories,
     )
     counts = np.bincount(owners, minlength=len(splits))
     firsts = offsets(counts)

@@ -1,4 +1,4 @@
-"""Learning a categorical column's levels, and finding each row's position among them."""
+"""Learning a categorical column's categories, and finding each row's position among them."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, is_large, is_missing, joined_values
-from hornbeam.model.schema import Levels
+from hornbeam.model.schema import ColumnCategories
 
 # Positions travel as float32, and XGBoost's files hold codes only in this range.
 CATEGORY_LIMIT = 2**24
 _BLOCK = 2**15  # rows at a time, so that temporaries stay in cache
-NO_LEVELS = Levels(np.empty(0, object))
+NO_CATEGORIES = ColumnCategories(np.empty(0, object))
 
 
 def distinct_values(column: Column, rows: NDArray[np.bool_] | None, missing: float) -> NDArray[Any]:
@@ -35,7 +35,7 @@ def distinct_values(column: Column, rows: NDArray[np.bool_] | None, missing: flo
     return values.astype(np.int64 if whole else np.float64)
 
 
-def checked_levels(values: NDArray[Any], coded: bool, open_ended: bool = False) -> Levels:
+def checked_categories(values: NDArray[Any], coded: bool, open_ended: bool = False) -> ColumnCategories:
     if len(values) >= CATEGORY_LIMIT:
         raise ColumnError(f"has {len(values)} categories; the limit is {CATEGORY_LIMIT - 1}.")
     if coded:
@@ -46,32 +46,32 @@ def checked_levels(values: NDArray[Any], coded: bool, open_ended: bool = False) 
                 f"{CATEGORY_LIMIT - 1}; use NaN for a missing one."
             )
         values = values.astype(np.int64)
-    return Levels(values, coded, open_ended)
+    return ColumnCategories(values, coded, open_ended)
 
 
-def extended_levels(levels: Levels, values: NDArray[Any]) -> Levels:
-    """`levels` itself if it has all the values, and otherwise with the new ones at the end."""
-    if not len(values) or not len(new := values[np.isnan(lookup(levels).find(values))]):
-        return levels
-    joined = joined_values([levels.values, new])
-    extended = checked_levels(joined, levels.coded, levels.open_ended)
-    return extended if levels.coded else extended.as_recoded()  # no one dtype has numbered them all
+def extended_categories(categories: ColumnCategories, values: NDArray[Any]) -> ColumnCategories:
+    """`categories` itself if it has all the values, and otherwise with the new ones at the end."""
+    if not len(values) or not len(new := values[np.isnan(lookup(categories).find(values))]):
+        return categories
+    joined = joined_values([categories.values, new])
+    extended = checked_categories(joined, categories.coded, categories.open_ended)
+    return extended if categories.coded else extended.as_recoded()  # no one dtype has numbered them all
 
 
-def with_declared_codes(levels: Levels, column: Column) -> Levels:
-    """The levels learnt from a column, with the codes that its container gives them."""
+def with_declared_codes(categories: ColumnCategories, column: Column) -> ColumnCategories:
+    """The categories learnt from a column, with the codes that its container gives them."""
     if not isinstance(column, CategoryColumn) or column.declared is None:
-        return levels
+        return categories
     by_code = np.arange(len(column.values) + 1)
     if column.declared is not column.codes:
         by_code.put(column.codes, column.declared)
     used = np.flatnonzero(column.used())
-    found = lookup(levels).find(column.values[used])
+    found = lookup(categories).find(column.values[used])
     places, codes = found[found == found].astype(np.intp), by_code[used][found == found]
-    declared = np.full(len(levels.values), -1)
+    declared = np.full(len(categories.values), -1)
     declared[places] = codes
     declared[places[declared[places] != codes]] = -1  # a dictionary may repeat a value
-    return replace(levels, declared=declared)
+    return replace(categories, declared=declared)
 
 
 class Lookup:
@@ -98,13 +98,13 @@ class Lookup:
             if len(lost) and self._in_float32 is not None:
                 singles = values[lost].astype(np.float32)
                 near = self._in_float32.find_exactly(singles)
-                level = self.values[np.nan_to_num(near).astype(np.intp)]
-                found[lost] = np.where((singles == values[lost]) | (singles == level), near, np.nan)
+                category = self.values[np.nan_to_num(near).astype(np.intp)]
+                found[lost] = np.where((singles == values[lost]) | (singles == category), near, np.nan)
         return found
 
     @cached_property
     def _in_float32(self) -> "Lookup | None":
-        """None if rounding would merge levels."""
+        """None if rounding would merge categories."""
         with np.errstate(over="ignore"):
             singles = self.values.astype(np.float32)
         return Lookup(singles) if len(np.unique(singles)) == len(singles) > 0 else None
@@ -139,29 +139,31 @@ class Lookup:
 
     @cached_property
     def _rank_of(self) -> NDArray[np.intp] | None:
-        """A direct table, for small whole numbers only: its size must follow the levels present."""
+        """A direct table, for small whole numbers only: its size must follow the categories present."""
         ascending = self._sorted[0]
         if ascending.dtype.kind == "f" or ascending[0] < 0 or ascending[-1] > 1024 + 8 * len(ascending):
             return None
         return np.searchsorted(ascending, np.arange(ascending[-1] + 1))
 
 
-_LOOKUPS: WeakKeyDictionary[Levels, Lookup] = WeakKeyDictionary()
+_LOOKUPS: WeakKeyDictionary[ColumnCategories, Lookup] = WeakKeyDictionary()
 
 
-def lookup(levels: Levels) -> Lookup:
-    found = _LOOKUPS.get(levels)
+def lookup(categories: ColumnCategories) -> Lookup:
+    found = _LOOKUPS.get(categories)
     if found is None:
-        found = _LOOKUPS[levels] = Lookup(levels.values)
+        found = _LOOKUPS[categories] = Lookup(categories.values)
     return found
 
 
-def comparable(column: Column, levels: Levels, missing: float, declared: bool, from_frame: bool) -> Column:
-    """The column in terms that can be matched with the levels by value; refused if there are none.
+def comparable(
+    column: Column, categories: ColumnCategories, missing: float, declared: bool, from_frame: bool
+) -> Column:
+    """The column in terms that can be matched with the categories by value; refused if there are none.
 
     `declared` says that the caller gave the column type "c", so that any bare numbers are codes.
     """
-    index = lookup(levels)
+    index = lookup(categories)
     if index.beyond_floats:
         numbers = column.present() if isinstance(column, CategoryColumn) else column
         if numbers.dtype.kind == "f" and is_large(numbers):
@@ -170,36 +172,38 @@ def comparable(column: Column, levels: Levels, missing: float, declared: bool, f
                 "categories beyond 2^53. Keep the column as integers, such as pandas' nullable Int64."
             )
     if isinstance(column, CategoryColumn):
-        if levels.open_ended and column.declared is not None:
+        if categories.open_ended and column.declared is not None:
             return np.where(column.declared < 0, np.nan, column.declared)
-        if column.is_text == index.is_text or not (len(levels.values) or levels.coded):
+        if column.is_text == index.is_text or not (len(categories.values) or categories.coded):
             return column
-    elif levels.coded or not len(levels.values):
+    elif categories.coded or not len(categories.values):
         return column
-    elif declared or (levels.imported and index.is_text and not from_frame):
-        if not levels.recoded:
-            return decoded(column, levels.values, missing)
-    elif not index.is_text and (from_frame or (index.equal_their_codes and not levels.recoded)):
+    elif declared or (categories.imported and index.is_text and not from_frame):
+        if not categories.recoded:
+            return decoded(column, categories.values, missing)
+    elif not index.is_text and (from_frame or (index.equal_their_codes and not categories.recoded)):
         return column
     if len(found := distinct_values(column, None, missing)):
-        raise _mismatch(found[:1].tolist()[0], levels, isinstance(column, CategoryColumn))
+        raise _mismatch(found[:1].tolist()[0], categories, isinstance(column, CategoryColumn))
     return np.full(len(column.codes if isinstance(column, CategoryColumn) else column), np.nan, np.float32)
 
 
-def positions(column: Column, levels: Levels, missing: float, refuse_unseen: bool) -> NDArray[np.float32]:
-    """Each row's position in the levels, or NaN, for a column that `comparable` returned."""
-    index = lookup(levels)
+def positions(
+    column: Column, categories: ColumnCategories, missing: float, refuse_unseen: bool
+) -> NDArray[np.float32]:
+    """Each row's position in the categories, or NaN, for a column that `comparable` returned."""
+    index = lookup(categories)
     if isinstance(column, CategoryColumn):
         if column.is_text:
             by_code = np.array([*index.find_few(column.values.tolist()), np.nan], np.float32)
         else:
-            by_code = np.append(positions(column.values, levels, missing, False), np.float32(np.nan))
+            by_code = np.append(positions(column.values, categories, missing, False), np.float32(np.nan))
         found = by_code.take(column.codes)
     else:
-        found = index.find(np.trunc(column) if levels.open_ended else column)
-        if levels.open_ended:
-            found[np.isnan(found)] = len(levels.values)
-        if levels.open_ended or missing == missing:
+        found = index.find(np.trunc(column) if categories.open_ended else column)
+        if categories.open_ended:
+            found[np.isnan(found)] = len(categories.values)
+        if categories.open_ended or missing == missing:
             found[is_missing(column, missing)] = np.nan
     if refuse_unseen and len(unseen := distinct_values(column, np.isnan(found), missing)):
         raise ColumnError(
@@ -222,11 +226,11 @@ def decoded(codes: NDArray[Any], values: NDArray[Any], missing: float) -> Catego
     return column.take(np.arange(len(codes))) if len(codes) < len(values) else column
 
 
-def _mismatch(example: object, levels: Levels, is_category: bool) -> ColumnError:
-    known = f"{'codes' if levels.coded else 'categories'} such as {levels.values[:3].tolist()}"
+def _mismatch(example: object, categories: ColumnCategories, is_category: bool) -> ColumnError:
+    known = f"{'codes' if categories.coded else 'categories'} such as {categories.values[:3].tolist()}"
     if is_category:
         return ColumnError(f"holds {example!r}, but the model was trained on {known}. Convert it to match.")
-    if levels.recoded:
+    if categories.recoded:
         return ColumnError(
             f"holds bare numbers ({example!r}), but the model numbers its {known} differently from the "
             "training data. Pass a frame with the categories themselves. For positions in the model's "
