@@ -81,9 +81,8 @@ def _survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
         features = BatchedFeatures(**{field.name: getattr(header, field.name) for field in fields(header)})
         features = replace(features, values=batches, n_rows=start)  # type: ignore[arg-type]
         if any(summary.schema.n_features != features.n_features for summary in summaries):
-            return Survey(
-                features, info, MatrixCache()
-            )  # sparse batches of different widths take another pass
+            # Sparse batches of different widths take another pass.
+            return Survey(features, info, MatrixCache())
         schema = merged_schema(summaries)
         features.types = batches.types = features.types and schema.types
         features.time_kinds = schema.time_kinds

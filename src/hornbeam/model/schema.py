@@ -48,9 +48,8 @@ class Schema:
     n_features: int
     names: tuple[str, ...] | None = None
     types: tuple[str, ...] | None = None  # XGBoost's spellings: "float", "int", "i", "q", "c"
-    categories: dict[int, ColumnCategories] = field(
-        default_factory=dict
-    )  # by column, for categorical columns only
+    # By column, for categorical columns only.
+    categories: dict[int, ColumnCategories] = field(default_factory=dict)
     missing: float = np.nan  # stands for a missing value, besides NaN, unless the caller names another
     zero_rules: NDArray[np.uint8] | None = None  # (n_features,); None means ZERO_AS_GIVEN throughout
     blank: frozenset[int] = frozenset()  # dense columns of numbers that held none, and so might be anything

@@ -113,9 +113,8 @@ class ForestPredictor:
         )
         if tile_rows > FEW_ROWS:
             job.top_levels = self._top_levels
-            n_byte_columns = max(
-                job.top_levels.first_columns[-1], 1
-            )  # a sweep slices them even if no tree has a split
+            # A sweep slices them even if no tree has a split.
+            n_byte_columns = max(job.top_levels.first_columns[-1], 1)
             job.byte_columns = aligned_empty((n_threads, n_byte_columns * stride), np.uint8)
         return job
 

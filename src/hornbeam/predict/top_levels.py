@@ -115,9 +115,8 @@ def _place_steps(top_levels: TopLevels) -> None:
             else:
                 column = (step.low - 1) // COLUMN_CODES
                 sweep_step.mask, sweep_step.low = 255, step.low - column * COLUMN_CODES
-                sweep_step.span = (
-                    255 - sweep_step.low + (step.low + step.span > n_bins)
-                )  # with 255, if missing goes right
+                # The span includes 255 if missing values go right.
+                sweep_step.span = 255 - sweep_step.low + (step.low + step.span > n_bins)
             sweep_step.column = top_levels.first_columns[step.slot] + column
 
 

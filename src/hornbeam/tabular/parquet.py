@@ -62,9 +62,8 @@ class ParquetFile(TableFile):
             types = read_arrow_types(about[b"ARROW:schema"]) if b"ARROW:schema" in about else []
         except (struct.error, ValueError, KeyError):
             raise XGBoostError(f"Cannot read {self.path}: its Arrow schema is damaged.") from None
-        return (
-            types if len(types) == len(self._types) else []
-        )  # a tool that drops columns may keep the schema
+        # A tool that drops columns may keep the schema.
+        return types if len(types) == len(self._types) else []
 
     def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
         return [self._select(*each) for each in places], self._source

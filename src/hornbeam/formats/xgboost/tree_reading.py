@@ -160,9 +160,8 @@ class TreeReader:
         self._refuse(np.bincount(trees, counts)[trees] > room, nodes, lambda _: "its tree's sets overlap")
         self._refuse(np.diff(nodes) <= 0, nodes[1:], lambda _: "it is out of order in `categories_nodes`")
         self._refuse(~np.isin(self.categorical, nodes), self.categorical, lambda _: "it lists no categories")
-        live = nodes.searchsorted(
-            self.categorical
-        )  # a split that was pruned to a leaf can leave its set behind
+        # A split that was pruned to a leaf can leave its set behind.
+        live = nodes.searchsorted(self.categorical)
         codes = codes[ranges(offsets(n_codes)[trees[live]] + firsts[live], counts[live])]
         owners = np.repeat(np.arange(len(live)), counts[live])
         self._refuse(
