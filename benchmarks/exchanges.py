@@ -28,7 +28,7 @@ def _milliseconds(work: Callable[[], object], repeats: int) -> Any:
 
 def _add_timing_command() -> None:
     def time_sums(replica: Replica, n_bytes: int, repeats: int) -> Any:
-        comm, integers = replica._shards[0].comm, np.ones(n_bytes // 8, np.int64)
+        comm, integers = replica._matrices[0].comm, np.ones(n_bytes // 8, np.int64)
         return _milliseconds(lambda: comm.allreduce_sum(integers), repeats)
 
     Replica.time_sums = time_sums  # type: ignore[attr-defined]
