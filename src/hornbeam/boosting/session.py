@@ -17,7 +17,7 @@ from hornbeam.boosting.prediction_cache import PredictionCache
 from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.metrics import make_metric
-from hornbeam.model.model import Model
+from hornbeam.model.model import LOSS_STATE, Model
 from hornbeam.objectives import Loss, Objective
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
@@ -106,7 +106,7 @@ class Session:
         except NotFiniteError:
             raise _not_finite(gradients, self._round_index, custom is not None) from None
         if self._loss and self._loss.state:
-            self.model.extras["loss"] = dict(self._loss.state)
+            self.model.extras[LOSS_STATE] = dict(self._loss.state)
         self.scoring = booster.context.scoring = Scoring(model, self._intercept)
         # This runs every round, and `dataclasses.replace` would take several times as long.
         grown = Model(**vars(model))
@@ -115,7 +115,9 @@ class Session:
 
     def _bind_loss(self, booster: GradientBooster) -> Loss:
         train, comm = booster.context.train, self._comm
-        loss = self._objective.bind(train.info, train.n_rows, self.pool, comm, self.model.extras.get("loss"))
+        loss = self._objective.bind(
+            train.info, train.n_rows, self.pool, comm, self.model.extras.get(LOSS_STATE)
+        )
         # Rounding a weighted gradient to float32 would break ties that repeating its row keeps. So the booster
         # applies whole weights itself, where the loss allows that.
         weight = np.empty(0) if loss.weight is None else loss.weight

@@ -36,13 +36,13 @@ from hornbeam.objectives.custom import pack_gradients
 from hornbeam.parallel.communicator import LOCAL
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import Params, explicit
+from hornbeam.params.resolved import ABOUT_THE_MACHINE
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
 
 Path = str | os.PathLike[str]
 Evals = Sequence[tuple[DMatrix, str]]
 PICKLE_VERSION = 1
 BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
-ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")  # the parameters that outlast loading another model
 
 
 class Booster:

@@ -18,6 +18,7 @@ from hornbeam.dask.waiting import POLL_SECONDS, logger
 from hornbeam.dask.worker_group import WorkerGroup
 from hornbeam.distributed.replica import Round, RoundSettings, Scores
 from hornbeam.errors import XGBoostError
+from hornbeam.model.model import LOSS_STATE
 
 MOST_ATTEMPTS = 5  # at one round
 
@@ -115,7 +116,7 @@ class ClusterBooster(Booster):
         learner = replace(
             new, trees=forest.trees[:first] + new.trees, outputs=forest.outputs[:first] + new.outputs
         )
-        extras = model.extras | ({"loss": finished.loss_state} if finished.loss_state else {})
+        extras = model.extras | ({LOSS_STATE: finished.loss_state} if finished.loss_state else {})
         attributes = {key: text for key, text in model.attributes.items() if key not in BEST_ROUND}
         self._adopt(replace(model, learner=learner, extras=extras, attributes=attributes), self.params.given)
         self._scores = finished.scores

@@ -14,7 +14,7 @@ from hornbeam.data.info import RowInfo
 from hornbeam.distributed.collective import ClusterCommunicator, Span, Transport
 from hornbeam.distributed.shards import Shard, joined_shard
 from hornbeam.errors import XGBoostError
-from hornbeam.model.model import Forest, Model
+from hornbeam.model.model import LOSS_STATE, Forest, Model
 
 Scores = list[tuple[str, str, float]]
 
@@ -112,7 +112,7 @@ class Replica:
         forest = booster.model.forest("A cluster")
         first = forest.round_starts[-2]
         last_round = replace(forest, trees=forest.trees[first:], outputs=forest.outputs[first:])
-        return Round(last_round, booster.model.extras.get("loss"), scores)
+        return Round(last_round, booster.model.extras.get(LOSS_STATE), scores)
 
     def _score_whole(self, outputs: NDArray[Any], own: ShardMatrix) -> Any:
         """Any function of the rows is right only if it sees them all."""

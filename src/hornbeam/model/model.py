@@ -11,6 +11,8 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
 
+LOSS_STATE = "loss"  # in `Model.extras`; for unbiased ranking it is {"ti+": [...], "tj-": [...]}
+
 
 @dataclass(eq=False)
 class Forest:

@@ -17,6 +17,8 @@ _REQUIRED_BY = {
     "reg:quantileerror": "quantile_alpha",
     "reg:expectileerror": "expectile_alpha",
 }
+# These say nothing of the model, so a file leaves them out, and they outlast loading another model.
+ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")
 
 
 class Params(Declared):

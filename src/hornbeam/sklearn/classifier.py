@@ -14,7 +14,6 @@ from hornbeam.core import Booster, DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import pinned
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels
-from hornbeam.interop import convert_estimator
 from hornbeam.model.model import Model
 from hornbeam.sklearn.functions import Function, judges_classes, on_probabilities, on_rows, with_positive_code
 from hornbeam.sklearn.model import Plan, Rounds, XGBModel
@@ -115,16 +114,13 @@ class XGBClassifier(ClassifierMixin, XGBModel):
             weight, metrics = plan.params.get("scale_pos_weight", 1), plan.params.get("eval_metric", [])
             classes.refuse_commoner_positive(partial(coded.class_counts, n_classes), weight, metrics)
         watched = [
-            coded
-            if each.is_same(training)
-            else each.with_labels_read(name := f"eval_set[{i}]").encoded(classes, name)
+            coded if each.is_same(training) else _encoded(each, classes, f"eval_set[{i}]")
             for i, each in enumerate(watched)
         ]
         if self.class_weight is None:
             return coded, watched
-        return coded.weighted(
-            classes.weights(self.class_weight, partial(coded.class_totals, n_classes))
-        ), watched
+        factors = classes.weights(self.class_weight, partial(coded.class_totals, n_classes))
+        return coded.weighted(factors), watched
 
     def _plan_classes(self, plan: Plan, given: NDArray[Any]) -> ClassLabels:
         """Finds the classes, and adds to the plan what they decide: the objective's kind and `num_class`."""
@@ -199,7 +195,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
                 f"The positive class {fitted.pos_label_!r} is the first of `classes_`, and XGBoost's classifier "
                 "would take it for the second. Use `get_booster().to_xgboost()`, which predicts its probability."
             )
-        return convert_estimator(fitted)
+        return XGBModel.to_xgboost(fitted)
 
     def predict(
         self,
@@ -255,6 +251,10 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         np.subtract(1.0, scores, out=both[:, 1 - positive])
         both[:, positive] = scores
         return both
+
+
+def _encoded(sample: Sample, classes: ClassLabels, name: str) -> Sample:
+    return sample.with_labels_read(name).encoded(classes, name)
 
 
 def _as_listed(classes: ClassLabels, model: Model) -> NDArray[Any]:

@@ -68,11 +68,9 @@ def padded(model: Model) -> Model:
     nodes, zero = np.zeros(1, NODE), np.zeros((1, 1), np.float32)
     nodes["left"], nodes["right"], nodes["cover"] = LEAF, LEAF, 1
     outputs = np.repeat(np.arange(model.n_outputs), forest.num_parallel_tree).tolist()
-    trees = forest.trees + [Tree(nodes, zero, zero, np.empty(0, np.uint32))] * len(outputs)
+    trees = [Tree(nodes, zero, zero, np.empty(0, np.uint32))] * len(outputs)
     starts = [*forest.round_starts, len(trees)]
-    return replace(
-        model, learner=replace(forest, trees=trees, outputs=forest.outputs + outputs, round_starts=starts)
-    )
+    return replace(model, learner=replace(forest, trees=trees, outputs=outputs, round_starts=starts))
 
 
 def wrapped(booster: dict[str, Any], model: Model, marked: bool) -> dict[str, Any]:

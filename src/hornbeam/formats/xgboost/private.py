@@ -23,11 +23,11 @@ from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, ColumnCategories
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
 from hornbeam.params import explicit
+from hornbeam.params.resolved import ABOUT_THE_MACHINE
 
 ATTRIBUTE = "hornbeam"
 VERSION = 2
 
-_ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")
 _REFUSED_IN_NAMES = re.compile("[][<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _CATEGORY_TYPES: dict[str, type] = {"b": bool, "i": int, "f": float, "O": str}
 
@@ -52,7 +52,7 @@ def write_private(
     schema, learner = model.schema, model.learner
     # A pass that revised the trees is over: training on from the file must grow new ones, as in XGBoost.
     revising = ("process_type", "updater") if model.params.get("process_type") == "update" else ()
-    left_out = (*_ABOUT_THE_MACHINE, *revising)
+    left_out = (*ABOUT_THE_MACHINE, *revising)
     record: dict[str, Any] = {
         "version": VERSION,
         "shape": [int(schema.n_features), model.n_outputs],

@@ -6,12 +6,11 @@ import numpy as np
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
-from hornbeam.model.model import Model
+from hornbeam.model.model import LOSS_STATE, Model
 from hornbeam.model.tree import FLOAT32_MAX
 from hornbeam.params import Params, explicit
 
 VERSION = [3, 5, 0]  # the XGBoost release whose interface and configuration we follow
-LOSS_STATE = "loss"  # in `Model.extras`; for unbiased ranking it is {"ti+": [...], "tj-": [...]}
 
 _UNSET = "4294967295"
 _MOST_PADDED = 2**16
