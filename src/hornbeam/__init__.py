@@ -1,6 +1,6 @@
 """Gradient boosting in Python, with XGBoost's interface and model files."""
 
-from hornbeam import callback, core, interop, interpret, objective, plotting, sklearn, training
+from hornbeam import callback, core, interop, interpret, objective, pickles, plotting, sklearn, training
 from hornbeam.auto import AutoClassifier, AutoRegressor
 from hornbeam.classic import (
     AdaBoostClassifier,
@@ -57,6 +57,8 @@ __all__ = [
     "train",
     "training",
 ]
+
+pickles.alias_moved_modules()
 
 
 def __getattr__(name: str) -> object:

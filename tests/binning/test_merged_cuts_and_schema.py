@@ -8,17 +8,21 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from hornbeam.binning.bins import EVERY_VALUE
-from hornbeam.binning.cuts import find_cuts
-from hornbeam.binning.merged_cuts import common_exponent, integer_weights, merged_cuts, sorted_run
-from hornbeam.data.align import align, extend_schema, learn_schema, same_layout
+from hornbeam.binning.cuts import find_cuts, integer_weights, weight_exponent
+from hornbeam.binning.merged_cuts import merged_cuts
+from hornbeam.binning.runs import sorted_run
+from hornbeam.data.align import align, same_layout
 from hornbeam.data.features import read_features
-from hornbeam.data.merged_schema import merged_schema, summarise
+from hornbeam.data.summary import learn_schema, merge, summarise, to_schema
 from hornbeam.data.transpose import columns_of
 from hornbeam.errors import XGBoostError
 
 N = 3000
 BATCHES = [slice(*ends) for ends in pairwise([0, 1, 1, 700, 2900, N])]
+
+
+def merged_schema(summaries, previous=None):
+    return to_schema(merge(summaries), previous)
 
 
 def awkward_columns(rng):
@@ -44,7 +48,7 @@ def awkward_columns(rng):
 
 
 def runs_of(features, schema, weight):
-    exponent = None if weight is None else common_exponent(N, weight.max())
+    exponent = None if weight is None else weight_exponent(N, weight.max())
     return [
         sorted_run(
             align(features.take(rows), schema),
@@ -89,8 +93,6 @@ def test_many_features_and_mapped_runs(tmp_path):
         runs.append(run)
     whole = find_cuts(columns_of(align(features, schema), schema), schema, None, 256, 1)
     assert_same_cuts(merged_cuts(runs, schema, 256), whole)
-    with pytest.raises(XGBoostError, match="exact"):
-        merged_cuts(runs, schema, EVERY_VALUE)
 
 
 def assert_same_schema(merged, whole):
@@ -114,7 +116,9 @@ def test_schema_of_frames_with_empty_columns():
 
     previous = learn_schema(read_features(whole[5:].assign(k=pd.Categorical([5]))))
     summaries = [summarise(read_features(batch), None, previous) for batch in batches]
-    assert_same_schema(merged_schema(summaries, previous), extend_schema(previous, read_features(whole)))
+    assert_same_schema(
+        merged_schema(summaries, previous), learn_schema(read_features(whole), previous=previous)
+    )
     known = learn_schema(read_features(whole))
     assert merged_schema([summarise(read_features(batch), None, known) for batch in batches], known) is known
 

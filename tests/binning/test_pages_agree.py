@@ -6,9 +6,9 @@ import scipy.sparse as sp
 from support.batches import Slices
 
 import hornbeam as hb
-from hornbeam.binning import matrix_pages
 from hornbeam.binning.dense_page import DensePage
 from hornbeam.binning.sparse_page import SparsePage
+from hornbeam.matrix import pages as matrix_pages
 
 CHOICES = {
     "max_bin": [2, 16, 256, 700],

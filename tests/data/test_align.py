@@ -14,10 +14,15 @@ from numpy.testing import assert_array_equal
 from support import dataset
 from support.tables import laid_out
 
-from hornbeam.data.align import align, extend_schema, learn_schema, same_layout
+from hornbeam.data.align import align, same_layout
 from hornbeam.data.features import read_features
+from hornbeam.data.summary import learn_schema
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, ColumnCategories, Schema
+
+
+def extend(schema, features, weight=None):
+    return learn_schema(features, weight, schema)
 
 
 def learn(data, weight=None, **keywords):
@@ -88,8 +93,8 @@ def test_a_column_of_none_in_training_accepts_anything_later():
     schema = learn(column([None, None]))
     for values in (["a"], [1.5]):
         assert_array_equal(found(column(values), schema), [nan])
-    assert extend_schema(schema, read_features(column(["a"]))).categories[0].values.tolist() == ["a"]
-    numeric = extend_schema(schema, read_features(column([1.5])))
+    assert extend(schema, read_features(column(["a"]))).categories[0].values.tolist() == ["a"]
+    numeric = extend(schema, read_features(column([1.5])))
     assert (numeric.categories, numeric.types) == ({}, ("float",))
 
 
@@ -200,21 +205,21 @@ def test_sparse_and_dense_codes_agree(seed):
 
 def test_extending_appends_levels():
     schema = learn(column(["m", "x"]))
-    assert extend_schema(schema, read_features(column(["x", "a"])), np.array([1.0, 0.0])) is schema
-    extended = extend_schema(schema, read_features(column(["z", "x", "a"])))
+    assert extend(schema, read_features(column(["x", "a"])), np.array([1.0, 0.0])) is schema
+    extended = extend(schema, read_features(column(["z", "x", "a"])))
     assert extended.categories[0].values.tolist() == ["m", "x", "a", "z"]
     assert not same_layout(schema, extended)
-    numbers = extend_schema(learn(column([5, 7], "category")), read_features(column([0.5, 7], "category")))
+    numbers = extend(learn(column([5, 7], "category")), read_features(column([0.5, 7], "category")))
     assert_array_equal(found(column([0.5, 5, 7, 6] * 30), numbers), [2, 0, 1, nan] * 30)
-    codes = extend_schema(learn([[5]], feature_types="c"), read_features([[2.0]]))
+    codes = extend(learn([[5]], feature_types="c"), read_features([[2.0]]))
     assert codes.categories[0].coded and codes.categories[0].values.tolist() == [5, 2]
 
 
 def test_a_stored_zero_ends_zero_is_missing():
     schema = learn(sp.csr_array([[1.0, 1], [0, 1]]))
-    assert extend_schema(schema, read_features(np.zeros((1, 2)))) is schema
+    assert extend(schema, read_features(np.zeros((1, 2)))) is schema
     stored = sp.csr_array(([0.0], [0], [0, 1]), shape=(1, 2))
-    assert extend_schema(schema, read_features(stored)).zero_rules.tolist() == [ZERO_AS_GIVEN, ABSENT_IS_ZERO]
+    assert extend(schema, read_features(stored)).zero_rules.tolist() == [ZERO_AS_GIVEN, ABSENT_IS_ZERO]
 
 
 def test_same_layout():

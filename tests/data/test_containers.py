@@ -14,8 +14,9 @@ import pytest
 import scipy.sparse as sp
 from support.tables import cells, laid_out
 
-from hornbeam.data.align import align, learn_schema, same_layout
+from hornbeam.data.align import align, same_layout
 from hornbeam.data.features import read_features
+from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import READABLE
 from hornbeam.errors import XGBoostError
 

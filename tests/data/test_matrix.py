@@ -14,12 +14,13 @@ from numpy.testing import assert_array_equal
 from support import oracle
 from support.tables import laid_out
 
-from hornbeam.data import snapshot
 from hornbeam.data.align import same_layout
 from hornbeam.data.features import read_features
 from hornbeam.data.info import read_numbers
-from hornbeam.data.matrix import DMatrix, QuantileDMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.matrix import quantile as snapshot
+from hornbeam.matrix.dmatrix import DMatrix
+from hornbeam.matrix.quantile import QuantileDMatrix
 
 X = np.array([[1, 0], [nan, 2], [3, -9], [4, 5.5]])
 FRAME = pd.DataFrame({"a": X[:, 0], "b": ["y", None, "x", "y"], "c": pd.Categorical([3, 1, None, 3])})

@@ -72,9 +72,9 @@ def test_a_failed_pass_holds_up_no_other_thread(monkeypatch):
         patch.setattr(CacheFile, "write", fail)
         hb.train({"max_bin": 16}, hb.DMatrix(FRAME, Y), 2, evals=[(matrix, "valid")])
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(matrix.features.batches.lock.acquire, timeout=5).result(), kept.traceback
+        assert pool.submit(matrix.features.source.lock.acquire, timeout=5).result(), kept.traceback
         assert len(pool.submit(model.predict, matrix).result()) == len(Y)
-        pool.submit(matrix.features.batches.lock.release).result()
+        pool.submit(matrix.features.source.lock.release).result()
 
 
 def test_setters_in_different_threads_all_take_effect():

@@ -157,7 +157,7 @@ def draw_labels(rng, values, params):
     else:
         # The first kind of label, in a random order, that the loss accepts.
         forms = [signal, 1e3 * signal, np.exp(signal), np.exp(signal).round(), (signal > 0) * 1.0]
-        allowed = [forms[i] for i in rng.permutation(5) if kind.loss.domain.holds(forms[i]).all()]
+        allowed = [forms[i] for i in rng.permutation(5) if kind.domain.holds(forms[i]).all()]
         label = allowed[0]
     fields = {"label": label}
     if name == "survival:aft":

@@ -33,9 +33,9 @@ def test_same_trees(case, weighted):
     theirs = xgb.train(params | TREES, data, 4)
     config = json.loads(theirs.save_config())["learner"]
     assert_allclose(loss.intercept(), json.loads(config["learner_model_param"]["base_score"]), 1e-5, 1e-6)
-    assert weighted or f"-{loss.objective.default_metric}:" in theirs.eval(data)
+    assert weighted or f"-{loss.default_metric}:" in theirs.eval(data)
 
-    start = loss.objective.to_margin(loss.intercept())
+    start = loss.to_margin(loss.intercept())
     ours = xgb.train(
         params | TREES,
         shifted := xgb.DMatrix(x, **fields, base_margin=np.tile(start, (600, 1))),
@@ -46,5 +46,5 @@ def test_same_trees(case, weighted):
     )
     margins = ours.predict(shifted, output_margin=True)
     assert_allclose(margins, theirs.predict(data, output_margin=True), atol=2e-5)
-    outputs = loss.objective.transform(margins.reshape(600, -1).astype(float))
+    outputs = loss.transform(margins.reshape(600, -1).astype(float))
     assert_allclose(outputs.squeeze(), theirs.predict(data), rtol=1e-4, atol=2e-5)

@@ -144,7 +144,7 @@ def test_a_robust_step_stops_at_about_the_label(case):
 def test_the_intercept_is_the_best_constant(case, weighted):
     _, fields = problem(CASES[case], weighted=weighted)
     loss = bind(CASES[case], fields)
-    start = loss.objective.to_margin(loss.intercept())
+    start = loss.to_margin(loss.intercept())
     grad, _ = derivatives(loss, np.repeat(start[:, None], 400, axis=1))
     assert (np.abs(grad.sum(axis=1)) < 1e-5 * np.abs(grad).sum(axis=1)).all()
 
@@ -201,7 +201,7 @@ def test_a_constant_label_is_met_exactly(case, value):
     loss = bind(CASES[case], fields)
     assert (loss.intercept() == value).all()
     assert np.isfinite(
-        derivatives(loss, np.tile(loss.objective.to_margin(loss.intercept())[:, None], 77))
+        derivatives(loss, np.tile(loss.to_margin(loss.intercept())[:, None], 77))
     ).all()
 
 

@@ -67,9 +67,9 @@ def test_base_score_out_of_range(case, bad):
 )
 def test_labels_at_the_edge_of_the_range_have_a_margin(case, label):
     loss = bind(CASES[case], {"label": np.full(9, label)})
-    margin = loss.objective.to_margin(loss.intercept())
+    margin = loss.to_margin(loss.intercept())
     assert np.isfinite(margin).all()
-    assert_allclose(loss.objective.transform(margin[None]), label, atol=2e-6)
+    assert_allclose(loss.transform(margin[None]), label, atol=2e-6)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 from released.make import contents, inputs, outputs, run_command
+from released.make_objects import description
 
 import hornbeam as hb
 
@@ -22,7 +23,7 @@ def saved(section, prefix=""):
     return [
         pytest.param(archive, file, expected, id=file)
         for archive in ARCHIVES
-        for name, expected in json.loads(archive.read("expected"))[section].items()
+        for name, expected in json.loads(archive.read("expected")).get(section, {}).items()
         for file in archive.namelist()
         if Path(file).stem == prefix + name
     ]
@@ -34,6 +35,18 @@ def opened(archive, file, expected):
     model = getattr(hb, expected["class"])()
     model.load_model(bytearray(archive.read(file)))
     return model
+
+
+class PublicUnpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        public = [("hornbeam.pickles", "new"), ("hornbeam.training", "CVResult")]
+        assert not module.startswith("hornbeam") or (module, name) in public
+        return super().find_class(module, name)
+
+
+def repickled(found):
+    """Through a new pickle, which must name nothing that is private."""
+    return PublicUnpickler(io.BytesIO(pickle.dumps(found))).load()
 
 
 def assert_same_outputs(model, expected):
@@ -51,7 +64,7 @@ def assert_same_outputs(model, expected):
 def test_a_model_opens_whole_and_can_be_saved_again(archive, file, expected, tmp_path):
     model = opened(archive, file, expected)
     assert_same_outputs(model, expected)
-    assert_same_outputs(pickle.loads(pickle.dumps(model)), expected)
+    assert_same_outputs(repickled(model), expected)
     model.save_model(tmp_path / "again.json")
     again = type(model)()
     again.load_model(tmp_path / "again.json")
@@ -65,6 +78,7 @@ def test_a_matrix_opens_whole(archive, file, expected, tmp_path):
     else:
         matrix = hb.DMatrix(archive.extract(file, tmp_path))
     assert_equal(contents(matrix), expected)
+    assert_equal(contents(repickled(matrix)), expected)
     assert hb.train({}, matrix, 2).predict(matrix).std() > 0
 
 
@@ -73,3 +87,14 @@ def test_a_command_line_model_predicts_the_same_from_the_same_file(archive, file
     archive.extractall(tmp_path, [file, "table.csv"])
     found = run_command(f"predict {file} table.csv", tmp_path)
     pd.testing.assert_frame_equal(*(pd.read_csv(io.StringIO(text)) for text in (found, expected)), rtol=1e-12)
+
+
+@pytest.mark.parametrize(("archive", "file", "expected"), saved("objects"))
+def test_any_other_pickle_opens_whole(archive, file, expected):
+    found = pickle.loads(archive.read(file))
+    for each in found, repickled(found):
+        said = description(each)
+        if file == "init.pickle":  # scikit-learn's linear model rounds as the platform does
+            assert_allclose(said.pop(0), expected[0], rtol=1e-12)
+        else:
+            assert_equal(said, expected)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hornbeam.data.align import align, learn_schema
+from hornbeam.data.align import align
 from hornbeam.data.features import read_features
+from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import SparseTable
 
 

@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from hornbeam.callback import progress
 from hornbeam.core import DMatrix
-from hornbeam.training import progress, train
+from hornbeam.training import train
 
 X = np.arange(40.0).reshape(20, 2)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hornbeam
-from hornbeam.binning.matrix_pages import training_page
+from hornbeam.matrix.pages import training_page
 from hornbeam.model.tree import float32_boundary
 from hornbeam.parallel.thread_pool import ThreadPool
 

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.trees import few_valued, padded_sparse
 
 import hornbeam as hb
-from hornbeam.binning.matrix_pages import schema_of, training_page
 from hornbeam.boosting import reference
+from hornbeam.matrix.pages import schema_of, training_page
 from hornbeam.parallel.communicator import LOCAL
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from hornbeam.auto.folds import Folds
 from hornbeam.auto.statistics import Codes, Statistic, TargetEncoder
 from hornbeam.auto.target import RowIndices, Target
-from hornbeam.data.align import align, learn_schema
+from hornbeam.data.align import align
 from hornbeam.data.features import Features
+from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import SparseTable
 from hornbeam.model.schema import ABSENT_IS_ZERO, ColumnCategories, Schema
 

@@ -6,18 +6,15 @@ value, for then each heavy value stands alone and each share ends where it shoul
 for many features at once, until none is left to split.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.bins import EVERY_VALUE
-from hornbeam.binning.cuts import Cuts, bins_from_lower_bounds, integer_weights, weight_exponent
+from hornbeam.binning.cuts import Cuts, bins_from_lower_bounds
 from hornbeam.binning.quantiles import choose_cuts, find_bin_edges
-from hornbeam.binning.runs import Run, sorted_run
-from hornbeam.data.table import Table
-from hornbeam.errors import XGBoostError
+from hornbeam.binning.runs import Run
 from hornbeam.jit.arrays import F32, F64, I64, U8, Array, F64x2, I64x2
 from hornbeam.jit.intrinsics import copy, fmax, fmin, to_float32
 from hornbeam.jit.kernel import inline, kernel
@@ -25,8 +22,6 @@ from hornbeam.jit.struct import Struct
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import float32_boundary
 from hornbeam.parallel.communicator import LOCAL, Communicator
-
-__all__ = ["Run", "cluster_cuts", "common_exponent", "integer_weights", "merged_cuts", "sorted_run"]
 
 PIECES = 16  # that a bucket is split into
 MOST_SPLITS = 1 << 15  # in one exchange, roughly; it bounds the memory, however many features there are
@@ -41,18 +36,8 @@ class _Buckets(NamedTuple):
     greatest: NDArray[np.float64]
 
 
-def common_exponent(n_rows: int, largest_weight: float, comm: Communicator = LOCAL) -> int:
-    """What `integer_weights` takes for every run, from this worker's number of rows and largest weight."""
-    counts, weights = zip(*comm.allgather((int(n_rows), float(largest_weight))), strict=True)
-    return weight_exponent(sum(counts), max(weights))
-
-
-def merged_cuts(runs: Sequence[Run], schema: Schema, max_bin: int, comm: Communicator = LOCAL) -> Cuts:
+def merged_cuts(runs: Iterable[Run], schema: Schema, max_bin: int, comm: Communicator = LOCAL) -> Cuts:
     """`runs` is walked a few times and one run is held at a time, so it may map each from disk on demand."""
-    if max_bin == EVERY_VALUE:
-        raise XGBoostError(
-            "tree_method='exact' needs all the rows in one machine's memory. Use 'hist' or 'approx'."
-        )
     totals = np.zeros(2 * schema.n_features + 1, np.int64)
     for run in runs:
         totals += np.concatenate([run.counts, run.has_missing, run.total_weight])
@@ -71,21 +56,6 @@ def merged_cuts(runs: Sequence[Run], schema: Schema, max_bin: int, comm: Communi
     return Cuts(bins, (has_missing > 0).astype(np.uint8))
 
 
-def cluster_cuts(
-    table: Table,
-    schema: Schema,
-    weights: NDArray[np.float64] | None,
-    max_bin: int,
-    n_threads: int,
-    comm: Communicator,
-) -> Cuts:
-    """The cuts of all the workers' rows. Either all have weights or none has."""
-    row_weights = None
-    if weights is not None:
-        row_weights = integer_weights(weights, common_exponent(len(weights), weights.max(initial=0), comm))
-    return merged_cuts([sorted_run(table, schema, row_weights, n_threads)], schema, max_bin, comm)
-
-
 def _feature_sets(counts: NDArray[np.int64], max_bin: int) -> Iterator[NDArray[np.int64]]:
     features = np.flatnonzero(counts)
     turns = np.cumsum(np.minimum(counts[features] // 2 + 1, max_bin)) // MOST_SPLITS
@@ -93,7 +63,7 @@ def _feature_sets(counts: NDArray[np.int64], max_bin: int) -> Iterator[NDArray[n
 
 
 def _cut(
-    job: "_BucketCuts", features: NDArray[np.int64], runs: Sequence[Run], comm: Communicator
+    job: "_BucketCuts", features: NDArray[np.int64], runs: Iterable[Run], comm: Communicator
 ) -> NDArray[np.float64]:
     """The values that open these features' bins."""
     _, buckets = _survey(features, np.tile([-np.inf, np.inf], (len(features), 1)), runs, comm)
@@ -158,7 +128,7 @@ class _RangeSurvey(Struct):
 
 
 def _survey(
-    features: NDArray[np.int64], pivots: NDArray[np.float64], runs: Sequence[Run], comm: Communicator
+    features: NDArray[np.int64], pivots: NDArray[np.float64], runs: Iterable[Run], comm: Communicator
 ) -> tuple[NDArray[np.int64], _Buckets]:
     """How many of each row's ranges hold any value, and their buckets."""
     shape = len(features), pivots.shape[1] - 1

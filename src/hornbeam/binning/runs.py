@@ -1,15 +1,28 @@
 """A run: the numeric columns of a batch of rows, each sorted, so that any range is quickly weighed."""
 
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.cuts import filled_block, map_blocks, plan_blocks, sort_block
+from hornbeam.binning.cuts import (
+    filled_block,
+    integer_weights,
+    map_blocks,
+    plan_blocks,
+    sort_block,
+    weight_exponent,
+)
+from hornbeam.data.align import Tables
 from hornbeam.data.table import DenseTable, Table
 from hornbeam.data.transpose import columns_of
+from hornbeam.external.batches import source_of
+from hornbeam.external.cache_file import CacheFile, writing_behind
 from hornbeam.model.schema import Schema
+from hornbeam.parallel.communicator import Communicator
 
 
 @dataclass(eq=False)
@@ -91,3 +104,55 @@ def _joined_values(pieces: list[tuple[NDArray[Any], Any]]) -> NDArray[Any]:
         joined[stop - len(values) : stop] = values
         stop -= len(values)
     return joined
+
+
+class Runs:
+    """The runs of one worker's batches. They wait on disk, unless the data is in memory."""
+
+    def __init__(self, file: CacheFile | None) -> None:
+        self.file = file
+        self._runs: list[Any] = []  # with a file, each has its arrays' places in place of the arrays
+
+    def add(self, run: Run) -> None:
+        file = self.file
+        self._runs.append({name: file.append(array) if file else array for name, array in vars(run).items()})
+
+    def __iter__(self) -> Iterator[Run]:
+        if (file := self.file) is None:
+            yield from (Run(**arrays) for arrays in self._runs)
+            return
+        for places in self._runs:
+            file.check_all(only_if_changed=True)
+            # A search touches little of these two arrays, so they are mapped and not read.
+            yield Run(
+                **{
+                    name: (file.view if name in ("values", "passed") else file.read)(at)
+                    for name, at in places.items()
+                }
+            )
+            file.release()
+
+    def close(self) -> None:
+        """Checks that what was read from the file was sound, and frees the disk."""
+        if self.file:
+            with closing(self.file):
+                self.file.check_all()
+
+
+def sorted_runs(
+    tables: Tables, weights: NDArray[np.float64] | None, n_threads: int, comm: Communicator
+) -> Runs:
+    """A run for each batch. Either all workers have weights or none has."""
+    exponent = 0
+    if weights is not None:
+        counts, largest = zip(*comm.allgather((len(weights), float(weights.max(initial=0)))), strict=True)
+        exponent = weight_exponent(sum(counts), max(largest))
+    runs = Runs(None if tables.features.in_memory else CacheFile(source_of(tables.features).directory))
+    with runs.file.closing_on_error() if runs.file else nullcontext(), writing_behind() as later:
+        for rows, table in tables:
+            own = None if weights is None else integer_weights(weights[rows], exponent)
+            later(runs.add, sorted_run(table, tables.schema, own, n_threads))
+            del table
+    if runs.file:
+        runs.file.seal()
+    return runs

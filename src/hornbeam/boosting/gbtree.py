@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.matrix_pages import max_bin_of, scored_page, training_page
 from hornbeam.boosting.dart import Dropout
 from hornbeam.boosting.gradient_booster import GradientBooster, GradientFunction, TrainingContext
 from hornbeam.boosting.no_split import refuse_if_scale_blocks_splits
 from hornbeam.boosting.prediction_cache import PredictionCache
 from hornbeam.errors import XGBoostError
-from hornbeam.external.batches import by_batch, check_memory
+from hornbeam.external.batches import check_memory
+from hornbeam.matrix.pages import max_bin_of, scored_page, training_page
 from hornbeam.model.tree import Tree
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.params import Params
@@ -90,7 +90,7 @@ class GBTree(GradientBooster):
         assert self._dropout
         train = self.context.train
         work = partial(self._dropout.margins, self.context.scoring, threads=self.context.pool)
-        return by_batch(train.tables, train.info.base_margin, work, axis=1)
+        return train.tables.map(work, train.info.base_margin, axis=1)
 
     def _sample(
         self, gradients: Gradients, split_gradients: Gradients | None, number: int
@@ -135,7 +135,7 @@ class GBTree(GradientBooster):
         if not grower.method.exact:  # its thresholds fall inside the bins of other data
             for cache in current:
                 if cache not in known:
-                    page = scored_page(cache.tables, context.model.schema, grower.page.bins, context.pool)
+                    page = scored_page(cache.tables, grower.page.bins, context.pool)
                     known[cache] = grower.engine.add_eval_set(page)
         return {cache: known[cache] for cache in current if cache in known}
 

@@ -1,17 +1,17 @@
 """A matrix's margins, kept from round to round so that each tree is scored only once."""
 
 import weakref
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.align import align, check_columns
-from hornbeam.data.matrix import DMatrix
+from hornbeam.data.align import Tables, check_columns
+from hornbeam.data.features import sliced
 from hornbeam.data.table import Table
-from hornbeam.external.batches import BatchedTable, by_batch, tables_of, whole
 from hornbeam.external.labels import check_labels
+from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.model import Forest, Model
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.predict.forest import ForestPredictor
@@ -41,16 +41,13 @@ class PredictionCache:
         self._schema, self._unseen = scoring.model.schema, unseen
 
     @cached_property
-    def tables(self) -> Table | BatchedTable:
-        return tables_of(self.features, self._schema, unseen=self._unseen)
+    def tables(self) -> Tables:
+        return Tables(self.features, self._schema, unseen=self._unseen)
 
     @cached_property
     def table(self) -> Table:
         """All the rows at once, for the boosters that cannot work batch by batch."""
-        if not isinstance(self.tables, BatchedTable):
-            return self.tables
-        features = whole(self.features, "Training with gblinear or `process_type`=update")
-        return align(features, self._schema, unseen=self._unseen)
+        return self.tables.whole("Training with gblinear or `process_type`=update")
 
     def describes(self, matrix: DMatrix) -> bool:
         """Whether this is the cache's matrix, with none of its fields set since."""
@@ -76,15 +73,14 @@ class PredictionCache:
         done, self._n_trees = self._n_trees, INVALID
         if done > 0 and isinstance(learner, Forest) and learner.scales is None:
             predictor = ForestPredictor(learner.trees[done:], learner.outputs[done:], self._schema)
-            if isinstance(self.tables, BatchedTable):
-                for rows, table in self.tables:
-                    margins = np.ascontiguousarray(self.margins[:, rows])
-                    predictor.add_margins(table, margins, pool)
-                    self.margins[:, rows] = margins
-            else:
-                predictor.add_margins(self.tables, self.margins, pool)
+            for rows, table in self.tables:
+                margins = np.ascontiguousarray(
+                    self.margins[:, rows]
+                )  # a copy only of a part of several outputs
+                predictor.add_margins(table, margins, pool)
+                self.margins[:, rows] = margins
         else:
-            work = partial(scoring.margins, threads=pool)
-            by_batch(self.tables, self.info.base_margin, work, axis=1, out=self.margins)
+            for rows, table in self.tables:
+                self.margins[:, rows] = scoring.margins(table, sliced(self.info.base_margin, rows), pool)
         self._n_trees = n_trees
         return self.margins

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from hornbeam.boosting.gbtree import GBTree
 from hornbeam.boosting.gradient_booster import GradientBooster, TrainingContext
 from hornbeam.boosting.prediction_cache import PredictionCache
-from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
+from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.metrics import make_metric
 from hornbeam.model.model import LOSS_STATE, Model
-from hornbeam.objectives import Loss, Objective
+from hornbeam.objectives import Objective
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
@@ -41,7 +41,7 @@ class Session:
         self.scoring = Scoring(self.model, self._intercept)
         self._caches: list[PredictionCache] = []
         self._booster: GradientBooster | None = None
-        self._loss: Loss | None = None
+        self._loss: Objective | None = None
 
     def set_eta(self, params: Params) -> None:
         self._params = params
@@ -113,7 +113,7 @@ class Session:
         grown.learner = type(model.learner)(**vars(model.learner))
         return grown
 
-    def _bind_loss(self, booster: GradientBooster) -> Loss:
+    def _bind_loss(self, booster: GradientBooster) -> Objective:
         train, comm = booster.context.train, self._comm
         loss = self._objective.bind(
             train.info, train.n_rows, self.pool, comm, self.model.extras.get(LOSS_STATE)

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.binning.matrix_pages import schema_of
-from hornbeam.data.align import extend_schema, same_layout
-from hornbeam.data.matrix import DMatrix
-from hornbeam.data.merged_schema import cluster_schema
+from hornbeam.data.align import same_layout
+from hornbeam.data.summary import learn_schema
 from hornbeam.errors import XGBoostError
-from hornbeam.external.batches import BatchedFeatures
+from hornbeam.matrix.dmatrix import DMatrix
+from hornbeam.matrix.pages import schema_of
 from hornbeam.model.constraints import monotone_signs
-from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
 from hornbeam.model.tree import Tree
@@ -45,7 +43,7 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
         learner = Linear(
             np.zeros((schema.n_features, n_outputs), np.float32), np.zeros(n_outputs, np.float32)
         )
-    base_score = as_xgboost_reads(np.resize(base_score, n_outputs), objective.name)
+    base_score = objective.link.storable(np.resize(base_score, n_outputs))
     return Model(schema, learner, base_score, {**params.given, "objective": objective.name})
 
 
@@ -91,19 +89,16 @@ def fit_intercept(
 ) -> None:
     if params.boost_from_average and not _has_offset(matrix):
         fitted = objective.bind(matrix.info, matrix.num_row(), pool, comm).intercept()
-        model.base_score = as_xgboost_reads(fitted, objective.name)
+        model.base_score = objective.link.storable(fitted)
     model.float64_output = objective.needs_float64_output(matrix.info, comm)
 
 
 def adapt_model(model: Model, matrix: DMatrix) -> Model:
     """The model with the matrix's new categories. Its old trees go on treating those as they did."""
-    if isinstance(matrix.features, BatchedFeatures):
-        known = same_layout(schema_of(matrix), model.schema)  # which saves a pass through the data
-        schema = model.schema if known else matrix.features.schema(matrix.info.row_weight(), model.schema)
-    elif (comm := matrix.comm).size > 1:
-        schema = cluster_schema(matrix.features, matrix.info.row_weight(), model.schema, comm)
-    else:
-        schema = extend_schema(model.schema, matrix.features, matrix.info.row_weight())
+    learnt = matrix.cache.schema
+    if matrix.comm.size == 1 and learnt and same_layout(learnt, model.schema):
+        return replace(model)  # this saves a pass through the data
+    schema = learn_schema(matrix.features, matrix.info.row_weight(), model.schema, matrix.comm)
     if schema is model.schema or not isinstance(model.learner, Forest):
         return replace(model, schema=schema)
     trees = [_with_new_categories(tree, model.schema, schema) for tree in model.learner.trees]

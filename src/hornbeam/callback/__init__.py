@@ -3,7 +3,7 @@
 from hornbeam.callback.base import EvalsLog, TrainingCallback
 from hornbeam.callback.checkpoint import TrainingCheckPoint
 from hornbeam.callback.container import CallbackContainer
-from hornbeam.callback.monitor import EvaluationMonitor
+from hornbeam.callback.progress import EvaluationMonitor
 from hornbeam.callback.schedule import LearningRateScheduler
 from hornbeam.callback.stopping import EarlyStopping, LossThreshold, TimeBudget
 

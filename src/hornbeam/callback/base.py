@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from hornbeam.pickles import PickledByName
+
 # Scores by data set, metric and round. Under `cv` each score is a (mean, standard deviation) pair.
 EvalsLog = dict[str, dict[str, list[Any]]]
 
 
-class TrainingCallback:
+class TrainingCallback(PickledByName):
     """Subclass this and override any hook. `epoch` counts from 0 in each call, also when training continues.
 
     `model` is the `Booster`, or under `cv` a stand-in whose `cvfolds[i].bst` are the folds' boosters.

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import validate_data
 
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Ensemble, FileFormat, Packed, member_seed
+from hornbeam.classic.base import Ensemble, FileFormat, PredictorCache, member_seed
 from hornbeam.classic.growing import TreeFitter
 from hornbeam.classic.parameters import NONE, Allowed, real, whole, with_methods
 from hornbeam.classic.reweighting import Reweighting, Weights
@@ -88,7 +88,7 @@ class AdaBoost(Ensemble):
                 self._boost(self._tree_round(make_fitter, labels, weights))
             else:
                 self._boost(self._other_round(X, labels, weights))
-            self._packed = Packed()
+            self._packed = PredictorCache()
         return self
 
     def _choose_estimator(self) -> None:

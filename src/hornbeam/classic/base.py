@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from hornbeam import formats
+from hornbeam.classic.nodes import file_tree, model_of_trees
 from hornbeam.classic.parameters import ANY_INTEGER, NONE, SEED, Allowed, check_parameters
 from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.config import get_config
@@ -26,11 +28,10 @@ def member_seed(seed: int, index: int) -> int:
     return stream(seed, Purpose.FEATURE_ORDER, index) % SEEDS
 
 
-class Packed:
-    """Keeps a model's predictor between calls, until its members change. Copies and pickles start empty."""
+class PredictorCache:
+    """Keeps a model's predictor between calls, until its members change."""
 
-    def __init__(self) -> None:
-        self._kept: tuple[Sequence[Any], EnsemblePredictor] | None = None
+    _kept: tuple[Sequence[Any], EnsemblePredictor] | None = None
 
     def predictor(self, members: list[Any], make: Callable[[], EnsemblePredictor]) -> EnsemblePredictor:
         kept = self._kept
@@ -38,8 +39,8 @@ class Packed:
             kept = self._kept = members, make()
         return kept[1]
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Packed, ()
+
+Packed = PredictorCache  # pickles of format version 1 use this name
 
 
 class Classic(Estimator):
@@ -53,7 +54,7 @@ class Classic(Estimator):
     n_jobs: int | None
     n_features_in_: int
     _schema: Schema
-    _packed: Packed
+    _packed: PredictorCache
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_packed" in self.__dict__
@@ -68,6 +69,45 @@ class Classic(Estimator):
         self.__dict__ = {
             name: value for name, value in vars(self).items() if not self._is_fitted_attribute(name)
         }
+
+    def _shallow_copy(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The schema and the trees, its own or its members', go as the bytes of one model file."""
+        state = super().__getstate__()
+        if "_packed" in state:
+            state["_packed"] = None
+        if (schema := state.pop("_schema", None)) is None:
+            return state
+        holders = [state] if "_tree" in state else []
+        if "estimators_" in state:
+            members = state["estimators_"] = state["estimators_"].copy()
+            flat = members.reshape(-1) if isinstance(members, np.ndarray) else members
+            for place, member in enumerate(flat):
+                if getattr(member, "_schema", None) is schema:
+                    twin = flat[place] = member._shallow_copy()
+                    del twin._schema
+                    holders.append(vars(twin))
+        trees = [file_tree(holder.pop("_tree"), holder["_summary"]) for holder in holders]
+        return state | {"_file": formats.to_bytes(model_of_trees(trees, schema))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_packed" in state:
+            self._packed = PredictorCache()
+        if raw := self.__dict__.pop("_file", None):
+            model, members = formats.load(raw), state.get("estimators_", [self])
+            self._schema = model.schema
+            bare = [
+                member
+                for member in getattr(members, "flat", members)
+                if hasattr(member, "_summary") and not hasattr(member, "_tree")
+            ]
+            for member, tree in zip(bare, model.forest("Unpickling").trees, strict=True):
+                member._tree, member._schema = tree, model.schema
 
     def _draw_seed(self) -> int:
         if isinstance(self.random_state, Integral):

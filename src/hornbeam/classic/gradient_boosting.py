@@ -1,6 +1,5 @@
 """Friedman's gradient boosting machine: fitting, and what the regressor and classifier share."""
 
-import copy
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -11,7 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam.boosting.starting import adapt_model
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Ensemble, FileFormat, Packed
+from hornbeam.classic.base import Ensemble, FileFormat, PredictorCache
 from hornbeam.classic.growing import TreeFitter, features_per_node
 from hornbeam.classic.losses import FriedmanLoss
 from hornbeam.classic.nodes import VALUE
@@ -21,10 +20,10 @@ from hornbeam.classic.stages import HISTORIES, Report, Stages, patience
 from hornbeam.classic.trees import LIMITS, TreeRegressor, limits_of, normalised
 from hornbeam.data.align import align, check_columns
 from hornbeam.data.features import Features
-from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import on_draft, on_snapshot
 from hornbeam.jit.arrays import Array
+from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.model import Forest, Model
 from hornbeam.parallel.thread_pool import ThreadPool
 
@@ -138,7 +137,7 @@ class GradientBoosting(Ensemble):
         self, X: Any, features: Features, labels: Array, rows: Any, given: Array | None, weights: Array
     ) -> Array:
         """Makes a model of no stages, and returns its margins."""
-        self._schema, self._packed = inputs.new_schema(features, weights), Packed()
+        self._schema, self._packed = inputs.new_schema(features, weights), PredictorCache()
         inputs.note_columns(self, X, features)
         self.estimators_ = np.empty((0, self.n_trees_per_iteration_), object)
         self.train_score_, self._rates, self.n_estimators_ = np.empty(0), np.empty(0), 0
@@ -177,7 +176,7 @@ class GradientBoosting(Ensemble):
             assert isinstance(model.learner, Forest)
             self._schema, self.estimators_ = model.schema, self.estimators_.copy()
             for index, tree in enumerate(model.learner.trees):
-                member = copy.copy(self.estimators_.flat[index])
+                member = self.estimators_.flat[index]._shallow_copy()
                 self.estimators_.flat[index] = member._hold(tree, member._summary, model.schema)
         margins = self._starting_margins(X, features.n_rows)
         return self._predictor().add(align(features, self._schema), margins, self._scales(), pool)

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.binning.bins import EVERY_VALUE
-from hornbeam.binning.matrix_pages import training_page
 from hornbeam.classic.nodes import VALUE, Tally, prune_by_cost, summarise_classes, summarise_targets
 from hornbeam.data.features import Features
-from hornbeam.data.matrix import DMatrix
 from hornbeam.jit.arrays import F32, Array, F32x2
 from hornbeam.jit.intrinsics import fmax
 from hornbeam.jit.kernel import kernel
+from hornbeam.matrix.dmatrix import DMatrix
+from hornbeam.matrix.pages import training_page
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
 from hornbeam.numerics.random import Purpose, stream

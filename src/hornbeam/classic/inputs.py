@@ -9,9 +9,10 @@ import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_non_negative, column_or_1d, validate_data
 
-from hornbeam.data.align import align, learn_schema
+from hornbeam.data.align import align
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import read_vector
+from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.labels import ClassLabels, distinct_labels, read_labels

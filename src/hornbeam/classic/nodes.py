@@ -13,7 +13,9 @@ from hornbeam.jit.arrays import F64, I32, Array, F64x2, Of
 from hornbeam.jit.intrinsics import fmax
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
-from hornbeam.model.tree import LEAF, NODE, Tree
+from hornbeam.model.model import Forest, Model
+from hornbeam.model.schema import Schema
+from hornbeam.model.tree import FLOAT32_MAX, LEAF, NODE, Tree
 from hornbeam.tree.prune import prune
 
 # Rows of weight above 0; their weight; their weighted squared deviations from the mean; how far the node's
@@ -111,3 +113,22 @@ def prune_by_cost(tree: Tree, summary: Array, cost: float) -> tuple[Tree, Array,
     summary[:, GAIN] *= splits[kept]
     numbers = (np.cumsum(kept) - 1)[stand_ins].astype(np.int32)
     return prune(replace(tree, nodes=marked), 0.5, 0, 1.0), summary, numbers
+
+
+def file_tree(tree: Tree, summary: Array, scale: float = 0.0) -> Tree:
+    """The tree with the figures that XGBoost expects, which are float32."""
+    nodes = tree.nodes.copy()
+    nodes["gain"], nodes["cover"] = _single(summary[:, GAIN]), _single(summary[:, WEIGHT])
+    means = summary[:, VALUE : VALUE + 1]
+    values = np.where(nodes["left"][:, None] == LEAF, means * scale, 0.0)
+    return Tree(nodes, _single(values), _single(means), tree.sets)
+
+
+def _single(values: Array) -> Array:
+    return values.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
+
+
+def model_of_trees(trees: list[Tree], schema: Schema) -> Model:
+    """A model that only carries these trees to a file."""
+    forest = Forest(trees, [0] * len(trees), list(range(len(trees) + 1)))
+    return Model(schema, forest, np.zeros(1), {"objective": "reg:squarederror"})

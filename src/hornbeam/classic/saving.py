@@ -14,9 +14,9 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from hornbeam import formats
-from hornbeam.classic.base import Packed
+from hornbeam.classic.base import PredictorCache
 from hornbeam.classic.losses import Exponential
-from hornbeam.classic.nodes import GAIN, VALUE, WEIGHT
+from hornbeam.classic.nodes import VALUE, WEIGHT, file_tree, model_of_trees
 from hornbeam.classic.stages import HISTORIES
 from hornbeam.classic.trees import TreeRegressor, limits_of
 from hornbeam.errors import XGBoostError
@@ -26,10 +26,10 @@ from hornbeam.formats.fields import field
 from hornbeam.formats.xgboost.reading import read_model
 from hornbeam.formats.xgboost.writing import write_model
 from hornbeam.jit.arrays import Array
-from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Model
-from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
+from hornbeam.model.tree import LEAF, Tree
 from hornbeam.numerics.exp_log import exp_of, log_of
+from hornbeam.objectives.links import LOGIT
 
 VERSION = 2
 
@@ -52,7 +52,7 @@ def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None
     }
     base_score, remainder = _stated_intercept(estimator)
     forest = Forest(
-        _plain_trees(estimator, remainder),
+        _file_trees(estimator, remainder),
         list(range(width)) * (len(members) // width),
         [*range(0, len(members) + 1, width)],
     )
@@ -92,7 +92,7 @@ def load_gradient_boosting(estimator: Any, source: Source) -> None:
         else:
             estimator._fit_constant(intercept)
         remainder = _stated_intercept(estimator)[1] if record["version"] > 1 else 0.0
-        for member, plain in zip(members, _plain_trees(estimator, remainder), strict=True):
+        for member, plain in zip(members, _file_trees(estimator, remainder), strict=True):
             _require(
                 np.array_equal(member._tree.values, plain.values),
                 "its leaves were changed after it was saved",
@@ -114,11 +114,10 @@ def save_adaboost(estimator: Any, path: str | os.PathLike[str]) -> None:
         "says": array_to_text(estimator.estimator_weights_),
         "errors": array_to_text(estimator.estimator_errors_),
     }
-    trees = [_plain_tree(member, 0.0) for member in members]
-    forest = Forest(trees, [0] * len(trees), list(range(len(trees) + 1)))
-    model = Model(
-        estimator._schema, forest, np.zeros(1), {"objective": "reg:squarederror"}, extras={"classic": record}
+    model = model_of_trees(
+        [file_tree(member._tree, member._summary) for member in members], estimator._schema
     )
+    model.extras = {"classic": record}
     formats.write(formats.envelope(formats.ADABOOST, {"model": write_model(model)}), path)
 
 
@@ -186,7 +185,7 @@ def _reading(estimator: Any, model: Model) -> Iterator[dict[str, Any]]:
         unset = {name for name, value in given.items() if repr(value) == repr(signature[name])}
         vars(estimator).update({name: value for name, value in record["params"].items() if name in unset})
         estimator._check_parameters()
-        estimator._schema, estimator._packed = model.schema, Packed()
+        estimator._schema, estimator._packed = model.schema, PredictorCache()
         estimator.n_features_in_ = model.schema.n_features
         if record["named"]:
             _require(model.schema.names, "its feature names are lost")
@@ -224,30 +223,20 @@ def _stated_intercept(estimator: Any) -> tuple[Array, float]:
         return estimator._intercept, 0.0
     margin = estimator._intercept * _margin_factor(estimator)
     exact = 1 / (1 + exp_of(-margin))
-    stated = as_xgboost_reads(exact, objective)
+    stated = LOGIT.storable(exact)
     return stated, 0.0 if stated[0] == exact[0] else float((margin - log_of(stated / (1 - stated)))[0])
 
 
-def _plain_trees(estimator: Any, remainder: float) -> list[Tree]:
+def _file_trees(estimator: Any, remainder: float) -> list[Tree]:
     """The first tree's leaves also carry the `remainder` of the intercept."""
     scales = estimator._scales() * _margin_factor(estimator)
-    trees = list(map(_plain_tree, estimator._members(), scales))
+    trees = [
+        file_tree(each._tree, each._summary, scale)
+        for each, scale in zip(estimator._members(), scales, strict=False)
+    ]
     if remainder:
         trees[0].values[trees[0].nodes["left"] == LEAF] += remainder
     return trees
-
-
-def _plain_tree(member: Any, scale: float) -> Tree:
-    """The tree with the figures that XGBoost expects, which are float32."""
-    nodes, summary = member._tree.nodes.copy(), member._summary
-    nodes["gain"], nodes["cover"] = _single(summary[:, GAIN]), _single(summary[:, WEIGHT])
-    means = summary[:, VALUE : VALUE + 1]
-    values = np.where(nodes["left"][:, None] == LEAF, means * scale, 0.0)
-    return Tree(nodes, _single(values), _single(means), member._tree.sets)
-
-
-def _single(values: Array) -> Array:
-    return values.clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:

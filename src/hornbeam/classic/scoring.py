@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hornbeam.data.table import DenseTable, SparseTable, Table
+from hornbeam.data.table import Table
 from hornbeam.jit.arrays import F64, I64, Array, F64x2, I32x2
 from hornbeam.jit.intrinsics import imin
 from hornbeam.jit.kernel import kernel
@@ -90,17 +90,5 @@ class EnsemblePredictor:
     def _leaves_by_rows(self, table: Table, pool: ThreadPool) -> Iterator[tuple[int, Array]]:
         step = max(MOST_LEAVES // len(self._starts), TILE)
         for start in range(0, max(table.n_rows, 1), step):
-            part = table if table.n_rows <= step else _stretch(table, start, min(start + step, table.n_rows))
+            part = table if table.n_rows <= step else table.between(start, min(start + step, table.n_rows))
             yield start, self.predictor.leaves(part, pool)
-
-
-def _stretch(table: Table, start: int, stop: int) -> Table:
-    if isinstance(table, SparseTable):
-        starts = table.row_starts[start : stop + 1]
-        entries = slice(starts[0], starts[-1])
-        return SparseTable(
-            starts - starts[0], table.columns[entries], table.values[entries], stop - start, table.missing
-        )
-    values = table.values
-    values = [column[start:stop] for column in values] if isinstance(values, list) else values[start:stop]
-    return DenseTable(values, stop - start, table.missing)

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from hornbeam.auto import AutoModel
-from hornbeam.cli.scoring import Estimator, feature_names, model_of
+from hornbeam.cli.scoring import AnyModel, feature_names, model_of
 from hornbeam.cli.terminal import Report, figure
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear
 
 
-def importance_of(estimator: Estimator, kind: str | None) -> tuple[str, dict[str, float]]:
+def importance_of(estimator: AnyModel, kind: str | None) -> tuple[str, dict[str, float]]:
     """The measure used and its scores. A linear model's are its absolute coefficients."""
     if isinstance(estimator, AutoModel):
         if kind not in (None, "total_gain"):

@@ -4,11 +4,12 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Task = Literal["regression", "classification", "ranking"]
+from hornbeam.objectives.base import Task
+
 Files = Annotated[list[str], Argument(help="CSV, TSV, Parquet or LIBSVM files, or globs.")]
 ModelPath = Annotated[str, Argument(help="A model saved by Hornbeam or XGBoost.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cli.dataset import Dataset
-from hornbeam.cli.options import Learning, Task
+from hornbeam.cli.dataset import Outline
+from hornbeam.cli.options import Learning
 from hornbeam.errors import XGBoostError
+from hornbeam.objectives import objective_type
+from hornbeam.objectives.base import Task
 from hornbeam.params import ALIASES, explicit
 from hornbeam.params.table import General
 from hornbeam.params.table import Task as TaskParameters
@@ -90,9 +91,9 @@ class Recipe:
             raise XGBoostError("--early-stopping needs rows to hold out, but --validation is 0.")
         task = learning.task
         if objective := checked.get("objective"):
-            if task and task != task_of(objective):
+            if task and task != objective_type(objective).task:
                 raise XGBoostError(f"--task {task} does not fit the objective {objective}.")
-            task = task_of(objective)
+            task = objective_type(objective).task
         if learning.positive is not None:
             if task not in (None, "classification"):
                 raise XGBoostError(f"--positive applies to classification, not to {task}.")
@@ -151,45 +152,42 @@ def _read_params(pairs: Any) -> dict[str, Any]:
     return params
 
 
-def task_of(objective: str) -> Task:
-    family = objective.partition(":")[0]
-    return (
-        "ranking" if family == "rank" else "classification" if family in ("binary", "multi") else "regression"
-    )
-
-
-def infer_task(data: Dataset, recipe: Recipe, counts: Mapping[Any, int] | None = None) -> tuple[Task, str]:
-    """The task, and a sentence that says why. `counts` has each label's rows, if `data` only lists the labels."""
-    label = data.label
-    is_text = label.dtype == object
-    values = sorted(set(label.tolist())) if is_text else np.unique(label).tolist()
-    whole = not is_text and bool((label == np.floor(label)).all())
+def infer_task(data: Outline, recipe: Recipe) -> tuple[Task, str]:
+    """The task, and a sentence that says why."""
+    values, n_rows = data.targets.tolist(), data.n_rows
+    is_text = data.targets.dtype == object
+    whole = not is_text and bool((data.targets == np.floor(data.targets)).all())
     task: Task
     if recipe.task:
         task = recipe.task
-    elif data.groups is not None and whole and values[0] >= 0 and values[-1] <= _HIGHEST_GRADE:
+    elif data.n_groups and whole and values[0] >= 0 and values[-1] <= _HIGHEST_GRADE:
         task = "ranking"
     else:
-        few = len(values) == 2 or 2 < len(values) <= min(_MOST_NUMERIC_CLASSES, len(label) / 5)
+        few = len(values) == 2 or 2 < len(values) <= min(_MOST_NUMERIC_CLASSES, n_rows / 5)
         task = "classification" if is_text or (whole and few) else "regression"
     target = "the label" if data.columns.target is None else repr(data.columns.target)
     if not recipe.task and task != "regression" and not is_text:
-        _refuse_doubt(task, target, data.columns.group, counts or Counter(label.tolist()))
+        _refuse_doubt(
+            task, target, data.columns.group, dict(zip(values, data.target_rows.tolist(), strict=True))
+        )
     if task == "ranking":
-        if data.groups is None:
+        if not data.n_groups:
             raise XGBoostError("Ranking needs each row's query: pass --group, or give a LIBSVM file qids.")
-        groups = counted(int(data.groups.max()) + 1, "group")
+        groups = counted(data.n_groups, "group")
         reason = f"{target} has grades from {values[0]:g} to {values[-1]:g} in {groups}"
     elif task == "classification":
-        if not recipe.task and len(values) > max(20, len(label) / 2):
+        if not data.lists_all_targets:
+            raise XGBoostError(f"The target {target} has {len(values):,} classes or more.")
+        if not recipe.task and len(values) > max(20, n_rows / 2):
             raise XGBoostError(
-                f"The target {target} has {len(values):,} different texts in {len(label):,} rows, such as "
+                f"The target {target} has {len(values):,} different texts in {n_rows:,} rows, such as "
                 f"{values[0]!r}. If they really are classes, pass --task classification."
             )
         shown = [int(value) for value in values] if whole else values
         reason = f"{target} has {len(values):,} class{'es' * (len(values) > 1)}: {listed(shown, 5)}"
     else:
-        reason = f"{target} has {counted(len(values), 'distinct number')}"
+        least = "" if data.lists_all_targets else "at least "
+        reason = f"{target} has {least}{counted(len(values), 'distinct number')}"
     return task, f"{task}, as {reason} (--task overrides)" if not recipe.task else f"{task}; {reason}"
 
 

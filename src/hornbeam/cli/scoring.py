@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from hornbeam import formats
 from hornbeam.auto import AutoModel
 from hornbeam.cli.columns import Columns
-from hornbeam.cli.recipe import ESTIMATORS, task_of
+from hornbeam.cli.recipe import ESTIMATORS
 from hornbeam.core import Booster
 from hornbeam.data.columns import CategoryColumn, Column
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
+from hornbeam.objectives import objective_type
 from hornbeam.sklearn import XGBModel
 from hornbeam.tabular.cells import Cells, Kind, tidied
 from hornbeam.tabular.database import database
@@ -29,7 +30,7 @@ from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import are_libsvm
 from hornbeam.tabular.tables import Request
 
-Estimator = XGBModel | AutoModel
+AnyModel = XGBModel | AutoModel
 _BATCH_CELLS = 1_000_000
 _KIND_OF_TIME: dict[str | None, Kind] = {"date": "date", "duration": "time", None: "number"}
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
@@ -40,29 +41,33 @@ class ScoredRows(NamedTuple):
     ids: list[tuple[str, NDArray[Any]]]
 
 
-def load_estimator(path: str, threads: int | None) -> Estimator:
+def load_estimator(path: str, threads: int | None) -> AnyModel:
     """The objective picks the estimator, since a model from `train` or XGBoost may not name one."""
     document = formats.read(path)
     if document.kind == formats.AUTO:
         return AutoModel.from_file(document).set_params(n_jobs=threads)
     booster = Booster({"nthread": threads}, model_file=document)
-    task = "classification" if "classes" in booster.model.extras else task_of(booster.params.objective)
+    task = (
+        "classification"
+        if "classes" in booster.model.extras
+        else objective_type(booster.params.objective).task
+    )
     return ESTIMATORS[task].from_booster(booster, n_jobs=threads)
 
 
-def model_of(estimator: Estimator) -> Model:
+def model_of(estimator: AnyModel) -> Model:
     """It tells the columns, the objective and the number of outputs."""
     return estimator.header_ if isinstance(estimator, AutoModel) else estimator.get_booster().model
 
 
-def classes_by_output(estimator: Estimator) -> NDArray[Any]:
+def classes_by_output(estimator: AnyModel) -> NDArray[Any]:
     """A classifier's labels in the order of their codes, in which the positive one of two comes last."""
     classes = np.asarray(getattr(estimator, "classes_", ()))
     positive = getattr(estimator, "pos_label_", None)
     return classes[::-1] if classes.shape == (2,) and classes[0] == positive else classes
 
 
-def positive_of(estimator: Estimator) -> Any:
+def positive_of(estimator: AnyModel) -> Any:
     """The positive class of a binary model, and otherwise None."""
     classes = classes_by_output(estimator)
     return classes.tolist()[1] if classes.shape == (2,) else None

@@ -3,16 +3,17 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import typer
+
+from hornbeam.callback.progress import Show
 from hornbeam.tabular.messages import printable
 
 _BAR_WIDTH = 24
 _NAME_WIDTH = 40
-
-Update = Callable[[int, str], None]  # the steps done, and a remark
 
 
 def figure(value: float) -> str:
@@ -29,7 +30,7 @@ class Report:
     def line(self, title: str, text: str, **facts: Any) -> None:
         self.facts |= facts
         if not self.as_json:
-            _show((f"{title:<11}", "bold"), (printable(text), ""))
+            typer.echo(typer.style(f"{title:<11}", bold=True) + _encodable(printable(text)))
 
     def positive(self, label: Any) -> None:
         """Names the positive class, if there is one."""
@@ -45,17 +46,19 @@ class Report:
         self.facts |= facts
         if self.as_json or not rows:
             return
-        from rich.cells import cell_len
+        from rich.console import Console
+        from rich.table import Table
+        from rich.text import Text
 
-        cells = [[_shortened(printable(cell)) for cell in row] for row in (heads, *rows)]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        table = Table(box=None, pad_edge=False)
+        for place, head in enumerate(heads):
+            table.add_column(_cell(head), justify="right" if place else "left", no_wrap=True)
         longest = max(bars, default=0) if sys.stdout.isatty() else 0
+        for place, row in enumerate(rows):
+            bar = [Text("━" * round(_BAR_WIDTH * bars[place] / longest), "green")] if longest else []
+            table.add_row(*map(_cell, row), *bar)
         print()
-        for place, row in enumerate(cells):
-            pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-            text = "  ".join([row[0] + pads[0], *map(str.__add__, pads[1:], row[1:])])
-            bar = "  " + "━" * round(_BAR_WIDTH * bars[place - 1] / longest) if place and longest else ""
-            _show((text, "" if place else "bold"), (bar, "green"))
+        Console(width=10_000).print(table)  # a narrow terminal must not cut figures short
 
     def finish(self) -> None:
         if self.as_json:
@@ -71,26 +74,21 @@ def strict_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _NAME_WIDTH else f"{text[: _NAME_WIDTH - 13]}...{text[-10:]}"
-
-
-def _show(*parts: tuple[str, str]) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    parts = tuple(
-        (text.encode(encoding, "backslashreplace").decode(encoding), style) for text, style in parts
-    )
-    if not sys.stdout.isatty():
-        print("".join(text for text, _ in parts), flush=True)
-        return
-    from rich.console import Console
+def _cell(text: str) -> Any:
+    """Plain text, which Rich does not read as markup."""
     from rich.text import Text
 
-    Console().print(Text.assemble(*parts), soft_wrap=True)
+    text = _encodable(printable(text))
+    return Text(text if len(text) <= _NAME_WIDTH else f"{text[: _NAME_WIDTH - 13]}...{text[-10:]}")
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 @contextmanager
-def progress(title: str, total: int | None = None, *, shown: bool = True) -> Iterator[Update]:
+def progress(title: str, total: int | None = None, *, shown: bool = True) -> Iterator[Show]:
     """A bar that vanishes when done, and only on a terminal."""
     if not (shown and sys.stderr.isatty()):
         yield lambda done, remark: None

@@ -14,21 +14,19 @@ from numpy.typing import NDArray
 
 from hornbeam import formats
 from hornbeam.boosting.dart import Dropout
-from hornbeam.boosting.gradient_booster import Gradients
 from hornbeam.boosting.session import CustomLoss, Session
 from hornbeam.boosting.starting import adapt_model, fit_intercept, new_model, outputs_for
 from hornbeam.core.snapshot import Floats, Snapshot
 from hornbeam.data.align import check_columns
 from hornbeam.data.categories import Categories
 from hornbeam.data.features import Features, read_features
-from hornbeam.data.matrix import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import Source
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.formats.xgboost import config_json
 from hornbeam.interop import convert_booster
+from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model import dumps, importance, tree_table
-from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.objective import Objective, TreeObjective
 from hornbeam.objectives import make_objective
@@ -37,7 +35,9 @@ from hornbeam.parallel.communicator import LOCAL
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import Params, explicit
 from hornbeam.params.resolved import ABOUT_THE_MACHINE
+from hornbeam.pickles import PickledByName
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
+from hornbeam.tree.engine import Gradients
 
 Path = str | os.PathLike[str]
 Evals = Sequence[tuple[DMatrix, str]]
@@ -45,7 +45,7 @@ PICKLE_VERSION = 1
 BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
 
 
-class Booster:
+class Booster(PickledByName):
     """A trained model, or one in training.
 
     Parameters
@@ -408,7 +408,7 @@ class Booster:
             )
         if "base_score" in changes and len(changes["base_score"]) in (1, model.n_outputs):
             base_score = np.resize(changes["base_score"], model.n_outputs)
-            return replace(model, base_score=as_xgboost_reads(base_score, objective.name))
+            return replace(model, base_score=objective.link.storable(base_score))
         if "base_score" in changes:
             raise XGBoostError(f"`base_score` needs one value, or one for each of {model.n_outputs} outputs.")
         if objective.link is not earlier.link and objective.name != earlier.name:

@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting.dart import Dropout
-from hornbeam.data.align import align
+from hornbeam.data.align import Tables, align
 from hornbeam.data.features import read_features
 from hornbeam.data.info import RowInfo
-from hornbeam.data.matrix import DMatrix
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
-from hornbeam.external.batches import BatchedTable, by_batch, tables_of
+from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.model import Model
 from hornbeam.objectives import Objective, make_objective
 from hornbeam.params import Params
@@ -127,13 +126,13 @@ class Snapshot:
             margins = self.scoring.margins(table, base_margin, self.params.nthread, rounds)
             return self.outputs(margins, output_margin, strict)
 
-        return by_batch(self._tables(matrix, validate), matrix.info.base_margin, predicted)
+        return self._tables(matrix, validate).map(predicted, matrix.info.base_margin)
 
     def margins_after_dropout(self, matrix: DMatrix, validate: bool) -> NDArray[np.float64]:
         """(outputs, rows) margins without the trees that the next round would drop."""
         dropout = Dropout(self.params, self.model.forest("Dropout"))
         margins = partial(dropout.margins, self.scoring, threads=self.params.nthread)
-        return by_batch(self._tables(matrix, validate), matrix.info.base_margin, margins, axis=1)
+        return self._tables(matrix, validate).map(margins, matrix.info.base_margin, axis=1)
 
     def leaves(self, matrix: DMatrix, rounds: Rounds, validate: bool = True, strict: bool = False) -> Floats:
         """The leaf that each row reaches in each tree."""
@@ -142,7 +141,7 @@ class Snapshot:
         def found(table: Table, _: Any) -> Floats:
             return self.scoring.leaves(table, self.params.nthread, rounds).astype(np.float32)
 
-        leaves = by_batch(self._tables(matrix, validate), None, found)
+        leaves = self._tables(matrix, validate).map(found, None)
         if not strict:
             return leaves[:, 0] if leaves.shape[1] == 1 else leaves
         n_rounds, n_parallel = (rounds[1] or forest.n_rounds) - rounds[0], forest.num_parallel_tree
@@ -168,8 +167,8 @@ class Snapshot:
             values = explain(self.scoring, table, base_margin, threads, rounds, interactions, approximate)
             return values if strict or self.model.n_outputs > 1 else values[:, 0]
 
-        return by_batch(self._tables(matrix, validate), matrix.info.base_margin, explained)
+        return self._tables(matrix, validate).map(explained, matrix.info.base_margin)
 
-    def _tables(self, matrix: DMatrix, validate: bool) -> Table | BatchedTable:
+    def _tables(self, matrix: DMatrix, validate: bool) -> Tables:
         unseen = self.params.unseen_categories
-        return tables_of(matrix.features, self.model.schema, validate=validate, unseen=unseen)
+        return Tables(matrix.features, self.model.schema, validate=validate, unseen=unseen)

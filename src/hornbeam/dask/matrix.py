@@ -13,10 +13,10 @@ from distributed import Client, Future
 from hornbeam.dask.partitions import matched_partitions
 from hornbeam.dask.queries import with_whole_queries
 from hornbeam.dask.waiting import client_or_default, results
-from hornbeam.data.matrix import FeatureTypes
-from hornbeam.data.merged_schema import check_alike, summarise
+from hornbeam.data.summary import check_alike, summarise
 from hornbeam.distributed.shards import Shard, ShardInfo, read_shard, shard_info
 from hornbeam.errors import XGBoostError
+from hornbeam.matrix.dmatrix import FeatureTypes
 from hornbeam.params import explicit
 
 

@@ -6,10 +6,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from hornbeam.model.schema import Schema
+from hornbeam.pickles import PickledByName
 
 
 @dataclass(frozen=True, eq=False)
-class Categories:
+class Categories(PickledByName):
     """Each feature's categories in the order of their codes; None for numbers and for bare codes."""
 
     names: tuple[str, ...]

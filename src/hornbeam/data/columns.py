@@ -1,6 +1,7 @@
 """One column of input, whichever container it came from: numbers, or categories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -63,6 +64,15 @@ class ColumnError(Exception):
 
     def naming(self, column: int, names: Sequence[str] | None) -> XGBoostError:
         return XGBoostError(f"Column {column if names is None else repr(names[column])} {self}")
+
+
+@contextmanager
+def naming_column(column: int, names: Sequence[str] | None) -> Iterator[None]:
+    """Turns a `ColumnError` in the block into an error that names the column."""
+    try:
+        yield
+    except ColumnError as error:
+        raise error.naming(column, names) from None
 
 
 def unsupported(dtype: object) -> ColumnError:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hornbeam.data.categories import Categories
 from hornbeam.data.category_codes import decoded
-from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, must_wait
+from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, must_wait, naming_column
 from hornbeam.data.containers import Contents, Values
 from hornbeam.data.containers.arrays import read_array
 from hornbeam.data.containers.sparse import read_sparse, to_scipy
@@ -42,6 +42,19 @@ class Features:
         """A pickle of format version 1 has no `time_kinds`."""
         for name, value in ({"time_kinds": None} | state[1]).items():
             setattr(self, name, value)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether `values` holds all the rows. Otherwise only `batches` and `whole` reach them."""
+        return True
+
+    def batches(self) -> Iterator[tuple[slice, "Features"]]:
+        """Each batch with its rows in the whole, valid until the next is asked for. Memory is one batch."""
+        yield slice(0, self.n_rows), self
+
+    def whole(self, user: str | None = None) -> "Features":
+        """All the rows in memory. A `user` that would take them unasked is refused data that may not fit."""
+        return self
 
     def column(self, index: int) -> Column:
         """One column of dense data."""
@@ -124,10 +137,8 @@ class Features:
         values = list(self.values)
         for index, feature_type in enumerate(self.types):
             if feature_type != "c" and index not in but:
-                try:
+                with naming_column(index, self.names):
                     values[index] = as_numbers(values[index])
-                except ColumnError as error:
-                    raise error.naming(index, self.names) from None
         return replace(self, values=values)
 
     def with_decoded(self, categories: Categories) -> "Features":
@@ -138,10 +149,8 @@ class Features:
         missing = np.nan if self.missing is None else self.missing
         for index, (column, values) in enumerate(zip(columns, categories.values, strict=True)):
             if values is not None and len(values) and not isinstance(column, CategoryColumn):
-                try:
+                with naming_column(index, self.names):
                     columns[index] = decoded(column, values, missing)
-                except ColumnError as error:
-                    raise error.naming(index, self.names) from None
         return replace(self, values=columns)
 
     def _one_per_column(self, argument: str, items: Iterable[Any]) -> tuple[str, ...]:
@@ -272,3 +281,7 @@ def _without_categories(features: Features, columns: list[Column]) -> Features:
                 types[index] = "float"
     values = [column if must_wait(column) else as_numbers(column) for column in columns]
     return replace(features, values=values, types=tuple(types) if types else None)
+
+
+def sliced(array: NDArray[Any] | None, rows: slice) -> NDArray[Any] | None:
+    return None if array is None else array[rows]

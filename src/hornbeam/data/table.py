@@ -21,6 +21,12 @@ class DenseTable:
     n_rows: int
     missing: float = np.nan
 
+    def between(self, start: int, stop: int) -> "DenseTable":
+        """Some rows, which share the table's memory."""
+        values = self.values
+        values = [column[start:stop] for column in values] if isinstance(values, list) else values[start:stop]
+        return DenseTable(values, stop - start, self.missing)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SparseTable:
@@ -31,6 +37,14 @@ class SparseTable:
     values: NDArray[Any]  # float32 or float64
     n_rows: int
     missing: float = np.nan
+
+    def between(self, start: int, stop: int) -> "SparseTable":
+        """Some rows, which share the table's memory."""
+        starts = self.row_starts[start : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return SparseTable(
+            starts - starts[0], self.columns[entries], self.values[entries], stop - start, self.missing
+        )
 
 
 Table = DenseTable | SparseTable

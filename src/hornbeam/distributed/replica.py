@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.matrix_cache import MatrixCache
 from hornbeam.core import Booster, DMatrix
 from hornbeam.data.info import RowInfo
 from hornbeam.distributed.collective import ClusterCommunicator, Span, Transport
 from hornbeam.distributed.shards import Shard, joined_shard
 from hornbeam.errors import XGBoostError
+from hornbeam.matrix.pages import MatrixCache
 from hornbeam.model.model import LOSS_STATE, Forest, Model
 
 Scores = list[tuple[str, str, float]]

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from hornbeam.data.features import Features
 from hornbeam.data.info import RowInfo, read_vector
-from hornbeam.data.matrix import DMatrix
+from hornbeam.data.joining import arrays_of, joined
 from hornbeam.errors import XGBoostError
-from hornbeam.external.iterator import Batch
+from hornbeam.external.iterator import IteratorBatch
 from hornbeam.external.joined_info import InfoJoiner
-from hornbeam.external.joining import arrays_of, joined
+from hornbeam.matrix.dmatrix import DMatrix
 
 SAMPLED_ROWS = 256
 
@@ -94,6 +94,6 @@ def joined_shard(parts: list[Shard]) -> Shard:
         return parts[0]
     infos = InfoJoiner()
     for part in parts:
-        infos.add(Batch(part.features, part.info, None))
+        infos.add(IteratorBatch(part.features, part.info, None))
     qid = None if parts[0].qid is None else np.concatenate([part.qid for part in parts])
     return Shard(joined([part.features for part in parts]), infos.joined(), qid)

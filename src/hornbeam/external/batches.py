@@ -2,25 +2,22 @@
 
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hornbeam.data.align import align, check_columns
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.data.features import Features, row_indices
 from hornbeam.data.info import RowInfo
-from hornbeam.data.merged_schema import merged_schema, summarise
-from hornbeam.data.table import Table
+from hornbeam.data.joining import arrays_of, as_sparse, evened, joined
 from hornbeam.errors import XGBoostError
 from hornbeam.external.budget import Budget
 from hornbeam.external.cache_file import CacheFile
-from hornbeam.external.iterator import Batch, DataIter, read_pass
-from hornbeam.external.joining import arrays_of, as_sparse, evened, joined
+from hornbeam.external.iterator import DataIter, IteratorBatch, read_pass
 from hornbeam.model.schema import Schema
 
 Array = NDArray[Any]
@@ -30,7 +27,7 @@ _LOCKS: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()  # b
 _LOCKS_GUARD = threading.Lock()
 
 
-class Batches:
+class BatchSource:
     """Where the batches come from after the first pass: a copy on disk, or else the iterator again."""
 
     def __init__(
@@ -86,7 +83,7 @@ def _changed(how: str) -> XGBoostError:
     )
 
 
-def fingerprint(batch: Batch) -> int:
+def fingerprint(batch: IteratorBatch) -> int:
     """Of the values, and not of how a container happens to number their categories."""
     features, values = batch.features, batch.features.values
     arrays = arrays_of(features) if not isinstance(values, list) else map(_by_value, values)
@@ -109,19 +106,22 @@ def _by_value(column: Array | CategoryColumn) -> Array:
 
 
 class BatchedFeatures(Features):
-    """Its `values` are `Batches`, which only this package reads."""
+    """Features whose `values` are a `BatchSource`."""
 
     __slots__ = ()
 
     @property
-    def batches(self) -> Batches:
-        assert isinstance(self.values, Batches)
+    def in_memory(self) -> bool:
+        return False
+
+    @property
+    def source(self) -> BatchSource:
+        assert isinstance(self.values, BatchSource)
         return self.values
 
-    def each(self) -> Iterator[tuple[slice, Features]]:
-        """Each batch with its rows in the whole. It is valid until the next is asked for."""
-        start, retyped = 0, self.types != self.batches.types
-        for part in self.batches:
+    def batches(self) -> Iterator[tuple[slice, Features]]:
+        start, retyped = 0, self.types != self.source.types
+        for part in self.source:
             part = replace(part, n_features=self.n_features, names=self.names)
             yield slice(start, start + part.n_rows), part.with_types(self.types) if retyped else part
             start += part.n_rows
@@ -134,89 +134,27 @@ class BatchedFeatures(Features):
         rows = row_indices(rows, self.n_rows)
         order = np.argsort(rows, kind="stable")
         ascending, parts = rows[order], []
-        for own, part in self.each():
+        for own, part in self.batches():
             first, stop = np.searchsorted(ascending, [own.start, own.stop])
             parts.append(part.take(ascending[first:stop] - own.start))
         taken = replace(joined(parts), types=self.types)
         return taken if np.array_equal(ascending, rows) else taken.take(np.argsort(order))
 
-    def schema(self, weight: Array | None, previous: Schema | None = None) -> Schema:
-        """As `learn_schema` or, from a `previous` one, `extend_schema`."""
-        summaries = [
-            summarise(part, sliced(weight, rows), previous, rows.start) for rows, part in self.each()
-        ]
-        return merged_schema(summaries, previous)
-
-
-def whole(features: Features, user: str | None = None) -> Features:
-    """All the rows in memory. A `user` that would take them unasked is refused data that may not fit."""
-    if not isinstance(features, BatchedFeatures):
-        return features
-    if user and features.batches.copy is None:
-        raise XGBoostError(
-            f"{user} needs all the rows in memory. Use a DMatrix, not an ExtMemQuantileDMatrix."
-        )
-    return replace(joined([part.copy() for _, part in features.each()]), types=features.types)
-
-
-def parts_of(features: Features) -> Iterable[Features]:
-    return (part for _, part in features.each()) if isinstance(features, BatchedFeatures) else (features,)
+    def whole(self, user: str | None = None) -> Features:
+        if user and self.source.copy is None:
+            raise XGBoostError(
+                f"{user} needs all the rows in memory. Use a DMatrix, not an ExtMemQuantileDMatrix."
+            )
+        return replace(joined([part.copy() for _, part in self.batches()]), types=self.types)
 
 
 def check_memory(features: Features, info: RowInfo, n_outputs: int, sampled: bool) -> None:
     """Refuses training that would exceed the data's `memory_limit`, if it has one."""
     if isinstance(features, BatchedFeatures):
-        features.batches.budget.check_training(features.n_rows, info, n_outputs, sampled)
+        features.source.budget.check_training(features.n_rows, info, n_outputs, sampled)
 
 
-def sliced(array: Array | None, rows: slice) -> Array | None:
-    return None if array is None else array[rows]
-
-
-@dataclass(frozen=True, eq=False)
-class BatchedTable:
-    """Batches that are laid out by a schema as they pass."""
-
-    features: BatchedFeatures
-    schema: Schema
-    unseen: str = "missing"
-
-    def __iter__(self) -> Iterator[tuple[slice, Table]]:
-        for rows, part in self.features.each():
-            yield rows, align(part, self.schema, validate=False, unseen=self.unseen, first_row=rows.start)
-            del part
-
-
-def tables_of(
-    features: Features, schema: Schema, *, validate: bool = True, unseen: str = "missing"
-) -> Table | BatchedTable:
-    """As `align`, for any features."""
-    if not isinstance(features, BatchedFeatures):
-        return align(features, schema, validate=validate, unseen=unseen)
-    check_columns(features, schema, validate)
-    return BatchedTable(features, schema, unseen)
-
-
-def by_batch(
-    tables: Table | BatchedTable,
-    base_margin: Array | None,
-    work: Callable[[Table, Any], Array],
-    axis: int = 0,
-    out: Array | None = None,
-) -> Array:
-    """`work(table, base_margin)` for all the rows, which lie along `axis` of its result."""
-    if not isinstance(tables, BatchedTable):
-        if out is None:
-            return work(tables, base_margin)
-        out[:] = work(tables, base_margin)
-        return out
-    result = out
-    for rows, table in tables:
-        part = work(table, sliced(base_margin, rows))
-        if result is None:
-            result = np.empty(
-                (*part.shape[:axis], tables.features.n_rows, *part.shape[axis + 1 :]), part.dtype
-            )
-        result.swapaxes(0, axis)[rows] = part.swapaxes(0, axis)
-    assert result is not None
-    return result
+def source_of(features: Features) -> BatchSource:
+    """Where the batches come from, for features that are not in memory."""
+    assert isinstance(features, BatchedFeatures)
+    return features.source

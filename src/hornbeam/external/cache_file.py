@@ -11,7 +11,7 @@ import tempfile
 import weakref
 import zlib
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -226,3 +226,19 @@ class CacheFile:
 
 def _bytes_of(values: NDArray[Any]) -> memoryview:
     return values.reshape(-1).view(np.uint8).data
+
+
+@contextmanager
+def writing_behind() -> Iterator[Callable[..., None]]:
+    """Gives `later(function, *arguments)`. Each call waits for the one before, and raises its error."""
+    pending: list[Future[None]] = []
+
+    def later(function: Callable[..., None], *arguments: Any) -> None:
+        if pending:
+            pending.pop().result()
+        pending.append(writer.submit(function, *arguments))
+
+    with ThreadPoolExecutor(1, "hornbeam-write-behind") as writer:
+        yield later
+        if pending:
+            pending.pop().result()

@@ -51,7 +51,7 @@ class DataIter(ABC):
         """
 
 
-class Batch(NamedTuple):
+class IteratorBatch(NamedTuple):
     """It may share memory with the iterator, so it is valid only until the next batch is asked for."""
 
     features: Features
@@ -67,7 +67,7 @@ def is_iterator(data: Any) -> bool:
     return hasattr(type(data), "next") and hasattr(type(data), "reset")
 
 
-def read_pass(iterator: DataIter, reading: dict[str, Any]) -> Iterator[Batch]:
+def read_pass(iterator: DataIter, reading: dict[str, Any]) -> Iterator[IteratorBatch]:
     """Every batch from the first on. `reading` holds keywords for `read_features`."""
     calls: list[dict[str, Any]] = []
 
@@ -96,7 +96,7 @@ def read_pass(iterator: DataIter, reading: dict[str, Any]) -> Iterator[Batch]:
     iterator.reset()
 
 
-def _read_batch(fields: dict[str, Any], reading: dict[str, Any]) -> Batch:
+def _read_batch(fields: dict[str, Any], reading: dict[str, Any]) -> IteratorBatch:
     described = {
         name: given
         for name in ("feature_names", "feature_types")
@@ -105,8 +105,8 @@ def _read_batch(fields: dict[str, Any], reading: dict[str, Any]) -> Batch:
     features = read_features(fields.pop("data"), **reading | described)
     info = RowInfo().updated(features.n_rows, features.n_features, **fields)
     if fields.get("qid") is None or info.group_starts is None:
-        return Batch(features, info, None)
+        return IteratorBatch(features, info, None)
     ids = read_vector(fields["qid"], "qid")
     if max(-ids[0], ids[-1]) >= 2**53:  # float64 would merge neighbouring ids
         ids = np.asarray(fields["qid"]).reshape(-1)
-    return Batch(features, info, tuple(ids[[0, -1]].tolist()))
+    return IteratorBatch(features, info, tuple(ids[[0, -1]].tolist()))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
-from hornbeam.external.iterator import Batch
+from hornbeam.external.iterator import IteratorBatch
 
 
 class InfoJoiner:
@@ -22,7 +22,7 @@ class InfoJoiner:
         self._last_query: Any = None
         self._weighs_groups = True
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: IteratorBatch) -> None:
         info, n_rows = batch.info, batch.features.n_rows
         fields = info.arrays()
         if (weights := fields.pop("feature_weights", None)) is not None:
@@ -56,7 +56,7 @@ class InfoJoiner:
         held = self._bytes.get("weight")
         return None if held is None else np.frombuffer(held[8 * start : 8 * stop])
 
-    def _continues_query(self, batch: Batch) -> bool:
+    def _continues_query(self, batch: IteratorBatch) -> bool:
         previous = self._last_query
         first, self._last_query = batch.end_queries or (None, None)
         if None not in (first, previous) and first < previous:

@@ -1,16 +1,15 @@
 """The losses that training minimises.
 
-To add one, write a `gradient_kernel`, a `Loss` and an `Objective`, as `regression` does, and list the objective
-below. Its parameters go in `params/table.py` and `formats/xgboost/settings.py`. A link other than the identity
-also goes in `formats/xgboost/linear.py`.
+To add one, write a `gradient_kernel` and an `Objective`, as `regression` does, and list the objective below. Any new
+parameter goes in `params/table.py`.
 """
 
 from hornbeam.errors import XGBoostError
 from hornbeam.objectives import aft, classification, cox, expectile, normal, ranking, regression, robust
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import Objective
 from hornbeam.params import Params
 
-__all__ = ["OBJECTIVES", "Loss", "Objective", "make_objective"]
+__all__ = ["OBJECTIVES", "Objective", "make_objective", "objective_type"]
 
 _KINDS: tuple[type[Objective], ...] = (
     regression.SquaredError,
@@ -39,11 +38,15 @@ _KINDS: tuple[type[Objective], ...] = (
 OBJECTIVES = {kind.name: kind for kind in _KINDS}
 
 
-def make_objective(params: Params) -> Objective:
-    if params.objective not in OBJECTIVES:
+def objective_type(name: str) -> type[Objective]:
+    if name not in OBJECTIVES:
         import difflib
 
-        nearest = difflib.get_close_matches(params.objective.lower(), OBJECTIVES, n=1)
+        nearest = difflib.get_close_matches(name.lower(), OBJECTIVES, n=1)
         advice = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(OBJECTIVES)}."
-        raise XGBoostError(f"Unknown `objective` {params.objective!r}. {advice}")
-    return OBJECTIVES[params.objective](params)
+        raise XGBoostError(f"Unknown `objective` {name!r}. {advice}")
+    return OBJECTIVES[name]
+
+
+def make_objective(params: Params) -> Objective:
+    return objective_type(params.objective)(params)

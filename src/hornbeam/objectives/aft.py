@@ -1,7 +1,7 @@
 """Accelerated failure time: the log of a time, known to lie between two bounds, is the margin plus noise."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hornbeam.jit.intrinsics import fmax, fmin
 from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.numerics.exp_log import INF, exp, log
 from hornbeam.objectives import labels, links
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import Objective
 from hornbeam.objectives.rows import GradientJob, gradient_kernel
 from hornbeam.parallel.communicator import Communicator
 
@@ -134,7 +134,11 @@ def checked_bounds(info: RowInfo, n_rows: int, user: str, comm: Communicator) ->
     return lower[:, None], upper
 
 
-class AftLoss(Loss):
+class Aft(Objective):
+    name, default_metric, multi_target = "survival:aft", "aft-nloglik", False
+    link, metric_link = links.LOG, links.IDENTITY
+    file_section = "aft_loss_param", ("aft_loss_distribution", "aft_loss_distribution_scale")
+
     def read_labels(self, info: RowInfo, n_rows: int) -> Array:
         lower, self.upper = checked_bounds(info, n_rows, self.user, self.comm)
         return lower
@@ -145,12 +149,3 @@ class AftLoss(Loss):
 
     def intercept(self) -> Array:
         return np.array([0.5])
-
-
-class Aft(Objective):
-    name, default_metric, loss, link = "survival:aft", "aft-nloglik", AftLoss, links.LOG
-    multi_target = False
-
-    @cached_property
-    def metric_link(self) -> links.Link:
-        return links.IDENTITY

@@ -1,7 +1,8 @@
-"""An `Objective` is what a model knows of its loss. Bound to training rows, it is a `Loss`."""
+"""`Objective`: a loss, with everything that training, prediction and model files need to know of it."""
 
-from functools import cached_property
-from typing import Any
+import copy
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -15,28 +16,126 @@ from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
+POSITIVE_WEIGHT_SECTION = "reg_loss_param", ("scale_pos_weight",)
+Task = Literal["regression", "classification", "ranking"]
 
-class Loss:
-    """By default a loss is a sum over rows, with one `derivatives` kernel, and starts from the mean label."""
 
+class Objective:
+    """A built-in objective. A user's own subclasses `hornbeam.objective.Objective`, as in XGBoost.
+
+    By default the loss is a sum over rows, with one `derivatives` kernel, and starts from the mean label.
+    """
+
+    name: str
+    task: Task = "regression"
+    default_metric: str
+    readable_metrics: tuple[str, ...] = ()  # what the command line reports, if not just the default
+
+    # The loss.
     derivatives: Kernel
-    domain = labels.FINITE
+    job_type = GradientJob  # what `derivatives` is given
+    domain = labels.FINITE  # of the labels
+    constant_hessian = False
+    hessian_follows_label = False  # whether tiny labels give tiny hessians
     scales_positives = False  # whether `scale_pos_weight` applies
     weights_only_scale = True  # whether a row's weight does nothing but multiply its own gradient and hessian
-    job_type = GradientJob
 
-    def __init__(
-        self, objective: "Objective", info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator
-    ) -> None:
-        self.objective, self.params, self.pool, self.comm = objective, objective.params, pool, comm
-        self.user = f"The objective {objective.name}"
+    # The outputs.
+    link: links.Link = links.IDENTITY
+    multi_target = True  # whether each column of labels gets an output
+    predicts_label = False  # whether outputs are in the labels' units
+    is_multiclass = False  # whether there is an output for each class
+    to_chances: Callable[[Array], Array] | None = (
+        None  # from margins, for classifiers that predict something else
+    )
+
+    # The parameters.
+    levels: str | None = None  # the one that lists an output's quantile or expectile, and must be given
+    file_section: tuple[str, tuple[str, ...]] = (
+        "",
+        (),
+    )  # the object in a model file that holds some, and their names
+    old_file_sections: ClassVar[
+        dict[str, Any]
+    ] = {}  # old releases of XGBoost need these, which change no prediction
+
+    def __init__(self, params: Params) -> None:
+        self.params, self.n_levels = params, len(getattr(params, self.levels) or ()) if self.levels else 1
+        if not self.n_levels or (self.is_multiclass and not params.num_class):
+            raise XGBoostError(f"The objective {self.name} needs `{self.levels or 'num_class'}`.")
+
+    @property
+    def metric_link(self) -> links.Link:
+        """What metrics see of the margins."""
+        return self.link
+
+    def n_outputs(self, n_label_columns: int) -> int:
+        if self.params.num_class > 1 and not self.is_multiclass:
+            raise XGBoostError(
+                f"`num_class`={self.params.num_class} does not work with the objective {self.name}. "
+                "Remove it, or use multi:softprob."
+            )
+        if not self.multi_target:
+            labels.require_single(n_label_columns, self.user)
+        return self.params.num_class if self.is_multiclass else n_label_columns * self.n_levels
+
+    @property
+    def user(self) -> str:
+        """What messages call it."""
+        return f"The objective {self.name}"
+
+    def to_margin(self, base_score: Array) -> Array:
+        return self.link.to_margin(np.array(base_score, np.float64))
+
+    def transform(self, margins: Array) -> Array:
+        """Predictions from (rows, outputs) margins, which it may overwrite."""
+        return self.link.outputs(margins)
+
+    def to_classes(self, predictions: Array) -> Array:
+        """A classifier's codes, from what `transform` gave."""
+        return predictions > 0.5
+
+    def needs_float64_output(self, info: RowInfo, comm: Communicator) -> bool:
+        """Whether float32 is too coarse, or too narrow, for the differences between these labels."""
+        if not self.predicts_label:
+            return False
+        n_rows = 0 if info.label is None else len(info.label)
+        label = labels.checked_labels(info, n_rows, self.user, labels.FINITE, comm)
+        weight = labels.row_weights(info, n_rows)
+        for column in label.T:
+            least, low, high, most = statistics.quantiles(column, weight, (0, 0.25, 0.75, 1), comm).tolist()
+            spread, size = (high - low) or (most - least), max(abs(least), abs(most))
+            # Float32 has 24 bits, and at least 12 should be left for the signal.
+            if 0 < spread < max(abs(low), abs(high)) * 2.0**-12 or size > 1e38 or 0 < size < 1e-30:
+                return True
+        return False
+
+    # Training. The methods after `bind` work only on what it returns.
+
+    def bind(
+        self,
+        info: RowInfo,
+        n_rows: int,
+        pool: ThreadPool,
+        comm: Communicator,
+        state: dict[str, Any] | None = None,
+    ) -> Self:
+        """A copy that holds this worker's checked labels and weights. `state` is that of an earlier fit."""
+        bound = copy.copy(self)
+        bound.hold_rows(info, n_rows, pool, comm)
+        if state:
+            bound.resume(state)
+        return bound
+
+    def hold_rows(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> None:
+        self.pool, self.comm = pool, comm
         self.label, self.weight = self.read_labels(info, n_rows), self.read_weights(info, n_rows)
-        labels.require_above_underflow(self.label if objective.predicts_label else None, self.weight, comm)
-        self.n_outputs = objective.n_outputs(self.label.shape[1])
+        labels.require_above_underflow(self.label if self.predicts_label else None, self.weight, comm)
+        self.n_margins = self.n_outputs(self.label.shape[1])
         self.job: Any = self.job_type(
             positive_weight=self.params.scale_pos_weight if self.scales_positives else 1.0
         )
-        self.job.hold(self.label, self.weight, self.n_outputs, pool)
+        self.job.hold(self.label, self.weight, self.n_margins, pool)
         self.state: dict[str, Any] = {}  # JSON values that a resumed fit needs back
         self.prepare(info)
 
@@ -80,69 +179,3 @@ class Loss:
                 weight = np.where(column == 1, factor, 1.0) * (1.0 if weight is None else weight)
             means.append(statistics.mean(column, weight, self.comm))
         return np.array(means)
-
-
-class Objective:
-    """A built-in objective. A user's own subclasses `hornbeam.objective.Objective`, as in XGBoost."""
-
-    name: str
-    default_metric: str
-    loss: type[Loss]
-    link: links.Link = links.IDENTITY
-    constant_hessian = False
-    hessian_follows_label = False  # whether tiny labels give tiny hessians
-    multi_target = True  # whether each column of labels gets an output
-    predicts_label = False  # whether outputs are in the labels' units
-
-    def __init__(self, params: Params) -> None:
-        self.params = params
-
-    @cached_property
-    def metric_link(self) -> links.Link:
-        """What metrics see of the margins."""
-        return self.link
-
-    def n_outputs(self, n_label_columns: int) -> int:
-        if self.params.num_class > 1:
-            raise XGBoostError(
-                f"`num_class`={self.params.num_class} does not work with the objective {self.name}. "
-                "Remove it, or use multi:softprob."
-            )
-        if not self.multi_target:
-            labels.require_single(n_label_columns, f"The objective {self.name}")
-        return n_label_columns
-
-    def to_margin(self, base_score: Array) -> Array:
-        return self.link.to_margin(np.array(base_score, np.float64))
-
-    def transform(self, margins: Array) -> Array:
-        """Predictions from (rows, outputs) margins, which it may overwrite."""
-        return self.link.outputs(margins)
-
-    def needs_float64_output(self, info: RowInfo, comm: Communicator) -> bool:
-        """Whether float32 is too coarse, or too narrow, for the differences between these labels."""
-        if not self.predicts_label:
-            return False
-        n_rows = 0 if info.label is None else len(info.label)
-        label = labels.checked_labels(info, n_rows, f"The objective {self.name}", labels.FINITE, comm)
-        weight = labels.row_weights(info, n_rows)
-        for column in label.T:
-            least, low, high, most = statistics.quantiles(column, weight, (0, 0.25, 0.75, 1), comm).tolist()
-            spread, size = (high - low) or (most - least), max(abs(least), abs(most))
-            # Float32 has 24 bits, and at least 12 should be left for the signal.
-            if 0 < spread < max(abs(low), abs(high)) * 2.0**-12 or size > 1e38 or 0 < size < 1e-30:
-                return True
-        return False
-
-    def bind(
-        self,
-        info: RowInfo,
-        n_rows: int,
-        pool: ThreadPool,
-        comm: Communicator,
-        state: dict[str, Any] | None = None,
-    ) -> Loss:
-        loss = self.loss(self, info, n_rows, pool, comm)
-        if state:
-            loss.resume(state)
-        return loss

@@ -1,6 +1,9 @@
 """The logistic, hinge and softmax losses."""
 
+from functools import partial
+
 import numpy as np
+from scipy import special
 
 from hornbeam.data.info import RowInfo
 from hornbeam.jit.arrays import Array
@@ -8,7 +11,7 @@ from hornbeam.jit.intrinsics import fmax, imin, to_float32
 from hornbeam.jit.kernel import kernel
 from hornbeam.numerics.exp_log import exp, log_of
 from hornbeam.objectives import labels, links, statistics
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import POSITIVE_WEIGHT_SECTION, Objective
 from hornbeam.objectives.links import EPS, softmax
 from hornbeam.objectives.rows import (
     TILE,
@@ -34,28 +37,28 @@ def _logistic(job: GradientJob, output: int, row: int, margin: float, label: flo
     return (1.0 - label) * positive - label * negative, fmax(positive * negative, LEAST_HESSIAN)
 
 
-class LogisticLoss(Loss):
-    derivatives, domain = _logistic, labels.PROBABILITY
-    scales_positives = True
-
-
-class BinaryLogistic(Objective):
-    name, default_metric, loss, link = "binary:logistic", "logloss", LogisticLoss, links.LOGIT
-    hessian_follows_label = True
-
-
 class LogisticRegression(Objective):
-    name, default_metric, loss, link = "reg:logistic", "rmse", LogisticLoss, links.LOGIT
-    hessian_follows_label = True
+    name, default_metric = "reg:logistic", "rmse"
+    link: links.Link = links.LOGIT
+    derivatives, domain = _logistic, labels.PROBABILITY
+    hessian_follows_label = scales_positives = True
+    file_section = POSITIVE_WEIGHT_SECTION
 
 
-class LogitRawLoss(LogisticLoss):
+class BinaryLogistic(LogisticRegression):
+    name, task = "binary:logistic", "classification"
+    default_metric, readable_metrics = "logloss", ("logloss", "error", "auc")
+
+
+class LogitRaw(LogisticRegression):
+    name, task, default_metric, link = "binary:logitraw", "classification", "logloss", links.IDENTITY
+    hessian_follows_label, to_chances = False, staticmethod(special.expit)
+
+    def to_classes(self, predictions: Array) -> Array:
+        return predictions > 0
+
     def intercept(self) -> Array:
         return links.LOGIT.to_margin(self.mean_labels())
-
-
-class LogitRaw(Objective):
-    name, default_metric, loss = "binary:logitraw", "logloss", LogitRawLoss
 
 
 @gradient_kernel
@@ -65,16 +68,13 @@ def _hinge(job: GradientJob, output: int, row: int, margin: float, label: float)
     return -side if inside else 0.0, 1.0 if inside else _LEAST_FLOAT32
 
 
-class HingeLoss(Loss):
+class Hinge(Objective):
+    name, task, default_metric, link = "binary:hinge", "classification", "error", links.STEP
     derivatives, domain = _hinge, labels.PROBABILITY
 
     def intercept(self) -> Array:
         """The margin of the heavier class, -1 or 1, or 0 for a tie."""
         return np.sign(self.mean_labels() - 0.5)
-
-
-class Hinge(Objective):
-    name, default_metric, loss, link = "binary:hinge", "error", HingeLoss, links.STEP
 
 
 @kernel
@@ -95,7 +95,12 @@ def _softmax(job: TiledGradientJob, task: int, thread: int) -> None:
                 out[2 * i + 1] = weighted(fmax(abs(grad), LEAST_HESSIAN), weights[i])
 
 
-class SoftmaxLoss(Loss):
+class SoftProb(Objective):
+    name, task, link = "multi:softprob", "classification", links.SOFTMAX
+    default_metric = "mlogloss"
+    readable_metrics: tuple[str, ...] = ("mlogloss", "merror")
+    multi_target, is_multiclass = False, True
+    file_section = "softmax_multiclass_param", ("num_class",)
     derivatives, job_type = _softmax, TiledGradientJob
 
     def read_labels(self, info: RowInfo, n_rows: int) -> Array:
@@ -104,29 +109,27 @@ class SoftmaxLoss(Loss):
         )
 
     def prepare(self, info: RowInfo) -> None:
-        self.job.tiles = np.empty((self.pool.size, self.n_outputs, TILE))
+        self.job.tiles = np.empty((self.pool.size, self.n_margins, TILE))
 
     def intercept(self) -> Array:
         mass = statistics.total_weight(len(self.label), self.weight, self.comm)
         weight = np.ones(len(self.label)) if self.weight is None else self.weight
-        masses = np.zeros(self.n_outputs, np.int64)
+        masses = np.zeros(self.n_margins, np.int64)
         np.add.at(masses, self.label[:, 0].astype(np.intp), statistics.whole_weights(weight, mass))
         masses = self.comm.allreduce_sum(masses)
         margins = log_of(masses / max(int(masses.sum()), 1) + EPS)
         return margins - statistics.mean(margins, None, LOCAL)
 
-
-class SoftProb(Objective):
-    multi_target = False
-    name, default_metric, loss, link = "multi:softprob", "mlogloss", SoftmaxLoss, links.SOFTMAX
-
-    def n_outputs(self, n_label_columns: int) -> int:
-        labels.require_single(n_label_columns, f"The objective {self.name}")
-        return self.params.num_class
+    def to_classes(self, predictions: Array) -> Array:
+        return predictions.argmax(1)
 
 
 class SoftMax(SoftProb):
-    name = "multi:softmax"
+    name, readable_metrics = "multi:softmax", ()
+    to_chances = staticmethod(partial(special.softmax, axis=1))
 
     def transform(self, margins: Array) -> Array:
         return links.ARGMAX.outputs(margins)
+
+    def to_classes(self, predictions: Array) -> Array:
+        return predictions.astype(np.intp)

@@ -9,7 +9,7 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import exp
 from hornbeam.objectives import links
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import Objective
 from hornbeam.objectives.rows import TILE, GradientJob, count_tasks, rows_of, weighted, weights_of
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
@@ -116,7 +116,8 @@ def _cox(job: _CoxGradients, task: int) -> None:
             out[2 * i + 1] = weighted(expected - risk * risk * squares[i] * fmin(weight, 1.0), weight)
 
 
-class CoxLoss(Loss):
+class Cox(Objective):
+    name, default_metric, link, multi_target = "survival:cox", "cox-nloglik", links.LOG, False
     weights_only_scale = False  # they also count in the risk sets
     derivatives, job_type = _cox, _CoxGradients
 
@@ -136,8 +137,3 @@ class CoxLoss(Loss):
     def intercept(self) -> Array:
         """Only ratios of hazards matter."""
         return np.ones(1)
-
-
-class Cox(Objective):
-    name, default_metric, loss, link = "survival:cox", "cox-nloglik", CoxLoss, links.LOG
-    multi_target = False

@@ -10,7 +10,7 @@ from hornbeam.jit.intrinsics import clear, imin, local_f64
 from hornbeam.jit.kernel import kernel
 from hornbeam.numerics.exp_log import sigmoid
 from hornbeam.objectives import links, statistics
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import Objective
 from hornbeam.objectives.links import rising
 from hornbeam.objectives.rows import TILE, TiledGradientJob, rows_of, weighted, weights_of
 from hornbeam.params import Params
@@ -49,12 +49,19 @@ def _derivatives_at(centre: float, level: float, label: Array) -> list[Array]:
     return [tilt * (centre - label), tilt]
 
 
-class ExpectileLoss(Loss):
+class ExpectileError(Objective):
+    name, default_metric = "reg:expectileerror", "expectile"
+    multi_target, predicts_label = False, True
+    levels, file_section = "expectile_alpha", ("expectile_loss_param", ("expectile_alpha",))
     derivatives, job_type = _expectiles, TiledGradientJob
+
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        self.link = links.RISING if self.n_levels > 1 else links.IDENTITY
 
     def prepare(self, info: RowInfo) -> None:
         self.job.per_output = np.array(self.params.expectile_alpha)
-        self.job.tiles = np.empty((self.pool.size, self.n_outputs, TILE))
+        self.job.tiles = np.empty((self.pool.size, self.n_margins, TILE))
 
     def intercept(self) -> Array:
         """One Newton step from the mean."""
@@ -64,16 +71,3 @@ class ExpectileLoss(Loss):
             grad, hess = statistics.exact_sums(terms, self.label[:, 0], self.weight, self.comm)
             steps.append(float(-grad / hess) if hess else 0.0)
         return np.maximum.accumulate(mean + np.array(steps))
-
-
-class ExpectileError(Objective):
-    name, default_metric, loss = "reg:expectileerror", "expectile", ExpectileLoss
-    multi_target, predicts_label = False, True
-
-    def __init__(self, params: Params) -> None:
-        super().__init__(params)
-        self.n_levels = len(params.expectile_alpha or ())
-        self.link = links.RISING if self.n_levels > 1 else links.IDENTITY
-
-    def n_outputs(self, n_label_columns: int) -> int:
-        return super().n_outputs(n_label_columns) * self.n_levels

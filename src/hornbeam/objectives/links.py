@@ -53,6 +53,10 @@ class Link:
         """The `base_score` for one margin an output."""
         return margins
 
+    def storable(self, base_score: Array) -> Array:
+        """The nearest `base_score` whose margins XGBoost also finds, when it reads a model file."""
+        return base_score
+
 
 class Logit(Link):
     fill = _each(sigmoid)
@@ -74,6 +78,13 @@ class Logit(Link):
 
     def to_score(self, margins: Array) -> Array:
         return 1.0 / (1.0 + exp_of(-margins))
+
+    def storable(self, base_score: Array) -> Array:
+        """XGBoost inverts a probability in float32, which near 1 can move the margin by 0.07."""
+        if not ((base_score >= 0) & (base_score <= 1)).all():
+            return base_score
+        clipped = base_score.astype(np.float32).clip(np.float32(EPS), 1 - np.float32(EPS))
+        return np.where(clipped > 0.99, 1 / (1 / clipped).astype(np.float64), np.maximum(base_score, EPS))
 
 
 class Log(Link):

@@ -6,7 +6,7 @@ from hornbeam.data.info import RowInfo
 from hornbeam.jit.arrays import Array
 from hornbeam.numerics.exp_log import exp, log_of
 from hornbeam.objectives import statistics
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import Objective
 from hornbeam.objectives.rows import GradientJob, gradient_kernel
 
 LEAST_VARIANCE = float(np.finfo(np.float32).eps)  # it gives a perfectly fitted row a best variance
@@ -23,13 +23,15 @@ def _normal(job: GradientJob, output: int, row: int, margin: float, label: float
     return 0.5 * (1.0 - surprise), (1.0 + 2.0 * surprise) * (1 / 6)
 
 
-class NormalLoss(Loss):
+class Normal(Objective):
     """The mean's hessian is one over the variance, so for prices, say, `min_child_weight` would block every split.
 
     Labels are therefore measured in the nearest unit that gives them one of the `USUAL_VARIANCES`. Within that
     range the unit is 1, and the model is XGBoost's.
     """
 
+    name, default_metric = "reg:normal", "normal-nloglik"
+    multi_target, predicts_label = False, True
     derivatives = _normal
 
     def prepare(self, info: RowInfo) -> None:
@@ -39,11 +41,6 @@ class NormalLoss(Loss):
 
     def intercept(self) -> Array:
         return np.append(self.mean, log_of(self.variance + self.job.parameter * LEAST_VARIANCE))
-
-
-class Normal(Objective):
-    name, default_metric, loss = "reg:normal", "normal-nloglik", NormalLoss
-    multi_target, predicts_label = False, True
 
     def n_outputs(self, n_label_columns: int) -> int:
         return 2 * super().n_outputs(n_label_columns)

@@ -11,17 +11,27 @@ from hornbeam.numerics.exact_sum import TALLY, total
 from hornbeam.numerics.exp_log import exp_of, log_of
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.objectives import labels, pairs, statistics
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import Objective
 from hornbeam.objectives.groups import GRADES
-from hornbeam.params import Params
+from hornbeam.params import PARAMETERS, Params
 
 MOST_BIASES = 32  # positions, when pairs are drawn at random
 BIASES = ("ti+", "tj-")  # of a pair's better row and of its worse one, by XGBoost's names
 
 
-class PairwiseLoss(Loss):
+class RankPairwise(Objective):
+    name, task, default_metric, multi_target = "rank:pairwise", "ranking", "ndcg", False
+    file_section = (
+        "lambdarank_param",
+        tuple(sorted(name for name in PARAMETERS if name.startswith(("lambdarank_", "ndcg_")))),
+    )
     job_type, measure = pairs.Pairs, pairs.PAIRWISE
     weights_only_scale = False
+
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        if params.lambdarank_pair_method == "topk":
+            self.default_metric += f"@{params.lambdarank_num_pair_per_sample}"
 
     def read_weights(self, info: RowInfo, n_rows: int) -> None:
         """Weights belong to groups."""
@@ -92,34 +102,14 @@ class PairwiseLoss(Loss):
         return np.zeros(1)
 
 
-class NdcgLoss(PairwiseLoss):
-    measure = pairs.NDCG
+class RankNdcg(RankPairwise):
+    name, measure = "rank:ndcg", pairs.NDCG
 
     def read_labels(self, info: RowInfo, n_rows: int) -> Array:
         self.domain = GRADES if self.params.ndcg_exp_gain else labels.NON_NEGATIVE
         return super().read_labels(info, n_rows)
 
 
-class MapLoss(PairwiseLoss):
+class RankMap(RankPairwise):
+    name, default_metric = "rank:map", "map"
     measure, domain = pairs.MAP, labels.ZERO_OR_ONE
-
-
-class _Ranking(Objective):
-    multi_target = False
-
-    def __init__(self, params: Params) -> None:
-        super().__init__(params)
-        if params.lambdarank_pair_method == "topk":
-            self.default_metric += f"@{params.lambdarank_num_pair_per_sample}"
-
-
-class RankPairwise(_Ranking):
-    name, default_metric, loss = "rank:pairwise", "ndcg", PairwiseLoss
-
-
-class RankNdcg(_Ranking):
-    name, default_metric, loss = "rank:ndcg", "ndcg", NdcgLoss
-
-
-class RankMap(_Ranking):
-    name, default_metric, loss = "rank:map", "map", MapLoss

@@ -1,12 +1,14 @@
 """Squared error on the labels or their logarithms, and the Poisson, gamma and Tweedie likelihoods."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.jit.arrays import Array
 from hornbeam.numerics.exp_log import exp, log, log_of
 from hornbeam.objectives import labels, links, statistics
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import POSITIVE_WEIGHT_SECTION, Objective
 from hornbeam.objectives.rows import GradientJob, gradient_kernel
 from hornbeam.params import Params
 
@@ -16,14 +18,11 @@ def _squared(job: GradientJob, output: int, row: int, margin: float, label: floa
     return margin - label, 1.0
 
 
-class SquaredLoss(Loss):
-    derivatives = _squared
-    scales_positives = True
-
-
 class SquaredError(Objective):
-    name, default_metric, loss = "reg:squarederror", "rmse", SquaredLoss
-    constant_hessian = predicts_label = True
+    name, derivatives = "reg:squarederror", _squared
+    default_metric, readable_metrics = "rmse", ("rmse", "mae")
+    constant_hessian = predicts_label = scales_positives = True
+    file_section = POSITIVE_WEIGHT_SECTION
 
 
 @gradient_kernel
@@ -33,7 +32,9 @@ def _squared_log1p(
     return margin - log(1.0 + label), 1.0
 
 
-class SquaredLog1pLoss(Loss):
+class SquaredLog1pError(Objective):
+    name, default_metric, link = "reg:squaredlog1perror", "rmsle", links.LOG1P
+    constant_hessian = predicts_label = True
     derivatives, domain = _squared_log1p, labels.ABOVE_MINUS_ONE
 
     def intercept(self) -> Array:
@@ -41,12 +42,9 @@ class SquaredLog1pLoss(Loss):
         return links.LOG1P.to_score(np.array(means))
 
 
-class SquaredLog1pError(Objective):
-    name, default_metric, loss, link = "reg:squaredlog1perror", "rmsle", SquaredLog1pLoss, links.LOG1P
-    constant_hessian = predicts_label = True
-
-
-class _CountLoss(Loss):
+class _Count(Objective):
+    link = links.LOG
+    hessian_follows_label = predicts_label = True
     domain = labels.NON_NEGATIVE
 
     def intercept(self) -> Array:
@@ -65,13 +63,10 @@ def _poisson(job: GradientJob, output: int, row: int, margin: float, label: floa
     return mean - label, (label + 2.0 * mean) * (1 / 3)
 
 
-class PoissonLoss(_CountLoss):
+class Poisson(_Count):
+    name, default_metric = "count:poisson", "poisson-nloglik"
+    old_file_sections: ClassVar = {"poisson_regression_param": {"max_delta_step": "0.7"}}
     derivatives = _poisson
-
-
-class Poisson(Objective):
-    name, default_metric, loss, link = "count:poisson", "poisson-nloglik", PoissonLoss, links.LOG
-    hessian_follows_label = predicts_label = True
 
 
 @gradient_kernel
@@ -80,14 +75,11 @@ def _gamma(job: GradientJob, output: int, row: int, margin: float, label: float)
     return 1.0 - ratio, (2.0 * ratio + 1.0) * (1 / 3)
 
 
-class GammaLoss(Loss):
-    derivatives, domain = _gamma, labels.POSITIVE
-    scales_positives = True
-
-
 class Gamma(Objective):
-    name, default_metric, loss, link = "reg:gamma", "gamma-deviance", GammaLoss, links.LOG
-    predicts_label = True
+    name, default_metric, link = "reg:gamma", "gamma-deviance", links.LOG
+    file_section = POSITIVE_WEIGHT_SECTION
+    derivatives, domain = _gamma, labels.POSITIVE
+    predicts_label = scales_positives = True
 
 
 @gradient_kernel
@@ -97,17 +89,14 @@ def _tweedie(job: GradientJob, output: int, row: int, margin: float, label: floa
     return expected - observed, (power * observed + (3.0 - power) * expected) * (1 / 3)
 
 
-class TweedieLoss(_CountLoss):
+class Tweedie(_Count):
+    name = "reg:tweedie"
+    file_section = "tweedie_regression_param", ("tweedie_variance_power",)
     derivatives = _tweedie
-
-    def prepare(self, info: RowInfo) -> None:
-        self.job.parameter = self.params.tweedie_variance_power
-
-
-class Tweedie(Objective):
-    name, loss, link = "reg:tweedie", TweedieLoss, links.LOG
-    hessian_follows_label = predicts_label = True
 
     def __init__(self, params: Params) -> None:
         super().__init__(params)
         self.default_metric = f"tweedie-nloglik@{params.tweedie_variance_power:.15g}"
+
+    def prepare(self, info: RowInfo) -> None:
+        self.job.parameter = self.params.tweedie_variance_power

@@ -7,6 +7,7 @@ that `lambda` and `min_child_weight` mean the same in any units.
 """
 
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from hornbeam.jit.intrinsics import fmax, fmin, sqrt
 from hornbeam.numerics.exp_log import exp, exp_of, log, log_of
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.averages import Average, Terms, average_kernel
-from hornbeam.objectives.base import Loss, Objective
+from hornbeam.objectives.base import Objective
 from hornbeam.objectives.rows import GradientJob, gradient_kernel
 from hornbeam.params import Params
 
@@ -30,20 +31,21 @@ def _root_residual(job: Terms, outputs: F64x2, column: int, at: int, row: int, l
     return sqrt(fmin(abs(outputs[column][at] - label), job.per_output[column]))
 
 
-class _ScaledLoss(Loss):
+class _Scaled(Objective):
     """Each round, measures a typical residual: the squared mean of their roots, with outliers capped."""
 
+    predicts_label = True
     weights_only_scale = False  # they also count in the typical residual
 
     def prepare(self, info: RowInfo) -> None:
         self.medians = np.concatenate([self._quantile(y, self.weight, 0.5) for y in self.label.T])
-        shape = (self.n_outputs,) * 3
+        shape = (self.n_margins,) * 3
         self.roots = Average(
             _root_residual, links.IDENTITY, self.label, self.weight, shape, self.pool, self.comm
         )
         caps = [self._cap(y, median) for y, median in zip(self.label.T, self.medians, strict=True)]
-        self.caps, self.roots.job.per_output = np.full(self.n_outputs, caps), np.empty(self.n_outputs)
-        self.job.scales = np.zeros(self.n_outputs)
+        self.caps, self.roots.job.per_output = np.full(self.n_margins, caps), np.empty(self.n_margins)
+        self.job.scales = np.zeros(self.n_margins)
 
     def _quantile(self, values: Array, weight: Array | None, level: float) -> Array:
         return statistics.quantiles(values, weight, [level], self.comm)
@@ -80,13 +82,9 @@ def _absolute(job: GradientJob, output: int, row: int, margin: float, label: flo
     return (margin - label) * curvature, curvature
 
 
-class AbsoluteLoss(_ScaledLoss):
+class AbsoluteError(_Scaled):
+    name, default_metric = "reg:absoluteerror", "mae"
     derivatives = _absolute
-
-
-class AbsoluteError(Objective):
-    name, default_metric, loss = "reg:absoluteerror", "mae", AbsoluteLoss
-    predicts_label = True
 
 
 @gradient_kernel
@@ -99,8 +97,14 @@ def _pinball(job: GradientJob, output: int, row: int, margin: float, label: floa
     return 0.5 * scale * (tanh + 1.0 - 2.0 * job.per_output[output]), 0.5 / CORNER * secant
 
 
-class QuantileLoss(_ScaledLoss):
+class QuantileError(_Scaled):
+    name, default_metric, multi_target = "reg:quantileerror", "quantile", False
+    levels, file_section = "quantile_alpha", ("quantile_loss_param", ("quantile_alpha",))
     derivatives = _pinball
+
+    def __init__(self, params: Params) -> None:
+        super().__init__(params)
+        self.link = links.SORTED if self.n_levels > 1 else links.IDENTITY
 
     def prepare(self, info: RowInfo) -> None:
         super().prepare(info)
@@ -110,19 +114,6 @@ class QuantileLoss(_ScaledLoss):
         """Where two labels are equally good, a level's rounding to float32 picks one, as in XGBoost."""
         levels = self.job.per_output.astype(np.float32).tolist()
         return statistics.quantiles(self.label[:, 0], self.weight, levels, self.comm)
-
-
-class QuantileError(Objective):
-    name, default_metric, loss = "reg:quantileerror", "quantile", QuantileLoss
-    multi_target, predicts_label = False, True
-
-    def __init__(self, params: Params) -> None:
-        super().__init__(params)
-        self.n_levels = len(params.quantile_alpha or ())
-        self.link = links.SORTED if self.n_levels > 1 else links.IDENTITY
-
-    def n_outputs(self, n_label_columns: int) -> int:
-        return super().n_outputs(n_label_columns) * self.n_levels
 
 
 @gradient_kernel
@@ -139,7 +130,9 @@ def _pseudo_huber(
     return width * residual / sqrt(slope * slope + square), width / sqrt(width * width + square)
 
 
-class PseudoHuberLoss(_ScaledLoss):
+class PseudoHuberError(_Scaled):
+    name, default_metric = "reg:pseudohubererror", "mphe"
+    file_section = "pseudo_huber_param", ("huber_slope",)
     derivatives = _pseudo_huber
 
     def prepare(self, info: RowInfo) -> None:
@@ -180,11 +173,6 @@ class PseudoHuberLoss(_ScaledLoss):
         return [x * inverse, inverse * inverse * inverse / self.job.parameter, np.abs(x * inverse)]
 
 
-class PseudoHuberError(Objective):
-    name, default_metric, loss = "reg:pseudohubererror", "mphe", PseudoHuberLoss
-    predicts_label = True
-
-
 @gradient_kernel
 def _squared_log(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
     """Below the label, Gauss-Newton's hessian is the greater. Far below, it grows with the square of the
@@ -203,7 +191,9 @@ def _squared_log(job: GradientJob, output: int, row: int, margin: float, label: 
     )
 
 
-class SquaredLogLoss(Loss):
+class SquaredLogError(Objective):
+    name, default_metric, predicts_label = "reg:squaredlogerror", "rmsle", True
+    old_file_sections: ClassVar = {"reg_loss_param": {"scale_pos_weight": "1"}}
     derivatives, domain = _squared_log, labels.ABOVE_MINUS_ONE
 
     def prepare(self, info: RowInfo) -> None:
@@ -219,8 +209,3 @@ class SquaredLogLoss(Loss):
             statistics.mean(log_of((1 + y) / (1 + median)), self.weight, self.comm) for y, median in pairs
         ]
         return self.medians + (1 + self.medians) * (exp_of(logs) - 1)
-
-
-class SquaredLogError(Objective):
-    name, default_metric, loss = "reg:squaredlogerror", "rmsle", SquaredLogLoss
-    predicts_label = True

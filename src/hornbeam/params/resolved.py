@@ -11,12 +11,6 @@ from hornbeam.params.table import PARAMETERS, Declared
 _DEFAULTS = {name: parameter.default for name, parameter in PARAMETERS.items()}
 _UPDATER_OF = {"hist": "grow_quantile_histmaker", "approx": "grow_histmaker", "exact": "grow_colmaker,prune"}
 _METHOD_OF = {updater.split(",")[0]: method for method, updater in _UPDATER_OF.items()}
-_REQUIRED_BY = {
-    "multi:softmax": "num_class",
-    "multi:softprob": "num_class",
-    "reg:quantileerror": "quantile_alpha",
-    "reg:expectileerror": "expectile_alpha",
-}
 # These say nothing of the model, so a file leaves them out, and they outlast loading another model.
 ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")
 
@@ -61,9 +55,6 @@ def _defaults_in_context(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_together(params: Params) -> None:
-    required = _REQUIRED_BY.get(params.objective)
-    if required and not getattr(params, required):
-        raise XGBoostError(f"The objective {params.objective} needs `{required}`.")
     if params.num_class > 1 and params.num_target > 1:
         raise XGBoostError("`num_class` and `num_target` cannot both be above 1.")
     linear = params.booster == "gblinear"

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from hornbeam.data.columns import CategoryColumn, is_missing
 from hornbeam.data.features import Features, read_features
-from hornbeam.data.matrix import DMatrix
 from hornbeam.data.table import SparseTable
+from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.schema import Schema
 from hornbeam.plotting.canvas import LITERAL, model_of, new_axes, require, row_labels, width_beside
 

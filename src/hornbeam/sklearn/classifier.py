@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
@@ -15,11 +14,12 @@ from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import pinned
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels
 from hornbeam.model.model import Model
+from hornbeam.objectives import OBJECTIVES
 from hornbeam.sklearn.functions import Function, judges_classes, on_probabilities, on_rows, with_positive_code
 from hornbeam.sklearn.model import Plan, Rounds, XGBModel
 from hornbeam.sklearn.samples import Sample
 
-_MULTICLASS = ("multi:softprob", "multi:softmax")
+_MULTICLASS = tuple(name for name, kind in OBJECTIVES.items() if kind.is_multiclass)
 
 
 class XGBClassifier(ClassifierMixin, XGBModel):
@@ -211,14 +211,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         scores = fitted._predict(snapshot, X, output_margin, validate_features, base_margin, iteration_range)
         if output_margin:
             return scores
-        objective = snapshot.objective.name
-        codes: NDArray[Any]
-        if objective == "multi:softprob":
-            codes = scores.argmax(1)
-        elif objective == "multi:softmax":
-            codes = scores.astype(np.intp)
-        else:
-            codes = scores > (0 if objective == "binary:logitraw" else 0.5)
+        codes = snapshot.objective.to_classes(scores)
         return fitted._by_code(snapshot.model).take(codes, mode="clip")  # a lone class is always the answer
 
     def predict_proba(
@@ -234,19 +227,17 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         """
         fitted: Self = pinned(self)
         snapshot = fitted.get_booster().snapshot
-        objective = snapshot.objective.name
-        is_softmax = objective == "multi:softmax"
-        scores = fitted._predict(snapshot, X, is_softmax, validate_features, base_margin, iteration_range)
-        if is_softmax:
-            scores = softmax(scores, axis=1)
-        elif objective == "binary:logitraw":
-            scores = expit(scores)
+        objective, to_chances = snapshot.objective, snapshot.objective.to_chances
+        scores = fitted._predict(
+            snapshot, X, bool(to_chances), validate_features, base_margin, iteration_range
+        )
+        scores = to_chances(scores) if to_chances else scores
         if fitted.n_classes_ == 1:
-            is_multi_label = scores.ndim == 2 and objective not in _MULTICLASS
+            is_multi_label = scores.ndim == 2 and not objective.is_multiclass
             return np.ones(scores.shape if is_multi_label else (len(scores), 1), scores.dtype)
         positive = 0 if snapshot.model.extras.get(POSITIVE_FIRST) else 1
         if scores.ndim == 2:
-            return scores[:, ::-1] if objective in _MULTICLASS and positive == 0 else scores
+            return scores[:, ::-1] if objective.is_multiclass and positive == 0 else scores
         both = np.empty((len(scores), 2), scores.dtype)
         np.subtract(1.0, scores, out=both[:, 1 - positive])
         both[:, positive] = scores

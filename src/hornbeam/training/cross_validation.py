@@ -22,6 +22,9 @@ class CVResult(NamedTuple):
     predictions: NDArray[Any] | None  # out of fold, in row order; NaN for a row that no fold tests
 
 
+CVResult.__module__ = "hornbeam.training"  # pickles then give its public name
+
+
 def cv(
     params: Parameters,
     dtrain: Any,

@@ -1,7 +1,6 @@
 """The boosting loop that `train` and `cv` share."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +11,14 @@ from hornbeam.callback import (
     EvaluationMonitor,
     TimeBudget,
     TrainingCallback,
+    progress,
 )
+from hornbeam.callback.progress import Progress, progress_bar
 from hornbeam.callback.stopping import NO_EVALUATION_DATA
 from hornbeam.config import get_config
 from hornbeam.errors import XGBoostError
 from hornbeam.params import explicit
 from hornbeam.params.kinds import checked_count
-from hornbeam.training.progress import Progress
 
 Parameters = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 
@@ -76,19 +76,26 @@ class Loop:
         return watched
 
     def run(self, model: Any, dtrain: Any = None, evals: Sequence[tuple[Any, str]] = ()) -> Outcome:
-        container = CallbackContainer(self._callbacks(), self.custom_metric, self.obj is not None, self.is_cv)
-        progress = Progress(self.n_rounds, self._wants_bar(container, scored=bool(evals) or self.is_cv))
+        with progress_bar(self.n_rounds) as show:
+            callbacks = self._callbacks()
+            if self._wants_bar(callbacks, scored=bool(evals) or self.is_cv):
+                callbacks.insert(0, Progress(show, progress.DELAY))
+            container = CallbackContainer(callbacks, self.custom_metric, self.obj is not None, self.is_cv)
+            return self._boost(container, model, dtrain, evals)
+
+    def _boost(
+        self, container: CallbackContainer, model: Any, dtrain: Any, evals: Sequence[tuple[Any, str]]
+    ) -> Outcome:
         stopped = False
         try:
             model = container.before_training(model)
-            with model.working(), closing(progress):
+            with model.working():
                 for epoch in range(self.n_rounds):
                     if stopped := container.before_iteration(model, epoch, dtrain, evals):
                         break
                     model.update(dtrain, epoch, self.obj)
                     if stopped := container.after_iteration(model, epoch, dtrain, evals):
                         break
-                    progress.advance(epoch + 1, container.history)
             model = container.after_training(model)
         except KeyboardInterrupt as interrupt:
             interrupt.booster = model.reset()  # type: ignore[attr-defined]
@@ -108,8 +115,8 @@ class Loop:
             callbacks.append(TimeBudget(self.time_budget))
         return callbacks
 
-    def _wants_bar(self, container: CallbackContainer, scored: bool) -> bool:
+    def _wants_bar(self, callbacks: list[TrainingCallback], scored: bool) -> bool:
         verbosity = get_config()["verbosity"] if self.verbosity is None else self.verbosity
         silenced = verbosity == 0 or self.verbose_eval == 0
-        prints = scored and any(isinstance(each, EvaluationMonitor) for each in container.callbacks)
+        prints = scored and any(isinstance(each, EvaluationMonitor) for each in callbacks)
         return not (silenced or prints)

@@ -1,6 +1,5 @@
 """Refreshing: fitting the nodes of a finished tree to other gradients."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
 from hornbeam.parallel.communicator import Communicator
-from hornbeam.tree.fixed_point import SPARE_BITS, SUM_BITS, NotFiniteError, quantise
+from hornbeam.tree.fixed_point import NotFiniteError, first_scale, quantise, rescaling
 from hornbeam.tree.gain import Sums, TreeParams, bounded_split_score, child_bounds, leaf_score, leaf_weight
 from hornbeam.tree.prune import Nodes, list_from_root
 
@@ -74,17 +73,18 @@ def _sum_by_leaf(job: _Refresh, comm: Communicator) -> None:
     largest = np.max(comm.allgather([sizes[:, part::2].max(1, initial=0) for part in range(2)]), axis=0).T
     if not np.isfinite(largest).all():
         raise NotFiniteError
-    job.scales = np.ldexp(1.0, SUM_BITS - n_rows.bit_length() - np.frexp(largest)[1], order="C")
+    job.scales = np.array([[first_scale(value, n_rows) for value in both] for both in largest.tolist()])
     for attempt in range(2):
         job.sums = np.zeros((n_outputs, len(job.nodes), 2), np.int64)
         job.sizes = np.zeros((n_outputs, 2), np.int64)
         for output in range(n_outputs):
             _add_rows(job, output)
-        totals = comm.allreduce_sum(job.sizes).ravel().tolist()
-        spare = [SUM_BITS - (total + n_rows).bit_length() if total else 0 for total in totals]
-        if attempt or max(spare) < SPARE_BITS:
+        factors = np.array(
+            [[rescaling(size, n_rows) for size in both] for both in comm.allreduce_sum(job.sizes).tolist()]
+        )
+        if attempt or factors.max() == 1:
             break
-        job.scales *= np.reshape([math.ldexp(1, bits * (bits >= SPARE_BITS)) for bits in spare], (-1, 2))
+        job.scales *= factors
     job.sums = comm.allreduce_sum(job.sums)
 
 

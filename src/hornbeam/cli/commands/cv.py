@@ -6,15 +6,15 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
-from hornbeam.cli.automatic import fit_auto, rounds_of
-from hornbeam.cli.commands.train import load_and_describe
-from hornbeam.cli.dataset import Dataset
-from hornbeam.cli.fitting import class_codes, fit, score
-from hornbeam.cli.options import AsJson, Files, Learning, Roles, Task
+from hornbeam.cli.commands.train import settle_task
+from hornbeam.cli.dataset import Dataset, load_dataset
+from hornbeam.cli.fitting import fit, fit_auto, rounds_of, score
+from hornbeam.cli.options import AsJson, Files, Learning, Roles
 from hornbeam.cli.recipe import Recipe
 from hornbeam.cli.scoring import positive_of
-from hornbeam.cli.terminal import Report, figure
+from hornbeam.cli.terminal import Report, figure, progress
 from hornbeam.errors import XGBoostError
+from hornbeam.objectives.base import Task
 from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import expand
 from hornbeam.training.splits import Fold, k_folds, units_of_groups
@@ -34,8 +34,10 @@ def cv(
     A fold stops early on rows held out of its own training part, so its test rows decide nothing.
     """
     recipe, report = Recipe.of(learning, reading.threads), Report(as_json)
-    data, task = load_and_describe(expand(files), roles, reading, recipe, report)
-    recipe, results, positive = recipe.with_positive(data.label, task), [], None
+    with progress("Reading"):
+        data = load_dataset(expand(files), roles, reading, recipe.numeric_target)
+    task, recipe = settle_task(data.outline(), recipe, report)
+    data, results, positive = data.for_task(task), [], None
     for number, (training, test) in enumerate(_folds(data, task, folds, recipe.seed), 1):
         title = f"Fold {number}/{folds}"
         if recipe.is_automatic(task):
@@ -47,7 +49,11 @@ def cv(
             continue
         estimator = fit(data.take(training), task, recipe, title).estimator
         results.append(
-            (len(test), estimator.get_booster().num_boosted_rounds(), score(estimator, data.take(test), task))
+            (
+                len(test),
+                estimator.get_booster().num_boosted_rounds(),
+                score(estimator, data.take(test).sample(task), task)[0],
+            )
         )
         positive = positive_of(estimator)
 
@@ -73,7 +79,7 @@ def _folds(data: Dataset, task: Task, count: int, seed: int) -> list[Fold]:
     n_units = len(data.label) if data.groups is None else int(data.groups.max()) + 1
     if count > n_units:
         raise XGBoostError(f"--folds is {count}, but there are only {n_units} rows or groups.")
-    codes = class_codes(data) if task == "classification" else None
+    codes = data.class_codes() if task == "classification" else None
     with warnings.catch_warnings(action="ignore"):  # of small classes; those too small are refused below
         units = None if data.groups is None else units_of_groups(data.groups, len(data.label))
         folds = k_folds(len(data.label), count, seed % 2**32, True, units, codes)

@@ -16,7 +16,7 @@ from hornbeam.cli.importance import importance_of, report_features
 from hornbeam.cli.options import AsJson, Ids, ModelPath
 from hornbeam.cli.sampling import sample_rows
 from hornbeam.cli.scoring import (
-    Estimator,
+    AnyModel,
     ScoredRows,
     classes_by_output,
     feature_names,
@@ -29,6 +29,7 @@ from hornbeam.cli.terminal import Report, progress
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.formats.atomic import atomic_writer
+from hornbeam.objectives import objective_type
 from hornbeam.plotting.canvas import require
 from hornbeam.tabular.messages import counted, listed
 from hornbeam.tabular.options import Reading
@@ -120,14 +121,14 @@ def explain(
     report.finish()
 
 
-def _chosen_outputs(estimator: Estimator, wanted: str | None) -> dict[int, str]:
+def _chosen_outputs(estimator: AnyModel, wanted: str | None) -> dict[int, str]:
     """Each output's label, by its number. A binary model's one margin speaks for its positive class."""
     model = model_of(estimator)
     classes = [str(label) for label in classes_by_output(estimator)]
     if model.n_outputs == 1:
         labels = classes[-1:] or [""]
     else:
-        is_multiclass = model.params["objective"].startswith("multi:")
+        is_multiclass = objective_type(model.params["objective"]).is_multiclass
         labels = classes if is_multiclass else [str(number) for number in range(model.n_outputs)]
     if wanted is None:
         return dict(enumerate(labels))
@@ -138,7 +139,7 @@ def _chosen_outputs(estimator: Estimator, wanted: str | None) -> dict[int, str]:
 
 
 def _shap(
-    estimator: Estimator, features: Features, outputs: dict[int, str]
+    estimator: AnyModel, features: Features, outputs: dict[int, str]
 ) -> Iterator[tuple[slice, NDArray[Any]]]:
     """Stretches of rows, with their (rows, outputs, features + 1) values."""
     n_outputs, width = model_of(estimator).n_outputs, estimator.n_features_in_ + 1
@@ -149,7 +150,7 @@ def _shap(
 
 
 def _shap_columns(
-    estimator: Estimator, source: Iterable[ScoredRows], outputs: dict[int, str]
+    estimator: AnyModel, source: Iterable[ScoredRows], outputs: dict[int, str]
 ) -> Iterator[results.Columns]:
     """With several outputs, each row of data takes a row for each."""
     names = [*feature_names(model_of(estimator)), "bias"]
@@ -174,7 +175,7 @@ def _plot_importance(measure: str, scores: dict[str, float], top: int, path: str
 
 
 def _plot_shap(
-    estimator: Estimator,
+    estimator: AnyModel,
     sample: Features,
     outputs: dict[int, str],
     scores: dict[str, float],

@@ -12,9 +12,10 @@ from hornbeam.auto import AutoClassifier, AutoRegressor
 from hornbeam.cli import results
 from hornbeam.cli.columns import Columns
 from hornbeam.cli.options import AsJson, Files, Ids, ModelPath
-from hornbeam.cli.scoring import Estimator, load_estimator, model_of, positive_of, read_rows
+from hornbeam.cli.scoring import AnyModel, load_estimator, model_of, positive_of, read_rows
 from hornbeam.cli.terminal import Report, progress
 from hornbeam.data.features import Features
+from hornbeam.objectives import objective_type
 from hornbeam.sklearn import XGBClassifier, XGBModel
 from hornbeam.tabular.messages import counted
 from hornbeam.tabular.options import Reading
@@ -61,7 +62,7 @@ def predict(
         report.finish()
 
 
-def _predictions(estimator: Estimator, features: Features, target: str, margin: bool) -> results.Columns:
+def _predictions(estimator: AnyModel, features: Features, target: str, margin: bool) -> results.Columns:
     if margin or not isinstance(estimator, XGBClassifier | AutoClassifier):
         if isinstance(estimator, AutoClassifier):
             values = estimator.predict(features, output_margin=True)
@@ -72,7 +73,9 @@ def _predictions(estimator: Estimator, features: Features, target: str, margin: 
         return _numbered("margin" if margin else target, values)
     chances, classes = estimator.predict_proba(features), estimator.classes_
     model = model_of(estimator)
-    if model.n_outputs > 1 and not model.params["objective"].startswith("multi:"):  # several yes-or-no labels
+    if (
+        model.n_outputs > 1 and not objective_type(model.params["objective"]).is_multiclass
+    ):  # several yes-or-no labels
         return _numbered(target, estimator.predict(features)) + _numbered("probability", chances)
     chances = chances[:, : len(classes)]
     named = [(f"probability_{label}", column) for label, column in zip(classes, chances.T, strict=True)]

@@ -1,21 +1,22 @@
 """`hornbeam train`."""
 
 import time
-from collections.abc import Sequence
-from functools import partial
+from contextlib import ExitStack
 from typing import Annotated
 
 from typer import Option
 
-from hornbeam.cli.automatic import fit_auto, report_auto
-from hornbeam.cli.dataset import Dataset, load_dataset
-from hornbeam.cli.fitting import Fit, Scores, fit, prepared, score
+from hornbeam.auto.estimators import AutoClassifier, AutoModel
+from hornbeam.cli.dataset import Dataset, Outline, TrainingData, labels_for, load_dataset
+from hornbeam.cli.fitting import Fit, fit, fit_auto, score
 from hornbeam.cli.importance import importance_of, report_features
-from hornbeam.cli.options import AsJson, Files, Learning, Roles, Task
+from hornbeam.cli.options import AsJson, Files, Learning, Roles
 from hornbeam.cli.recipe import Recipe, infer_task
-from hornbeam.cli.scoring import Estimator, positive_of
-from hornbeam.cli.streamed.fitting import fit_streamed
+from hornbeam.cli.scoring import AnyModel, positive_of
+from hornbeam.cli.streamed import StreamedDataset
 from hornbeam.cli.terminal import Report, figure, progress
+from hornbeam.objectives.base import Task
+from hornbeam.tabular.database import database
 from hornbeam.tabular.messages import counted, note
 from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import check_output, expand
@@ -39,28 +40,31 @@ def train(
     started = time.perf_counter()
     paths, recipe, report = expand(files), Recipe.of(learning, reading.threads), Report(as_json)
     check_output(out, paths)
-    if memory_limit is None:
-        data, task = load_and_describe(paths, roles, reading, recipe, report)
-        recipe = recipe.with_positive(data.label, task)
-        if recipe.is_automatic(task):
+    with ExitStack() as resources:
+        data: TrainingData
+        estimator: AnyModel
+        with progress("Reading"):
+            if memory_limit is None:
+                data = load_dataset(paths, roles, reading, recipe.numeric_target)
+            else:
+                engine = resources.enter_context(database(reading.threads))
+                data = StreamedDataset(paths, engine, roles, reading, recipe, memory_limit)
+        task, recipe = settle_task(data.outline(), recipe, report)
+        data = data.for_task(task)
+        if isinstance(data, Dataset) and recipe.is_automatic(task):
             estimator = fit_auto(data, task, recipe)
             estimator.save_model(out)
-            report_auto(report, estimator)
-            return _report_model(report, estimator, out, started)
-        result = fit(data, task, recipe)
-        held = result.held
-        scores = Scores(score(result.estimator, held, task), len(held.label)) if held else Scores({}, 0)
-    else:
-        result, task, scores = fit_streamed(
-            paths, roles, reading, recipe, memory_limit, partial(_describe, report)
-        )
-    result.estimator.save_model(out)
-
-    _report_fit(report, result, scores, task, recipe)
-    return _report_model(report, result.estimator, out, started)
+            _report_auto(report, estimator)
+        else:
+            result = fit(data, task, recipe)
+            scores = score(result.estimator, result.held, task) if result.held else ({}, 0)
+            (estimator := result.estimator).save_model(out)
+            _report_fit(report, result, task, recipe)
+            _report_scores(report, *scores)
+    _report_model(report, estimator, out, started)
 
 
-def _report_model(report: Report, estimator: Estimator, out: str, started: float) -> None:
+def _report_model(report: Report, estimator: AnyModel, out: str, started: float) -> None:
     seconds = time.perf_counter() - started
     report.positive(positive_of(estimator))
     report.line("Model", f"{out}, in {seconds:.1f} s", model=out, seconds=round(seconds, 3))
@@ -68,27 +72,19 @@ def _report_model(report: Report, estimator: Estimator, out: str, started: float
     report.finish()
 
 
-def load_and_describe(
-    paths: Sequence[str], roles: Roles, reading: Reading, recipe: Recipe, report: Report
-) -> tuple[Dataset, Task]:
-    with progress("Reading"):
-        data = load_dataset(paths, roles, reading, recipe.numeric_target)
-    task, reason = infer_task(data, recipe)
-    _describe(report, data, task, reason)
-    return prepared(data, task), task
-
-
-def _describe(report: Report, data: Dataset, task: Task, reason: str) -> None:
-    columns = data.columns
+def settle_task(data: Outline, recipe: Recipe, report: Report) -> tuple[Task, Recipe]:
+    """Tells the user what was read. Returns the task, and the recipe with its positive class."""
+    columns, (task, reason) = data.columns, infer_task(data, recipe)
     kinds = dict(zip(columns.features, columns.kinds, strict=True))
-    report.line("Data", data.describe(), rows=data.features.n_rows, columns=kinds, target=columns.target)
+    report.line("Data", data.describe(), rows=data.n_rows, columns=kinds, target=columns.target)
     report.line("Task", reason, task=task)
     for name in columns.features:
         if name.lower() == "id":
             note(f"{name!r} is being used as a feature. If it only names the rows, pass --id {name}.")
+    return task, recipe.with_positive(labels_for(data.targets, task), task)
 
 
-def _report_fit(report: Report, result: Fit, held: Scores, task: Task, recipe: Recipe) -> None:
+def _report_fit(report: Report, result: Fit, task: Task, recipe: Recipe) -> None:
     estimator = result.estimator
     booster = estimator.get_booster()
     kept, params = booster.num_boosted_rounds(), booster.params
@@ -101,19 +97,30 @@ def _report_fit(report: Report, result: Fit, held: Scores, task: Task, recipe: R
         params=params.given,
         classes=estimator.classes_.tolist() if task == "classification" else None,
     )
-    scores, n_held = held
-    text = ", ".join(f"{metric} {figure(value)}" for metric, value in scores.items())
-    report.line(
-        "Score",
-        f"{text} on {counted(n_held, 'held-out row')}"
-        if scores
-        else "none, as nothing was held out or measured",
-        scores=scores,
-        validation_rows=n_held,
-    )
     if (
         recipe.patience
         and "n_estimators" not in recipe.params
         and kept > 0.95 * estimator.get_num_boosting_rounds()
     ):
         note("The score was still improving. Raise --rounds for a better model.")
+
+
+def _report_auto(report: Report, estimator: AutoModel) -> None:
+    used = [f"{each['name']} ({each['weight']:.2f})" for each in estimator.members_ if each["weight"]]
+    report.line(
+        "Blend",
+        f"{', '.join(used)}; for a file that XGBoost opens, pass --rounds",
+        members=estimator.members_,
+        classes=estimator.classes_.tolist() if isinstance(estimator, AutoClassifier) else None,
+    )
+    _report_scores(report, estimator.validation_scores_, estimator.n_validation_rows_)
+
+
+def _report_scores(report: Report, scores: dict[str, float], n_held: int) -> None:
+    text = ", ".join(f"{metric} {figure(value)}" for metric, value in scores.items())
+    text = (
+        f"{text} on {counted(n_held, 'held-out row')}"
+        if scores
+        else "none, as nothing was held out or measured"
+    )
+    report.line("Score", text, scores=scores, validation_rows=n_held)

@@ -13,6 +13,9 @@ import numpy as np
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.schema import ColumnCategories
 from hornbeam.model.tree import LEAF, NODE, Tree
+from hornbeam.objectives import make_objective
+from hornbeam.objectives.links import SORTED
+from hornbeam.params import Params
 
 # It follows a tree's count of pruned nodes. Releases before 3.1 refuse it there, and print it.
 NEEDS_3_1 = " (this model needs XGBoost 3.1 or later)"
@@ -50,7 +53,7 @@ def needs_3_3(model: Model) -> bool:
         and any(tree.values.shape[1] > 1 for tree in forest.trees)
     ):
         return True
-    quantiles = model.params["objective"] == "reg:quantileerror" and model.n_outputs > 1
+    quantiles = make_objective(Params(model.params)).link is SORTED
     return quantiles or any(map(_is_garbled_by_3_2, model.schema.categories.values()))
 
 

@@ -18,10 +18,10 @@ from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
 from hornbeam.formats.xgboost.cats import can_list, checked_categories
 from hornbeam.formats.xgboost.settings import same_in_float32
-from hornbeam.model.intercept import as_xgboost_reads
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, ColumnCategories
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, Tree
+from hornbeam.objectives.links import Link
 from hornbeam.params import explicit
 from hornbeam.params.resolved import ABOUT_THE_MACHINE
 
@@ -140,7 +140,7 @@ class Private:
         return fields.floats(self.record, "bias") if "bias" in self.record else None
 
     def intercept(
-        self, stated: NDArray[np.float64], objective: str, linear: bool
+        self, stated: NDArray[np.float64], link: Link, linear: bool
     ) -> tuple[NDArray[np.float64], bool]:
         """The base score in full, and whether predictions need float64. A `linear` model states only the first."""
         if self.record:
@@ -148,7 +148,7 @@ class Private:
             agrees = same_in_float32(exact[compared].tolist(), stated[compared].tolist())
             if agrees and exact.shape == stated.shape and np.isfinite(exact).all():
                 return exact, fields.field(self.record, "float64_output", bool, False)
-        return as_xgboost_reads(stated, objective), False
+        return link.storable(stated), False
 
     def without_padding(self, forest: Forest) -> Forest:
         """The forest without the round of zeros that was added for old releases of XGBoost, if that is its last."""

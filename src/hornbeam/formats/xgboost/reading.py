@@ -16,6 +16,7 @@ from hornbeam.formats.xgboost.private import ATTRIBUTE, Private
 from hornbeam.formats.xgboost.tree_reading import TreeReader
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import ColumnCategories, Schema
+from hornbeam.objectives import make_objective
 from hornbeam.params import Params, explicit
 
 
@@ -43,13 +44,16 @@ def read_model(document: Any) -> Model:
     booster = fields.field(learner, "gradient_booster", dict)
     stated["booster"] = fields.field(booster, "name", str)
     linear = stated["booster"] == "gblinear"
-    base_score, float64_output = private.intercept(
-        _base_score(header, n_outputs), stated["objective"], linear
+    loss = make_objective(
+        Params(explicit({name: value for name, value in stated.items() if name != "booster"}))
     )
+    if loss.levels and loss.n_levels != n_outputs:
+        raise XGBoostError(f"the model has {n_outputs} outputs, and {loss.name} needs an alpha for each")
+    base_score, float64_output = private.intercept(_base_score(header, n_outputs), loss.link, linear)
     fitted: Forest | Linear
     if linear:
         stored = fields.field(booster, "model", dict)
-        fitted, base_score = read_linear(stored, n_features, stated["objective"], base_score, private.bias())
+        fitted, base_score = read_linear(stored, n_features, loss.link, base_score, private.bias())
         categories = private.categories()
     else:
         fitted, categories = _forest(booster, n_features, n_outputs, types, private)
@@ -117,12 +121,7 @@ def _params(stated: dict[str, Any], ours: dict[str, Any], n_outputs: int) -> dic
     for name, value in explicit(stated).items():
         if not settings.same_in_float32(params.get(name, defaults[name]), value):
             params[name] = value
-    checked = Params(params)
-    alphas = {"reg:quantileerror": checked.quantile_alpha, "reg:expectileerror": checked.expectile_alpha}
-    if len(alphas.get(checked.objective) or range(n_outputs)) != n_outputs:
-        raise XGBoostError(
-            f"the model has {n_outputs} outputs, and {checked.objective} needs an alpha for each"
-        )
+    Params(params)  # raises if they do not go together
     return params
 
 

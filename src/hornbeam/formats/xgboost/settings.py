@@ -8,49 +8,20 @@ from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
 from hornbeam.model.model import LOSS_STATE, Model
 from hornbeam.model.tree import FLOAT32_MAX
+from hornbeam.objectives import OBJECTIVES, objective_type
+from hornbeam.objectives.base import Objective
 from hornbeam.params import Params, explicit
 
 VERSION = [3, 5, 0]  # the XGBoost release whose interface and configuration we follow
 
 _UNSET = "4294967295"
 _MOST_PADDED = 2**16
-_LOSS = ("reg_loss_param", ("scale_pos_weight",))
-_SOFTMAX = ("softmax_multiclass_param", ("num_class",))
-_RANKING = (
-    "lambdarank_param",
-    (
-        "lambdarank_bias_norm",
-        "lambdarank_normalization",
-        "lambdarank_num_pair_per_sample",
-        "lambdarank_pair_method",
-        "lambdarank_score_normalization",
-        "lambdarank_unbiased",
-        "ndcg_exp_gain",
-    ),
-)
-_OBJECTS: dict[str, tuple[str, tuple[str, ...]]] = {
-    **dict.fromkeys(
-        ("reg:squarederror", "reg:logistic", "reg:gamma", "binary:logistic", "binary:logitraw"), _LOSS
-    ),
-    **dict.fromkeys(("multi:softmax", "multi:softprob"), _SOFTMAX),
-    **dict.fromkeys(("rank:ndcg", "rank:map", "rank:pairwise"), _RANKING),
-    "reg:tweedie": ("tweedie_regression_param", ("tweedie_variance_power",)),
-    "reg:pseudohubererror": ("pseudo_huber_param", ("huber_slope",)),
-    "reg:quantileerror": ("quantile_loss_param", ("quantile_alpha",)),
-    "reg:expectileerror": ("expectile_loss_param", ("expectile_alpha",)),
-    "survival:aft": ("aft_loss_param", ("aft_loss_distribution", "aft_loss_distribution_scale")),
-}
-# Old releases need these objects, which change no prediction.
-_FOR_OLD_RELEASES = {
-    "count:poisson": {"poisson_regression_param": {"max_delta_step": "0.7"}},
-    "reg:squaredlogerror": {"reg_loss_param": {"scale_pos_weight": "1"}},
-}
-_OBJECTIVE_OF_METRIC = {
-    "mphe": "reg:pseudohubererror",
-    "quantile": "reg:quantileerror",
-    "expectile": "reg:expectileerror",
-    "aft-nloglik": "survival:aft",
-}
+_SHARING_METRICS = (
+    "mphe",
+    "quantile",
+    "expectile",
+    "aft-nloglik",
+)  # each shares the parameters of the objective it serves
 
 
 def spelled(value: Any) -> str:
@@ -83,10 +54,11 @@ def _holds_reals(value: Any) -> bool:
 
 def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
     objective: dict[str, Any] = {"name": params.objective}
-    if params.objective in _OBJECTS:
-        key, names = _OBJECTS[params.objective]
-        objective[key] = {name: spelled(getattr(params, name)) for name in names}
-    objective |= _FOR_OLD_RELEASES.get(params.objective, {})
+    kind = objective_type(params.objective)
+    key, names = kind.file_section
+    objective |= kind.old_file_sections | (
+        {key: {name: spelled(getattr(params, name)) for name in names}} if key else {}
+    )
     if "lambdarank_param" in objective:
         if "lambdarank_num_pair_per_sample" not in params.given:
             objective["lambdarank_param"]["lambdarank_num_pair_per_sample"] = _UNSET
@@ -102,7 +74,8 @@ def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
 
 def write_metric(name: str, params: Params) -> dict[str, Any]:
     """XGBoost's metrics keep their own copies of the parameters that they share with an objective."""
-    key, names = _OBJECTS.get(_OBJECTIVE_OF_METRIC.get(name, ""), ("", ()))
+    served = (kind for kind in OBJECTIVES.values() if getattr(kind, "default_metric", None) == name)
+    key, names = (next(served) if name in _SHARING_METRICS else Objective).file_section
     values = {each: spelled(getattr(params, each) or []) for each in names}
     return {"name": name} | ({key: values} if values else {})
 
@@ -110,7 +83,7 @@ def write_metric(name: str, params: Params) -> dict[str, Any]:
 def read_objective(objective: dict[str, Any]) -> dict[str, Any]:
     """The objective's name and parameters, parsed."""
     stated = explicit({"objective": fields.field(objective, "name", str)})
-    key, names = _OBJECTS.get(stated["objective"], ("", ()))
+    key, names = objective_type(stated["objective"]).file_section
     found = fields.field(objective, key, dict, {})
     spellings = {name: fields.field(found, name, str) for name in names if name in found}
     return stated | explicit({name: text for name, text in spellings.items() if text != _UNSET})

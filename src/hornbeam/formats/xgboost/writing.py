@@ -13,6 +13,7 @@ from hornbeam.formats.xgboost.linear import write_linear
 from hornbeam.formats.xgboost.tree_writing import write_trees
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.schema import Schema
+from hornbeam.objectives import make_objective
 from hornbeam.params import Params
 
 
@@ -42,7 +43,7 @@ def _learner(model: Model, marked: bool) -> dict[str, Any]:
     else:
         finer_nodes = {}
         booster = {
-            "model": write_linear(written.learner, params.objective, model.base_score),
+            "model": write_linear(written.learner, make_objective(params).link, model.base_score),
             "name": "gblinear",
         }
     header = settings.write_model_param(model, params)

@@ -4,7 +4,13 @@ from typing import Any
 
 from llvmlite import ir
 
-from hornbeam.jit.intrinsics import INT, INT32, REAL, Builder, Span, _repeat, intrinsic
+from hornbeam.jit.intrinsics import INT
+from hornbeam.jit.intrinsics import INT32
+from hornbeam.jit.intrinsics import REAL
+from hornbeam.jit.intrinsics import Builder
+from hornbeam.jit.intrinsics import Span
+from hornbeam.jit.intrinsics import _repeat
+from hornbeam.jit.intrinsics import intrinsic
 from hornbeam.jit.kernel import inline
 
 STRAYED, STRAYS, FOLLOWS = range(3)  # a row left this feature's splits above, leaves them here, or does not

@@ -3,12 +3,12 @@
 import numpy as np
 
 from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x3
-from hornbeam.jit.intrinsics import bit_length, bits_of, copy, from_bits, imax, imin, pair
+from hornbeam.jit.intrinsics import bits_of, copy, from_bits, imax, imin, pair
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Counter, Struct
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
-from hornbeam.tree.fixed_point import SPARE_BITS, SUM_BITS, NotFiniteError, quantise
+from hornbeam.tree.fixed_point import NotFiniteError, first_scale, quantise, rescaling
 from hornbeam.tree.hist.rows import RowPartition, block_length, gather_at_root, list_in_order
 
 # What a thread has seen of one channel. The first three merge by maximum and the rest by sum.
@@ -111,14 +111,9 @@ def _take_stat(job: FixedPoint, channel: int, stat: int) -> int:
     return merged
 
 
-@inline
-def _power_of_two(exponent: int) -> float:
-    return from_bits((exponent + 1023) << 52)
-
-
 @kernel
 def _scale_by_largest(job: FixedPoint) -> int:
-    """Sets the scale at which the sum would still fit if every row had the largest value."""
+    """Sets each channel's first scale, and says whether some value is not finite."""
     result, job.may_cancel = 0, 0
     for output in range(len(job.gradients)):
         job.may_cancel |= _take_stat(job, output, MAY_CANCEL)
@@ -126,8 +121,7 @@ def _scale_by_largest(job: FixedPoint) -> int:
             largest = _take_stat(job, output, MOST_GRAD + part)
             if largest >= INFINITY_BITS:
                 result = NOT_FINITE
-            exponent = (largest >> 52) - 1022 if largest else 0
-            job.scales[output][part] = _power_of_two(SUM_BITS - bit_length(job.all_rows) - exponent)
+            job.scales[output][part] = first_scale(from_bits(largest), job.all_rows)
     return result
 
 
@@ -179,10 +173,9 @@ def _total_or_rescale(job: FixedPoint, attempt: int) -> int:
             state.totals[0][channel] = total
     for output in range(len(job.gradients)):
         for part in range(2):
-            size = _take_stat(job, output, GRAD_SIZE + part)
-            spare = SUM_BITS - bit_length(size + job.all_rows)  # each row was rounded by less than 1
-            if attempt == 0 and size and spare >= SPARE_BITS:
-                job.scales[output][part] *= _power_of_two(spare)
+            factor = rescaling(_take_stat(job, output, GRAD_SIZE + part), job.all_rows)
+            if attempt == 0 and factor != 1.0:
+                job.scales[output][part] *= factor
                 result = RESCALED
             state.units[output][part] = 1.0 / job.scales[output][part]
     return result

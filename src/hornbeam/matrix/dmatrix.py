@@ -1,9 +1,9 @@
-"""`DMatrix` and `QuantileDMatrix`: features together with their labels, weights and groups."""
+"""`DMatrix`: features together with their labels, weights and groups."""
 
+import io
 import os
 import threading
 from collections.abc import Iterable
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,24 +11,24 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from hornbeam.binning.matrix_cache import MatrixCache
-from hornbeam.binning.matrix_pages import bin_ahead, quantile_cut, scored_page
-from hornbeam.data.align import align, learn_schema
+from hornbeam.data.align import align
 from hornbeam.data.categories import Categories
 from hornbeam.data.columns import count_present, is_missing
 from hornbeam.data.features import Features, read_features, row_indices
 from hornbeam.data.info import RowInfo
-from hornbeam.data.matrix_files import load_matrix, save_matrix
-from hornbeam.data.snapshot import spilled_copy
+from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
-from hornbeam.external.batches import BatchedFeatures, Batches, parts_of, tables_of, whole
+from hornbeam.external.batches import BatchSource
 from hornbeam.external.budget import Budget
-from hornbeam.external.first_pass import Survey, cache_directory, survey
 from hornbeam.external.iterator import ROW_FIELDS, DataIter, is_iterator
 from hornbeam.external.labels import check_labels
+from hornbeam.formats.atomic import atomic_writer
+from hornbeam.matrix.files import load_matrix, read_archive, write_archive
+from hornbeam.matrix.first_pass import FirstPass, cache_directory, first_pass
+from hornbeam.matrix.pages import MatrixCache, quantile_cut
 from hornbeam.parallel.communicator import LOCAL, Communicator
-from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
+from hornbeam.pickles import PickledByName
 
 FeatureTypes = Iterable[str] | str | Categories
 _FLOAT_FIELDS = (
@@ -41,7 +41,7 @@ _FLOAT_FIELDS = (
 )
 
 
-class DMatrix:
+class DMatrix(PickledByName):
     """Data for training or prediction. It keeps a copy, so later changes to `data` do not reach it.
 
     Parameters
@@ -83,7 +83,7 @@ class DMatrix:
     comm: Communicator = LOCAL  # a worker's share of some data has one that knows where its rows stand
     max_bin: int | None = None  # these two are set only in a matrix that is binned at once
     ref: "DMatrix | None" = None
-    _borrows = False
+    _borrows = _bins_at_once = False
 
     def __init__(
         self,
@@ -158,24 +158,32 @@ class DMatrix:
     def _take_snapshot(self) -> None:
         self.features = self.features.copy()
 
-    def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> Survey:
+    def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> FirstPass:
         directory = cache_directory(getattr(iterator, "cache_prefix", None))
-        batches = Batches(iterator, reading, Budget(), directory, on_disk=directory is not None)
-        found = survey(batches, keep_copy=True, sorting_threads=0)
-        return found if directory else found._replace(features=whole(found.features))
+        batches = BatchSource(iterator, reading, Budget(), directory, on_disk=directory is not None)
+        found = first_pass(batches, keep_copy=True, sorting_threads=0)
+        return found if directory else found._replace(features=found.features.whole())
 
     def _bin_batches(self) -> None:
         """A plain matrix is binned only when training says how."""
 
     def __getstate__(self) -> dict[str, Any]:
+        """The rows go as the bytes that `save_binary` writes."""
         with self.cache_lock:
             state = {name: value for name, value in vars(self).items() if name not in ("cache", "_lock")}
-        return state | {"features": whole(state["features"])}
+        write_archive(file := io.BytesIO(), state.pop("features").whole(), state.pop("_info"))
+        return state | {"file": file.getvalue()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():  # format version 1 has `info`, which is now a property
+        for (
+            name,
+            value,
+        ) in state.items():  # format version 1 has `features` and `info` among these, and no file
             setattr(self, name, value)
         self.cache = MatrixCache()
+        if raw := self.__dict__.pop("file", None):
+            (self.features, fields), self.info = read_archive(io.BytesIO(raw)), RowInfo()
+            self._update(**fields)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.num_row()} rows, {self.num_col()} columns>"
@@ -190,7 +198,7 @@ class DMatrix:
 
     def num_nonmissing(self) -> int:
         """The number of values that are not missing."""
-        return sum(map(_count_nonmissing, parts_of(self.features)))
+        return sum(_count_nonmissing(batch) for _, batch in self.features.batches())
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -321,7 +329,7 @@ class DMatrix:
 
     def get_data(self) -> sp.csr_matrix:
         """The values that are not missing, as float32. A category appears as its code."""
-        features = whole(self.features)
+        features = self.features.whole()
         schema = learn_schema(features)
         table = align(features, schema)
         if isinstance(table, SparseTable):
@@ -345,14 +353,11 @@ class DMatrix:
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         """The categories that the rows hold, sorted. `to_arrow()` works whatever `export_to_arrow` says."""
-        features = self.features
-        return Categories.of(
-            features.schema(None) if isinstance(features, BatchedFeatures) else learn_schema(features)
-        )
+        return Categories.of(learn_schema(self.features))
 
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
         """Each feature's offset into the cut values, and those values."""
-        if self.cache.binned is None and not isinstance(self, QuantileDMatrix):
+        if self.cache.binned is None and not self._bins_at_once:
             raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
         return quantile_cut(self)
 
@@ -369,90 +374,9 @@ class DMatrix:
     def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
         """Write a file that `DMatrix(fname)` reads back. XGBoost cannot read it."""
         check_labels(self.info.label)
-        save_matrix(fname, whole(self.features), self.info)
-
-
-class QuantileDMatrix(DMatrix):
-    """A matrix that is binned at once, into at most `max_bin` bins a feature or with the cuts of `ref`.
-
-    Its copy of large data lies in a temporary file, so it saves memory and yet any model scores it exactly.
-    `max_quantile_batches` has no effect, as the cuts are exact. The other arguments are those of `DMatrix`.
-    """
-
-    def __init__(
-        self,
-        data: Any,
-        label: Any = None,
-        weight: Any = None,
-        base_margin: Any = None,
-        missing: float | None = None,
-        silent: bool = False,
-        feature_names: Iterable[str] | None = None,
-        feature_types: FeatureTypes | None = None,
-        nthread: int | None = None,
-        max_bin: int | None = None,
-        ref: DMatrix | None = None,
-        group: Any = None,
-        qid: Any = None,
-        label_lower_bound: Any = None,
-        label_upper_bound: Any = None,
-        feature_weights: Any = None,
-        enable_categorical: bool = True,
-        max_quantile_batches: int | None = None,
-        data_split_mode: int = 0,
-    ) -> None:
-        if max_bin is not None and (not isinstance(max_bin, Integral) or max_bin < 2):
-            raise XGBoostError(f"max_bin must be an integer of at least 2, not {max_bin!r}.")
-        if ref is not None and not isinstance(ref, DMatrix):
-            raise TypeError(f"ref must be the training DMatrix, not a {type(ref).__name__}.")
-        self.max_bin, self.ref = max_bin, ref
-        super().__init__(
-            data,
-            label,
-            weight=weight,
-            base_margin=base_margin,
-            missing=missing,
-            silent=silent,
-            feature_names=feature_names,
-            feature_types=feature_types,
-            nthread=nthread,
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-            enable_categorical=enable_categorical,
-            data_split_mode=data_split_mode,
-        )
-
-    def _take_snapshot(self) -> None:
-        if not self._info.awaits_groups(self.num_row()):
-            bin_ahead(self)  # while the caller's data is at hand, so that the file need never be read
-        self.features = spilled_copy(self.features)
-
-    def _sorting_threads(self) -> int:
-        """None for an eval set, which needs no cuts of its own."""
-        return resolve_threads(self.nthread) if self.ref is None else 0
-
-    def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> Survey:
-        directory = cache_directory(getattr(iterator, "cache_prefix", None))
-        batches = Batches(iterator, reading, Budget(), directory, on_disk=False)
-        return survey(batches, keep_copy=True, sorting_threads=self._sorting_threads())
-
-    def _bin_batches(self) -> None:
-        features, ref = self.features, self.ref
-        if not isinstance(features, BatchedFeatures):
-            return
-        if ref and features.batches.is_sparse and features.names is None and features.types is None:
-            self._update(features := replace(features, n_features=max(self.num_col(), ref.num_col())))
-        if features.batches.is_sparse and not features.batches.on_disk:
-            self.features = whole(features)  # a sparse page is as large as its data
-            return self._take_snapshot()
-        bin_ahead(self)
-        if ref and (binned := ref.cache.binned):
-            schema, _, page = binned
-            with ThreadPool(resolve_threads(self.nthread)) as pool:
-                scored_page(tables_of(features, schema), schema, page.bins, pool)
+        features, info = self.features.whole(), self.info
+        with atomic_writer(fname) as file:
+            write_archive(file, features, info)
 
 
 def _count_nonmissing(features: Features) -> int:

@@ -1,26 +1,139 @@
-"""A sparse page on disk.
+"""Pages that are filled batch by batch, and hold what the whole data would give. They may stay on disk.
 
-Its columns are stored window by window, so that a window is one stretch of the file however many features
-there are. Windows end where the engine's blocks do, so the batches' codes wait in a file of their own until
-the size of a block is known.
+The engine works through such a page a *window* of rows at a time. A sparse page's columns are stored window by
+window, so that a window is one stretch of the file however many features there are. Windows end where the engine's
+blocks do, so the batches' codes wait in a file of their own until the size of a block is known.
 """
 
 import threading
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from hornbeam.binning.bins import Bins
+from hornbeam.binning.dense_page import DensePage, dense_page, lay_out
+from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage, fill_rows, lay_out_groups, sparse_page
-from hornbeam.data.transpose import Transposed, columns_of
-from hornbeam.external.batches import BatchedTable
-from hornbeam.external.cache_file import CacheFile, Extent, Stored, Window
-from hornbeam.external.windows import block_ranges
+from hornbeam.data.align import Tables
+from hornbeam.data.reader import DenseReader
+from hornbeam.data.transpose import MOST_ROWS, Transposed, columns_of
+from hornbeam.errors import XGBoostError
+from hornbeam.external.batches import source_of
+from hornbeam.external.cache_file import CacheFile, Extent, Stored, Window, writing_behind
 from hornbeam.jit.arrays import Array
 from hornbeam.parallel.thread_pool import ThreadPool
+
+
+def batched_page(tables: Tables, bins: Bins, n_codes: NDArray[Any], pool: ThreadPool, trained: bool) -> Page:
+    if tables.features.n_rows > MOST_ROWS:
+        raise XGBoostError(
+            f"The data has {tables.features.n_rows} rows; one process takes at most {MOST_ROWS}."
+        )
+    if source_of(tables.features).is_sparse:
+        return SparseCodes(tables, bins, pool, trained).page()
+    return batched_dense_page(tables, bins, np.where(n_codes > 1, n_codes, 0), pool, trained)
+
+
+def unshared(page: Page) -> Page:
+    """The page, or a twin of it if using it changes it."""
+    return page.source.page() if isinstance(page, DiskSparsePage) else page
+
+
+_EVEN_BLOCKS = 4  # so that two or four threads get equal shares
+
+
+def block_ranges(n_blocks: int, block_rows: int, window_rows: int) -> list[tuple[int, int]]:
+    """Each window's first and stop block. A window holds at least one block."""
+    step = max(window_rows // block_rows, 1)
+    step -= step % _EVEN_BLOCKS if step > _EVEN_BLOCKS else 0
+    return list(pairwise([*range(0, n_blocks, step), n_blocks]))
+
+
+Strips = list[tuple[int, int]]  # each column's or group's first byte, and its bytes a row
+Parts = Generator[tuple[int, DensePage], None, None]  # each with its first row
+
+
+def _strips(page: DensePage, by_row: bool) -> Strips:
+    records = page.groups[["byte_start", "row_bytes"]] if by_row else page.columns[["byte_start", "width"]]
+    return records.tolist()
+
+
+class DiskDensePage(DensePage):
+    def attach(self, file: CacheFile, window_bytes: int) -> None:
+        """Both halves are the whole file, in which the columns and groups have their places."""
+        self.by_column = self.by_row = file.view(Stored(0, (file.size,), np.dtype(np.uint8)))
+        row_bytes = max(sum(step for _, step in _strips(self, by_row)) for by_row in (False, True))
+        self.file, self.window_rows = file, max(window_bytes // max(row_bytes, 1), 1)
+        self._windows: dict[tuple[int, bool], list[Window]] = {}
+
+    def windows(self, n_blocks: int, block_rows: int, features: Array | None) -> Iterator[tuple[int, int]]:
+        ranges, by_row = block_ranges(n_blocks, block_rows, self.window_rows), features is None
+        if (block_rows, by_row) not in self._windows:
+            rows = [(first * block_rows, min(stop * block_rows, self.n_rows)) for first, stop in ranges]
+            strips = _strips(self, by_row)
+            self._windows[block_rows, by_row] = [
+                self.file.window([(at + first * step, at + stop * step) for at, step in strips])
+                for first, stop in rows
+            ]
+        windows = self._windows[block_rows, by_row]
+        if features is not None:
+            columns = np.unique(self.features["column"][features]).tolist()
+            windows = [[window[column] for column in columns] for window in windows]
+        for index in self.file.sweep(windows):
+            yield ranges[index]
+
+
+def batched_dense_page(
+    tables: Tables, bins: Bins, n_codes: NDArray[Any], pool: ThreadPool, trained: bool
+) -> DensePage:
+    n_rows, batches = tables.features.n_rows, source_of(tables.features)
+
+    def parts() -> Parts:
+        for rows, table in tables:
+            reader = columns_of(table, tables.schema)
+            assert isinstance(reader, DenseReader)
+            yield rows.start, dense_page(reader, bins, n_codes, pool, trained, n_rows)
+            del table, reader
+
+    if not batches.on_disk:
+        page = lay_out(bins, n_codes, n_rows, trained)
+
+        def store(by_row: bool, start: int, codes: NDArray[np.uint8]) -> None:
+            (page.by_row if by_row else page.by_column)[start : start + len(codes)] = codes
+
+        _fill(page, parts(), store)
+        return page
+
+    layout = lay_out(bins, n_codes, 0, trained, n_rows)
+    disk = DiskDensePage(**{name: getattr(layout, name) for name in layout.fields} | {"n_rows": n_rows})
+    with CacheFile(batches.directory).closing_on_error() as file:
+        for records, step in ((disk.columns, "width"), (disk.groups, "row_bytes")):
+            records["byte_start"] = [
+                file.reserve((n_rows, size), np.uint8).offset for size in records[step].tolist()
+            ]
+        _fill(disk, parts(), lambda _, start, codes: file.write(start, codes))
+        file.seal()
+    disk.attach(file, batches.budget.buffer_bytes)
+    return disk
+
+
+def _fill(page: DensePage, parts: Parts, store: Callable[[bool, int, NDArray[Any]], None]) -> None:
+    """Copies in pages that have the same columns and groups, each from its first row on."""
+
+    def copy_in(first_row: int, part: DensePage) -> None:
+        for by_row, codes in ((False, part.by_column), (True, part.by_row)):
+            for (target, step), (source, _) in zip(_strips(page, by_row), _strips(part, by_row), strict=True):
+                store(by_row, target + first_row * step, codes[source : source + part.n_rows * step])
+
+    with writing_behind() as later, closing(parts):
+        for first_row, part in parts:
+            later(copy_in, first_row, part)
+
 
 _ENTRY_BYTES = 32  # in memory while a window is arranged; 8 of them are in the window
 _COLUMN_FIELDS = ("column_starts", "rows", "codes")
@@ -37,8 +150,8 @@ class _Arranged(NamedTuple):
 class SparseCodes:
     """What the pages of one matrix share."""
 
-    def __init__(self, tables: BatchedTable, bins: Bins, pool: ThreadPool, trained: bool) -> None:
-        batches, n_features = tables.features.batches, tables.schema.n_features
+    def __init__(self, tables: Tables, bins: Bins, pool: ThreadPool, trained: bool) -> None:
+        batches, n_features = source_of(tables.features), tables.schema.n_features
         self._batches: list[list[Stored]] = []
         self._arranged: dict[int, _Arranged] = {}
         self._lock = threading.Lock()

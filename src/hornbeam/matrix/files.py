@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
 from urllib.parse import parse_qsl
 
 import numpy as np
@@ -15,7 +15,6 @@ from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import RowInfo
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
-from hornbeam.formats.atomic import atomic_writer
 from hornbeam.model.schema import TIME_KINDS
 
 _VERSION = 1
@@ -35,7 +34,7 @@ def load_matrix(location: str | os.PathLike[str]) -> Loaded:
     if not os.path.isfile(path):
         raise XGBoostError(f"There is no file {path!r}.")
     if kind is None and zipfile.is_zipfile(path):
-        read: Any = _read_archive
+        read: Any = read_archive
     elif kind in _OPTIONS:
         read = _read_csv if kind == "csv" else _read_libsvm
     else:
@@ -51,8 +50,8 @@ def load_matrix(location: str | os.PathLike[str]) -> Loaded:
         raise XGBoostError(f"Cannot read {path!r} as {kind or 'a saved DMatrix'}: {error}") from None
 
 
-def save_matrix(path: str | os.PathLike[str], features: Features, info: RowInfo) -> None:
-    """Write an .npz archive that holds no pickle. A failure leaves any earlier file in place."""
+def write_archive(file: IO[bytes], features: Features, info: RowInfo) -> None:
+    """Writes an .npz archive that holds no pickle."""
     arrays = {f"info_{name}": array for name, array in info.arrays().items()}
     text: dict[int, list[str]] = {}
     values = features.values
@@ -76,12 +75,14 @@ def save_matrix(path: str | os.PathLike[str], features: Features, info: RowInfo)
     header |= {"version": _VERSION, "shape": (features.n_rows, features.n_features), "text": text}
     header |= {"time_kinds": features.time_kinds, "arrays": list(arrays)}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    with atomic_writer(path) as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+    np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
-def _read_archive(path: str) -> Loaded:
-    with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
+def read_archive(source: str | IO[bytes]) -> Loaded:
+    with (
+        open(source, "rb") if isinstance(source, str) else source as file,
+        np.load(file, allow_pickle=False) as archive,
+    ):
         arrays = dict(archive)
     header = json.loads(arrays["header"].tobytes())
     if header["version"] != _VERSION:

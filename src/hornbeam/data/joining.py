@@ -1,6 +1,6 @@
 """Cutting features into runs of rows, and joining runs together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -15,6 +15,7 @@ from hornbeam.data.columns import (
     as_numbers,
     is_large,
     joined_values,
+    naming_column,
     unrounded,
 )
 from hornbeam.data.features import Features
@@ -31,14 +32,10 @@ def arrays_of(features: Features) -> list[NDArray[Any]]:
 
 
 def rows_between(features: Features, start: int, stop: int) -> Features:
-    """Shares the features' memory."""
-    table = features.values
-    if not isinstance(table, SparseTable):
-        return replace(features.map_arrays(lambda array: array[start:stop]), n_rows=stop - start)
-    starts = table.row_starts[start : stop + 1]
-    entries = slice(starts[0], starts[-1])
-    part = SparseTable(starts - starts[0], table.columns[entries], table.values[entries], stop - start)
-    return replace(features, values=part, n_rows=stop - start)
+    """Some rows, which share the features' memory."""
+    if isinstance(features.values, SparseTable):
+        return replace(features, values=features.values.between(start, stop), n_rows=stop - start)
+    return replace(features.map_arrays(lambda array: array[start:stop]), n_rows=stop - start)
 
 
 def as_sparse(features: Features) -> Features:
@@ -91,7 +88,8 @@ def joined(parts: Sequence[Features]) -> Features:
     if len(parts) == 1:
         return first
     contents: list[Any] = [part.values for part in parts]
-    types = joined_types([part.types for part in parts])
+    spellings = list({part.types for part in parts})
+    categorical = {index for types in spellings for index, kind in enumerate(types or ()) if kind == "c"}
     time_kinds = joined_time_kinds(parts, is_empty)
     values: Any
     if isinstance(first.values, SparseTable):
@@ -104,28 +102,27 @@ def joined(parts: Sequence[Features]) -> Features:
     else:
         values = []
         for index in range(first.n_features):
-            try:
+            with naming_column(index, first.names):
                 values.append(_joined_column(parts, index))
-            except ColumnError as error:
-                raise error.naming(index, first.names) from None
-        if types and any(part.types != types for part in parts):
-            types = tuple(
-                "float" if _only_empty_says_category(parts, index) else kind
-                for index, kind in enumerate(types)
-            )
+        if len(spellings) > 1:
+            categorical = {index for index in categorical if not _only_empty_says_category(parts, index)}
+    types = joined_types(spellings, categorical)
     n_features = max(part.n_features for part in parts)
     return replace(
         first, values=values, n_rows=n_rows, n_features=n_features, types=types, time_kinds=time_kinds
     )
 
 
-def joined_types(each: Sequence[tuple[str, ...] | None]) -> tuple[str, ...] | None:
+def joined_types(
+    each: Sequence[tuple[str, ...] | None], categorical: Container[int]
+) -> tuple[str, ...] | None:
     """Whole numbers in one batch and fractions in another are fractions, as they would be in one frame."""
-    distinct = {types for types in each if types is not None}
-    if len(distinct) < 2:
-        return distinct.pop() if distinct else None
-    columns = map(set, zip(*distinct, strict=True))
-    return tuple("c" if "c" in kinds else kinds.pop() if len(kinds) == 1 else "float" for kinds in columns)
+    columns = (set(kinds) - {"c"} for kinds in zip(*{types for types in each if types}, strict=True))
+    merged = (
+        "c" if i in categorical else kinds.pop() if len(kinds) == 1 else "float"
+        for i, kinds in enumerate(columns)
+    )
+    return tuple(merged) or None
 
 
 def _only_empty_says_category(parts: Sequence[Features], index: int) -> bool:

@@ -1,25 +1,35 @@
-"""Training files as batches of rows, each column read just as it would be from the whole."""
+"""Training files that stay on disk. They are read in batches, each column just as it would be from the whole."""
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.cli.dataset import TOO_FEW_ROWS, Outline, Totals, counted_values, labels_for
 from hornbeam.cli.options import Roles
 from hornbeam.cli.recipe import Recipe
 from hornbeam.cli.sampling import own_generator
-from hornbeam.cli.totals import Totals
 from hornbeam.cli.training_files import Named, TrainingFiles, read_weights
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
+from hornbeam.estimators.labels import ClassLabels
+from hornbeam.external.budget import Budget
+from hornbeam.external.iterator import DataIter
+from hornbeam.matrix.dmatrix import DMatrix
+from hornbeam.matrix.quantile import ExtMemQuantileDMatrix
+from hornbeam.objectives.base import Task
+from hornbeam.params import explicit
+from hornbeam.sklearn.samples import Sample
 from hornbeam.tabular.database import Database
 from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import are_libsvm
 
 MOST_TARGETS = 100_000  # distinct numbers that are remembered, in case they turn out to be classes
+_HELD_ROW_BYTES = 22  # margin, label, position and leaf
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -32,7 +42,7 @@ class RowBatch(NamedTuple):
     is_held: NDArray[np.bool_]
 
 
-class StreamedFiles:
+class StreamedDataset:
     """Making one takes a pass through the files, to learn the columns' kinds and the target's values."""
 
     def __init__(
@@ -42,8 +52,10 @@ class StreamedFiles:
         roles: Roles,
         reading: Reading,
         recipe: Recipe,
-        batch_bytes: int,
+        memory_limit: str,
     ) -> None:
+        self._budget = Budget.of(memory_limit)
+        batch_bytes = self._budget.buffer_bytes
         if are_libsvm(paths):
             raise XGBoostError("--memory-limit takes Parquet, CSV or TSV files, not LIBSVM.")
         # Otherwise DuckDB holds whole row groups, and reads far ahead of the batch in hand.
@@ -83,6 +95,41 @@ class StreamedFiles:
             self.targets.update(dict(zip(values.tolist(), totals.tolist(), strict=True)))
             self.target_rows.update(dict(zip(values.tolist(), counts.tolist(), strict=True)))
 
+    def outline(self) -> Outline:
+        targets, rows = counted_values(self.target_rows)
+        width, is_whole = len(self.columns.features), len(targets) < MOST_TARGETS
+        return Outline(self.columns, self.n_rows, width, self.n_groups, targets, rows, is_whole)
+
+    def for_task(self, task: Task) -> Self:
+        if task == "ranking" and self.scattered_group is not None:
+            raise XGBoostError(
+                f"With --memory-limit, each query's rows must be together, but those of {self.scattered_group!r} "
+                f"are not. Sort the rows by {self.columns.group!r}."
+            )
+        return self
+
+    def split(self, task: Task, share: float, seed: int) -> tuple[Sample, Sample | None]:
+        """The first pass has already drawn the rows, by the recipe's share and seed."""
+        if self.n_held == self.n_rows or (share and not self.n_held):
+            raise XGBoostError(TOO_FEW_ROWS)
+        targets, totals = counted_values(self.targets)
+        settings = {
+            "memory_limit": max((self._budget.limit or 0) - _HELD_ROW_BYTES * self.n_held, 1),
+            "max_bin": explicit({"max_bin": self._recipe.params.get("max_bin")}).get("max_bin"),
+        }
+        qid = True if task == "ranking" else None  # the files have the queries
+        training = _StreamedSample(
+            None,
+            labels_for(targets, task),
+            totals,
+            qid=qid,
+            files=self,
+            is_held=False,
+            settings=settings,
+            matrices={},
+        )
+        return training, replace(training, is_held=True) if self.n_held else None
+
     def batches(self) -> Iterator[RowBatch]:
         return self._rows(self._files.batches(self._batch_rows))
 
@@ -110,3 +157,60 @@ def _draws_of(groups: list[str], seed: int) -> NDArray[np.float64]:
     """A draw from 0 to 1 that depends on the name alone, so a group is held out whole wherever it lies."""
     keys = np.array([zlib.crc32(f"{seed} {name}".encode()) for name in groups], np.uint64) * _HASH_MULTIPLIER
     return ((keys ^ keys >> np.uint64(32)) * _HASH_MULTIPLIER) / 2.0**64
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _StreamedSample(Sample):
+    """The training rows or the held-out ones. `label` lists the target's values, and `weight` their totals."""
+
+    files: StreamedDataset
+    is_held: bool
+    settings: dict[str, Any]  # of the matrix
+    matrices: dict[bool, DMatrix]  # those made so far, by `is_held`; the two samples share this
+    classes: ClassLabels | None = None
+    factors: NDArray[np.float64] | None = None  # by class
+
+    def is_same(self, other: Sample) -> bool:
+        return self is other
+
+    def encoded(self, classes: ClassLabels, name: str) -> Self:
+        return replace(super().encoded(classes, name), classes=classes)
+
+    def class_counts(self, n_classes: int) -> NDArray[Any]:
+        return np.bincount(self.label, counted_values(self.files.target_rows)[1], n_classes)
+
+    def weighted(self, factors: NDArray[np.float64]) -> Self:
+        return replace(self, factors=factors)
+
+    def matrix(self, **settings: Any) -> DMatrix:
+        if self.is_held not in self.matrices:
+            ref = self.matrices.get(False)
+            self.matrices[self.is_held] = ExtMemQuantileDMatrix(
+                _Batches(self), ref=ref, **self.settings, **settings
+            )
+        return self.matrices[self.is_held]
+
+
+class _Batches(DataIter):
+    def __init__(self, sample: _StreamedSample) -> None:
+        super().__init__()
+        self._sample = sample
+
+    def reset(self) -> None:
+        self._batches: Iterator[Any] = self._sample.files.batches()
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        sample = self._sample
+        if (rows := next(self._batches, None)) is None:
+            return False
+        kept = np.flatnonzero(rows.is_held == sample.is_held)
+        label, weight = rows.label[kept], None if rows.weight is None else rows.weight[kept]
+        if sample.classes is not None:
+            label = sample.classes.encode(label.astype(sample.classes.by_code.dtype))
+        if sample.factors is not None:
+            weight = sample.factors[label.astype(np.intp)] * (1.0 if weight is None else weight)
+        features, qid = sample.files.features(rows), rows.groups[kept] if sample.qid else None
+        input_data(
+            features if len(kept) == features.n_rows else features.take(kept), label, weight=weight, qid=qid
+        )
+        return True

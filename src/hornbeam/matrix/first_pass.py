@@ -6,25 +6,23 @@ from contextlib import ExitStack
 from dataclasses import fields, replace
 from typing import NamedTuple
 
-from hornbeam.binning.matrix_cache import MatrixCache
-from hornbeam.binning.runs import sorted_run
+from hornbeam.binning.runs import Runs, sorted_run
 from hornbeam.data.align import align
 from hornbeam.data.features import Features
 from hornbeam.data.info import RowInfo
-from hornbeam.data.merged_schema import Summary, merged_schema, summarise
+from hornbeam.data.joining import as_sparse, evened
+from hornbeam.data.summary import Summary, merge, summarise, to_schema
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
-from hornbeam.external.batches import BatchedFeatures, Batches, fingerprint
-from hornbeam.external.cache_file import CacheFile
+from hornbeam.external.batches import BatchedFeatures, BatchSource, fingerprint
+from hornbeam.external.cache_file import CacheFile, writing_behind
 from hornbeam.external.iterator import read_pass
 from hornbeam.external.joined_info import InfoJoiner
-from hornbeam.external.joining import as_sparse, evened
 from hornbeam.external.labels import on_disk
-from hornbeam.external.stored_runs import StoredRuns
-from hornbeam.external.write_behind import writing_behind
+from hornbeam.matrix.pages import MatrixCache
 
 
-class Survey(NamedTuple):
+class FirstPass(NamedTuple):
     features: Features  # batched, unless there are no rows
     info: RowInfo
     cache: MatrixCache  # what binning would otherwise take passes of its own for
@@ -37,25 +35,25 @@ def cache_directory(prefix: str | os.PathLike[str] | None) -> str | None:
     return path if os.path.isdir(path) else os.path.dirname(path)
 
 
-def survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
+def first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> FirstPass:
     """With `sorting_threads`, it also sorts the batches, where that needs nothing of the later ones."""
     with batches.lock:
         try:
-            return _survey(batches, keep_copy, sorting_threads)
+            return _first_pass(batches, keep_copy, sorting_threads)
         except _TurnsSparse:
             batches.is_sparse, batches.prints, batches.copied = True, [], []
-        return _survey(batches, keep_copy, sorting_threads)
+        return _first_pass(batches, keep_copy, sorting_threads)
 
 
 class _TurnsSparse(Exception):
     """A sparse batch follows dense ones, which must be read again as sparse."""
 
 
-def _survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
+def _first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> FirstPass:
     reading, summaries = _Reading(batches), list[Summary]()
     with ExitStack() as files:
-        runs = StoredRuns(batches.directory)
-        files.enter_context(runs.file.closing_on_error())
+        runs_file = files.enter_context(CacheFile(batches.directory).closing_on_error())
+        runs = Runs(runs_file)
         if keep_copy:
             batches.copy = files.enter_context(CacheFile(batches.directory).closing_on_error())
         start, sorting = 0, sorting_threads > 0
@@ -66,14 +64,14 @@ def _survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
                 if batches.copy:
                     batches.copied.append(part.map_arrays(batches.copy.append))
                 if sorting := sorting and weight is None and not batches.is_sparse:
-                    own = summaries[-1].schema
+                    own = to_schema(summaries[-1])
                     later(runs.add, sorted_run(align(part, own), own, None, sorting_threads))
                 start += part.n_rows
                 del part
         header, info = reading.header(), reading.info.joined()
         if not start:
-            return Survey(header, info, MatrixCache())
-        runs.file.seal()
+            return FirstPass(header, info, MatrixCache())
+        runs_file.seal()
         if batches.copy:
             batches.copy.seal()
         if batches.on_disk and info.label is not None and info.label.nbytes > batches.budget.buffer_bytes:
@@ -82,17 +80,17 @@ def _survey(batches: Batches, keep_copy: bool, sorting_threads: int) -> Survey:
         features = replace(features, values=batches, n_rows=start)  # type: ignore[arg-type]
         if any(summary.schema.n_features != features.n_features for summary in summaries):
             # Sparse batches of different widths take another pass.
-            return Survey(features, info, MatrixCache())
-        schema = merged_schema(summaries)
+            return FirstPass(features, info, MatrixCache())
+        schema = to_schema(merge(summaries))
         features.types = batches.types = features.types and schema.types
         features.time_kinds = schema.time_kinds
-        return Survey(features, info, MatrixCache(schema, runs=runs if sorting else None))
+        return FirstPass(features, info, MatrixCache(schema, runs=runs if sorting else None))
 
 
 class _Reading:
     """Gives each batch's features, and meanwhile checks them and collects what comes with them."""
 
-    def __init__(self, batches: Batches) -> None:
+    def __init__(self, batches: BatchSource) -> None:
         self.batches, self.info = batches, InfoJoiner()
         self._header: Features | None = None  # of no rows
         self._width = 0

@@ -1,33 +1,50 @@
 """From a DMatrix to its page of bin codes, made once and kept with the matrix."""
 
+from hornbeam.binning.cuts import Cuts
+
+from contextlib import closing
+from dataclasses import dataclass
 from threading import RLock
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.bins import Bins, make_bins
+from hornbeam.binning.bins import EVERY_VALUE, Bins, make_bins
 from hornbeam.binning.cuts import find_cuts
 from hornbeam.binning.dense_page import dense_page
-from hornbeam.binning.matrix_cache import Binned, MatrixCache
-from hornbeam.binning.merged_cuts import cluster_cuts
+from hornbeam.binning.disk_pages import batched_page, unshared
+from hornbeam.binning.merged_cuts import merged_cuts
 from hornbeam.binning.page import Page
+from hornbeam.binning.runs import Runs, sorted_runs
 from hornbeam.binning.sparse_page import sparse_page
-from hornbeam.data.align import align, learn_schema, same_layout
+from hornbeam.data.align import Tables, same_layout
 from hornbeam.data.columns import ColumnError
 from hornbeam.data.features import Features
 from hornbeam.data.info import RowInfo
-from hornbeam.data.merged_schema import cluster_schema
 from hornbeam.data.reader import DenseReader
-from hornbeam.data.table import Table
+from hornbeam.data.summary import learn_schema
 from hornbeam.data.transpose import Transposed, columns_of, has_gaps
 from hornbeam.errors import XGBoostError
-from hornbeam.external.batches import BatchedFeatures, BatchedTable
-from hornbeam.external.binning import batched_cuts, batched_page, batched_scored_page, unshared
+from hornbeam.external.batches import source_of
 from hornbeam.model.schema import Schema
 from hornbeam.parallel.communicator import LOCAL, Communicator
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import PARAMETERS
+
+
+class Binned(NamedTuple):
+    schema: Schema
+    max_bin: int
+    page: Page
+
+
+@dataclass
+class MatrixCache:
+    schema: Schema | None = None  # of a new model trained on the matrix
+    binned: Binned | None = None
+    runs: Runs | None = None  # sorted under `schema` by an iterator's first pass, and used once
+
 
 # Sparse data gets a dense page, which is faster, if its codes take under this much: it is then no larger.
 BYTES_PER_ENTRY = 6
@@ -56,13 +73,7 @@ def schema_of(matrix: Binnable) -> Schema:
     """The schema of a new model trained on the matrix."""
     with matrix.cache_lock:
         if matrix.cache.schema is None:
-            features, weight = matrix.features, matrix.info.row_weight()
-            if matrix.comm.size > 1:
-                matrix.cache.schema = cluster_schema(features, weight, None, matrix.comm)
-            elif isinstance(features, BatchedFeatures):
-                matrix.cache.schema = features.schema(weight)
-            else:
-                matrix.cache.schema = learn_schema(features, weight)
+            matrix.cache.schema = learn_schema(matrix.features, matrix.info.row_weight(), comm=matrix.comm)
         return matrix.cache.schema
 
 
@@ -90,32 +101,52 @@ def training_page(
 def _new_training_page(
     matrix: Binnable, schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int
 ) -> Page:
-    source: DenseReader | Transposed | BatchedTable
-    comm = matrix.comm
-    if isinstance(matrix.features, BatchedFeatures):
-        source = BatchedTable(matrix.features, schema)
-        bins, has_missing = batched_cuts(source, matrix.info.row_weight(), max_bin, pool, matrix.cache)
+    tables, weight, comm = (
+        Tables(matrix.features, schema, validate=False),
+        matrix.info.row_weight(),
+        matrix.comm,
+    )
+    columns = columns_of(tables.whole(), schema) if matrix.features.in_memory else None
+    if columns is not None and comm.size == 1:  # a single run needs no merging
+        bins, has_missing = find_cuts(columns, schema, weight, max_bin, pool.size)
     else:
-        table, weight = align(matrix.features, schema, validate=False), matrix.info.row_weight()
-        source = columns_of(table, schema)
-        if comm.size > 1:
-            bins, has_missing = cluster_cuts(table, schema, weight, max_bin, pool.size, comm)
-        else:
-            bins, has_missing = find_cuts(source, schema, weight, max_bin, pool.size)
+        bins, has_missing = _cuts_from_runs(matrix, tables, max_bin, pool)
     if matrix.ref is not None and max_bin == max_bin_of(matrix.ref, matrix.max_bin):
         bins = _with_edges_of(matrix.ref, schema, max_bin, pool)
-    return _page(source, bins, bins.counts + has_missing, pool, trained=True, comm=comm, n_outputs=n_outputs)
+    if columns is None:
+        return batched_page(tables, bins, bins.counts + has_missing, pool, trained=True)
+    return _page(columns, bins, bins.counts + has_missing, pool, trained=True, comm=comm, n_outputs=n_outputs)
 
 
-def scored_page(table: Table | BatchedTable, schema: Schema, bins: Bins, pool: ThreadPool) -> Page:
+def _cuts_from_runs(matrix: Binnable, tables: Tables, max_bin: int, pool: ThreadPool) -> Cuts:
+    """The cuts of all the batches and workers. An iterator's first pass may have sorted the runs already."""
+    if max_bin == EVERY_VALUE:
+        raise XGBoostError(
+            "`tree_method`=exact needs all the rows in one machine's memory, in a DMatrix. Use hist or approx."
+        )
+    runs, matrix.cache.runs = matrix.cache.runs, None
+    if runs is None or matrix.cache.schema is None or not same_layout(matrix.cache.schema, tables.schema):
+        runs = sorted_runs(tables, matrix.info.row_weight(), pool.size, matrix.comm)
+    with closing(runs):
+        return merged_cuts(runs, tables.schema, max_bin, matrix.comm)
+
+
+def scored_page(tables: Tables, bins: Bins, pool: ThreadPool) -> Page:
     """A page of other rows, which can go down the trees that are grown on `bins`."""
-    if isinstance(table, BatchedTable):
-        return batched_scored_page(table, bins, pool)
-    return _page(columns_of(table, schema), bins, bins.counts + 1, pool, trained=False)
+    features, schema = tables.features, tables.schema
+    if features.in_memory:
+        return _page(columns_of(tables.whole(), schema), bins, bins.counts + 1, pool, trained=False)
+    # The last page is kept, as making it takes a pass through the data.
+    source, key = source_of(features), (bins, tables.unseen, features.names, features.types)
+    with source.lock:
+        if source.scored is None or source.scored[0] != key or not same_layout(source.scored[1], schema):
+            source.scored = None
+            source.scored = key, schema, batched_page(tables, bins, bins.counts + 1, pool, trained=False)
+        return unshared(source.scored[2])
 
 
 def _page(
-    source: DenseReader | Transposed | BatchedTable,
+    source: DenseReader | Transposed,
     bins: Bins,
     n_codes: NDArray[Any],
     pool: ThreadPool,
@@ -123,8 +154,6 @@ def _page(
     comm: Communicator = LOCAL,
     n_outputs: int = 1,
 ) -> Page:
-    if isinstance(source, BatchedTable):
-        return batched_page(source, bins, n_codes, pool, trained)
     all_rows = sum(comm.allgather(source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows))
     if isinstance(source, Transposed):
         row_bytes = int(np.sum(1 + (bins.counts > 2**8) + 2 * (bins.counts > 2**16)))
