@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from benchmarks.accuracy.sets import Split
-from hornbeam.auto.recipes import Method
+from hornbeam.auto.members import Method
 
 OURS = "hornbeam"
 RIVALS = ("catboost", "xgboost", "lightgbm")

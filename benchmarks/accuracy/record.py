@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.accuracy.contestants import OURS, trial
 from benchmarks.accuracy.sets import HALVES, Split, seeds_of, split
-from hornbeam.auto.recipes import DEEP, SHALLOW, Method
+from hornbeam.auto.members import DEEP, SHALLOW, Method
 
 FOLDER = Path(__file__).with_name("results")
 Results = dict[str, dict[str, dict[str, float]]]  # by set, then by the split's seed

@@ -1,9 +1,13 @@
-"""Base classes for a user's own objective, to pass as `obj`."""
+"""A user's own objective: the base classes to pass as `obj`, and taking in the gradients that it returns."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
+
+from hornbeam.errors import XGBoostError
+from hornbeam.jit.arrays import Array
 
 
 class Objective(ABC):
@@ -25,3 +29,36 @@ class TreeObjective(Objective):
         None, the default, uses the full ones for both.
         """
         return None
+
+
+def pack_gradients(grad: Any, hess: Any, out: Array) -> None:
+    """Writes them, in turn, to float32 (outputs, 2 * rows). Each is (rows, outputs), or that flattened."""
+    n_outputs, n_rows = out.shape[0], out.shape[1] // 2
+    parts = [
+        _as_table(part, name, n_rows, n_outputs) for part, name in ((grad, "gradient"), (hess, "hessian"))
+    ]
+    with np.errstate(over="ignore"):  # training refuses what is not finite, and names the round
+        out[:, 0::2], out[:, 1::2] = parts[0].T, parts[1].T
+
+
+def _as_table(values: Any, name: str, n_rows: int, n_outputs: int) -> Array:
+    try:
+        array = (
+            np.ma.filled(values.astype(np.float64), np.nan)
+            if np.ma.isMaskedArray(values)
+            else np.asarray(values)
+        )
+        if values is None or array.dtype.kind not in "fiubO":
+            raise TypeError(f"got {'None' if values is None else array.dtype}")
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise XGBoostError(
+            f"The custom objective's {name} must be an array of real numbers: {error}"
+        ) from None
+    if array.shape not in ((n_rows, n_outputs), (n_rows * n_outputs,), (n_rows * n_outputs, 1)):
+        wanted = (n_rows,) if n_outputs == 1 else (n_rows, n_outputs)
+        raise XGBoostError(
+            f"The custom objective's {name} has shape {array.shape}; it must be {wanted}, like the margins."
+        )
+    return array.reshape(n_rows, n_outputs)

@@ -18,6 +18,7 @@ _PUBLIC_MODULES = (
 )
 _MOVED = {
     "callback.monitor": "callback.progress",
+    "data.categories": "core",
     "data.matrix": "core",
 }
 

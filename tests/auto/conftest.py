@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from hornbeam.auto import AutoModel
-from hornbeam.auto.recipes import Method
+from hornbeam.auto.members import Method
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import check_estimator
 
 from hornbeam import AutoClassifier, AutoRegressor, XGBRegressor
-from hornbeam.auto import fitting, folds, recipes
+from hornbeam.auto import fitting, folds, members
 from hornbeam.errors import XGBoostError
 
 
@@ -159,7 +159,7 @@ def test_time_ordered_validation_still_learns_the_last_rows():
 def test_overlapping_folds_and_many_rows(shops, monkeypatch):
     X, y = shops()
     assert AutoRegressor(n_jobs=1, cv=ShuffleSplit(3, random_state=0)).fit(X, y).score(X, y) > 0.6
-    for module in (fitting, folds, recipes):
+    for module in (fitting, folds, members):
         monkeypatch.setattr(module, "MANY_ROWS", 100)
     model = AutoRegressor(n_jobs=1).fit(X, y)
     assert model.n_validation_rows_ == 40

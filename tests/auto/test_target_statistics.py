@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
+from hornbeam.auto.encoding import PRIOR_ROWS, TargetEncoder
 from hornbeam.auto.folds import Folds
-from hornbeam.auto.statistics import PRIOR_ROWS, TargetEncoder
 from hornbeam.auto.target import Target
 
 RANDOM = np.random.default_rng(0)

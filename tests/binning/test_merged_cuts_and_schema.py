@@ -9,12 +9,11 @@ import pytest
 import scipy.sparse as sp
 
 from hornbeam.binning.cuts import find_cuts, integer_weights, weight_exponent
-from hornbeam.binning.merged_cuts import merged_cuts
-from hornbeam.binning.runs import sorted_run
+from hornbeam.binning.merged_cuts import merged_cuts, sorted_run
 from hornbeam.data.align import align, same_layout
 from hornbeam.data.features import read_features
+from hornbeam.data.reader import columns_of
 from hornbeam.data.summary import learn_schema, merge, summarise, to_schema
-from hornbeam.data.transpose import columns_of
 from hornbeam.errors import XGBoostError
 
 N = 3000

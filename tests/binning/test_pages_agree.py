@@ -8,7 +8,7 @@ from support.batches import Slices
 import hornbeam as hb
 from hornbeam.binning.dense_page import DensePage
 from hornbeam.binning.sparse_page import SparsePage
-from hornbeam.matrix import pages as matrix_pages
+from hornbeam.matrix import pages
 
 CHOICES = {
     "max_bin": [2, 16, 256, 700],
@@ -70,5 +70,5 @@ def test_dense_sparse_and_disk_pages(seed, monkeypatch):
     assert trained(on_disk(X), DensePage) == expected
     assert trained(on_disk(sparse), SparsePage) == expected
     for bytes_an_entry, page_type in (0, SparsePage), (10**9, DensePage if sparse.nnz else SparsePage):
-        monkeypatch.setattr(matrix_pages, "BYTES_PER_ENTRY", bytes_an_entry)
+        monkeypatch.setattr(pages, "BYTES_PER_ENTRY", bytes_an_entry)
         assert trained(in_memory(sparse), page_type, nthread=3) == expected

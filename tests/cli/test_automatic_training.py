@@ -8,7 +8,7 @@ import pytest
 
 import hornbeam
 from hornbeam.auto import AutoModel
-from hornbeam.auto.recipes import Method
+from hornbeam.auto.members import Method
 
 
 @pytest.fixture(autouse=True)

@@ -51,7 +51,7 @@ def test_duckdb_fetches_no_extensions():
 
 def test_warmup_touches_every_kernel(shell, monkeypatch, tmp_path):
     kernels = warmup.all_kernels()
-    assert {"hornbeam.tree.hist.accumulate", "hornbeam.objectives.pairs"} <= {
+    assert {"hornbeam.tree.hist.accumulate", "hornbeam.objectives.ranking"} <= {
         each.function.__module__ for each in kernels
     }
 

@@ -18,7 +18,7 @@ from hornbeam.data.align import same_layout
 from hornbeam.data.features import read_features
 from hornbeam.data.info import read_numbers
 from hornbeam.errors import XGBoostError
-from hornbeam.matrix import quantile as snapshot
+from hornbeam.matrix import quantile
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.matrix.quantile import QuantileDMatrix
 
@@ -209,18 +209,18 @@ def test_text_files(tmp_path):
 
 @pytest.mark.parametrize("data", CONTAINERS)
 def test_a_large_snapshot_is_mapped_from_a_file(data, monkeypatch):
-    monkeypatch.setattr(snapshot, "SPILL_BYTES", 0)
-    monkeypatch.setattr(snapshot, "_WRITE_BYTES", 16)
-    spilled, arrays = snapshot.spilled_copy(read_features(data)), []
+    monkeypatch.setattr(quantile, "SPILL_BYTES", 0)
+    monkeypatch.setattr(quantile, "_WRITE_BYTES", 16)
+    spilled, arrays = quantile.spilled_copy(read_features(data)), []
     spilled.map_arrays(arrays.append)
     assert all(isinstance(array.base, mmap.mmap) and array.flags.aligned for array in arrays)
     assert_same_features(spilled, data)
 
 
 def test_a_snapshot_stays_in_memory_without_a_temporary_folder(monkeypatch, tmp_path):
-    monkeypatch.setattr(snapshot, "SPILL_BYTES", 0)
+    monkeypatch.setattr(quantile, "SPILL_BYTES", 0)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
-    copy = snapshot.spilled_copy(read_features(X))
+    copy = quantile.spilled_copy(read_features(X))
     assert copy.values.flags.owndata and copy.values is not X
     assert_same_features(copy, X)
 

@@ -16,7 +16,7 @@ from support.batches import Slices, mixed_frame, open_files_in
 
 import hornbeam as hb
 from hornbeam.core import XGBoostError
-from hornbeam.external import budget, labels
+from hornbeam.external import labels
 from hornbeam.external.cache_file import CacheFile
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they look at open files through /proc")
@@ -109,8 +109,8 @@ def truncate(file):
 @pytest.mark.parametrize("damage", [overwrite, truncate])
 @pytest.mark.parametrize("target", ["dense", "sparse", "labels"])
 def test_damage_between_rounds(damage, target, monkeypatch):
-    monkeypatch.setattr(budget, "LARGEST_BUFFER", 10_000)
-    monkeypatch.setattr(budget, "SMALLEST_BUFFER", 10_000)
+    monkeypatch.setattr("hornbeam.external.batches.LARGEST_BUFFER", 10_000)
+    monkeypatch.setattr("hornbeam.external.batches.SMALLEST_BUFFER", 10_000)
     matrix = hb.ExtMemQuantileDMatrix(batches(data=SPARSE if target == "sparse" else X))
     booster = hb.Booster({}, [matrix])
     booster.update(matrix, 0)

@@ -9,7 +9,7 @@ from support.batches import mixed_frame
 
 import hornbeam as hb
 from hornbeam.core import XGBoostError
-from hornbeam.external.budget import Budget
+from hornbeam.external.batches import Budget
 
 FRAME, Y = mixed_frame(20_000)
 WEIGHT = np.arange(20_000) % 3 + 0.5

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from support.batches import Slices, mixed_frame
 
 import hornbeam as hb
-from hornbeam.external import budget, labels
+from hornbeam.external import batches, labels
 
 N = 70_000  # three blocks of rows, and so three windows
 CUTS = [1, 1, 700, 9_000, 9_003, 50_000]
@@ -19,7 +19,7 @@ FRAME, Y = mixed_frame(N)
 
 @pytest.fixture(autouse=True)
 def small_buffers(monkeypatch):
-    monkeypatch.setattr(budget, "LARGEST_BUFFER", 300_000)
+    monkeypatch.setattr(batches, "LARGEST_BUFFER", 300_000)
 
 
 def model_bytes(params, matrix, rounds=3, **keywords):
@@ -228,7 +228,7 @@ def test_an_iterator_may_use_one_buffer_for_all_batches():
 
 
 def test_position_biases_with_labels_on_disk(monkeypatch):
-    monkeypatch.setattr(budget, "LARGEST_BUFFER", 65_536)
+    monkeypatch.setattr(batches, "LARGEST_BUFFER", 65_536)
     rows = np.random.default_rng(0).normal(size=(20_000, 3))
     fields = {"label": (rows[:, 0] + rows[:, 1] ** 2 > 1).astype(float), "qid": np.arange(20_000) // 10}
     params = {"objective": "rank:ndcg", "lambdarank_unbiased": True}

@@ -14,7 +14,7 @@ from support.xgboost_models import CODES, trained
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import load
-from hornbeam.formats.xgboost import category_sets
+from hornbeam.formats.xgboost import categories
 
 TREE = ("gradient_booster", "model", "trees", 1)
 
@@ -122,7 +122,7 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_the_limit_on_set_bits(monkeypatch):
-    monkeypatch.setattr(category_sets, "MAX_SET_BITS", 32)
+    monkeypatch.setattr(categories, "MAX_SET_BITS", 32)
     with pytest.raises(XGBoostError, match="bits in its categorical splits"):
         load(trained("codes").save_raw())
 

@@ -15,7 +15,7 @@ from support.batches import Slices
 
 import hornbeam as hb
 from hornbeam.errors import XGBoostError
-from hornbeam.external import budget
+from hornbeam.external import batches
 from hornbeam.model.tree import LEAF
 
 SEEDS = range(*map(int, os.environ.get("HORNBEAM_FUZZ_SEEDS", "0:150").split(":")))
@@ -25,7 +25,7 @@ REFUSALS = "No split is possible|Training diverged"
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_case(seed, monkeypatch):
-    monkeypatch.setattr(budget, "LARGEST_BUFFER", budget.SMALLEST_BUFFER)  # so that pages are many
+    monkeypatch.setattr(batches, "LARGEST_BUFFER", batches.SMALLEST_BUFFER)  # so that pages are many
     case = draw_case(seed)
     # Pytest shows this when the case fails.
     print(f"To repeat: HORNBEAM_FUZZ_SEEDS={seed}:{seed + 1} pytest tests/fuzz\n{case}")

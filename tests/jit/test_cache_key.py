@@ -125,17 +125,17 @@ def test_an_edit_to_anything_behind_an_intrinsic_counts(old, new, answer, has_fi
 
 
 def test_the_module_of_an_intrinsic_is_hashed_whole(monkeypatch, tmp_path):
-    from hornbeam.predict.shap import points
+    from hornbeam.predict.shap import credit
 
     def key():
         sources._module_digest.cache_clear()
         return fingerprint(lambda job, _, __: add_products(0, job, job, job), Job, "")
 
-    add_products = points.add_products
+    add_products = credit.add_products
     before = key()
     (tmp_path / "edited.py").write_text("# another source")
     with monkeypatch.context() as patch:
-        patch.setattr(points, "__file__", str(tmp_path / "edited.py"))
+        patch.setattr(credit, "__file__", str(tmp_path / "edited.py"))
         assert key() != before
     assert key() == before
 

@@ -11,7 +11,7 @@ from support.xgboost_models import CASES, FRAME, Y, trained
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import load
-from hornbeam.formats.xgboost.config_json import load_config, save_config
+from hornbeam.formats.xgboost.settings import load_config, save_config
 from hornbeam.model.dumps import dump
 from hornbeam.model.importance import IMPORTANCE_TYPES, importance
 from hornbeam.model.tree_table import split_value_histogram, trees_to_dataframe

@@ -200,9 +200,7 @@ def test_a_constant_label_is_met_exactly(case, value):
     fields = {"label": np.full(77, value), "weight": np.random.default_rng(0).uniform(0.1, 9, 77)}
     loss = bind(CASES[case], fields)
     assert (loss.intercept() == value).all()
-    assert np.isfinite(
-        derivatives(loss, np.tile(loss.to_margin(loss.intercept())[:, None], 77))
-    ).all()
+    assert np.isfinite(derivatives(loss, np.tile(loss.to_margin(loss.intercept())[:, None], 77))).all()
 
 
 @pytest.mark.parametrize("case", ROW_WISE)

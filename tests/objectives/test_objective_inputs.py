@@ -9,7 +9,7 @@ from support.losses import CASES, bind, info_of, objective_of, on_workers, probl
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
 from hornbeam.metrics.base import outputs_of
-from hornbeam.objectives.custom import pack_gradients
+from hornbeam.objective import pack_gradients
 from hornbeam.parallel.communicator import LOCAL
 from hornbeam.parallel.thread_pool import ThreadPool
 

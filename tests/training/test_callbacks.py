@@ -18,7 +18,7 @@ from hornbeam.callback import (
     TrainingCheckPoint,
     stopping,
 )
-from hornbeam.callback.direction import larger_is_better
+from hornbeam.callback.stopping import larger_is_better
 from hornbeam.core import Booster, DMatrix, XGBoostError
 from hornbeam.training import train
 

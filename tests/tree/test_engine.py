@@ -45,7 +45,7 @@ class CheckedEngine(HistEngine):
     def check_plan(self):
         """Only the child with fewer rows is built, and its sibling follows by subtraction."""
         if self._state.n_batch:
-            build = self._histograms.builds[0]
+            build = self._histograms.plan.builds[0]
             if build["sibling"] >= 0:
                 built, derived = (IS_SAMPLED[self.rows_of[build[key]]].sum() for key in ("node", "sibling"))
                 assert built <= derived

@@ -11,13 +11,21 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from hornbeam import formats
-from hornbeam.auto.recipes import Method
+from hornbeam.auto.members import Method
 from hornbeam.auto.target import Floats, Metric, Target
 from hornbeam.callback import TimeBudget
 from hornbeam.core import DMatrix
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
-from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, on_draft, on_snapshot, pinned
+from hornbeam.estimators.base import (
+    Estimator,
+    accept_any_input,
+    as_seed,
+    on_draft,
+    on_snapshot,
+    pinned,
+    with_constructor,
+)
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels, read_labels
 from hornbeam.model.model import Forest, Model
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
@@ -30,7 +38,16 @@ if TYPE_CHECKING:
 _SAVED = ("time_budget", "eval_metric", "cv", "random_state", "pos_label")
 
 
-class AutoModel(Estimator):
+@with_constructor
+class AutoParameters:
+    time_budget: float | None = None
+    eval_metric: Any = None
+    cv: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+
+
+class AutoModel(Estimator, AutoParameters):
     """The base of `AutoClassifier` and `AutoRegressor`, which describe the parameters."""
 
     _kind: ClassVar[str]
@@ -38,21 +55,7 @@ class AutoModel(Estimator):
     _ensemble: "Blend"
     _loaded: dict[str, Any]  # the parameters whose values came from a file
     _header: Model
-
-    def __init__(
-        self,
-        *,
-        time_budget: float | None = None,
-        eval_metric: Any = None,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.time_budget = time_budget
-        self.eval_metric = eval_metric
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    classes_: NDArray[Any]
 
     def __sklearn_tags__(self) -> Tags:
         return accept_any_input(super().__sklearn_tags__())
@@ -266,6 +269,7 @@ class AutoModel(Estimator):
             self._ensemble, self._header = files.load(raw)
 
 
+@with_constructor
 class AutoClassifier(ClassifierMixin, AutoModel):
     """A classifier that chooses its own settings, with calibrated probabilities.
 
@@ -288,22 +292,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
     """
 
     _kind = "classifier"
-    classes_: NDArray[Any]
 
-    def __init__(
-        self,
-        *,
-        time_budget: float | None = None,
-        eval_metric: Any = None,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        pos_label: Any = None,
-    ) -> None:
-        super().__init__(
-            time_budget=time_budget, eval_metric=eval_metric, cv=cv, n_jobs=n_jobs, random_state=random_state
-        )
-        self.pos_label = pos_label
+    pos_label: Any = None
 
     def _read_labels(self, y: Any) -> tuple[Any, ClassLabels]:
         given = read_labels(y)

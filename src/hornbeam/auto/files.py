@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam import formats
-from hornbeam.auto.encoding import Encoder
+from hornbeam.auto.encoding import Encoder, Statistic
 from hornbeam.auto.ensemble import Blend
 from hornbeam.auto.intervals import Intervals
-from hornbeam.auto.statistics import Statistic
 from hornbeam.auto.terms import Curve, DenseTerms, SparseTerms, Terms
 from hornbeam.core import Booster
 from hornbeam.errors import XGBoostError

@@ -11,15 +11,13 @@ import numpy as np
 from hornbeam.auto.blending import best_blend, even_blend
 from hornbeam.auto.encoding import TrainingDesign
 from hornbeam.auto.ensemble import Blend
-from hornbeam.auto.folds import Folds, Validation
+from hornbeam.auto.folds import MANY_ROWS, Folds, Validation
 from hornbeam.auto.intervals import fit_intervals
-from hornbeam.auto.members import CVTask, Member, Ridge, TreeMember
-from hornbeam.auto.merging import gain_shares, intercept_of, merged
-from hornbeam.auto.recipes import MANY_ROWS, Method
+from hornbeam.auto.members import CVTask, Member, Method, Ridge, TreeMember, gain_shares, intercept_of, merged
 from hornbeam.auto.target import Floats, Metric, RowIndices, Target
 from hornbeam.auto.terms import Terms, learn_terms
 from hornbeam.core import Booster
-from hornbeam.data.containers.sparse import to_scipy
+from hornbeam.data.containers.arrays import to_scipy
 from hornbeam.data.features import Features
 from hornbeam.data.table import SparseTable
 from hornbeam.parallel.thread_pool import ThreadPool

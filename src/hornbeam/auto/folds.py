@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.auto.recipes import MANY_ROWS
 from hornbeam.auto.target import RowIndices, Target
 from hornbeam.errors import XGBoostError
 from hornbeam.params.kinds import checked_count
 from hornbeam.training.splits import Fold, given_folds, units_of_groups
 
+# Past this many rows, a tenth of them validates well enough, and one model is nearly as good as several.
+MANY_ROWS = 50_000
 N_FOLDS, N_FOLDS_OF_MANY_ROWS = 5, 10
 
 

@@ -6,9 +6,7 @@ from numbers import Real
 import numpy as np
 
 from hornbeam.auto.folds import Folds
-from hornbeam.auto.members import CVTask, TreeMember
-from hornbeam.auto.merging import intercept_of, merged
-from hornbeam.auto.recipes import SPREAD
+from hornbeam.auto.members import SPREAD, CVTask, TreeMember, intercept_of, merged
 from hornbeam.auto.target import Floats, Target
 from hornbeam.core import Booster
 from hornbeam.data.features import Features

@@ -3,17 +3,123 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hornbeam.auto.folds import Folds
-from hornbeam.auto.recipes import Recipe
+from hornbeam.auto.folds import MANY_ROWS, Folds
 from hornbeam.auto.target import Floats, Metric, RowIndices, Target
 from hornbeam.core import Booster, DMatrix
 from hornbeam.data.features import Features
+from hornbeam.model.model import Forest, Linear, Model
+from hornbeam.model.tree import LEAF
+from hornbeam.objectives import make_objective
 from hornbeam.parallel.thread_pool import ThreadPool
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    most_rounds: int
+    params: dict[str, Any]
+    bins: tuple[int, ...] = (256,)  # the models take these in turn, so that their average has finer steps
+
+    def for_rows(self, n_rows: int) -> "Recipe":
+        """Many rows bear longer steps, which keep the rounds few."""
+        if n_rows <= MANY_ROWS:
+            return self
+        return replace(self, params=self.params | {"eta": 2 * self.params["eta"]}, bins=(256,))
+
+
+_SMALL_LEAVES = {"min_child_weight": 0.01, "reg_lambda": 0.3}
+SHALLOW = Recipe(
+    "shallow",
+    1000,
+    _SMALL_LEAVES | {"eta": 0.12, "max_depth": 4, "subsample": 0.8, "colsample_bynode": 0.5},
+)
+DEEP = Recipe(
+    "deep",
+    1000,
+    _SMALL_LEAVES
+    | {
+        "eta": 0.06,
+        "max_depth": 8,
+        "subsample": 0.3,
+        "sampling_method": "gradient_based",
+        "colsample_bynode": 0.7,
+    },
+    bins=(61, 97, 127, 181, 251),
+)
+# For the size of the errors, which sets an interval's width.
+SPREAD = Recipe(
+    "spread",
+    150,
+    {
+        "eta": 0.1,
+        "max_depth": 3,
+        "subsample": 0.7,
+        "colsample_bynode": 0.5,
+        "min_child_weight": 10,
+        "reg_lambda": 10,
+    },
+    bins=(32,),
+)
+
+
+@dataclass(frozen=True)
+class Method:
+    """Every part of the method, so that the benchmark can measure what each is worth."""
+
+    trees: tuple[Recipe, ...] = (SHALLOW, DEEP)
+    linear: bool = True
+    statistics: bool = True
+    pairs: bool = True
+    refit: bool = True
+    fitted_blend: bool = True
+
+
+def intercept_of(booster: Booster) -> Floats:
+    return make_objective(booster.params).to_margin(booster.model.base_score)
+
+
+def merged(parts: list[tuple[Booster, float]]) -> Booster:
+    """The weighted sum of boosters with one schema, without their intercepts. Its output is that margin."""
+    first = parts[0][0].model
+    learner: Forest | Linear
+    if isinstance(first.learner, Linear):
+        [(_, weight)] = parts
+        coefficients, bias = (
+            each * np.float32(weight) for each in (first.learner.coefficients, first.learner.bias)
+        )
+        learner = replace(first.learner, coefficients=coefficients, bias=bias)
+    else:
+        forests = [(booster.model.forest("Merging"), float(np.float32(weight))) for booster, weight in parts]
+        trees = [tree for forest, _ in forests for tree in forest.trees]
+        learner = Forest(
+            trees=trees,
+            outputs=[output for forest, _ in forests for output in forest.outputs],
+            round_starts=list(range(0, len(trees) + 1, first.n_outputs)),
+            scales=[weight for forest, weight in forests for _ in forest.trees],
+        )
+    params = {"objective": "reg:squarederror", "num_target": first.n_outputs}
+    params |= {"booster": "gblinear"} if isinstance(learner, Linear) else {}
+    model = Model(first.schema, learner, np.zeros(first.n_outputs), params, float64_output=True)
+    return Booster.from_model(model, params)
+
+
+def gain_shares(parts: list[tuple[Booster, float]]) -> Floats:
+    """Each design column's share of the gain of all splits, times the boosters' total weight."""
+    n_features = parts[0][0].num_features()
+    shares = np.zeros(n_features)
+    for booster, weight in parts:
+        trees = booster.model.forest("Importance").trees
+        nodes = np.frombuffer(b"".join(tree.nodes.tobytes() for tree in trees), trees[0].nodes.dtype)
+        splits = nodes[nodes["left"] != LEAF]
+        gains = np.bincount(splits["feature"], splits["gain"], n_features)
+        shares += weight * gains / (gains.sum() or 1.0)
+    return shares
+
 
 _ROUNDS_PER_CHECK = 10
 _REFIT_ROUNDS = 1.1  # more rows bear more rounds

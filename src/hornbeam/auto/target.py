@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.callback.direction import larger_is_better
+from hornbeam.callback.stopping import larger_is_better
 from hornbeam.core import DMatrix
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError

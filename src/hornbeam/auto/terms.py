@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hornbeam.auto.target import Floats, RowIndices
-from hornbeam.data.containers.sparse import to_scipy
+from hornbeam.data.containers.arrays import to_scipy
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.table import SparseTable
 from hornbeam.model.tree import MAX_FEATURE_VALUE

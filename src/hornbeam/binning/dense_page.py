@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.binning.bins import Bins, code_column
 from hornbeam.binning.page import FEATURE, GROUP, NO_CELL, Page, name_cells
-from hornbeam.data.reader import DenseReader, read_column
-from hornbeam.data.transpose import Transposed, spread_column
+from hornbeam.data.reader import DenseReader, Transposed, read_column, spread_column
 from hornbeam.jit.arrays import F64, I32, U8, Array, Of, aligned_empty
 from hornbeam.jit.intrinsics import clear, imin, local_f64, local_i32
 from hornbeam.jit.kernel import Kernel, inline

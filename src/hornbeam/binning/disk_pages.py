@@ -20,8 +20,7 @@ from hornbeam.binning.dense_page import DensePage, dense_page, lay_out
 from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage, fill_rows, lay_out_groups, sparse_page
 from hornbeam.data.align import Tables
-from hornbeam.data.reader import DenseReader
-from hornbeam.data.transpose import MOST_ROWS, Transposed, columns_of
+from hornbeam.data.reader import MOST_ROWS, DenseReader, Transposed, columns_of
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import source_of
 from hornbeam.external.cache_file import CacheFile, Extent, Stored, Window, writing_behind

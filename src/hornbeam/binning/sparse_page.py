@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from hornbeam.binning.bins import Bins, code_column, code_of
 from hornbeam.binning.page import FEATURE, GROUP, NO_CELL, Page, name_cells
-from hornbeam.data.reader import absent_value
-from hornbeam.data.transpose import Transposed
+from hornbeam.data.reader import Transposed, absent_value
 from hornbeam.jit.arrays import I32, I64, I64x2
 from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct

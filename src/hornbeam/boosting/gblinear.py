@@ -10,9 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting import coordinate_descent as descent
-from hornbeam.boosting.design_matrix import BLOCK_ROWS, LANES, read_design_matrix
-from hornbeam.boosting.gradient_booster import GradientBooster, GradientFunction, TrainingContext
-from hornbeam.boosting.prediction_cache import PredictionCache
+from hornbeam.boosting.coordinate_descent import BLOCK_ROWS, LANES, read_design_matrix
+from hornbeam.boosting.gradient_booster import (
+    GradientBooster,
+    GradientFunction,
+    PredictionCache,
+    TrainingContext,
+)
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.model import Linear

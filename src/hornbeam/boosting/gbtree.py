@@ -6,9 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting.dart import Dropout
-from hornbeam.boosting.gradient_booster import GradientBooster, GradientFunction, TrainingContext
-from hornbeam.boosting.no_split import refuse_if_scale_blocks_splits
-from hornbeam.boosting.prediction_cache import PredictionCache
+from hornbeam.boosting.gradient_booster import (
+    GradientBooster,
+    GradientFunction,
+    PredictionCache,
+    TrainingContext,
+)
+from hornbeam.boosting.starting import refuse_if_scale_blocks_splits
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import check_memory
 from hornbeam.matrix.pages import max_bin_of, scored_page, training_page

@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.boosting.gbtree import GBTree
-from hornbeam.boosting.gradient_booster import GradientBooster, TrainingContext
-from hornbeam.boosting.prediction_cache import PredictionCache
+from hornbeam.boosting.gradient_booster import GradientBooster, PredictionCache, TrainingContext
 from hornbeam.errors import XGBoostError
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.metrics import make_metric

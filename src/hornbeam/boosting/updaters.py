@@ -8,8 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.boosting.gradient_booster import GradientBooster, GradientFunction, TrainingContext
-from hornbeam.boosting.prediction_cache import PredictionCache
+from hornbeam.boosting.gradient_booster import (
+    GradientBooster,
+    GradientFunction,
+    PredictionCache,
+    TrainingContext,
+)
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Forest
 from hornbeam.model.tree import Tree
@@ -20,7 +24,7 @@ from hornbeam.tree.refresh import refresh
 from hornbeam.tree.state import tree_params
 
 
-class _Progress(NamedTuple):
+class _Revision(NamedTuple):
     original: Forest
     n_revised: int
 
@@ -32,10 +36,10 @@ class TreeUpdater(GradientBooster):
         self.forest = context.model.learner
         self.tree_params = tree_params(context.params, context.model.schema)
 
-    def _progress(self) -> _Progress:
-        progress = self.forest.revising and _Progress(*self.forest.revising)
+    def _progress(self) -> _Revision:
+        progress = self.forest.revising and _Revision(*self.forest.revising)
         if progress is None or progress.n_revised != self.forest.n_rounds:  # it has grown since
-            progress = _Progress(replace(self.forest, revising=None), 0)
+            progress = _Revision(replace(self.forest, revising=None), 0)
         if progress.n_revised == progress.original.n_rounds:
             raise XGBoostError(
                 "No more tree left for updating: `process_type`=update revises one round a call, and the "
@@ -57,7 +61,7 @@ class TreeUpdater(GradientBooster):
         forest.trees, forest.outputs = forest.trees[:first] + trees, original.outputs[:stop]
         forest.round_starts = original.round_starts[: index + 2]
         forest.scales = original.scales and original.scales[:stop]
-        forest.revising = _Progress(original, index + 1)
+        forest.revising = _Revision(original, index + 1)
         if index == 0:
             for cache in caches:
                 cache.invalidate()

@@ -1,8 +1,14 @@
-"""AdaBoost's loop, and what its classifier and regressor share."""
+"""AdaBoost: the rows' weights, the three rules that move them, and the loop that its two estimators share.
 
+SAMME and SAMME.R are from Zhu, Zou, Rosset and Hastie (2009), and R2 from Drucker (1997). A learner's answers
+come by *group*: a tree's leaf, or whatever else gives rows the same answer.
+"""
+
+import math
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from dataclasses import field
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -11,19 +17,159 @@ from sklearn.utils.validation import validate_data
 
 from hornbeam.classic import inputs
 from hornbeam.classic.base import Ensemble, FileFormat, PredictorCache, member_seed
-from hornbeam.classic.growing import TreeFitter
-from hornbeam.classic.parameters import NONE, Allowed, real, whole, with_methods
-from hornbeam.classic.reweighting import Reweighting, Weights
+from hornbeam.classic.cart import TreeFitter
+from hornbeam.classic.inputs import NONE, Allowed, real, whole, with_methods
 from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.classic.trees import ClassicTree, limits_of
 from hornbeam.errors import XGBoostError
-from hornbeam.estimators.base import on_draft, on_snapshot
-from hornbeam.jit.arrays import Array
+from hornbeam.estimators.base import on_draft, on_snapshot, with_constructor
+from hornbeam.jit.arrays import F64, I32, Array, F64x2
+from hornbeam.jit.intrinsics import fmax
+from hornbeam.jit.kernel import kernel
+from hornbeam.jit.struct import Struct
+from hornbeam.numerics.exp_log import exp, exp_of, log_of
 
-Round = Callable[[int], tuple[Any, Reweighting]]  # from a seed to a fitted learner, having moved the weights
+EPSILON = float(np.finfo(np.float64).eps)  # the least weight of a row that counts, and the least chance
+LARGEST_LOG = math.log(np.finfo(np.float64).max)
+LINEAR, SQUARE, EXPONENTIAL = range(3)
+R2_LOSSES = ("linear", "square", "exponential")
 
 
-class AdaBoost(Ensemble):
+class Reweighting(NamedTuple):
+    error: float
+    estimator_weight: float = 0.0  # the learner's weight in the ensemble; 0 if it is no better than chance
+    overflows: bool = False  # the rows' next weights would overflow, so boosting must stop
+
+
+class Weights(Struct):
+    """They add up to 1."""
+
+    values: F64
+    classes: I32
+    targets: F64
+    groups: I32
+    votes: I32  # by group: its class
+    predictions: F64  # by group
+    factors: F64x2  # (group, class): what a row's weight is multiplied by
+    losses: F64  # by row, from 0 to 1
+    power: float
+    result: F64
+
+    def __init__(self, given: Array) -> None:
+        scaled = np.ldexp(given, -math.frexp(given.max())[1])
+        super().__init__(values=scaled, losses=np.empty(len(given)), result=np.zeros(1))
+        _normalise(self)
+
+    def samme(self, groups: Array, votes: Array, n_classes: int, rate: float) -> Reweighting:
+        """Rows that the learner gets wrong gain weight by the odds of its being right."""
+        error = self._error(groups, votes)
+        if error <= 0:
+            return Reweighting(0.0, 1.0)
+        if error >= (1 - 1 / n_classes) * (1 - 1e-12):
+            return Reweighting(error)
+        log_odds, log_error = log_of([(1 - error) / error * (n_classes - 1), error]).tolist()
+        estimator_weight = rate * log_odds
+        self._multiply(np.where(votes[:, None] == np.arange(n_classes), exp_of(-estimator_weight), 1.0))
+        return Reweighting(error, estimator_weight, estimator_weight + log_error > LARGEST_LOG)
+
+    def samme_r(self, groups: Array, proba: Array, rate: float) -> Reweighting:
+        """Rows gain weight as the learner's log chance of their class falls below its mean log chance."""
+        error = self._error(groups, proba.argmax(axis=1))
+        powers = -rate * centred_logs(proba)
+        self._multiply(exp_of(np.minimum(powers, LARGEST_LOG - 40)))
+        return Reweighting(error, 1.0)
+
+    def r2(self, groups: Array, predictions: Array, loss: str, rate: float) -> Reweighting:
+        """Rows lose weight the more, the smaller their error is beside the largest."""
+        self.groups, self.predictions = groups, predictions
+        _measure_losses(self, R2_LOSSES.index(loss))
+        error = float(self.result[0])
+        if error <= 0:
+            return Reweighting(0.0, 1.0)
+        if error >= 0.5:
+            return Reweighting(error)
+        self.power = rate * float(log_of((1 - error) / error))
+        _multiply_by_loss(self)
+        _normalise(self)
+        return Reweighting(error, self.power)
+
+    def _error(self, groups: Array, votes: Array) -> float:
+        self.groups, self.votes = groups, votes.astype(np.int32)
+        _weigh_mistakes(self)
+        return float(self.result[0])
+
+    def _multiply(self, factors: Array) -> None:
+        self.factors = factors
+        _multiply_by_class(self)
+        _normalise(self)
+
+
+def centred_logs(proba: Array) -> Array:
+    logs = log_of(np.maximum(proba, EPSILON))
+    return logs - logs.mean(axis=1, keepdims=True)
+
+
+@kernel
+def _normalise(job: Weights) -> None:
+    values, total = job.values, 0.0
+    for row in range(len(values)):
+        total += values[row]
+    for row in range(len(values)):
+        values[row] = fmax(values[row] / total, EPSILON) if values[row] > 0.0 else 0.0
+
+
+@kernel
+def _weigh_mistakes(job: Weights) -> None:
+    wrong = total = 0.0
+    for row in range(len(job.values)):
+        wrong += job.values[row] * (job.votes[job.groups[row]] != job.classes[row])
+        total += job.values[row]
+    job.result[0] = wrong / total
+
+
+@kernel
+def _multiply_by_class(job: Weights) -> None:
+    for row in range(len(job.values)):
+        job.values[row] *= fmax(job.factors[job.groups[row]][job.classes[row]], 1e-290)
+
+
+@kernel
+def _measure_losses(job: Weights, kind: int) -> None:
+    losses, largest, total = job.losses, 0.0, 0.0
+    for row in range(len(losses)):
+        size = abs(job.predictions[job.groups[row]] - job.targets[row])
+        losses[row] = size if job.values[row] > 0.0 else 0.0
+        largest = fmax(largest, losses[row])
+    if largest > 0.0:
+        for row in range(len(losses)):
+            share = losses[row] / largest
+            losses[row] = share if kind == LINEAR else share * share if kind == SQUARE else 1.0 - exp(-share)
+    for row in range(len(losses)):
+        total += job.values[row] * losses[row]
+    job.result[0] = total
+
+
+@kernel
+def _multiply_by_loss(job: Weights) -> None:
+    for row in range(len(job.values)):
+        job.values[row] *= fmax(exp(job.power * (job.losses[row] - 1.0)), 1e-290)
+
+
+NextRound = Callable[
+    [int], tuple[Any, Reweighting]
+]  # from a seed to a fitted learner, having moved the weights
+
+
+@with_constructor
+class AdaBoostParameters:
+    estimator: Any = field(default=None, kw_only=False)
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    random_state: Any = None
+    n_jobs: int | None = None
+
+
+class AdaBoost(Ensemble, AdaBoostParameters):
     ALLOWED: ClassVar[Allowed] = Ensemble.ALLOWED | {
         "estimator": [with_methods("fit", "predict"), NONE],
         "n_estimators": [whole(1)],
@@ -33,10 +179,8 @@ class AdaBoost(Ensemble):
     _tree_type: ClassVar[Any]
     _default_depth: ClassVar[int]
 
-    estimator: Any
-    n_estimators: int
-    learning_rate: float
     estimators_: list[Any]
+    staged_predict: Any
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -48,16 +192,15 @@ class AdaBoost(Ensemble):
     def _read_labels(self, y: Any, n_rows: int) -> Array:
         raise NotImplementedError
 
-    def _tree_round(self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights) -> Round:
+    def _tree_round(
+        self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights
+    ) -> NextRound:
         raise NotImplementedError
 
-    def _other_round(self, X: Any, labels: Array, weights: Weights) -> Round:
+    def _other_round(self, X: Any, labels: Array, weights: Weights) -> NextRound:
         raise NotImplementedError
 
     def _no_better_than_chance(self, first: Any) -> None:
-        raise NotImplementedError
-
-    def staged_predict(self, X: Any) -> Iterator[Array]:
         raise NotImplementedError
 
     @on_draft
@@ -95,7 +238,7 @@ class AdaBoost(Ensemble):
         default = self.estimator is None
         self.estimator_ = self._tree_type(max_depth=self._default_depth) if default else self.estimator
 
-    def _boost(self, next_round: Round) -> None:
+    def _boost(self, next_round: NextRound) -> None:
         seed, self.estimators_ = self._draw_seed(), []
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
@@ -106,10 +249,8 @@ class AdaBoost(Ensemble):
                     self._no_better_than_chance(learner)
                 return
             self.estimators_.append(learner)
-            self.estimator_weights_[index], self.estimator_errors_[index] = (
-                reweighting.estimator_weight,
-                reweighting.error,
-            )
+            self.estimator_weights_[index] = reweighting.estimator_weight
+            self.estimator_errors_[index] = reweighting.error
             if reweighting.overflows and index + 1 < self.n_estimators:
                 warnings.warn(
                     f"Sample weights have reached infinite values in round {index}, so boosting stops there. "
@@ -169,10 +310,8 @@ class AdaBoost(Ensemble):
     def feature_importances_(self) -> Array:
         """The learners' importances, averaged by their weights."""
         self._require_fit()
-        weights, importances = (
-            self._estimator_weights(),
-            [member.feature_importances_ for member in self.estimators_],
-        )
+        weights = self._estimator_weights()
+        importances = [member.feature_importances_ for member in self.estimators_]
         return np.average(importances, axis=0, weights=weights if weights.any() else None)
 
     def _file_format(self) -> FileFormat:

@@ -4,20 +4,19 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam.classic import inputs
-from hornbeam.classic.adaboost import AdaBoost, Round
-from hornbeam.classic.growing import TreeFitter
-from hornbeam.classic.nodes import VALUE
-from hornbeam.classic.parameters import Allowed, one_of
+from hornbeam.classic.adaboost import R2_LOSSES, AdaBoost, NextRound, Reweighting, Weights, centred_logs
+from hornbeam.classic.base import EnsembleClassifier
+from hornbeam.classic.cart import VALUE, TreeFitter
+from hornbeam.classic.inputs import Allowed, one_of
 from hornbeam.classic.quantiles import row_medians
-from hornbeam.classic.reweighting import R2_LOSSES, Reweighting, Weights, centred_logs
 from hornbeam.classic.sampling import bootstrap
 from hornbeam.classic.trees import TreeClassifier, TreeRegressor
 from hornbeam.errors import XGBoostError
-from hornbeam.estimators.base import on_snapshot
+from hornbeam.estimators.base import on_snapshot, with_constructor
 from hornbeam.estimators.labels import ClassLabels
 from hornbeam.jit.arrays import Array
 from hornbeam.objectives.links import SOFTMAX
@@ -31,7 +30,8 @@ def _checked(answers: Any, *shape: int) -> Array:
     return answers.reshape(shape)
 
 
-class AdaBoostClassifier(ClassifierMixin, AdaBoost):
+@with_constructor
+class AdaBoostClassifier(EnsembleClassifier, AdaBoost):
     """Fits each learner to rows weighted by the earlier ones' mistakes, and takes a weighted vote.
 
     Parameters
@@ -52,18 +52,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
     ALLOWED: ClassVar[Allowed] = AdaBoost.ALLOWED | {"algorithm": [one_of({"SAMME", "SAMME.R"})]}
     _tree_type, _default_depth = TreeClassifier, 1
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        algorithm: str = "SAMME",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimator, self.n_estimators, self.learning_rate = estimator, n_estimators, learning_rate
-        self.algorithm, self.random_state, self.n_jobs = algorithm, random_state, n_jobs
+    algorithm: str = "SAMME"
 
     def _read_labels(self, y: Any, n_rows: int) -> Array:
         classes, codes = inputs.read_classes(y, n_rows)
@@ -83,7 +72,9 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
             return weights.samme_r(groups, proba, self.learning_rate)
         return weights.samme(groups, proba.argmax(axis=1), self.n_classes_, self.learning_rate)
 
-    def _tree_round(self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights) -> Round:
+    def _tree_round(
+        self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights
+    ) -> NextRound:
         fitter, weights.classes = make_fitter(typical=weights.values, n_classes=self.n_classes_), labels
 
         def next_round(seed: int) -> tuple[Any, Reweighting]:
@@ -92,7 +83,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
 
         return next_round
 
-    def _other_round(self, X: Any, labels: Array, weights: Weights) -> Round:
+    def _other_round(self, X: Any, labels: Array, weights: Weights) -> NextRound:
         name = type(self.estimator_).__name__
         if not has_fit_parameter(self.estimator_, "sample_weight"):
             raise XGBoostError(f"{name} doesn't support sample_weight, which AdaBoost needs.")
@@ -169,36 +160,12 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         return next(self._decisions(X, staged=False))
 
     @on_snapshot
-    def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        return self._classes_of(self.decision_function(X))
-
-    @on_snapshot
-    def predict_proba(self, X: Any) -> Array:
-        """A column of probabilities for each of `classes_`."""
-        return self._probabilities_of(self.decision_function(X))
-
-    @on_snapshot
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithms of `predict_proba`."""
-        return np.log(self.predict_proba(X))
-
-    @on_snapshot
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """What `decision_function` gives after each round."""
         return self._decisions(X, staged=True)
 
-    @on_snapshot
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """What `predict` gives after each round."""
-        return map(self._classes_of, self.staged_decision_function(X))
 
-    @on_snapshot
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """What `predict_proba` gives after each round."""
-        return map(self._probabilities_of, self.staged_decision_function(X))
-
-
+@with_constructor
 class AdaBoostRegressor(RegressorMixin, AdaBoost):
     """AdaBoost.R2: fits each learner to rows drawn by the earlier ones' errors, and takes a weighted median.
 
@@ -220,23 +187,14 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
     ALLOWED: ClassVar[Allowed] = AdaBoost.ALLOWED | {"loss": [one_of(R2_LOSSES)]}
     _tree_type, _default_depth = TreeRegressor, 3
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        loss: str = "linear",
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimator, self.n_estimators, self.learning_rate = estimator, n_estimators, learning_rate
-        self.loss, self.random_state, self.n_jobs = loss, random_state, n_jobs
+    loss: str = "linear"
 
     def _read_labels(self, y: Any, n_rows: int) -> Array:
         return inputs.read_targets(y, n_rows)
 
-    def _tree_round(self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights) -> Round:
+    def _tree_round(
+        self, make_fitter: Callable[..., TreeFitter], labels: Array, weights: Weights
+    ) -> NextRound:
         fitter, weights.targets = make_fitter(typical=np.ones(1), copies=True), labels
         counted = labels[weights.values > 0]
         fitter.expect(counted, float(np.median(counted)))
@@ -248,7 +206,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
 
         return next_round
 
-    def _other_round(self, X: Any, labels: Array, weights: Weights) -> Round:
+    def _other_round(self, X: Any, labels: Array, weights: Weights) -> NextRound:
         rows, weights.targets = np.arange(len(labels), dtype=np.int32), labels
 
         def next_round(seed: int) -> tuple[Any, Reweighting]:

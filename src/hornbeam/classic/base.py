@@ -6,15 +6,17 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 
 from hornbeam import formats
-from hornbeam.classic.nodes import file_tree, model_of_trees
-from hornbeam.classic.parameters import ANY_INTEGER, NONE, SEED, Allowed, check_parameters
+from hornbeam.classic.cart import file_tree, model_of_trees
+from hornbeam.classic.inputs import ANY_INTEGER, NONE, SEED, Allowed, check_parameters
 from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.config import get_config
 from hornbeam.estimators.base import Estimator, on_draft, on_snapshot
 from hornbeam.formats import Source
+from hornbeam.jit.arrays import Array
 from hornbeam.model.schema import Schema
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
@@ -156,3 +158,38 @@ class Ensemble(Classic):
         self._forget_fit()
         load(self, fname)
         return self
+
+
+class EnsembleClassifier(ClassifierMixin):
+    """Classes and probabilities from an ensemble's `decision_function`, at the end or after each round."""
+
+    classes_: Array
+    decision_function: Any
+    staged_decision_function: Any
+    _classes_of: Any  # each of these two takes what the two above give
+    _probabilities_of: Any
+
+    @on_snapshot
+    def predict(self, X: Any) -> Array:
+        """The likeliest class of each row of `X`."""
+        return self._classes_of(self.decision_function(X))
+
+    @on_snapshot
+    def predict_proba(self, X: Any) -> Array:
+        """A row for each of `X`, with a probability for each of `classes_`."""
+        return self._probabilities_of(self.decision_function(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @on_snapshot
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """What `predict` gives after each round."""
+        return map(self._classes_of, self.staged_decision_function(X))
+
+    @on_snapshot
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """What `predict_proba` gives after each round."""
+        return map(self._probabilities_of, self.staged_decision_function(X))

@@ -1,5 +1,6 @@
-"""Friedman's gradient boosting machine: fitting, and what the regressor and classifier share."""
+"""Friedman's gradient boosting: fit a tree to the loss's negative gradient, then find the best step in each leaf."""
 
+import time
 from collections.abc import Callable, Iterator
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -10,27 +11,118 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hornbeam.boosting.starting import adapt_model
 from hornbeam.classic import inputs
-from hornbeam.classic.base import Ensemble, FileFormat, PredictorCache
-from hornbeam.classic.growing import TreeFitter, features_per_node
+from hornbeam.classic.base import Ensemble, FileFormat, PredictorCache, member_seed
+from hornbeam.classic.cart import VALUE, Grown, TreeFitter, features_per_node
+from hornbeam.classic.inputs import BOOLEAN, NONE, Allowed, one_of, real, whole
 from hornbeam.classic.losses import FriedmanLoss
-from hornbeam.classic.nodes import VALUE
-from hornbeam.classic.parameters import BOOLEAN, NONE, Allowed, one_of, real, whole
+from hornbeam.classic.sampling import subsample
 from hornbeam.classic.scoring import EnsemblePredictor
-from hornbeam.classic.stages import HISTORIES, Report, Stages, patience
-from hornbeam.classic.trees import LIMITS, TreeRegressor, limits_of, normalised
+from hornbeam.classic.trees import LIMITS, TreeLimits, TreeRegressor, limits_of, normalised
 from hornbeam.data.align import align, check_columns
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
-from hornbeam.estimators.base import on_draft, on_snapshot
+from hornbeam.estimators.base import on_draft, on_snapshot, with_constructor
 from hornbeam.jit.arrays import Array
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.model import Forest, Model
+from hornbeam.model.tree import LEAF
 from hornbeam.parallel.thread_pool import ThreadPool
+from hornbeam.tree.fixed_point import NotFiniteError
+
+HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")  # the attributes with an entry for each stage
+
+
+class Stages:
+    """After `advance`, the attributes describe the stage that it added."""
+
+    def __init__(self, loss: FriedmanLoss, fitter: TreeFitter, rate: float, share: float, seed: int) -> None:
+        self.loss, self._fitter, self._rate, self._share, self._seed = loss, fitter, rate, share, seed
+        self.in_bag = loss.weights
+        self.train_loss = self.oob_loss = self.oob_loss_before = np.nan
+        loss.start_round()
+        fitter.expect(loss.job.residuals[:, loss.weights > 0], hessian_factor=loss.hessian_factor)
+
+    def advance(self, stage: int) -> list[tuple[Grown, int]]:
+        """One tree for each output, with its seed."""
+        loss, n_outputs = self.loss, len(self.loss.job.margins)
+        seeds = [member_seed(self._seed, stage * n_outputs + output) for output in range(n_outputs)]
+        loss.start_round()
+        if self._share < 1:
+            self.in_bag, out_of_bag = subsample(loss.weights, self._share, seeds[0])
+            self.oob_loss_before = loss.mean(out_of_bag)
+        try:
+            trees = [(self._add_tree(output, seed), seed) for output, seed in enumerate(seeds)]
+            loss.assess()
+            self.train_loss = loss.mean(self.in_bag)
+            if not self.train_loss < np.inf:
+                raise NotFiniteError
+        except NotFiniteError:
+            raise XGBoostError(
+                f"Training diverged in stage {stage}: the loss is no longer finite. Lower `learning_rate`."
+            ) from None
+        if self._share < 1:
+            self.oob_loss = loss.mean(out_of_bag)
+        return trees
+
+    def _add_tree(self, output: int, seed: int) -> Grown:
+        grown = self._fitter.fit(self.loss.job.residuals[output], self.in_bag, seed)
+        steps = self.loss.line_search(grown, self.in_bag)
+        np.copyto(grown.summary[:, VALUE], steps, where=grown.tree.nodes["left"] == LEAF)
+        self.loss.step(output, grown.leaf_of_row, self._rate * steps)
+        return grown
+
+
+def patience(loss: FriedmanLoss, held_out: Array, n_stages: int, tolerance: float) -> Callable[[], bool]:
+    """Says, after each stage, whether the held-out loss has failed to beat any of the last few."""
+    recent = [np.inf] * n_stages
+
+    def is_spent() -> bool:
+        latest = loss.mean(held_out)
+        spent = not latest + tolerance < max(recent)
+        recent[:] = *recent[1:], latest
+        return spent
+
+    return is_spent
+
+
+class StagePrinter:
+    """Prints every stage or, at `verbose` 1, stages 1 to 10, then every tenth to 100, and so on."""
+
+    def __init__(self, verbose: int, first: int, stop: int, with_oob: bool) -> None:
+        self._verbose, self._first, self._stop, self._began = verbose, first, stop, time.perf_counter()
+        self._print("Iter", "Train Loss", *["OOB Improve"] * with_oob, "Remaining Time")
+
+    def note(self, stage: int, *figures: float) -> None:
+        done = stage + 1 - self._first
+        if self._verbose > 1 or not done % 10 ** (len(str(done)) - 1):
+            left = (time.perf_counter() - self._began) / done * (self._stop - stage - 1)
+            to_go = f"{left / 60:.2f}m" if left > 60 else f"{left:.2f}s"
+            self._print(str(stage + 1), *(f"{figure:.4f}" for figure in figures), to_go)
+
+    def _print(self, first: str, *others: str) -> None:
+        print(f"{first:>10}", *(f"{other:>16}" for other in others))
+
 
 Monitor = Callable[[int, Any, dict[str, Any]], Any]
 
 
-class GradientBoosting(Ensemble):
+@with_constructor
+class BoostingParameters(TreeLimits):
+    loss: str = "squared_error"
+    learning_rate: float = 0.1
+    n_estimators: int = 100
+    subsample: float = 1.0
+    criterion: str = "friedman_mse"
+    max_depth: int | None = 3
+    init: Any = None
+    verbose: int = 0
+    warm_start: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int | None = None
+    tol: float = 1e-4
+
+
+class GradientBoosting(Ensemble, BoostingParameters):
     ALLOWED: ClassVar[Allowed] = {
         **Ensemble.ALLOWED,
         **LIMITS,
@@ -45,18 +137,6 @@ class GradientBoosting(Ensemble):
         "tol": [real("[)", 0.0)],
     }
     _FITTED_PRIVATE = ("_schema", "_packed", "_seed", "_rates", "_intercept", "_loss_name")
-
-    loss: str
-    learning_rate: float
-    n_estimators: int
-    subsample: float
-    init: Any
-    max_features: Any
-    verbose: int
-    warm_start: bool
-    validation_fraction: float
-    n_iter_no_change: int | None
-    tol: float
 
     init_: Any
     estimators_: Array  # (stage, output)
@@ -190,7 +270,7 @@ class GradientBoosting(Ensemble):
             self.oob_scores_ = self.oob_improvement_ = np.zeros(first)
         self._resize(self.n_estimators)
         self._rates[first:] = self.learning_rate
-        report = Report(self.verbose, first, self.n_estimators, bagging) if self.verbose else None
+        report = StagePrinter(self.verbose, first, self.n_estimators, bagging) if self.verbose else None
         is_spent = None
         if held_out is not None:
             is_spent = patience(stages.loss, held_out, self.n_iter_no_change or 0, self.tol)

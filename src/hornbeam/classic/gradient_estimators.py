@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 
 from hornbeam.classic import inputs
+from hornbeam.classic.base import EnsembleClassifier
 from hornbeam.classic.gradient_boosting import GradientBoosting
+from hornbeam.classic.inputs import NONE, Allowed, one_of, real, with_methods
 from hornbeam.classic.losses import FOR_REGRESSION, FOR_TWO_CLASSES, FriedmanLoss, MultinomialDeviance
-from hornbeam.classic.parameters import NONE, Allowed, one_of, real, with_methods
 from hornbeam.errors import XGBoostError
-from hornbeam.estimators.base import on_snapshot
+from hornbeam.estimators.base import on_snapshot, with_constructor
 from hornbeam.estimators.labels import ClassLabels
 from hornbeam.jit.arrays import Array
 
@@ -36,6 +37,7 @@ min_weight_fraction_leaf, min_impurity_decrease, ccp_alpha
 """
 
 
+@with_constructor
 class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
     """Friedman's gradient boosting of exact regression trees.
 
@@ -51,46 +53,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         "alpha": [real("()", 0.0, 1.0)],
     }
 
-    def __init__(
-        self,
-        *,
-        loss: str = "squared_error",
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        criterion: str = "friedman_mse",
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 3,
-        min_impurity_decrease: float = 0.0,
-        init: Any = None,
-        random_state: Any = None,
-        max_features: float | str | None = None,
-        alpha: float = 0.9,
-        verbose: int = 0,
-        max_leaf_nodes: int | None = None,
-        warm_start: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        ccp_alpha: float = 0.0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss, self.init, self.criterion = loss, init, criterion
-        self.learning_rate, self.n_estimators, self.subsample = learning_rate, n_estimators, subsample
-        self.max_depth, self.max_leaf_nodes, self.max_features = max_depth, max_leaf_nodes, max_features
-        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.min_impurity_decrease, self.ccp_alpha = min_impurity_decrease, ccp_alpha
-        self.n_iter_no_change, self.validation_fraction, self.tol = n_iter_no_change, validation_fraction, tol
-        self.warm_start, self.verbose, self.random_state, self.n_jobs = (
-            warm_start,
-            verbose,
-            random_state,
-            n_jobs,
-        )
-        self.alpha = alpha
+    alpha: float = 0.9
 
     def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
         self.n_trees_per_iteration_ = 1
@@ -115,7 +78,8 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
         return super().apply(X)[:, :, 0]
 
 
-class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
+@with_constructor
+class GradientBoostingClassifier(EnsembleClassifier, GradientBoosting):
     """Friedman's gradient boosting of exact regression trees: one a stage, or one a class if there are three.
 
     Parameters
@@ -128,46 +92,8 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
         "loss": [one_of(FOR_TWO_CLASSES)],
         "init": [one_of({"zero"}), NONE, with_methods("fit", "predict_proba")],
     }
-    classes_: Array
 
-    def __init__(
-        self,
-        *,
-        loss: str = "log_loss",
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        criterion: str = "friedman_mse",
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 3,
-        min_impurity_decrease: float = 0.0,
-        init: Any = None,
-        random_state: Any = None,
-        max_features: float | str | None = None,
-        verbose: int = 0,
-        max_leaf_nodes: int | None = None,
-        warm_start: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        ccp_alpha: float = 0.0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss, self.init, self.criterion = loss, init, criterion
-        self.learning_rate, self.n_estimators, self.subsample = learning_rate, n_estimators, subsample
-        self.max_depth, self.max_leaf_nodes, self.max_features = max_depth, max_leaf_nodes, max_features
-        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.min_impurity_decrease, self.ccp_alpha = min_impurity_decrease, ccp_alpha
-        self.n_iter_no_change, self.validation_fraction, self.tol = n_iter_no_change, validation_fraction, tol
-        self.warm_start, self.verbose, self.random_state, self.n_jobs = (
-            warm_start,
-            verbose,
-            random_state,
-            n_jobs,
-        )
+    loss: str = "log_loss"
 
     def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
         classes, codes = inputs.read_classes(y, n_rows)
@@ -196,8 +122,11 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
 
     def _classes_of(self, margins: Array) -> Array:
         return self.classes_[
-            margins.argmax(axis=0) if len(margins) > 1 else (margins[0] >= 0).astype(np.intp)
+            margins.argmax(axis=1) if self.n_classes_ > 2 else (margins.ravel() >= 0).astype(np.intp)
         ]
+
+    def _probabilities_of(self, margins: Array) -> Array:
+        return self._loss_type().proba(np.atleast_2d(margins.T))
 
     @on_snapshot
     def decision_function(self, X: Any) -> Array:
@@ -206,33 +135,6 @@ class GradientBoostingClassifier(ClassifierMixin, GradientBoosting):
         return margins[0] if len(margins) == 1 else margins.T.copy()
 
     @on_snapshot
-    def predict(self, X: Any) -> Array:
-        """The likeliest class of each row."""
-        return self._classes_of(self._margins(X))
-
-    @on_snapshot
-    def predict_proba(self, X: Any) -> Array:
-        """A column of probabilities for each of `classes_`."""
-        margins = self._margins(X)
-        return self._loss_type().proba(margins)
-
-    @on_snapshot
-    def predict_log_proba(self, X: Any) -> Array:
-        """The logarithms of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
-
-    @on_snapshot
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """The margins after each stage: (row, 1) for two classes, else (row, class)."""
         return (margins.T for margins in self._staged_margins(X))
-
-    @on_snapshot
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        """What `predict` gives after each stage."""
-        return map(self._classes_of, self._staged_margins(X))
-
-    @on_snapshot
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        """What `predict_proba` gives after each stage."""
-        return (self._loss_type().proba(margins) for margins in self._staged_margins(X))

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.classic.growing import Grown
-from hornbeam.classic.nodes import COUNT, CURVATURE, VALUE, WEIGHT
+from hornbeam.classic.cart import COUNT, CURVATURE, VALUE, WEIGHT, Grown
 from hornbeam.classic.quantiles import GroupQuantiles
 from hornbeam.jit.arrays import F64, I32, Array, F64x2, F64x3
 from hornbeam.jit.intrinsics import fmax, fmin, imin
@@ -133,7 +132,7 @@ def _squared(label: float, margin: float, _: float) -> tuple[float, float]:
     return label - margin, (label - margin) * (label - margin)
 
 
-class SquaredError(FriedmanLoss):
+class SquaredLoss(FriedmanLoss):
     residual_kernel = _squared
 
 
@@ -142,12 +141,12 @@ def _absolute(label: float, margin: float, _: float) -> tuple[float, float]:
     return 1.0 if label >= margin else -1.0, abs(label - margin)
 
 
-class AbsoluteError(FriedmanLoss):
+class AbsoluteLoss(FriedmanLoss):
     residual_kernel = _absolute
 
     @staticmethod
     def best_constant(alpha: float) -> Any:
-        return Quantile.best_constant(0.5)
+        return QuantileLoss.best_constant(0.5)
 
     def line_search(self, grown: Grown, weights: Array) -> Array:
         return self._error_quantiles(grown, weights, 0.5)
@@ -164,7 +163,7 @@ def _pinball(label: float, margin: float, level: float) -> tuple[float, float]:
     return slope, slope * (label - margin)
 
 
-class Quantile(AbsoluteError):
+class QuantileLoss(AbsoluteLoss):
     residual_kernel = _pinball
 
     @staticmethod
@@ -181,7 +180,7 @@ def _huber(label: float, margin: float, reach: float) -> tuple[float, float]:
     return clipped, clipped * (label - margin - 0.5 * clipped)
 
 
-class Huber(AbsoluteError):
+class HuberLoss(AbsoluteLoss):
     """Squared up to the `alpha` quantile of the errors' sizes, which each round measures anew."""
 
     residual_kernel = _huber
@@ -239,7 +238,7 @@ def _exponential(label: float, margin: float, _: float) -> tuple[float, float]:
     return side * loss, loss
 
 
-class Exponential(BinomialDeviance):
+class ExponentialLoss(BinomialDeviance):
     """AdaBoost's loss. Its margin is half the log odds."""
 
     residual_kernel, hessian_factor = _exponential, 0.0
@@ -287,9 +286,12 @@ class MultinomialDeviance(BinomialDeviance):
 
 
 FOR_REGRESSION: dict[str, type[FriedmanLoss]] = {
-    "squared_error": SquaredError,
-    "absolute_error": AbsoluteError,
-    "huber": Huber,
-    "quantile": Quantile,
+    "squared_error": SquaredLoss,
+    "absolute_error": AbsoluteLoss,
+    "huber": HuberLoss,
+    "quantile": QuantileLoss,
 }
-FOR_TWO_CLASSES: dict[str, type[FriedmanLoss]] = {"log_loss": BinomialDeviance, "exponential": Exponential}
+FOR_TWO_CLASSES: dict[str, type[FriedmanLoss]] = {
+    "log_loss": BinomialDeviance,
+    "exponential": ExponentialLoss,
+}

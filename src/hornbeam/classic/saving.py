@@ -15,9 +15,9 @@ from sklearn.base import is_classifier
 
 from hornbeam import formats
 from hornbeam.classic.base import PredictorCache
-from hornbeam.classic.losses import Exponential
-from hornbeam.classic.nodes import VALUE, WEIGHT, file_tree, model_of_trees
-from hornbeam.classic.stages import HISTORIES
+from hornbeam.classic.cart import VALUE, WEIGHT, file_tree, model_of_trees
+from hornbeam.classic.gradient_boosting import HISTORIES
+from hornbeam.classic.losses import ExponentialLoss
 from hornbeam.classic.trees import TreeRegressor, limits_of
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.labels import ClassLabels
@@ -213,7 +213,7 @@ def _members(model: Model, record: dict[str, Any], n_values: int) -> list[tuple[
 
 
 def _margin_factor(estimator: Any) -> float:
-    return 2.0 if estimator._loss_type() is Exponential else 1.0
+    return 2.0 if estimator._loss_type() is ExponentialLoss else 1.0
 
 
 def _stated_intercept(estimator: Any) -> tuple[Array, float]:

@@ -7,10 +7,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hornbeam.classic import inputs
 from hornbeam.classic.base import Classic
-from hornbeam.classic.growing import TreeFitter
-from hornbeam.classic.nodes import COUNT, GAIN, SPREAD, VALUE, WEIGHT
-from hornbeam.classic.parameters import NONE, Allowed, one_of, real, whole
-from hornbeam.estimators.base import on_draft, on_snapshot
+from hornbeam.classic.cart import COUNT, GAIN, SPREAD, VALUE, WEIGHT, TreeFitter
+from hornbeam.classic.inputs import NONE, Allowed, one_of, real, whole
+from hornbeam.estimators.base import on_draft, on_snapshot, with_constructor
 from hornbeam.jit.arrays import Array
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import LEAF, Tree
@@ -62,33 +61,29 @@ class Structure(NamedTuple):
     weighted_n_node_samples: Array
 
 
-class ClassicTree(Classic):
+@with_constructor
+class TreeLimits:
+    """The parameters of a tree, as in scikit-learn."""
+
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    random_state: Any = None
+    n_jobs: int | None = None
+
+
+class ClassicTree(Classic, TreeLimits):
     """An exact CART tree. Its parameters mean what they do in scikit-learn's trees."""
 
     ALLOWED: ClassVar[Allowed] = Classic.ALLOWED | LIMITS
     _FITTED_PRIVATE = ("_schema", "_tree", "_summary")
     _tree: Tree
     _summary: Array
-
-    def __init__(
-        self,
-        *,
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_depth, self.max_leaf_nodes, self.max_features = max_depth, max_leaf_nodes, max_features
-        self.min_samples_split, self.min_samples_leaf = min_samples_split, min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.min_impurity_decrease, self.ccp_alpha = min_impurity_decrease, ccp_alpha
-        self.random_state, self.n_jobs = random_state, n_jobs
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_tree" in self.__dict__

@@ -6,7 +6,7 @@ from typing import get_args
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
 from hornbeam.tabular.cells import Kind
-from hornbeam.tabular.years import POSIX_YEARS, SURE_YEARS
+from hornbeam.tabular.dates import POSIX_YEARS, SURE_YEARS
 
 _KEY = "columns"
 _WAYS = {"dmy", "mdy", "ymd", "point", "comma"}

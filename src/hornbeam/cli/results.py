@@ -21,7 +21,7 @@ from hornbeam.tabular.database import database, identifier, literal, local_file
 from hornbeam.tabular.numbers import PLAIN
 from hornbeam.tabular.paths import COMPRESSORS
 
-Columns = list[tuple[str, NDArray[Any]]]
+ResultColumns = list[tuple[str, NDArray[Any]]]
 # Some reader ends a row or a cell at each of these, so a cell that holds one is quoted.
 _BREAKS = "\r\n\v\f\x1c\x1d\x1e\x85\u2028\u2029\t;,"
 _SQL_TYPES = {
@@ -33,11 +33,11 @@ _SQL_TYPES = {
 }
 
 
-def write_results(batches: Iterable[Columns], path: str | None, as_json: bool = False) -> int:
+def write_results(batches: Iterable[ResultColumns], path: str | None, as_json: bool = False) -> int:
     """Return the number of rows. There must be a batch, if only an empty one."""
     n_rows = 0
 
-    def tallied() -> Iterator[Columns]:
+    def tallied() -> Iterator[ResultColumns]:
         nonlocal n_rows
         for batch in batches:
             n_rows += len(batch[0][1])
@@ -59,7 +59,7 @@ def write_results(batches: Iterable[Columns], path: str | None, as_json: bool = 
     return n_rows
 
 
-def _distinctly_named(batch: Columns) -> Columns:
+def _distinctly_named(batch: ResultColumns) -> ResultColumns:
     named: dict[str, tuple[str, NDArray[Any]]] = {}
     for name, values in batch:
         while name in named:
@@ -75,7 +75,9 @@ def _as_text(text: str) -> str:
     return "'" + text if is_formula else text
 
 
-def _write_text(batches: Iterable[Columns], file: BinaryIO, separator: str, guarded: bool) -> Columns:
+def _write_text(
+    batches: Iterable[ResultColumns], file: BinaryIO, separator: str, guarded: bool
+) -> ResultColumns:
     """Returns the last batch."""
     guard, ending = _as_text if guarded else str, _BREAKS.replace(separator, "")
     for number, batch in enumerate(batches):
@@ -95,7 +97,7 @@ def _write_text(batches: Iterable[Columns], file: BinaryIO, separator: str, guar
     return batch
 
 
-def _write_json(batches: Iterable[Columns], file: BinaryIO, as_array: bool) -> None:
+def _write_json(batches: Iterable[ResultColumns], file: BinaryIO, as_array: bool) -> None:
     """One object a line."""
     file.write(b"[" if as_array else b"")
     before = ""
@@ -112,7 +114,7 @@ def _write_json(batches: Iterable[Columns], file: BinaryIO, as_array: bool) -> N
     file.write(b"]\n" if as_array else b"")
 
 
-def _write_parquet(batches: Iterable[Columns], file: BinaryIO) -> None:
+def _write_parquet(batches: Iterable[ResultColumns], file: BinaryIO) -> None:
     with database(threads=1) as (connection, folder):
         text, parquet = os.path.join(folder, "rows.csv"), os.path.join(folder, "rows.parquet")
         with open(text, "wb") as draft:

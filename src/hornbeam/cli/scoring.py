@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from hornbeam import formats
 from hornbeam.auto import AutoModel
 from hornbeam.cli.columns import Columns
-from hornbeam.cli.recipe import ESTIMATORS
 from hornbeam.core import Booster
 from hornbeam.data.columns import CategoryColumn, Column
 from hornbeam.data.features import Features, read_features
@@ -20,17 +19,25 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
 from hornbeam.objectives import objective_type
 from hornbeam.sklearn import XGBModel
+from hornbeam.sklearn.classifier import XGBClassifier
+from hornbeam.sklearn.ranker import XGBRanker
+from hornbeam.sklearn.regressor import XGBRegressor
+from hornbeam.tabular import open_table
 from hornbeam.tabular.cells import Cells, Kind, tidied
 from hornbeam.tabular.database import database
 from hornbeam.tabular.libsvm import read_libsvm
 from hornbeam.tabular.messages import note
 from hornbeam.tabular.names import Header
-from hornbeam.tabular.opening import open_table
 from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import are_libsvm
 from hornbeam.tabular.tables import Request
 
 AnyModel = XGBModel | AutoModel
+ESTIMATORS: dict[str, type[XGBModel]] = {
+    "regression": XGBRegressor,
+    "classification": XGBClassifier,
+    "ranking": XGBRanker,
+}
 _BATCH_CELLS = 1_000_000
 _KIND_OF_TIME: dict[str | None, Kind] = {"date": "date", "duration": "time", None: "number"}
 _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hornbeam.cli.commands.explain import own_generator
 from hornbeam.cli.dataset import TOO_FEW_ROWS, Outline, Totals, counted_values, labels_for
+from hornbeam.cli.fitting import Recipe
 from hornbeam.cli.options import Roles
-from hornbeam.cli.recipe import Recipe
-from hornbeam.cli.sampling import own_generator
 from hornbeam.cli.training_files import Named, TrainingFiles, read_weights
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.labels import ClassLabels
-from hornbeam.external.budget import Budget
+from hornbeam.external.batches import Budget
 from hornbeam.external.iterator import DataIter
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.matrix.quantile import ExtMemQuantileDMatrix

@@ -1,7 +1,7 @@
 """`Booster` and the matrices, under the module name that XGBoost gives them."""
 
 from hornbeam.core.booster import Booster
-from hornbeam.data.categories import Categories
+from hornbeam.data.features import Categories
 from hornbeam.errors import XGBoostError
 from hornbeam.external.iterator import DataIter
 from hornbeam.interop import build_info

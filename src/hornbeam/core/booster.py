@@ -18,19 +18,17 @@ from hornbeam.boosting.session import CustomLoss, Session
 from hornbeam.boosting.starting import adapt_model, fit_intercept, new_model, outputs_for
 from hornbeam.core.snapshot import Floats, Snapshot
 from hornbeam.data.align import check_columns
-from hornbeam.data.categories import Categories
-from hornbeam.data.features import Features, read_features
+from hornbeam.data.features import Categories, Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import Source
 from hornbeam.formats.atomic import atomic_writer
-from hornbeam.formats.xgboost import config_json
+from hornbeam.formats.xgboost import settings
 from hornbeam.interop import convert_booster
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model import dumps, importance, tree_table
 from hornbeam.model.model import Forest, Linear, Model
-from hornbeam.objective import Objective, TreeObjective
+from hornbeam.objective import Objective, TreeObjective, pack_gradients
 from hornbeam.objectives import make_objective
-from hornbeam.objectives.custom import pack_gradients
 from hornbeam.parallel.communicator import LOCAL
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import Params, explicit
@@ -45,7 +43,37 @@ PICKLE_VERSION = 1
 BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
 
 
-class Booster(PickledByName):
+class BestRound:
+    """What early stopping has noted among a model's attributes."""
+
+    attr: Any
+    set_attr: Any
+
+    def _early_stopping_result(self, key: str) -> str:
+        if (result := self.attr(key)) is None:
+            raise AttributeError(f"`{key}` is only defined when early stopping is used.")
+        return result
+
+    @property
+    def best_iteration(self) -> int:
+        """The best round that early stopping saw, counted from 0."""
+        return int(self._early_stopping_result("best_iteration"))
+
+    @best_iteration.setter
+    def best_iteration(self, iteration: int) -> None:
+        self.set_attr(best_iteration=iteration)
+
+    @property
+    def best_score(self) -> float:
+        """The score of `best_iteration`."""
+        return float(self._early_stopping_result("best_score"))
+
+    @best_score.setter
+    def best_score(self, score: float) -> None:
+        self.set_attr(best_score=score)
+
+
+class Booster(BestRound, PickledByName):
     """A trained model, or one in training.
 
     Parameters
@@ -418,15 +446,15 @@ class Booster(PickledByName):
     def save_config(self) -> str:
         """The parameters as JSON text, in XGBoost's layout."""
         now = self.snapshot
-        return config_json.save_config(now.source and now.model, now.params, now.objective.default_metric)
+        return settings.save_config(now.source and now.model, now.params, now.objective.default_metric)
 
     def load_config(self, config: str) -> None:
         """Sets the parameters from the text that `save_config` gave."""
-        stated = config_json.load_config(config)
+        stated = settings.load_config(config)
         # A configuration lists the default metric too, which must go on following the objective.
         implied = [make_objective(Params(stated)).default_metric]
         if stated.get("eval_metric") == implied and not stated.get("disable_default_eval_metric"):
-            stated["eval_metric"] = implied if "eval_metric" in config_json.set_exactly(config) else []
+            stated["eval_metric"] = implied if "eval_metric" in settings.set_exactly(config) else []
         self.set_param(stated)
 
     # Attributes
@@ -448,29 +476,6 @@ class Booster(PickledByName):
             }
             if kept != now.attributes:
                 self.snapshot = now.with_settings(now.params, kept)
-
-    def _early_stopping_result(self, key: str) -> str:
-        if (result := self.attr(key)) is None:
-            raise AttributeError(f"`{key}` is only defined when early stopping is used.")
-        return result
-
-    @property
-    def best_iteration(self) -> int:
-        """The best round that early stopping saw, counted from 0."""
-        return int(self._early_stopping_result("best_iteration"))
-
-    @best_iteration.setter
-    def best_iteration(self, iteration: int) -> None:
-        self.set_attr(best_iteration=iteration)
-
-    @property
-    def best_score(self) -> float:
-        """The score of `best_iteration`."""
-        return float(self._early_stopping_result("best_score"))
-
-    @best_score.setter
-    def best_score(self, score: float) -> None:
-        self.set_attr(best_score=score)
 
     # Columns
 

@@ -1,22 +1,97 @@
-"""The scikit-learn estimators, for Dask arrays and frames."""
+"""The scikit-learn estimators for Dask arrays and frames. Classes, codes and weights come out as in one process."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from distributed import Client
+from numpy.typing import NDArray
 
 from hornbeam.dask.matrix import DaskDMatrix, SortingDaskDMatrix
-from hornbeam.dask.partitions import is_frame
+from hornbeam.dask.partitions import Partitions, is_frame, matched_partitions
 from hornbeam.dask.prediction import for_tasks, map_rows
-from hornbeam.dask.samples import DaskSample
 from hornbeam.dask.training import train
-from hornbeam.dask.waiting import call, client_or_default
+from hornbeam.dask.waiting import call, client_or_default, results
+from hornbeam.distributed.shards import in_partition
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import pinned
+from hornbeam.estimators.labels import ClassLabels, read_labels
+from hornbeam.predict.scoring import Rounds
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
-from hornbeam.sklearn.model import Plan, Rounds
+from hornbeam.sklearn.model import FitPlan
 from hornbeam.sklearn.samples import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class DaskSample(Sample):
+    """Each method does to every partition what `Sample`'s does to the whole."""
+
+    client: Client = field(kw_only=True)
+
+    def with_labels_read(self, name: str) -> Self:
+        """Computes all fields from one graph, so that what they share is computed once."""
+        arrays = matched_partitions(**self.arrays())
+        futures = iter(self.client.compute([each for partitions in arrays.values() for each in partitions]))
+        computed: dict[str, Any] = {
+            key: Partitions(next(futures) for _ in own) for key, own in arrays.items()
+        }
+        return replace(self, **computed)
+
+    def some_labels(self) -> NDArray[Any]:
+        found = results(
+            self.client, self.client.map(_distinct, range(len(self.label)), self.label, pure=False)
+        )
+        return np.concatenate([each for each in found if len(each)] or found)
+
+    def encoded(self, classes: ClassLabels, name: str) -> Self:
+        numbers = range(len(self.label))
+        codes = self.client.map(_encode, numbers, self.label, by_code=classes.by_code, name=name, pure=False)
+        return replace(self, label=Partitions(codes))
+
+    def class_counts(self, n_classes: int) -> NDArray[Any]:
+        counts = self.client.map(_count, self.label, n_classes=n_classes, pure=False)
+        return np.sum(results(self.client, counts), axis=0)
+
+    def class_totals(self, n_classes: int) -> NDArray[np.float64]:
+        totals: Any = np.zeros(n_classes)
+        for codes, weights in zip(self.label, self._weights(), strict=True):
+            totals = self.client.submit(_add_weights, totals, codes, weights, pure=False)
+        return results(self.client, [totals])[0]
+
+    def weighted(self, factors: NDArray[np.float64]) -> Self:
+        weights = self.client.map(_weigh, self.label, self._weights(), factors=factors, pure=False)
+        return replace(self, weight=Partitions(weights))
+
+    def _weights(self) -> list[Any]:
+        return self.weight or [None] * len(self.label)
+
+
+def _distinct(number: int, y: Any) -> NDArray[Any]:
+    with in_partition(number):
+        given = read_labels(y)
+        classes = ClassLabels.fit(given)  # it refuses what cannot be classes, before that travels
+        present = classes.by_code[np.unique(classes.encode(given)).astype(np.intp)]
+        return present if given.ndim == 1 else present[:, None]
+
+
+def _encode(number: int, y: Any, by_code: NDArray[Any], name: str) -> NDArray[Any]:
+    with in_partition(number):
+        return ClassLabels(by_code).encode(read_labels(y, name), name)
+
+
+def _count(codes: NDArray[Any], n_classes: int) -> NDArray[Any]:
+    return Sample(None, codes).class_counts(n_classes)
+
+
+def _add_weights(totals: NDArray[np.float64], codes: NDArray[Any], weights: Any) -> NDArray[Any]:
+    """Goes on adding row by row from the totals so far, which gives the bits of one pass over all the rows."""
+    weights = Sample(None, codes, weights).row_weights()
+    return np.bincount(np.append(np.arange(len(totals)), codes).astype(np.intp), np.append(totals, weights))
+
+
+def _weigh(codes: NDArray[Any], weights: Any, factors: NDArray[np.float64]) -> NDArray[np.float64]:
+    return Sample(None, codes, weights).weighted(factors).weight
 
 
 class DaskModel(XGBModel):
@@ -59,7 +134,7 @@ class DaskModel(XGBModel):
         return call(client, partial(super()._fit, rows, [*others], verbose, xgb_model, feature_weights))
 
     def _make_matrices(
-        self, plan: Plan, training: Sample, watched: list[Sample], feature_weights: Any
+        self, plan: FitPlan, training: Sample, watched: list[Sample], feature_weights: Any
     ) -> Any:
         reading = {name: value for name, value in self._reading().items() if name != "nthread"}
         build = partial(self._matrix_type, self.client, **reading)
@@ -96,14 +171,8 @@ class DaskModel(XGBModel):
         iteration_range: Rounds | None = None,
     ) -> Any:
         """An array for an array, and for a frame a series or frame with its index."""
-        return self._lazily(
-            "predict",
-            X,
-            base_margin,
-            output_margin=output_margin,
-            validate_features=validate_features,
-            iteration_range=iteration_range,
-        )
+        options = {"output_margin": output_margin, "validate_features": validate_features}
+        return self._lazily("predict", X, base_margin, iteration_range=iteration_range, **options)
 
     def apply(self, X: Any, iteration_range: Rounds | None = None) -> Any:
         """The leaf that each row reaches in each tree that `predict` uses."""
@@ -129,13 +198,8 @@ class _DaskClassifying(DaskModel, XGBClassifier):
         iteration_range: Rounds | None = None,
     ) -> Any:
         """A column for each of `classes_`. For multi-label data, each label's probability."""
-        return self._lazily(
-            "predict_proba",
-            X,
-            base_margin,
-            validate_features=validate_features,
-            iteration_range=iteration_range,
-        )
+        options = {"validate_features": validate_features, "iteration_range": iteration_range}
+        return self._lazily("predict_proba", X, base_margin, **options)
 
 
 class DaskXGBRegressor(DaskModel, XGBRegressor):
@@ -204,24 +268,10 @@ class DaskXGBRanker(DaskModel, XGBRanker):
         feature_weights: Any = None,
     ) -> Any:
         """As `XGBRanker.fit`, but quiet by default, like XGBoost's."""
-        return super().fit(
-            X,
-            y,
-            group=group,
-            qid=qid,
-            sample_weight=sample_weight,
-            base_margin=base_margin,
-            eval_set=eval_set,
-            eval_group=eval_group,
-            eval_qid=eval_qid,
-            verbose=verbose,
-            xgb_model=xgb_model,
-            sample_weight_eval_set=sample_weight_eval_set,
-            base_margin_eval_set=base_margin_eval_set,
-            feature_weights=feature_weights,
-        )
+        by_set = eval_group, eval_qid, verbose, xgb_model, sample_weight_eval_set, base_margin_eval_set
+        return super().fit(X, y, group, qid, sample_weight, base_margin, eval_set, *by_set, feature_weights)
 
-    def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
+    def _prepare(self, plan: FitPlan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         split = _with_qid_apart(training)
         watched = [split if each.is_same(training) else _with_qid_apart(each) for each in watched]
         return super()._prepare(plan, split, watched)

@@ -10,8 +10,7 @@ import dask
 import numpy as np
 from distributed import Client, Future
 
-from hornbeam.dask.partitions import matched_partitions
-from hornbeam.dask.queries import with_whole_queries
+from hornbeam.dask.partitions import matched_partitions, with_whole_queries
 from hornbeam.dask.waiting import client_or_default, results
 from hornbeam.data.summary import check_alike, summarise
 from hornbeam.distributed.shards import Shard, ShardInfo, read_shard, shard_info

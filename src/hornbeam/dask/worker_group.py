@@ -12,11 +12,10 @@ from typing import Any
 import cloudpickle
 from distributed import Client, Future
 
-from hornbeam.dask.links import WorkerLostError
 from hornbeam.dask.matrix import DaskDMatrix
-from hornbeam.dask.member import COMMAND_OP, LEADER, WorkerActor, keep_busy
+from hornbeam.dask.member import COMMAND_OP, LEADER, WorkerActor, WorkerLostError, keep_busy
 from hornbeam.dask.waiting import POLL_SECONDS, finish
-from hornbeam.distributed.replica import Layout
+from hornbeam.distributed.replica import Placement
 
 PARTING_SECONDS = 5
 
@@ -123,10 +122,10 @@ class WorkerGroup:
             task.release()
 
 
-def _layout(matrix: DaskDMatrix, share: list[list[int]], matrices: list[DaskDMatrix]) -> Layout:
+def _layout(matrix: DaskDMatrix, share: list[list[int]], matrices: list[DaskDMatrix]) -> Placement:
     shard_infos = matrix.shard_infos
     firsts = [0, *accumulate(each.n_rows for each in shard_infos)]
-    return Layout(
+    return Placement(
         spans=[[(firsts[number], shard_infos[number].n_rows) for number in own] for own in share],
         fingerprints=[[shard_infos[number].fingerprint for number in own] for own in share],
         empty=matrix.empty,

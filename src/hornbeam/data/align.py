@@ -13,8 +13,7 @@ from hornbeam.data.category_codes import (
 )
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, as_numbers, is_missing
 from hornbeam.data.features import Features, sliced
-from hornbeam.data.sparse_codes import entries_by_column, with_stored_zeros
-from hornbeam.data.table import DenseTable, SparseTable, Table
+from hornbeam.data.table import DenseTable, SparseTable, Table, entries_by_column, with_stored_zeros
 from hornbeam.data.times import with_model_times
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, ColumnCategories, Schema

@@ -8,8 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from hornbeam.data.columns import ColumnError, as_numbers
-from hornbeam.data.containers.arrays import to_array
-from hornbeam.data.containers.sparse import to_scipy
+from hornbeam.data.containers.arrays import to_array, to_scipy
 from hornbeam.data.features import read_container
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError

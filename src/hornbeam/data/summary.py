@@ -29,8 +29,7 @@ from hornbeam.data.columns import (
 )
 from hornbeam.data.features import Features, sliced
 from hornbeam.data.joining import joined_types
-from hornbeam.data.sparse_codes import entries_by_column, rows_of, with_stored_zeros
-from hornbeam.data.table import SparseTable
+from hornbeam.data.table import SparseTable, entries_by_column, rows_of, with_stored_zeros
 from hornbeam.data.times import joined_time_kinds, with_model_times
 from hornbeam.errors import XGBoostError
 from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING, ColumnCategories, Schema

@@ -20,7 +20,7 @@ Scores = list[tuple[str, str, float]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Placement:
     """Where a matrix's partitions are, by rank."""
 
     spans: list[list[Span]]
@@ -49,7 +49,7 @@ class Round:
 class ShardMatrix(DMatrix):
     """A worker's rows of a matrix. Through `comm`, its schema and cuts are those of the whole."""
 
-    def __init__(self, shards: list[Shard], layout: Layout, transport: Transport) -> None:
+    def __init__(self, shards: list[Shard], layout: Placement, transport: Transport) -> None:
         if [shard.fingerprint() for shard in shards] != layout.fingerprints[transport.rank]:
             raise XGBoostError(
                 "A partition holds other rows than when the DaskDMatrix was made, so training cannot go on. "
@@ -81,7 +81,7 @@ class ShardMatrix(DMatrix):
 class Replica:
     """Every worker's gets the same calls, and the first one's results go to the client."""
 
-    def __init__(self, shards: list[list[Shard]], layouts: list[Layout], transport: Transport) -> None:
+    def __init__(self, shards: list[list[Shard]], layouts: list[Placement], transport: Transport) -> None:
         self._matrices = [
             ShardMatrix(own, layout, transport) for own, layout in zip(shards, layouts, strict=True)
         ]

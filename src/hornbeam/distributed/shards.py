@@ -13,8 +13,7 @@ from hornbeam.data.features import Features
 from hornbeam.data.info import RowInfo, read_vector
 from hornbeam.data.joining import arrays_of, joined
 from hornbeam.errors import XGBoostError
-from hornbeam.external.iterator import IteratorBatch
-from hornbeam.external.joined_info import InfoJoiner
+from hornbeam.external.iterator import InfoJoiner, IteratorBatch
 from hornbeam.matrix.dmatrix import DMatrix
 
 SAMPLED_ROWS = 256

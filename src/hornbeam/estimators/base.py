@@ -5,9 +5,10 @@ dictionary that it finds, so it needs no lock. Writers take turns, so that none 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import wraps
 from threading import Lock, RLock
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, dataclass_transform
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -21,7 +22,7 @@ from hornbeam.pickles import PickledByName
 PICKLE_KEY, PICKLE_VERSION = "_hornbeam_pickle", 1
 
 Wrapped = TypeVar("Wrapped", bound=Callable[..., Any])
-Kind = TypeVar("Kind")
+AnyEstimator = TypeVar("AnyEstimator")
 
 # The locks are kept here, by the estimator's identity, so that estimators can be copied and pickled.
 _WRITE_LOCKS: "WeakValueDictionary[int, RLock]" = WeakValueDictionary()
@@ -73,7 +74,7 @@ def as_seed(state: Any) -> Any:
     return int(state.integers(2**31 - 1)) if isinstance(state, np.random.Generator) else state
 
 
-def pinned(estimator: Kind) -> Kind:
+def pinned(estimator: AnyEstimator) -> AnyEstimator:
     """The estimator as it is now, which no later `fit` or `load_model` changes."""
     view = object.__new__(type(estimator))
     view.__dict__ = estimator.__dict__
@@ -111,3 +112,9 @@ def on_draft(method: Wrapped) -> Wrapped:
         return self
 
     return cast(Wrapped, call)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def with_constructor(cls: type[AnyEstimator]) -> type[AnyEstimator]:
+    """Gives an estimator a constructor that stores its fields, which scikit-learn then takes for its parameters."""
+    return dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]

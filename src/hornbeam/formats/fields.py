@@ -1,15 +1,57 @@
-"""Checked access to a decoded document, in which anything may be absent or of the wrong type."""
+"""Checked access to a decoded document, in which anything may be absent, of the wrong type or too large."""
 
 import array
 import re
 import reprlib
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
-from hornbeam.formats.records import Ragged, Records
+
+MAX_NESTING = 32
+MAX_FEATURES = 2**27
+MAX_OUTPUTS = 2**20
+MAX_NODES = 2**31 - 1  # in all trees together
+MAX_CATEGORIES = 2**24  # a feature's categories, and its largest code plus one, as in XGBoost
+MAX_SET_BITS = 2**33  # in all categorical splits together; each needs as many as its last category's position
+
+
+def check_limit(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise XGBoostError(f"the model has {count:,} {what}, and a model file's limit is {limit:,}")
+
+
+class Ragged(NamedTuple):
+    """One array an object, joined end to end."""
+
+    values: NDArray[Any]
+    lengths: NDArray[np.int64]
+
+    def split(self) -> list[NDArray[Any]]:
+        values = self.values
+        return [values[start:stop] for start, stop in pairwise(offsets(self.lengths).tolist())]
+
+
+@dataclass(frozen=True)
+class Records:
+    count: int
+    columns: dict[str, Ragged | list[Any]]
+
+
+def offsets(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each piece starts, then the total."""
+    return np.concatenate(([0], np.cumsum(lengths, dtype=np.int64)))
+
+
+def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """`arange(start, start + length)` for each piece, joined."""
+    bounds = offsets(lengths)
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
+
 
 T = TypeVar("T")
 

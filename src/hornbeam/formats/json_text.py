@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from hornbeam.errors import XGBoostError
-from hornbeam.formats.records import Ragged, Records
+from hornbeam.formats.fields import Ragged, Records
 
 
 def decode(raw: bytes) -> Any:

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.formats.records import Ragged, Records
-from hornbeam.formats.xgboost.limits import MAX_NESTING
+from hornbeam.formats.fields import MAX_NESTING, Ragged, Records
 
 _FORMATS = {b"i": ">b", b"U": ">B", b"I": ">h", b"l": ">i", b"L": ">q", b"d": ">f", b"D": ">d"}
 _NUMBERS = {marker: struct.Struct(code) for marker, code in _FORMATS.items()}
@@ -198,9 +197,7 @@ class _Decoder:
         first = self.value(depth) if count else None
         if not isinstance(first, dict) or not first:
             return None
-        members = [
-            _Member.like(key, item, opens=not place) for place, (key, item) in enumerate(first.items())
-        ]
+        members = [_Entry.like(key, item, opens=not place) for place, (key, item) in enumerate(first.items())]
         steps: list[Any] = [tuple(member) for member in members]  # plain tuples unpack faster
         raw, at = self.raw, start
         try:
@@ -232,7 +229,7 @@ class _Decoder:
         return Records(count, columns)
 
 
-class _Member(NamedTuple):
+class _Entry(NamedTuple):
     """One key of a run of like objects, and what has been read for it."""
 
     head: bytes  # all that precedes the value, or a typed array's count
@@ -243,7 +240,7 @@ class _Member(NamedTuple):
     joined: bytearray
 
     @classmethod
-    def like(cls, key: str, item: Any, opens: bool) -> "_Member":
+    def like(cls, key: str, item: Any, opens: bool) -> "_Entry":
         typed = isinstance(item, np.ndarray)
         head = b"{" * opens + _text(key) + (b"[$" + _MARKERS[item.dtype] + b"#L" if typed else b"")
         layout = struct.Struct(f">{len(head)}s{'Q' if typed else '0s'}")

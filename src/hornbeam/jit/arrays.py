@@ -41,7 +41,6 @@ Pairs = Annotated[Array, Of(PAIR)]
 
 U8x2 = Annotated[Array, Of(np.uint8, 2)]
 U16x2 = Annotated[Array, Of(np.uint16, 2)]
-U32x2 = Annotated[Array, Of(np.uint32, 2)]
 I32x2 = Annotated[Array, Of(np.int32, 2)]
 I64x2 = Annotated[Array, Of(np.int64, 2)]
 F32x2 = Annotated[Array, Of(np.float32, 2)]

@@ -235,11 +235,6 @@ def load_32(b: Builder, array: Span, index: Any) -> Any:
     return b.zext(b.load(array.at(b, index, INT32), align=1), INT)
 
 
-@intrinsic(int)
-def load_64(b: Builder, array: Span, index: Any) -> Any:
-    return b.load(array.at(b, index, INT), align=1)
-
-
 def _local(dtype: Any) -> Any:
     """An array of constant length on the stack. LLVM knows that nothing aliases it, so its loops vectorise."""
     item_bytes = np.dtype(dtype).itemsize

@@ -38,7 +38,7 @@ def load(function: Callable[..., Any], job_type: type[Struct]) -> int:
             code = disk.read(symbol)
             if code is None:
                 _explain_wait()
-                from hornbeam.jit.compiler import compile_kernel
+                from hornbeam.jit.numba_backend import compile_kernel
 
                 code = compile_kernel(function, job_type, symbol, target_machine(), bounds_checked())
                 disk.write(symbol, code)

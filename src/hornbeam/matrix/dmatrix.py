@@ -12,15 +12,13 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from hornbeam.data.align import align
-from hornbeam.data.categories import Categories
 from hornbeam.data.columns import count_present, is_missing
-from hornbeam.data.features import Features, read_features, row_indices
+from hornbeam.data.features import Categories, Features, read_features, row_indices
 from hornbeam.data.info import RowInfo
 from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
-from hornbeam.external.batches import BatchSource
-from hornbeam.external.budget import Budget
+from hornbeam.external.batches import BatchSource, Budget
 from hornbeam.external.iterator import ROW_FIELDS, DataIter, is_iterator
 from hornbeam.external.labels import check_labels
 from hornbeam.formats.atomic import atomic_writer

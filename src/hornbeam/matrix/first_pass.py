@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import fields, replace
 from typing import NamedTuple
 
-from hornbeam.binning.runs import Runs, sorted_run
+from hornbeam.binning.merged_cuts import Runs, sorted_run
 from hornbeam.data.align import align
 from hornbeam.data.features import Features
 from hornbeam.data.info import RowInfo
@@ -16,8 +16,7 @@ from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import BatchedFeatures, BatchSource, fingerprint
 from hornbeam.external.cache_file import CacheFile, writing_behind
-from hornbeam.external.iterator import read_pass
-from hornbeam.external.joined_info import InfoJoiner
+from hornbeam.external.iterator import InfoJoiner, read_pass
 from hornbeam.external.labels import on_disk
 from hornbeam.matrix.pages import MatrixCache
 
@@ -50,7 +49,7 @@ class _TurnsSparse(Exception):
 
 
 def _first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> FirstPass:
-    reading, summaries = _Reading(batches), list[Summary]()
+    reading, summaries = _CheckedBatches(batches), list[Summary]()
     with ExitStack() as files:
         runs_file = files.enter_context(CacheFile(batches.directory).closing_on_error())
         runs = Runs(runs_file)
@@ -87,7 +86,7 @@ def _first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> 
         return FirstPass(features, info, MatrixCache(schema, runs=runs if sorting else None))
 
 
-class _Reading:
+class _CheckedBatches:
     """Gives each batch's features, and meanwhile checks them and collects what comes with them."""
 
     def __init__(self, batches: BatchSource) -> None:

@@ -1,30 +1,23 @@
 """From a DMatrix to its page of bin codes, made once and kept with the matrix."""
 
-from hornbeam.binning.cuts import Cuts
-
 from contextlib import closing
 from dataclasses import dataclass
-from threading import RLock
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.binning.bins import EVERY_VALUE, Bins, make_bins
-from hornbeam.binning.cuts import find_cuts
+from hornbeam.binning.cuts import Cuts, find_cuts
 from hornbeam.binning.dense_page import dense_page
 from hornbeam.binning.disk_pages import batched_page, unshared
-from hornbeam.binning.merged_cuts import merged_cuts
+from hornbeam.binning.merged_cuts import Runs, merged_cuts, sorted_runs
 from hornbeam.binning.page import Page
-from hornbeam.binning.runs import Runs, sorted_runs
 from hornbeam.binning.sparse_page import sparse_page
 from hornbeam.data.align import Tables, same_layout
 from hornbeam.data.columns import ColumnError
-from hornbeam.data.features import Features
-from hornbeam.data.info import RowInfo
-from hornbeam.data.reader import DenseReader
+from hornbeam.data.reader import DenseReader, Transposed, columns_of, has_gaps
 from hornbeam.data.summary import learn_schema
-from hornbeam.data.transpose import Transposed, columns_of, has_gaps
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import source_of
 from hornbeam.model.schema import Schema
@@ -46,30 +39,14 @@ class MatrixCache:
     runs: Runs | None = None  # sorted under `schema` by an iterator's first pass, and used once
 
 
+if TYPE_CHECKING:
+    from hornbeam.matrix.dmatrix import DMatrix
+
 # Sparse data gets a dense page, which is faster, if its codes take under this much: it is then no larger.
 BYTES_PER_ENTRY = 6
 
 
-class Binnable(Protocol):
-    """What binning needs of a `DMatrix`."""
-
-    features: Features
-    cache: MatrixCache
-    comm: Communicator
-    nthread: int | None
-    max_bin: int | None
-
-    @property
-    def info(self) -> RowInfo: ...
-
-    @property
-    def ref(self) -> "Binnable | None": ...
-
-    @property
-    def cache_lock(self) -> RLock: ...
-
-
-def schema_of(matrix: Binnable) -> Schema:
+def schema_of(matrix: "DMatrix") -> Schema:
     """The schema of a new model trained on the matrix."""
     with matrix.cache_lock:
         if matrix.cache.schema is None:
@@ -77,7 +54,7 @@ def schema_of(matrix: Binnable) -> Schema:
         return matrix.cache.schema
 
 
-def max_bin_of(matrix: Binnable, given: int | None = None) -> int:
+def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
     own = matrix.max_bin
     if own and given and own != given:
         raise XGBoostError(
@@ -87,7 +64,7 @@ def max_bin_of(matrix: Binnable, given: int | None = None) -> int:
 
 
 def training_page(
-    matrix: Binnable, schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int = 1
+    matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int = 1
 ) -> Page:
     """A new page is laid out for trees of `n_outputs` values a leaf, though any tree can use it."""
     with matrix.cache_lock:
@@ -99,13 +76,11 @@ def training_page(
 
 
 def _new_training_page(
-    matrix: Binnable, schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int
+    matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int
 ) -> Page:
-    tables, weight, comm = (
-        Tables(matrix.features, schema, validate=False),
-        matrix.info.row_weight(),
-        matrix.comm,
-    )
+    tables = Tables(matrix.features, schema, validate=False)
+    weight = matrix.info.row_weight()
+    comm = matrix.comm
     columns = columns_of(tables.whole(), schema) if matrix.features.in_memory else None
     if columns is not None and comm.size == 1:  # a single run needs no merging
         bins, has_missing = find_cuts(columns, schema, weight, max_bin, pool.size)
@@ -118,7 +93,7 @@ def _new_training_page(
     return _page(columns, bins, bins.counts + has_missing, pool, trained=True, comm=comm, n_outputs=n_outputs)
 
 
-def _cuts_from_runs(matrix: Binnable, tables: Tables, max_bin: int, pool: ThreadPool) -> Cuts:
+def _cuts_from_runs(matrix: "DMatrix", tables: Tables, max_bin: int, pool: ThreadPool) -> Cuts:
     """The cuts of all the batches and workers. An iterator's first pass may have sorted the runs already."""
     if max_bin == EVERY_VALUE:
         raise XGBoostError(
@@ -164,7 +139,7 @@ def _page(
     return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), pool, trained, all_rows, n_outputs)
 
 
-def _with_edges_of(reference: Binnable, schema: Schema, max_bin: int, pool: ThreadPool) -> Bins:
+def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool) -> Bins:
     theirs = schema_of(reference)
     if (theirs.n_features, theirs.categories.keys()) != (schema.n_features, schema.categories.keys()):
         raise XGBoostError("`ref` must have the same columns as the data, categorical in the same places.")
@@ -178,19 +153,19 @@ def _with_edges_of(reference: Binnable, schema: Schema, max_bin: int, pool: Thre
     return make_bins(bins.edges, np.diff(bins.edge_starts), schema)
 
 
-def _own_page(matrix: Binnable) -> Page:
+def _own_page(matrix: "DMatrix") -> Page:
     with ThreadPool(resolve_threads(matrix.nthread)) as pool:
         return training_page(matrix, schema_of(matrix), max_bin_of(matrix), pool)
 
 
-def bin_ahead(matrix: Binnable) -> None:
+def bin_ahead(matrix: "DMatrix") -> None:
     """Bins a matrix that will presumably be trained on."""
     weight = matrix.info.weight
     if matrix.ref is None and matrix.features.n_rows and (weight is None or weight.any()):
         _own_page(matrix)
 
 
-def quantile_cut(matrix: Binnable) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
+def quantile_cut(matrix: "DMatrix") -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
     """A numeric feature's edges between -inf and +inf, or a categorical one's codes, with their offsets."""
     bins = matrix.cache.binned.page.bins if matrix.cache.binned else _own_page(matrix).bins
     cuts = [

@@ -15,8 +15,7 @@ from hornbeam.data.align import Tables
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.external.arrow_source import DatasetIter, is_dataset
-from hornbeam.external.batches import BatchedFeatures, BatchSource
-from hornbeam.external.budget import Budget
+from hornbeam.external.batches import BatchedFeatures, BatchSource, Budget
 from hornbeam.external.iterator import DataIter, is_iterator
 from hornbeam.matrix.dmatrix import DMatrix, FeatureTypes
 from hornbeam.matrix.first_pass import FirstPass, cache_directory, first_pass
@@ -62,23 +61,10 @@ class QuantileDMatrix(DMatrix):
         if ref is not None and not isinstance(ref, DMatrix):
             raise TypeError(f"ref must be the training DMatrix, not a {type(ref).__name__}.")
         self.max_bin, self.ref = max_bin, ref
+        reading = missing, silent, feature_names, feature_types, nthread
+        fields = group, qid, label_lower_bound, label_upper_bound, feature_weights
         super().__init__(
-            data,
-            label,
-            weight=weight,
-            base_margin=base_margin,
-            missing=missing,
-            silent=silent,
-            feature_names=feature_names,
-            feature_types=feature_types,
-            nthread=nthread,
-            group=group,
-            qid=qid,
-            label_lower_bound=label_lower_bound,
-            label_upper_bound=label_upper_bound,
-            feature_weights=feature_weights,
-            enable_categorical=enable_categorical,
-            data_split_mode=data_split_mode,
+            data, label, weight, base_margin, *reading, *fields, enable_categorical, data_split_mode
         )
 
     def _take_snapshot(self) -> None:

@@ -16,12 +16,61 @@ from hornbeam.jit.intrinsics import clear, fmax, imin, prefetch, sqrt
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.metrics.base import Metric, Scorer, ranking_scores
-from hornbeam.metrics.ordering import by_falling_score
 from hornbeam.metrics.ranking import GroupScores, group_kernel, mean_over_groups
 from hornbeam.numerics.exp_log import log
 from hornbeam.objectives import labels
+from hornbeam.objectives.groups import falling_key, sortable
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
+
+
+class _Keys(Struct):
+    scores: F64
+    keys: I64
+    ordered: F64
+    row_mask: int
+
+
+@kernel
+def _pack(job: _Keys) -> None:
+    """A key is the score's leading bits, turned to rise as it falls, and then the row's number."""
+    for row in range(len(job.keys)):
+        job.keys[row] = (falling_key(job.scores[row]) & ~job.row_mask) | row
+
+
+@kernel
+def _unpack(job: _Keys) -> int:
+    """Scores that differ only in the bits left out are put right by insertion. Returns 0 if too many do."""
+    rows, ordered, moves_left = job.keys, job.ordered, 8 * len(job.keys)
+    for place in range(len(rows)):
+        prefetch(job.scores, rows[imin(place + 32, len(rows) - 1)] & job.row_mask)
+        row, at = rows[place] & job.row_mask, place
+        score = sortable(job.scores[row])
+        while at > 0 and ordered[at - 1] < score:
+            rows[at], ordered[at] = rows[at - 1], ordered[at - 1]
+            at, moves_left = at - 1, moves_left - 1
+        if moves_left < 0:
+            return 0
+        rows[at], ordered[at] = row, score
+    return 1
+
+
+def by_falling_score(scores: Array) -> tuple[Array, Array]:
+    """The rows, with ties in their own order, and their scores."""
+    count = len(scores)
+    job = _Keys(
+        scores=scores,
+        keys=np.empty(count, np.int64),
+        ordered=np.empty(count),
+        row_mask=2 ** count.bit_length() - 1,
+    )
+    _pack(job)
+    job.keys.sort()
+    if _unpack(job):
+        return job.keys, job.ordered
+    scores = np.fmax(scores, -np.inf)
+    order = np.argsort(-scores, kind="stable")
+    return order, scores[order]
 
 
 class _Sweep(Struct):
@@ -53,10 +102,8 @@ def _sweep_kernel(step: Step) -> Kernel:
             more_negative += weight * (1.0 - share)
             if place == last or job.scores[place] != job.scores[place + 1]:
                 if place == last:
-                    more_positive, more_negative = (
-                        more_positive * job.last_share,
-                        more_negative * job.last_share,
-                    )
+                    more_positive = more_positive * job.last_share
+                    more_negative = more_negative * job.last_share
                 total = step(total, positive, negative, more_positive, more_negative)
                 positive, negative = positive + more_positive, negative + more_negative
                 more_positive = more_negative = 0.0

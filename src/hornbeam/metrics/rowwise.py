@@ -16,7 +16,7 @@ from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.averages import Average, Terms, average_kernel
 from hornbeam.objectives.classification import LogitRaw, SoftProb
 from hornbeam.objectives.links import EPS
-from hornbeam.objectives.normal import Normal
+from hornbeam.objectives.spread import Normal
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 

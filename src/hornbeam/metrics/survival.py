@@ -11,11 +11,11 @@ from hornbeam.jit.kernel import Kernel, kernel
 from hornbeam.metrics.base import Metric, Scorer, outputs_of
 from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.numerics.exp_log import exp, log, log_of
-from hornbeam.objectives import aft, labels, links
+from hornbeam.objectives import labels, links
 from hornbeam.objectives.averages import Average, Terms, average_kernel
-from hornbeam.objectives.cox import EVENT, RiskSets, weight_at
 from hornbeam.objectives.rows import TILE, weighted
 from hornbeam.objectives.statistics import exact_sum
+from hornbeam.objectives.survival import EVENT, RiskSets, checked_bounds, interval_of, weight_at
 from hornbeam.parallel.communicator import LOCAL, Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 
@@ -60,7 +60,7 @@ class _OfIntervals(Metric):
 
     def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         self.require_outputs(self.objective.n_outputs(1), 1)
-        lower, upper = aft.checked_bounds(info, n_rows, self.user, comm)
+        lower, upper = checked_bounds(info, n_rows, self.user, comm)
         average = Average(
             self.terms(), self.link, lower, labels.row_weights(info, n_rows), (1, 1, 1), pool, comm
         )
@@ -70,7 +70,7 @@ class _OfIntervals(Metric):
 
 @cache
 def _aft_loss_of(noise: str) -> Kernel:
-    interval = aft.interval_of(noise)
+    interval = interval_of(noise)
 
     @average_kernel
     def aft_loss(job: Terms, outputs: F64x2, column: int, at: int, row: int, lower: float) -> float:

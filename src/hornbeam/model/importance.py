@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
-from hornbeam.model.feature_map import FeatureMap, FilePath
 from hornbeam.model.model import Linear, Model
+from hornbeam.model.outline import FeatureMap, FilePath
 from hornbeam.model.tree import LEAF, NODE, Tree
 
 IMPORTANCE_TYPES = ("weight", "gain", "cover", "total_gain", "total_cover")

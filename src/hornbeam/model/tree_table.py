@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.model.feature_map import FeatureMap, FilePath
 from hornbeam.model.model import Model
-from hornbeam.model.outline import Leaf, Split, outline
+from hornbeam.model.outline import FeatureMap, FilePath, Leaf, Split, outline
 from hornbeam.model.tree import FLOAT32_MAX
 
 if TYPE_CHECKING:

@@ -1,41 +1,15 @@
 """The losses that training minimises.
 
-To add one, write a `gradient_kernel` and an `Objective`, as `regression` does, and list the objective below. Any new
-parameter goes in `params/table.py`.
+To add one, write a `gradient_kernel` and an `Objective`, as `regression` does. Any new parameter goes
+in `params/table.py`.
 """
 
 from hornbeam.errors import XGBoostError
-from hornbeam.objectives import aft, classification, cox, expectile, normal, ranking, regression, robust
-from hornbeam.objectives.base import Objective
+from hornbeam.objectives import classification, ranking, regression, robust, spread, survival  # noqa: F401
+from hornbeam.objectives.base import OBJECTIVES, Objective
 from hornbeam.params import Params
 
 __all__ = ["OBJECTIVES", "Objective", "make_objective", "objective_type"]
-
-_KINDS: tuple[type[Objective], ...] = (
-    regression.SquaredError,
-    regression.SquaredLog1pError,
-    regression.Poisson,
-    regression.Gamma,
-    regression.Tweedie,
-    normal.Normal,
-    classification.LogisticRegression,
-    classification.BinaryLogistic,
-    classification.LogitRaw,
-    classification.Hinge,
-    classification.SoftProb,
-    classification.SoftMax,
-    robust.AbsoluteError,
-    robust.QuantileError,
-    robust.PseudoHuberError,
-    robust.SquaredLogError,
-    expectile.ExpectileError,
-    cox.Cox,
-    aft.Aft,
-    ranking.RankPairwise,
-    ranking.RankNdcg,
-    ranking.RankMap,
-)
-OBJECTIVES = {kind.name: kind for kind in _KINDS}
 
 
 def objective_type(name: str) -> type[Objective]:

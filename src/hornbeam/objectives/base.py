@@ -18,6 +18,7 @@ from hornbeam.params import Params
 
 POSITIVE_WEIGHT_SECTION = "reg_loss_param", ("scale_pos_weight",)
 Task = Literal["regression", "classification", "ranking"]
+OBJECTIVES: dict[str, type["Objective"]] = {}  # every class that has a `name`
 
 
 class Objective:
@@ -58,6 +59,10 @@ class Objective:
     old_file_sections: ClassVar[
         dict[str, Any]
     ] = {}  # old releases of XGBoost need these, which change no prediction
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            OBJECTIVES[cls.name] = cls
 
     def __init__(self, params: Params) -> None:
         self.params, self.n_levels = params, len(getattr(params, self.levels) or ()) if self.levels else 1

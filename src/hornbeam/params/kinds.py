@@ -19,7 +19,7 @@ from hornbeam.errors import XGBoostError
 INT32_MAX = 2**31 - 1
 
 
-class Kind(NamedTuple):
+class ValueKind(NamedTuple):
     accepts: str  # completes "must be ..."
     parse: Callable[[Any], Any]
 
@@ -66,20 +66,20 @@ def _items(value: Any) -> list[Any]:
     return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
 
 
-def _checked(accepts: str, read: Callable[[Any], Any], holds: Callable[[Any], object]) -> Kind:
+def _checked(accepts: str, read: Callable[[Any], Any], holds: Callable[[Any], object]) -> ValueKind:
     def parse(value: Any) -> Any:
         parsed = read(value)
         _require(holds(parsed))
         return parsed
 
-    return Kind(accepts, parse)
+    return ValueKind(accepts, parse)
 
 
-def real(accepts: str, holds: Callable[[float], bool]) -> Kind:
+def real(accepts: str, holds: Callable[[float], bool]) -> ValueKind:
     return _checked(accepts, _real, holds)
 
 
-def integer(low: int, high: int = INT32_MAX) -> Kind:
+def integer(low: int, high: int = INT32_MAX) -> ValueKind:
     accepts = f"an integer, {low} or more" if high == INT32_MAX else f"an integer from {low} to {high}"
 
     def holds(number: int) -> bool:
@@ -90,11 +90,11 @@ def integer(low: int, high: int = INT32_MAX) -> Kind:
     return _checked(accepts, _integer, holds)
 
 
-def text(accepts: str, pattern: str) -> Kind:
+def text(accepts: str, pattern: str) -> ValueKind:
     return _checked(accepts, _name, lambda name: re.fullmatch(pattern, name))
 
 
-def choice(*names: str) -> Kind:
+def choice(*names: str) -> ValueKind:
     return text("one of " + ", ".join(names), "|".join(names))
 
 
@@ -144,20 +144,20 @@ def _updaters(value: Any) -> str:
 TREE_UPDATERS = ("grow_quantile_histmaker", "grow_histmaker", "grow_colmaker", "prune", "refresh")
 LINEAR_UPDATERS = ("shotgun", "coord_descent")
 
-FLAG = Kind("true or false", _flag)
+FLAG = ValueKind("true or false", _flag)
 NON_NEGATIVE = real("a number, 0 or more", lambda number: number >= 0)
 FRACTION = real("a number from 0 to 1", lambda number: 0 <= number <= 1)
 INT64 = _checked("a 64-bit integer", _integer, lambda number: -(2**63) <= number < 2**63)
-OBJECTIVE = Kind("an objective's name (pass a function as `obj`)", _objective)
-METRICS = Kind("a metric's name or a list of names (pass a function as `custom_metric`)", _names)
+OBJECTIVE = ValueKind("an objective's name (pass a function as `obj`)", _objective)
+METRICS = ValueKind("a metric's name or a list of names (pass a function as `custom_metric`)", _names)
 REALS = _checked("a number or a list of numbers", _reals, len)
 LEVELS = _checked(
     "a number from 0 to 1, or an ascending list of them",
     _reals,
     lambda levels: levels and levels == sorted(levels) and levels[0] >= 0 and levels[-1] <= 1,
 )
-SIGNS = Kind("a list of -1, 0 and 1, or a dict of them by feature name", _signs)
-GROUPS = Kind("a list of lists of feature names or positions", _groups)
+SIGNS = ValueKind("a list of -1, 0 and 1, or a dict of them by feature name", _signs)
+GROUPS = ValueKind("a list of lists of feature names or positions", _groups)
 UPDATERS = _checked(
     f"a comma-separated list of {', '.join(TREE_UPDATERS)}; for gblinear, {' or '.join(LINEAR_UPDATERS)}",
     _updaters,

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.params import kinds
-from hornbeam.params.kinds import FLAG, FRACTION, NON_NEGATIVE, Kind, choice, integer, real, text
+from hornbeam.params.kinds import FLAG, FRACTION, NON_NEGATIVE, ValueKind, choice, integer, real, text
 
 
 @dataclass(frozen=True)
 class Parameter:
     default: Any
-    kind: Kind
+    kind: ValueKind
     doc: str
     alias: str | None = None
 
 
-def declare(default: Any, kind: Kind, doc: str, alias: str | None = None) -> Any:
+def declare(default: Any, kind: ValueKind, doc: str, alias: str | None = None) -> Any:
     """Typed as `Any`, like `dataclasses.field`, so that the annotation gives the attribute's type."""
     return Parameter(default, kind, doc, alias)
 
@@ -44,7 +44,7 @@ class General:
     verbosity: int = declare(1, integer(0, 3), "0 is silent. Defaults to `set_config`'s value.")
 
 
-class Task:
+class TaskParameters:
     """Objective and metrics"""
 
     objective: str = declare(
@@ -154,7 +154,7 @@ class TreeParameters:
     )
 
 
-class Categories:
+class CategoryParameters:
     """Categories"""
 
     max_cat_to_onehot: int = declare(
@@ -185,7 +185,7 @@ class Sampling:
     colsample_bynode: float = declare(1.0, FRACTION, "The share of the level's features that each node sees.")
 
 
-class Dropout:
+class DropoutParameters:
     """Dropout"""
 
     rate_drop: float = declare(0.0, FRACTION, "The chance that an earlier tree is left out of a round.")
@@ -239,7 +239,15 @@ class Compatibility:
 
 
 class Declared(
-    General, Task, TreeParameters, Categories, Sampling, Dropout, LinearBooster, Ranking, Compatibility
+    General,
+    TaskParameters,
+    TreeParameters,
+    CategoryParameters,
+    Sampling,
+    DropoutParameters,
+    LinearBooster,
+    Ranking,
+    Compatibility,
 ):
     """All the groups. Each group's docstring is its heading on the reference page."""
 
@@ -254,19 +262,8 @@ PARAMETERS = {name: entry for group in GROUPS.values() for name, entry in group.
 ALIASES = {entry.alias: name for name, entry in PARAMETERS.items() if entry.alias}
 
 # Names that old scripts still pass, and that change no model in XGBoost either.
-RETIRED = (
-    "deterministic_histogram",
-    "enable_categorical",
-    "lambda_bias",
-    "n_gpus",
-    "num_feature",
-    "num_output_group",
-    "predictor",
-    "silent",
-    "single_precision_histogram",
-    "sketch_eps",
-    "sketch_ratio",
-    "use_cuda_async_pool",
-    "use_label_encoder",
-    "use_rmm",
+RETIRED = tuple(
+    """deterministic_histogram enable_categorical lambda_bias n_gpus num_feature num_output_group predictor
+    silent single_precision_histogram sketch_eps sketch_ratio use_cuda_async_pool use_label_encoder
+    use_rmm""".split()
 )

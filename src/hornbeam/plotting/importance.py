@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hornbeam.model.feature_map import FilePath
 from hornbeam.model.importance import importance
+from hornbeam.model.outline import FilePath
 from hornbeam.plotting.canvas import LITERAL, model_of, new_axes, number, row_labels, set_grid, width_beside
 
 if TYPE_CHECKING:

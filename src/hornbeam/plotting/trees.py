@@ -5,9 +5,8 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from hornbeam.errors import XGBoostError
-from hornbeam.model.dot import Style, digraph
-from hornbeam.model.feature_map import FeatureMap, FilePath
-from hornbeam.model.outline import Leaf, Split, outline
+from hornbeam.model.dumps import Style, digraph
+from hornbeam.model.outline import FeatureMap, FilePath, Leaf, Split, outline
 from hornbeam.model.tree import FLOAT32_MAX
 from hornbeam.plotting.canvas import LONGEST_LABEL, model_of, new_axes, number, require, shortened
 

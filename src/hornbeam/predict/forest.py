@@ -14,12 +14,15 @@ from hornbeam.model.tree import Tree
 from hornbeam.numerics.integers import ceil_div
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.predict.packed import pack
-from hornbeam.predict.top_levels import LARGEST_TILE, SWEEP_ROWS, TopLevels, find_top_levels
 from hornbeam.predict.traversal import (
+    LARGEST_TILE,
+    SWEEP_ROWS,
     DenseTraversal,
     FullTraversal,
     SparseTraversal,
+    TopLevels,
     descend,
+    find_top_levels,
     traverse_dense,
     traverse_full,
     traverse_sparse,

@@ -27,7 +27,7 @@ WORK_PER_THREAD = 1 << 18
 TASKS_PER_CALL = 1 << 10  # between chances to see Ctrl-C
 
 
-class _Scoring(Struct):
+class _LinearJob(Struct):
     coefficients: F32x2  # (feature, output)
     bias: F32
     margins: F64x2  # (output, row)
@@ -35,11 +35,11 @@ class _Scoring(Struct):
     task_rows: int
 
 
-class _DenseScoring(_Scoring):
+class _DenseScoring(_LinearJob):
     reader: DenseReader
 
 
-class _SparseScoring(_Scoring):
+class _SparseScoring(_LinearJob):
     reader: SparseReader
 
 
@@ -107,7 +107,7 @@ def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArra
 
 
 @inline
-def _add_bias(job: _Scoring, task: int, n_rows: int) -> tuple[int, int]:
+def _add_bias(job: _LinearJob, task: int, n_rows: int) -> tuple[int, int]:
     """Returns the task's rows."""
     first = job.first_row + task * job.task_rows
     stop = imin(first + job.task_rows, n_rows)

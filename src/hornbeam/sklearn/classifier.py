@@ -15,8 +15,9 @@ from hornbeam.estimators.base import pinned
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels
 from hornbeam.model.model import Model
 from hornbeam.objectives import OBJECTIVES
+from hornbeam.predict.scoring import Rounds
 from hornbeam.sklearn.functions import Function, judges_classes, on_probabilities, on_rows, with_positive_code
-from hornbeam.sklearn.model import Plan, Rounds, XGBModel
+from hornbeam.sklearn.model import FitPlan, XGBModel
 from hornbeam.sklearn.samples import Sample
 
 _MULTICLASS = tuple(name for name, kind in OBJECTIVES.items() if kind.is_multiclass)
@@ -106,7 +107,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         classes = self.classes_[0] if self.classes_.ndim == 2 else self.classes_
         return classes[::-1] if model.extras.get(POSITIVE_FIRST) else classes
 
-    def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
+    def _prepare(self, plan: FitPlan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         read = training.with_labels_read("y")
         classes = self._plan_classes(plan, read.some_labels())
         coded, n_classes = read.encoded(classes, "y"), len(classes.by_code)
@@ -122,7 +123,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         factors = classes.weights(self.class_weight, partial(coded.class_totals, n_classes))
         return coded.weighted(factors), watched
 
-    def _plan_classes(self, plan: Plan, given: NDArray[Any]) -> ClassLabels:
+    def _plan_classes(self, plan: FitPlan, given: NDArray[Any]) -> ClassLabels:
         """Finds the classes, and adds to the plan what they decide: the objective's kind and `num_class`."""
         if plan.previous is None:
             classes = ClassLabels.fit(given, self.pos_label)

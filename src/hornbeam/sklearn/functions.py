@@ -17,19 +17,8 @@ Function = Callable[..., Any]
 
 # scikit-learn's metrics that take predicted classes, and refuse probabilities.
 _JUDGING_CLASSES = frozenset(
-    {
-        "accuracy_score",
-        "balanced_accuracy_score",
-        "cohen_kappa_score",
-        "f1_score",
-        "fbeta_score",
-        "hamming_loss",
-        "jaccard_score",
-        "matthews_corrcoef",
-        "precision_score",
-        "recall_score",
-        "zero_one_loss",
-    }
+    """accuracy_score balanced_accuracy_score cohen_kappa_score f1_score fbeta_score hamming_loss jaccard_score
+    matthews_corrcoef precision_score recall_score zero_one_loss""".split()
 )
 
 

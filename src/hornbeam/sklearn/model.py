@@ -26,6 +26,7 @@ from hornbeam.model.importance import IMPORTANCE_TYPES
 from hornbeam.model.model import Linear
 from hornbeam.params import ALIASES, PARAMETERS, Params, explicit
 from hornbeam.params.kinds import checked_count
+from hornbeam.predict.scoring import Rounds
 from hornbeam.sklearn import saving
 from hornbeam.sklearn.functions import Function, as_custom_metric, as_custom_objective, on_rows, split_metrics
 from hornbeam.sklearn.samples import Sample, evaluation_samples
@@ -33,30 +34,17 @@ from hornbeam.training.splits import hold_out, query_of_rows, take
 
 DEFAULT_N_ESTIMATORS = 100
 
-Rounds = tuple[int, int]
 Verbose = bool | int | None
 
 # These give a trained model its meaning, so a new value waits for the next fit.
 _FIXED_ONCE_TRAINED = frozenset(
-    {
-        "objective",
-        "booster",
-        "base_score",
-        "num_class",
-        "num_target",
-        "num_parallel_tree",
-        "multi_strategy",
-        "quantile_alpha",
-        "expectile_alpha",
-        "updater",
-        "feature_selector",
-        "process_type",
-    }
+    """objective booster base_score num_class num_target num_parallel_tree multi_strategy quantile_alpha
+    expectile_alpha updater feature_selector process_type""".split()
 )
 
 
 @dataclass
-class Plan:
+class FitPlan:
     """What a fit asks of `train`, apart from the data. Making one changes nothing in the estimator."""
 
     params: dict[str, Any]  # checked, under canonical names
@@ -349,11 +337,11 @@ class XGBModel(Estimator):
         return self._finish_fit(booster, history, plan)
 
     @on_draft
-    def _finish_fit(self, booster: Booster, history: EvalsLog, plan: Plan) -> Self:
+    def _finish_fit(self, booster: Booster, history: EvalsLog, plan: FitPlan) -> Self:
         self._adopt(booster, history, plan.classes)
         return self
 
-    def _plan(self, xgb_model: Any) -> Plan:
+    def _plan(self, xgb_model: Any) -> FitPlan:
         if self.importance_type not in (None, *IMPORTANCE_TYPES):
             raise XGBoostError(
                 f"`importance_type` must be one of {IMPORTANCE_TYPES}; got {self.importance_type!r}."
@@ -365,7 +353,7 @@ class XGBModel(Estimator):
             xgb_model = xgb_model.get_booster()
         if xgb_model is not None and not isinstance(xgb_model, Booster):
             xgb_model = Booster(model_file=xgb_model)
-        return Plan(
+        return FitPlan(
             params=explicit(params),
             n_rounds=self.get_num_boosting_rounds(),
             obj=obj,
@@ -380,12 +368,12 @@ class XGBModel(Estimator):
     def _adapt_metric(self, function: Function) -> Function:
         return on_rows(function)
 
-    def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
+    def _prepare(self, plan: FitPlan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         """Turn the samples into what the booster reads, and add to `plan` what they decide."""
         return training, watched
 
     def _make_matrices(
-        self, plan: Plan, training: Sample, watched: list[Sample], feature_weights: Any
+        self, plan: FitPlan, training: Sample, watched: list[Sample], feature_weights: Any
     ) -> list[Any]:
         """The training matrix, and then those to score."""
         dtrain = training.matrix(**self._reading(), feature_weights=feature_weights)

@@ -6,7 +6,7 @@ from hornbeam.core import Booster
 from hornbeam.errors import XGBoostError
 from hornbeam.params.kinds import checked_count
 from hornbeam.sklearn.classifier import XGBClassifier
-from hornbeam.sklearn.model import Plan, XGBModel
+from hornbeam.sklearn.model import FitPlan, XGBModel
 from hornbeam.sklearn.regressor import XGBRegressor
 
 
@@ -27,7 +27,7 @@ class RandomForest(XGBModel):
     def get_num_boosting_rounds(self) -> int:
         return 1
 
-    def _plan(self, xgb_model: Any) -> Plan:
+    def _plan(self, xgb_model: Any) -> FitPlan:
         for name in ("early_stopping_rounds", "callbacks", "time_budget"):
             if getattr(self, name):
                 raise NotImplementedError(f"`{name}` acts between rounds, and a random forest has only one.")
@@ -50,13 +50,8 @@ class XGBRFRegressor(RandomForest, XGBRegressor):
         reg_lambda: float | None = 1e-5,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            learning_rate=learning_rate,
-            subsample=subsample,
-            colsample_bynode=colsample_bynode,
-            reg_lambda=reg_lambda,
-            **kwargs,
-        )
+        super().__init__(learning_rate=learning_rate, subsample=subsample, reg_lambda=reg_lambda, **kwargs)
+        self.colsample_bynode = colsample_bynode
 
 
 class XGBRFClassifier(RandomForest, XGBClassifier):
@@ -70,10 +65,5 @@ class XGBRFClassifier(RandomForest, XGBClassifier):
         reg_lambda: float | None = 1e-5,
         **kwargs: Any,
     ) -> None:
-        super().__init__(
-            learning_rate=learning_rate,
-            subsample=subsample,
-            colsample_bynode=colsample_bynode,
-            reg_lambda=reg_lambda,
-            **kwargs,
-        )
+        super().__init__(learning_rate=learning_rate, subsample=subsample, reg_lambda=reg_lambda, **kwargs)
+        self.colsample_bynode = colsample_bynode

@@ -9,7 +9,7 @@ from hornbeam.core import DMatrix
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import pinned
 from hornbeam.sklearn.functions import Function, as_custom_metric, on_queries, split_metrics
-from hornbeam.sklearn.model import Plan, XGBModel, up_to_best
+from hornbeam.sklearn.model import FitPlan, XGBModel, up_to_best
 from hornbeam.sklearn.samples import Sample, evaluation_samples
 
 
@@ -64,7 +64,7 @@ class XGBRanker(XGBModel):
         training = X if isinstance(X, Sample) else Sample(X, y, sample_weight, base_margin, group, qid)
         return self._fit(training, watched, verbose, xgb_model, feature_weights)
 
-    def _prepare(self, plan: Plan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
+    def _prepare(self, plan: FitPlan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         plan.params.setdefault("objective", "rank:ndcg")
         grouped = _with_queries(training, "")
         return grouped, [

@@ -12,18 +12,9 @@ KIND_ATTRIBUTE = "scikit_learn"  # XGBoost's own record of the estimator's kind
 
 # The estimator's own parameters. `early_stopping_rounds` is saved only beside `validation_fraction`,
 # as it would otherwise make a loaded estimator's `fit` demand an `eval_set`.
-_SAVED = (
-    "n_estimators",
-    "missing",
-    "importance_type",
-    "enable_categorical",
-    "feature_types",
-    "feature_weights",
-    "class_weight",
-    "pos_label",
-    "validation_fraction",
-    "time_budget",
-    "early_stopping_rounds",
+_SAVED = tuple(
+    """n_estimators missing importance_type enable_categorical feature_types feature_weights class_weight
+    pos_label validation_fraction time_budget early_stopping_rounds""".split()
 )
 # These follow the data or the machine.
 _NOT_RESTORED = ("num_class", "num_target", "nthread", "device", "boost_from_average")

@@ -1,4 +1,4 @@
-"""One column of a file: what kind of values it holds, and those values."""
+"""One column of the files: what kind of values it holds, and those values. Each file gives a part of it."""
 
 import re
 import unicodedata
@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from hornbeam.data.columns import CategoryColumn
 from hornbeam.errors import XGBoostError
-from hornbeam.tabular import dates, numbers, times, years
+from hornbeam.tabular import dates, numbers
+from hornbeam.tabular.dates import SURE_YEARS
+from hornbeam.tabular.messages import counted
 from hornbeam.tabular.options import Reading
 
 Kind = Literal["number", "boolean", "date", "time", "category", "empty"]
@@ -135,7 +137,7 @@ class Cells:
         if not (short and all(found)):
             return False
         self.habits.doubted = short[max(short)]
-        if years.Years(set(short)).may_be_days:
+        if dates.Years(set(short)).may_be_days:
             self.refuse(self.habits.doubted, "whose first number may be the year or the day. Pass --dates.")
         return True
 
@@ -147,7 +149,7 @@ class Cells:
 
     @cached_property
     def _times(self) -> list[float | None]:
-        return list(map(times.read_time, self.present))
+        return list(map(dates.read_time, self.present))
 
     @property
     def has_words(self) -> bool:
@@ -201,7 +203,7 @@ class Cells:
 
     def _are_times(self) -> bool:
         """Some times written as 10.05.30 are dates too, but few columns of them nearly all are."""
-        if not self.present or times.read_time(self.present[0]) is None or None in self._times:
+        if not self.present or dates.read_time(self.present[0]) is None or None in self._times:
             return False
         return sum(map(bool, self._dates)) < 0.9 * len(self.present)
 
@@ -228,7 +230,7 @@ class Cells:
             self._refuse_stray(strays[0], what, way_out)
         return False
 
-    def values(self, kind: Kind | None, span: range = years.SURE_YEARS) -> NDArray[np.float64]:
+    def values(self, kind: Kind | None, span: range = dates.SURE_YEARS) -> NDArray[np.float64]:
         """Numbers of the given kind, with NaN for missing ones. None takes any kind that gives numbers."""
         if self.known:
             if (
@@ -267,7 +269,7 @@ class Cells:
             return {self.options.decimal}
         return self.habits.marks or {"point", "comma"} & {self.habits.file_mark or ""}
 
-    def add_years_to(self, seen: years.Years) -> None:
+    def add_years_to(self, seen: dates.Years) -> None:
         moments = np.asarray(self.raw)
         if not self.known:
             seen.short.update(each.short_year for each in self._dates if each and each.short_year >= 0)
@@ -406,3 +408,79 @@ def _int64(text: str) -> int | None:
 
 def _only(items: set[str]) -> str | None:
     return next(iter(items)) if len(items) == 1 else None
+
+
+def joined_kind(parts: Sequence[Cells], are_amounts: bool = False) -> Kind:
+    found = {kind: part for part in parts if (kind := part.kind(are_amounts)) != "empty"}
+    if len(found) > 1:
+        places = " and ".join(f"{kind} in {part.path}" for kind, part in found.items())
+        name = parts[0].name
+        raise XGBoostError(
+            f"Column {name!r} has the type {places}. Correct it, or pass --categorical {name!r}."
+        )
+    return next(iter(found), "empty")
+
+
+def as_numbers(parts: Sequence[Cells], kind: Kind, span: range = SURE_YEARS) -> NDArray[np.float64]:
+    arrays = [part.values(None if kind == "empty" else kind, span) for part in parts]
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def as_categories(
+    parts: Sequence[Cells], spared: Collection[str] = (), may_be_numbers: bool = True
+) -> CategoryColumn:
+    """Whole numbers stay numbers, so that 20 matches 20.0, and a frame's integers match in Python."""
+    whole = (
+        may_be_numbers and any(part.present for part in parts) and all(p.are_whole_numbers() for p in parts)
+    )
+    columns = [
+        CategoryColumn(np.full(len(part), -1), np.empty(0, np.int64 if whole else object))
+        if part.known
+        else part.numeric_categories()
+        if whole
+        else part.categories(spared)
+        for part in parts
+    ]
+    if len(columns) == 1:
+        return columns[0]
+    starts = np.cumsum([0, *(len(column.values) for column in columns)])
+    shifted = [np.where(c.codes < 0, -1, c.codes + start) for c, start in zip(columns, starts, strict=False)]
+    return CategoryColumn(np.concatenate(shifted), np.concatenate([column.values for column in columns]))
+
+
+def as_labels(
+    parts: Sequence[Cells],
+    numeric: bool,
+    categorical: bool,
+    spared: Collection[str],
+    spellings: dict[str, str],
+) -> NDArray[Any]:
+    """Numbers, or else each row's text as it was written. `spellings` keeps the first of each boolean."""
+    kind = "number" if numeric else "category" if categorical else joined_kind(parts)
+    if kind in ("date", "time"):
+        raise XGBoostError(f"The target {parts[0].name!r} holds {kind}s. Turn them into numbers or classes.")
+    are_codes = kind == "number" and not numeric and any(part.has_leading_zeros for part in parts)
+    if kind in ("number", "empty") and not (are_codes and not any(part.known for part in parts)):
+        numbers = as_numbers(parts, "number").astype(np.float64)
+        refuse_missing(parts, ~np.isfinite(numbers), "a finite target")
+        return numbers
+    column = as_categories(parts, spared, may_be_numbers=not spared)
+    texts = column.values.astype(str).tolist()
+    if kind == "boolean":  # TRUE and true are one class
+        texts = [spellings.setdefault(text.lower(), text) for text in texts]
+    return np.array(texts, object)[column.codes]
+
+
+def refuse_missing(parts: Sequence[Cells], bad: NDArray[np.bool_], what: str) -> None:
+    if not bad.any():
+        return
+    row = int(bad.argmax())
+    for part in parts:
+        if row < len(part):
+            text = "" if part.known else part.texts()[row]
+            hint = f", or pass --not-na {text!r} if that is a name" if text and what == "a group" else ""
+            raise XGBoostError(
+                f"Column {part.name!r} lacks {what} in {counted(int(bad.sum()), 'row')}, first in data row "
+                f"{part.row_number(row)} of {part.path}. Fill in or remove such rows{hint}."
+            )
+        row -= len(part)

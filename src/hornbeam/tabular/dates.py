@@ -1,20 +1,127 @@
-"""Dates as the library holds them: seconds since 1970 in UTC.
+"""Dates, times of day and durations as the library holds them: seconds, since 1970 in UTC for a date.
 
 dateutil reads the day. It would guess the order of 01/02/2024 and the century of 55, so those are settled here.
 """
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from datetime import date, datetime, timedelta
-from functools import lru_cache
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import cache, lru_cache
 from typing import NamedTuple
+from zoneinfo import ZoneInfo, available_timezones
 
 from dateutil import parser
 
-from hornbeam.tabular.times import CLOCK, clock_seconds, read_zone
+from hornbeam.data.iso_text import parse_time
+
+CLOCK = (
+    r"(?P<hours>\d+)(?P<mark>[:.])(?P<minutes>[0-5]\d)((?P=mark)(?P<seconds>[0-5]\d)([.,](?P<digits>\d+))?)?"
+)
+CLOCK += r"( ?(?P<half>[ap])\.?m\b\.?)?"
+_TIME = re.compile(rf"(?P<sign>[-+]?){CLOCK}", re.ASCII | re.IGNORECASE)
+_OFFSET = re.compile(r"(?:GMT|UTC)?([-+])(\d\d?):?([0-5]\d)?( .*)?", re.ASCII)
+_LONGEST_TIME = 40
+
+
+def read_time(text: str) -> float | None:
+    """Hours may pass 24, except in `13.30.00`, which would then fit most dates."""
+    if len(text) > _LONGEST_TIME:
+        return None
+    if (found := _TIME.fullmatch(text)) is None:
+        return parse_time(text, "duration")  # with days, or as in ISO 8601
+    if found["mark"] == "." and not (found["seconds"] and int(found["hours"]) <= 24):
+        return None
+    return sum(clock_seconds(found)) * (-1 if found["sign"] == "-" else 1)
+
+
+def clock_seconds(found: re.Match[str]) -> tuple[int, float]:
+    """The whole seconds and the fraction of a match of `CLOCK`."""
+    hours, digits = int(found["hours"]), found["digits"] or ""
+    if found["half"]:
+        hours = hours % 12 + 12 * (found["half"] in "pP")
+    whole = hours * 3600 + int(found["minutes"]) * 60 + int(found["seconds"] or 0)
+    return whole, int(digits or 0) / 10 ** len(digits)
+
+
+@lru_cache(maxsize=1024)
+def read_zone(text: str) -> tzinfo | None:
+    """An offset, an abbreviation, or a name such as Europe/Paris. dateutil would take GMT+1 to lie west."""
+    if text.upper() in ("", "Z", "UTC", "GMT"):
+        return UTC
+    if found := _OFFSET.fullmatch(text):
+        offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+        return None if offset.days else timezone(-offset if found[1] == "-" else offset)
+    return _named_zones().get(text.strip("[]()"))
+
+
+@cache
+def _named_zones() -> dict[str, tzinfo]:
+    """An abbreviation with several meanings is left out, unless RFC 2822 gives it the North American one."""
+    zones: dict[str, tzinfo] = {name: ZoneInfo(name) for name in available_timezones() if "/" in name}
+    meanings = defaultdict(set)
+    for zone in zones.values():
+        for moment in (datetime(2020, month, 15, tzinfo=zone) for month in (1, 7)):
+            meanings[moment.tzname() or ""].add(moment.utcoffset() or timedelta())
+    for name, hours in {"CST": -6, "CDT": -5, "PST": -8}.items():
+        meanings[name] = {timedelta(hours=hours)}
+    return zones | {name: timezone(min(offsets)) for name, offsets in meanings.items() if len(offsets) == 1}
+
 
 USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as in POSIX
+POSIX_YEARS = range(USUAL_FIRST_YEAR, USUAL_FIRST_YEAR + 100)
+SURE_YEARS = range(USUAL_FIRST_YEAR, 2040)  # the rest of them are as likely to lie a century earlier
+_CLEAR_GAP = 20  # unused years, which show where a column's years begin and end
+_YEAR_SECONDS = 31_556_952
+_FRONT = re.compile(r"(\d\d)\W(\d\d?)\W\d\d(?!\d)")
+
+
+@dataclass
+class Years:
+    """The years that a column has shown."""
+
+    short: set[int] = field(default_factory=set)
+    full: set[int] = field(default_factory=set)
+    fronts: set[tuple[int, int]] = field(default_factory=set)  # the two numbers before a short year
+
+    def add_fronts(self, texts: Iterable[str]) -> None:
+        self.fronts.update((int(found[1]), int(found[2])) for found in map(_FRONT.match, texts) if found)
+
+    def add_moments(self, *seconds: float) -> None:
+        self.full.update(1970 + int(each // _YEAR_SECONDS) for each in seconds if abs(each) < 1e12)
+
+    @property
+    def may_be_days(self) -> bool:
+        """The supposed years of 24-01-31 or Jan-31 run from 1 to 31, or are the one day of monthly data."""
+        if len(self.short) >= 10 and 1 <= min(self.short) <= 7 and 28 <= max(self.short) <= 31:
+            return True
+        firsts, months = {first for first, _ in self.fronts}, {month for _, month in self.fronts}
+        if not firsts or max(months) > 12 or max(firsts) - min(firsts) >= 27 or max(firsts) == 1:
+            return False
+        is_usual_day = self.short == {15} or self.short <= {28, 29, 30, 31}
+        return self.short == {1} or (is_usual_day and len(months) >= 4 and min(firsts) < 28)
+
+    def span(self) -> range:
+        """At most a hundred years, with the column's own in their middle. Two digits stand for no others."""
+        years = self.full or _placed(self.short)
+        if not years or max(years) - min(years) > 100 - _CLEAR_GAP:
+            return SURE_YEARS
+        first = (min(years) + max(years)) // 2 - 49
+        return range(first, min(first + 100, max(SURE_YEARS.stop, max(years) + _CLEAR_GAP // 2)))
+
+
+def _placed(short: Collection[int]) -> set[int]:
+    start = USUAL_FIRST_YEAR % 100
+    if any(SURE_YEARS.stop % 100 <= year < start for year in short):
+        if max(short) < start:
+            return set()
+        ordered = sorted(short)
+        start = max(ordered, key=lambda year: (year - ordered[ordered.index(year) - 1]) % 100)
+    return {year + (1900 if year >= start else 2000) for year in short}
+
+
 _LONGEST = 100
 _FLAGS = re.ASCII | re.IGNORECASE
 _CLOCK = re.compile(rf"(^(?=\d\d?:)|(?<=\d)[t:_]|,? +(at +)?)(?=\d\d?\D){CLOCK}(?![.\d])", _FLAGS)

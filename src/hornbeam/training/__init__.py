@@ -1,7 +1,6 @@
 """Training through the native interface: `train` and `cv`."""
 
-from hornbeam.training.cross_validation import CVResult, cv
-from hornbeam.training.fold_models import CVPack
-from hornbeam.training.single import train
+from hornbeam.training.cross_validation import CVPack, CVResult, cv
+from hornbeam.training.loop import train
 
 __all__ = ["CVPack", "CVResult", "cv", "train"]

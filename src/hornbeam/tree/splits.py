@@ -75,12 +75,10 @@ def evaluate_splits(
     while gains[chosen] != gain:
         chosen += -1 if missing_left else 1
     chosen += first
-    best_split.gain, best_split.feature, best_split.default_left, best_split.n_split_categories = (
-        gain,
-        feature,
-        missing_left,
-        0,
-    )
+    best_split.gain = gain
+    best_split.feature = feature
+    best_split.default_left = missing_left
+    best_split.n_split_categories = 0
     for channel in range(len(totals)):
         added = evaluator.missing[thread][channel] if missing_left else pair(0, 0)
         state.best_splits.left_sums[index][channel] = added + pair(
@@ -124,10 +122,8 @@ def _add_gains(
     thread, node, feature, first, count, missing_left = candidates
     state, params, gains = evaluator.state, evaluator.state.params, evaluator.gains[thread]
     added = evaluator.missing[thread][output] if missing_left else pair(0, 0)
-    grads, hessians = (
-        evaluator.prefix_sums[thread][2 * output][first:],
-        evaluator.prefix_sums[thread][2 * output + 1][first:],
-    )
+    grads = evaluator.prefix_sums[thread][2 * output][first:]
+    hessians = evaluator.prefix_sums[thread][2 * output + 1][first:]
     added_grad, added_hess = added.grad, added.hess
     total_grad, total_hess = state.totals[node][output].grad, state.totals[node][output].hess
     grad_unit, hess_unit = state.units[output][0], state.units[output][1]

@@ -1,6 +1,6 @@
-"""`hornbeam explain`."""
+"""`hornbeam explain`: a model's features by how much they matter, and SHAP values for a sample of rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,9 +12,7 @@ from typer import Argument, Option
 from hornbeam import plotting
 from hornbeam.auto import AutoModel
 from hornbeam.cli import results
-from hornbeam.cli.importance import importance_of, report_features
 from hornbeam.cli.options import AsJson, Ids, ModelPath
-from hornbeam.cli.sampling import sample_rows
 from hornbeam.cli.scoring import (
     AnyModel,
     ScoredRows,
@@ -25,15 +23,62 @@ from hornbeam.cli.scoring import (
     positive_of,
     read_rows,
 )
-from hornbeam.cli.terminal import Report, progress
+from hornbeam.cli.terminal import Report, figure, progress
 from hornbeam.data.features import Features
+from hornbeam.data.joining import joined
 from hornbeam.errors import XGBoostError
 from hornbeam.formats.atomic import atomic_writer
+from hornbeam.model.model import Linear
 from hornbeam.objectives import objective_type
 from hornbeam.plotting.canvas import require
 from hornbeam.tabular.messages import counted, listed
 from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import check_output, expand
+
+
+def importance_of(estimator: AnyModel, kind: str | None) -> tuple[str, dict[str, float]]:
+    """The measure used and its scores. A linear model's are its absolute coefficients."""
+    if isinstance(estimator, AutoModel):
+        if kind not in (None, "total_gain"):
+            raise XGBoostError(f"This model is a blend, whose only --importance is total_gain, not {kind}.")
+        shares = zip(feature_names(model_of(estimator)), estimator.feature_importances_.tolist(), strict=True)
+        return "total_gain", {name: share for name, share in shares if share}
+    booster = estimator.get_booster()
+    kind = kind or ("weight" if isinstance(booster.model.learner, Linear) else "total_gain")
+    scores = booster.get_score(importance_type=kind)
+    return kind, {name: float(np.abs(score).sum()) for name, score in scores.items()}
+
+
+def report_features(report: Report, measure: str, scores: Mapping[str, float], top: int) -> None:
+    total = sum(scores.values()) or 1.0
+    shown = sorted(scores.items(), key=lambda pair: -pair[1])[: top or None]
+    report.table(
+        ["Feature", measure, "share"],
+        [[name, figure(score), f"{score / total:.1%}"] for name, score in shown],
+        [score for _, score in shown],
+        measure=measure,
+        features=[{"name": name, "score": score, "share": score / total} for name, score in shown],
+    )
+
+
+def own_generator(seed: int) -> np.random.Generator:
+    """Not `default_rng(seed)`, whose draws may be the very numbers that a column of the data was made from."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"hornbeam")))
+
+
+def sample_rows(batches: Iterable[Features], size: int) -> tuple[Features, int]:
+    """The rows with the lowest random keys, and the number of all rows."""
+    generator = own_generator(0)
+    sample, keys, n_rows = None, np.empty(0), 0
+    for batch in batches:
+        n_rows += batch.n_rows
+        keys = np.concatenate([keys, generator.random(batch.n_rows)])
+        kept = np.sort(np.argsort(keys)[:size])
+        sample, keys = (batch if sample is None else joined([sample, batch])).take(kept), keys[kept]
+    if sample is None or not n_rows:
+        raise XGBoostError("There are no rows to explain.")
+    return sample, n_rows
+
 
 _PICTURES = (".png", ".svg", ".pdf")
 _BATCH_VALUES = 2**20  # SHAP values are dense, however sparse the rows
@@ -95,10 +140,8 @@ def explain(
                 np.abs(values[:, :, :-1]).sum((0, 1), np.float64)
                 for _, values in _shap(estimator, sample, outputs)
             )
-            measure, scores = (
-                "mean |SHAP|",
-                dict(zip(names, np.divide(totals, sample.n_rows).tolist(), strict=True)),
-            )
+            measure = "mean |SHAP|"
+            scores = dict(zip(names, np.divide(totals, sample.n_rows).tolist(), strict=True))
             if plot:
                 _plot_shap(estimator, sample, outputs, scores, top, plot)
             if out:
@@ -151,7 +194,7 @@ def _shap(
 
 def _shap_columns(
     estimator: AnyModel, source: Iterable[ScoredRows], outputs: dict[int, str]
-) -> Iterator[results.Columns]:
+) -> Iterator[results.ResultColumns]:
     """With several outputs, each row of data takes a row for each."""
     names = [*feature_names(model_of(estimator)), "bias"]
     labels = np.array(list(outputs.values()), object)

@@ -47,7 +47,7 @@ def predict(
         closing(read_rows(saved, paths, reading, id)) as source,
     ):
 
-        def batches() -> Iterator[results.Columns]:
+        def batches() -> Iterator[results.ResultColumns]:
             done = 0
             for rows in source:
                 yield rows.ids + _predictions(estimator, rows.features, target, margin)
@@ -62,7 +62,7 @@ def predict(
         report.finish()
 
 
-def _predictions(estimator: AnyModel, features: Features, target: str, margin: bool) -> results.Columns:
+def _predictions(estimator: AnyModel, features: Features, target: str, margin: bool) -> results.ResultColumns:
     if margin or not isinstance(estimator, XGBClassifier | AutoClassifier):
         if isinstance(estimator, AutoClassifier):
             values = estimator.predict(features, output_margin=True)
@@ -82,7 +82,7 @@ def _predictions(estimator: AnyModel, features: Features, target: str, margin: b
     return [(target, classes[np.argmax(chances, axis=1)]), *named]
 
 
-def _numbered(name: str, values: NDArray[Any]) -> results.Columns:
+def _numbered(name: str, values: NDArray[Any]) -> results.ResultColumns:
     return (
         [(name, values)] if values.ndim == 1 else [(f"{name}_{at}", each) for at, each in enumerate(values.T)]
     )

@@ -19,7 +19,7 @@ from hornbeam.jit.kernel import Kernel
 from hornbeam.tabular.messages import counted
 
 # These hold no kernel for the CPU, and importing them would load Numba or an optional library.
-_SKIPPED = {"__main__", "cli", "dask", "plotting", "compiler", "lowering"}
+_SKIPPED = {"__main__", "cli", "dask", "plotting", "numba_backend"}
 
 
 def warmup(*, as_json: AsJson = False) -> None:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
-from hornbeam.formats.xgboost.cats import can_list, checked_categories
+from hornbeam.formats.xgboost.categories import can_list, checked_categories
 from hornbeam.formats.xgboost.settings import same_in_float32
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, ColumnCategories

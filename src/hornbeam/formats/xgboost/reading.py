@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
+from hornbeam.formats.fields import MAX_FEATURES, MAX_OUTPUTS, check_limit
 from hornbeam.formats.xgboost import settings
-from hornbeam.formats.xgboost.category_sets import settle_categories
-from hornbeam.formats.xgboost.cats import read_cats
-from hornbeam.formats.xgboost.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+from hornbeam.formats.xgboost.categories import read_cats, settle_categories
 from hornbeam.formats.xgboost.linear import read_linear
 from hornbeam.formats.xgboost.private import ATTRIBUTE, Private
 from hornbeam.formats.xgboost.tree_reading import TreeReader

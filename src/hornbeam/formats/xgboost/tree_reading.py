@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
-from hornbeam.formats.records import Ragged, Records, offsets, ranges
-from hornbeam.formats.xgboost.category_sets import Codes, pack_sets
-from hornbeam.formats.xgboost.limits import MAX_CATEGORIES, MAX_NODES, check_limit
+from hornbeam.formats.fields import MAX_CATEGORIES, MAX_NODES, Ragged, Records, check_limit, offsets, ranges
+from hornbeam.formats.xgboost.categories import Codes, pack_sets
 from hornbeam.model.schema import ColumnCategories
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, NODE, Tree, float32_boundary
 
@@ -75,10 +74,8 @@ class TreeReader:
     def _weights(self) -> NDArray[np.float32]:
         """Flat, with `width` cells a node. Those of a tree grown on fewer dimensions are of no use, and become 0."""
         weights, lengths = fields.float_column(self.records, "base_weights")
-        expected, n_leaf_cells = (
-            self.sizes * self.widths,
-            fields.float_column(self.records, "leaf_weights")[1],
-        )
+        expected = self.sizes * self.widths
+        n_leaf_cells = fields.float_column(self.records, "leaf_weights")[1]
         projected = (
             (lengths < expected) & (lengths % self.sizes == 0) & (n_leaf_cells > 0) & (self.widths > 1)
         )

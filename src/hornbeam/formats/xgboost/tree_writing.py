@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
-from hornbeam.formats.records import Ragged, Records, offsets
-from hornbeam.formats.xgboost.category_sets import unpack_sets
-from hornbeam.formats.xgboost.limits import MAX_SET_BITS, check_limit
+from hornbeam.formats.fields import MAX_SET_BITS, Ragged, Records, check_limit, offsets
+from hornbeam.formats.xgboost.categories import unpack_sets
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import FLOAT32_MAX, LEAF, NODE, Tree, float32_boundary
 

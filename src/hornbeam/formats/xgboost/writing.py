@@ -1,19 +1,26 @@
-"""A model as the document that XGBoost saves. Keys are in its order, which is sorted."""
+"""A model as the document that XGBoost saves. Keys are in its order, which is sorted.
 
+Old releases skip what they do not know, and no release checks a file's version. So a file takes the oldest
+layout that holds its model. Where an old release would still misread it, the file gets a mark that later
+releases pass over and that one refuses.
+"""
+
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.formats.records import Records
-from hornbeam.formats.xgboost import old_releases, private, settings
-from hornbeam.formats.xgboost.cats import write_cats
-from hornbeam.formats.xgboost.limits import MAX_FEATURES, MAX_OUTPUTS, check_limit
+from hornbeam.formats.fields import MAX_FEATURES, MAX_OUTPUTS, Records, check_limit
+from hornbeam.formats.xgboost import private, settings
+from hornbeam.formats.xgboost.categories import write_cats
 from hornbeam.formats.xgboost.linear import write_linear
 from hornbeam.formats.xgboost.tree_writing import write_trees
 from hornbeam.model.model import Forest, Model
-from hornbeam.model.schema import Schema
+from hornbeam.model.schema import ColumnCategories, Schema
+from hornbeam.model.tree import LEAF, NODE, Tree
 from hornbeam.objectives import make_objective
+from hornbeam.objectives.links import SORTED
 from hornbeam.params import Params
 
 
@@ -33,13 +40,11 @@ def _learner(model: Model, marked: bool) -> dict[str, Any]:
         raise XGBoostError("its `base_score` is infinite or NaN")
     if private.ATTRIBUTE in model.attributes:
         raise XGBoostError(f"the attribute name `{private.ATTRIBUTE}` is reserved; choose another")
-    written = old_releases.padded(model) if marked else model
+    written = padded(model) if marked else model
     if isinstance(written.learner, Forest):
-        note = old_releases.NEEDS_3_1 if marked and old_releases.needs_3_1(model) else ""
+        note = NEEDS_3_1 if marked and needs_3_1(model) else ""
         trees, finer_nodes = write_trees(written.learner.trees, schema, note)
-        booster = old_releases.wrapped(
-            {"model": _forest(written.learner, trees, schema), "name": "gbtree"}, model, marked
-        )
+        booster = wrapped({"model": _forest(written.learner, trees, schema), "name": "gbtree"}, model, marked)
     else:
         finer_nodes = {}
         booster = {
@@ -47,7 +52,7 @@ def _learner(model: Model, marked: bool) -> dict[str, Any]:
             "name": "gblinear",
         }
     header = settings.write_model_param(model, params)
-    if old_releases.has_one_intercept(model):  # every release reads a bare number
+    if has_one_intercept(model):  # every release reads a bare number
         header["base_score"] = settings.spelled(model.base_score[:1].tolist()).strip("[]")
     if not model.learner.n_rounds:  # or XGBoost would take the intercept for unfitted, and skip its link
         header["boost_from_average"] = "0"
@@ -75,3 +80,75 @@ def _forest(forest: Forest, trees: Records, schema: Schema) -> dict[str, Any]:
         "tree_info": list(map(int, forest.outputs)),
         "trees": trees,
     }
+
+
+# It follows a tree's count of pruned nodes. Releases before 3.1 refuse it there, and print it.
+NEEDS_3_1 = " (this model needs XGBoost 3.1 or later)"
+
+
+def has_one_intercept(model: Model) -> bool:
+    """A linear model's other intercepts are written into its biases."""
+    return not isinstance(model.learner, Forest) or bool((model.base_score == model.base_score[0]).all())
+
+
+def needs_3_1(model: Model) -> bool:
+    """Before 3.1, a model has one intercept, and a category is known only by its code.
+
+    XGBoost 1.7 also takes every round to be of one size, and no mark stops that release alone.
+    """
+    by_value = any(not categories.coded for categories in model.schema.categories.values())
+    return by_value or not has_one_intercept(model) or _has_uneven_rounds(model)
+
+
+def _has_uneven_rounds(model: Model) -> bool:
+    forest = model.learner
+    if not isinstance(forest, Forest):
+        return False
+    n_values = np.cumsum([0, *(tree.values.shape[1] for tree in forest.trees)])[forest.round_starts]
+    return bool((np.diff(n_values) != forest.num_parallel_tree * model.n_outputs).any())
+
+
+def needs_3_3(model: Model) -> bool:
+    """Before 3.3, vector leaves lose their dropout weights, names that are not ASCII can be mixed up, and
+    quantiles that cross are not sorted."""
+    forest = model.learner
+    if (
+        isinstance(forest, Forest)
+        and forest.scales
+        and any(tree.values.shape[1] > 1 for tree in forest.trees)
+    ):
+        return True
+    quantiles = make_objective(Params(model.params)).link is SORTED
+    return quantiles or any(map(_is_garbled_by_3_2, model.schema.categories.values()))
+
+
+def _is_garbled_by_3_2(categories: ColumnCategories) -> bool:
+    """It measures a pandas column's names in letters and cuts them in bytes, which shifts every later name."""
+    names = categories.values if categories.recoded else categories.values[:-1]
+    return names.dtype.kind == "O" and not "".join(names).isascii()
+
+
+def padded(model: Model) -> Model:
+    """The model with a round that adds nothing, if its mark needs a tree to stand on; otherwise itself."""
+    forest = model.learner
+    if not isinstance(forest, Forest) or forest.trees or not needs_3_1(model):
+        return model
+    nodes, zero = np.zeros(1, NODE), np.zeros((1, 1), np.float32)
+    nodes["left"], nodes["right"], nodes["cover"] = LEAF, LEAF, 1
+    outputs = np.repeat(np.arange(model.n_outputs), forest.num_parallel_tree).tolist()
+    trees = [Tree(nodes, zero, zero, np.empty(0, np.uint32))] * len(outputs)
+    starts = [*forest.round_starts, len(trees)]
+    return replace(model, learner=replace(forest, trees=trees, outputs=outputs, round_starts=starts))
+
+
+def wrapped(booster: dict[str, Any], model: Model, marked: bool) -> dict[str, Any]:
+    """A `gbtree` object inside the `dart` one that holds dropout's weights, if it has any or needs XGBoost 3.3.
+
+    Releases before 3.3 refuse a `dart` object whose inner one has no name, and later ones never look for it.
+    """
+    assert isinstance(model.learner, Forest)
+    scales, is_marked = model.learner.scales, marked and needs_3_3(model)
+    if not (scales or is_marked):
+        return booster
+    wrapper = {"gbtree": {"model": booster["model"]} if is_marked else booster, "name": "dart"}
+    return wrapper | ({"weight_drop": np.array(scales, np.float32).tolist()} if scales else {})

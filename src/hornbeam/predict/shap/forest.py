@@ -13,8 +13,7 @@ from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.predict.shap.credit import FEW_LANES, LANES, TILE_KERNELS, Explaining
-from hornbeam.predict.shap.paths import trace_paths
-from hornbeam.predict.shap.points import GROUP
+from hornbeam.predict.shap.paths import GROUP, trace_paths
 from hornbeam.predict.traversal import traverse_dense, traverse_sparse
 
 WIDE_FROM_ROWS = 5  # the fewer lanes cost about as much as this many rows alone

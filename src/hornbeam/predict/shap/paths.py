@@ -14,8 +14,8 @@ from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF, Tree
 from hornbeam.predict.packed import PackedForest
-from hornbeam.predict.shap.points import GROUP
 
+GROUP = 4  # a rule is padded to a multiple of this, with points of no weight
 EDGE = np.dtype(
     [
         ("share", np.float64),  # of the split's cover that goes this way

@@ -18,7 +18,7 @@ from hornbeam.jit.kernel import inline, kernel, subroutine, unrolled
 from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.tree.fixed_point import quantise
 from hornbeam.tree.hist.histograms import Histograms, sums_start
-from hornbeam.tree.hist.rows import SAMPLED, rows_of
+from hornbeam.tree.hist.partition import SAMPLED, rows_of
 from hornbeam.tree.state import NONE
 
 TILE = 2048  # rows gathered at a time
@@ -39,10 +39,10 @@ class SparseHistograms(Histograms):
 @inline
 def _open_task(histograms: Histograms, task: int, thread: int) -> tuple[int, int]:
     """Clears the cells that will be read back, and returns the task's range of blocks."""
-    build, part = histograms.builds[histograms.tasks[task].build], histograms.tasks[task].part
+    build, part = histograms.plan.builds[histograms.plan.tasks[task].build], histograms.plan.tasks[task].part
     n_cells, cells = histograms.page.groups[build.group].n_cells, histograms.cells[build.parent_start :]
     for channel in range(len(histograms.sums)):
-        scratch = histograms.scratch[thread][channel]
+        scratch = histograms.scratch.dense[thread][channel]
         if 6 * build.length > n_cells:
             clear(scratch[:n_cells])
         else:
@@ -55,14 +55,12 @@ def _open_task(histograms: Histograms, task: int, thread: int) -> tuple[int, int
 @inline
 def _close_task(histograms: Histograms, task: int, thread: int) -> None:
     """Reads off the sums at the parent's cells and, if no other task adds to them, searches them while in cache."""
-    index = histograms.tasks[task].build
-    build, start = (
-        histograms.builds[index],
-        sums_start(histograms, index, histograms.tasks[task].part, thread),
-    )
+    index = histograms.plan.tasks[task].build
+    build = histograms.plan.builds[index]
+    start = sums_start(histograms, index, histograms.plan.tasks[task].part, thread)
     cells = histograms.cells[build.parent_start : build.parent_start + build.length]
     for channel in range(len(histograms.sums)):
-        scratch, sums = histograms.scratch[thread][channel], histograms.sums[channel][start:]
+        scratch, sums = histograms.scratch.dense[thread][channel], histograms.sums[channel][start:]
         if histograms.rows.first_block:
             for k in range(len(cells)):
                 sums[k] += scratch[cells[k]]
@@ -70,7 +68,7 @@ def _close_task(histograms: Histograms, task: int, thread: int) -> None:
             for k in range(len(cells)):
                 sums[k] = scratch[cells[k]]
     if build.sums == NONE:
-        run_kernel(histograms.search_kernel, histograms, index, thread)
+        run_kernel(histograms.rules.search_kernel, histograms, index, thread)
 
 
 @inline
@@ -98,19 +96,19 @@ def _consecutive(rows: I32) -> bool:
 @inline
 def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) -> Pairs:
     """The rows' gradients in fixed point."""
-    fixed_point, sums, count = histograms.fixed_point, histograms.tile_sums[thread], len(rows)
+    fixed_point, sums, count = histograms.fixed_point, histograms.scratch.tile_sums[thread], len(rows)
     if channel == len(fixed_point.gradients):
         for i in range(count):
             sums[2 * i], sums[2 * i + 1] = 0, 1
-        return histograms.tile_pairs[thread][:count]
-    gradients, gathered = fixed_point.gradients[channel], histograms.tile_gradients[thread]
+        return histograms.scratch.tile_pairs[thread][:count]
+    gradients, gathered = fixed_point.gradients[channel], histograms.scratch.tile_gradients[thread]
     if _consecutive(rows):
         gathered = gradients[2 * rows[0] :]
     else:
         for i in range(count):
             copy_bytes(gathered, 2 * i, gradients, 2 * rows[i], 8)
     grad_scale, hess_scale = fixed_point.scales[channel][0], fixed_point.scales[channel][1]
-    row_weights, times = fixed_point.row_weights, histograms.tile_gradients[thread][2 * TILE :]
+    row_weights, times = fixed_point.row_weights, histograms.scratch.tile_gradients[thread][2 * TILE :]
     if len(row_weights):
         for i in range(count):
             times[i] = row_weights[rows[i]]
@@ -122,7 +120,7 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
             sums[2 * i], sums[2 * i + 1] = quantise(
                 gathered[2 * i], gathered[2 * i + 1], grad_scale, hess_scale
             )
-    return histograms.tile_pairs[thread][:count]
+    return histograms.scratch.tile_pairs[thread][:count]
 
 
 # Dense pages
@@ -134,10 +132,10 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
 
     While one tile is added up, the next one's rows are fetched from memory, a share in each pass.
     """
-    page, build = histograms.dense, histograms.builds[histograms.tasks[task].build]
+    page, build = histograms.dense, histograms.plan.builds[histograms.plan.tasks[task].build]
     group = page.groups[build.group]
     source, step = page.by_row[group.byte_start :], group.row_bytes
-    tile, coming = histograms.tile_rows[thread][:TILE], histograms.tile_rows[thread][TILE:]
+    tile, coming = histograms.scratch.tile_rows[thread][:TILE], histograms.scratch.tile_rows[thread][TILE:]
     block, stop = _open_task(histograms, task, thread)
     lanes = local_i64(LANE_ENTRIES)
     n_neighbours, n_lanes = _choose_columns(histograms, thread, build.group, lanes)
@@ -147,10 +145,10 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
         n_coming, block, passed = _next_tile(histograms, build.node, block, passed, stop, coming)
         n_fetched = n_coming if page.n_rows > CACHED_ROWS and not _consecutive(coming[:n_coming]) else 0
         if count:
-            codes = _gather_codes(source, step, tile[:count], histograms.tile_codes[thread])
+            codes = _gather_codes(source, step, tile[:count], histograms.scratch.tile_codes[thread])
             for channel in range(len(histograms.sums)):
                 pairs = _gather_pairs(histograms, thread, channel, tile[:count])
-                cells = histograms.scratch[thread][channel]
+                cells = histograms.scratch.dense[thread][channel]
                 for stripe in range(n_stripes):
                     first, last = stripe * n_neighbours // n_stripes, (stripe + 1) * n_neighbours // n_stripes
                     fetched = coming[stripe * n_fetched // n_stripes : (stripe + 1) * n_fetched // n_stripes]
@@ -165,7 +163,7 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
     for index in range(group.first_column, group.first_column + group.n_columns):
         if page.columns[index].n_members > 1:
             for channel in range(len(histograms.sums)):
-                _unbundle(page, index, histograms.scratch[thread][channel])
+                _unbundle(page, index, histograms.scratch.dense[thread][channel])
     _close_task(histograms, task, thread)
 
 
@@ -181,11 +179,11 @@ def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes:
     for k in range(group.n_columns):
         column, used = page.columns[group.first_column + k], 0
         for member in range(column.first_member, column.first_member + column.n_members):
-            used |= histograms.in_tree[page.members[member]]
+            used |= histograms.rules.in_tree[page.members[member]]
         if column.n_members > 1:
             for channel in range(len(histograms.sums)):
                 clear(
-                    histograms.scratch[thread][channel][
+                    histograms.scratch.dense[thread][channel][
                         column.first_cell : column.first_cell + column.n_codes
                     ]
                 )
@@ -284,8 +282,8 @@ def _unbundle(page: DensePage, index: int, cells: Pairs) -> None:
 @kernel
 def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> None:
     """Builds one part of a histogram from a sparse page."""
-    page, build = histograms.sparse, histograms.builds[histograms.tasks[task].build]
-    starts, tile = page.row_starts[build.group], histograms.tile_rows[thread][:TILE]
+    page, build = histograms.sparse, histograms.plan.builds[histograms.plan.tasks[task].build]
+    starts, tile = page.row_starts[build.group], histograms.scratch.tile_rows[thread][:TILE]
     block, stop = _open_task(histograms, task, thread)
     passed = 0
     while True:
@@ -294,7 +292,7 @@ def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> N
             break
         for channel in range(len(histograms.sums)):
             pairs = _gather_pairs(histograms, thread, channel, tile[:count])
-            cells = histograms.scratch[thread][channel]
+            cells = histograms.scratch.dense[thread][channel]
             for i in range(count):
                 prefetch(starts, tile[imin(i + 16, count - 1)])
                 prefetch(page.cells, starts[tile[imin(i + 8, count - 1)]])

@@ -6,7 +6,7 @@ it is off by at most its heaviest bin.
 """
 
 from hornbeam.binning.bins import edges_of
-from hornbeam.binning.quantiles import choose_cuts
+from hornbeam.binning.cuts import choose_cuts
 from hornbeam.jit.arrays import I32
 from hornbeam.jit.intrinsics import imax
 from hornbeam.jit.kernel import inline, kernel
@@ -25,11 +25,13 @@ from hornbeam.tree.state import best_split_slot, may_use
 @kernel
 def search_approx(histograms: Histograms, node: int, thread: int) -> None:
     """Searches one numeric feature, first proposing its candidates if this is the root."""
-    state, segment, page = histograms.state, histograms.segments[thread], histograms.page
+    state, segment, page = histograms.state, histograms.scratch.segments[thread], histograms.page
     feature, any_missing = segment[SEGMENT_FEATURE], segment[SEGMENT_MISSING] != 0
     cells = histograms.cells[segment[SEGMENT_START] : segment[SEGMENT_START] + segment[SEGMENT_LENGTH]]
     first_cell = page.features[feature].first_cell
-    bin_starts = histograms.bin_starts[page.groups[page.features[feature].group].cell_start + first_cell :]
+    bin_starts = histograms.rules.bin_starts[
+        page.groups[page.features[feature].group].cell_start + first_cell :
+    ]
     bin_starts = bin_starts[: page.bins.counts[feature]]
     if node == 0:
         _propose(histograms, thread, cells, first_cell, bin_starts)
@@ -37,11 +39,9 @@ def search_approx(histograms: Histograms, node: int, thread: int) -> None:
         return
 
     # Keeps the running sums at the end of each coarse bin, and notes the fine bin that opens it.
-    prefix_sums, candidate_starts, count = (
-        histograms.evaluator.prefix_sums[thread],
-        histograms.places[thread],
-        0,
-    )
+    prefix_sums = histograms.evaluator.prefix_sums[thread]
+    candidate_starts = histograms.scratch.places[thread]
+    count = 0
     for row in range(len(prefix_sums)):
         sums, previous, count = prefix_sums[row], -1, 0
         for k in range(len(cells)):
@@ -67,11 +67,11 @@ def search_approx(histograms: Histograms, node: int, thread: int) -> None:
 @inline
 def _propose(histograms: Histograms, thread: int, cells: I32, first_cell: int, bin_starts: I32) -> None:
     """Gives each fine bin the first fine bin of its coarse one."""
-    hessians, keys = histograms.evaluator.prefix_sums[thread][1], histograms.keys[thread]
+    hessians, keys = histograms.evaluator.prefix_sums[thread][1], histograms.scratch.keys[thread]
     weights, cuts = keys[: len(cells)], keys[len(cells) :]
     for k in range(len(cells)):
         weights[k] = imax(hessians[k + 1] - hessians[k], 0)
-    n_cuts = choose_cuts(weights, histograms.approx_bins, cuts)
+    n_cuts = choose_cuts(weights, histograms.rules.approx_bins, cuts)
     bin_start = passed = 0
     for fine in range(len(bin_starts)):
         if passed < n_cuts and fine == cells[cuts[passed]] - first_cell:

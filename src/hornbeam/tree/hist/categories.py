@@ -25,20 +25,18 @@ MANY_CATEGORIES = 1024
 @kernel
 def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     """Searches one categorical feature. The listed categories are scored as the left side, wherever they go."""
-    segment, params = histograms.segments[thread], histograms.state.params
-    start, count, feature, any_missing = (
-        segment[SEGMENT_START],
-        segment[SEGMENT_LENGTH],
-        segment[SEGMENT_FEATURE],
-        segment[SEGMENT_MISSING],
-    )
+    segment, params = histograms.scratch.segments[thread], histograms.state.params
+    start = segment[SEGMENT_START]
+    count = segment[SEGMENT_LENGTH]
+    feature = segment[SEGMENT_FEATURE]
+    any_missing = segment[SEGMENT_MISSING]
     if not may_use(histograms.state, node, feature):
         return
     cells, first_cell = histograms.cells[start : start + count], histograms.page.features[feature].first_cell
-    keys, n_categories = histograms.keys[thread], histograms.page.bins.counts[feature]
+    keys, n_categories = histograms.scratch.keys[thread], histograms.page.bins.counts[feature]
     for k in range(count):
         category = cells[k] - first_cell
-        histograms.places[thread][category], keys[k] = k, category
+        histograms.scratch.places[thread][category], keys[k] = k, category
 
     if n_categories < params.max_cat_to_onehot:
         _list_singles(histograms, thread, count, any_missing)
@@ -55,7 +53,10 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     # The cuts from the top mirror those from the bottom, unless missing values or the limit tell them apart.
     n_ends = 2 if any_missing or n_split_categories < n_categories - 1 else 1
     sort_ends(
-        keys, n_split_categories, n_split_categories * (n_ends - 1), histograms.keys[thread][len(keys) :]
+        keys,
+        n_split_categories,
+        n_split_categories * (n_ends - 1),
+        histograms.scratch.keys[thread][len(keys) :],
     )
     for end in range(n_ends):
         _list_sides(histograms, thread, keys, end * (len(keys) - 1), 1 - 2 * end, n_split_categories)
@@ -78,8 +79,10 @@ def _rank_categories(histograms: Histograms, thread: int, node: int, n_split_cat
 
     Returns the number of keys.
     """
-    state, segment = histograms.state, histograms.segments[thread]
-    count, keys, ranks = segment[SEGMENT_LENGTH], histograms.keys[thread], histograms.evaluator.gains[thread]
+    state, segment = histograms.state, histograms.scratch.segments[thread]
+    count = segment[SEGMENT_LENGTH]
+    keys = histograms.scratch.keys[thread]
+    ranks = histograms.evaluator.gains[thread]
     for output in range(state.n_outputs):
         # With several outputs, a category ranks by how far its weights go in the direction of the node's.
         grad, hess = real_sums(state, output, state.totals[node][output])
@@ -98,10 +101,8 @@ def _rank_categories(histograms: Histograms, thread: int, node: int, n_split_cat
         n_positive += ranks[k] > 0.0
 
     # An empty category weighs 0, so the first few and the last few may be within reach of an end.
-    cells, places = (
-        histograms.cells[segment[SEGMENT_START] : segment[SEGMENT_START] + count],
-        histograms.places[thread],
-    )
+    cells = histograms.cells[segment[SEGMENT_START] : segment[SEGMENT_START] + count]
+    places = histograms.scratch.places[thread]
     first_cell = histograms.page.features[segment[SEGMENT_FEATURE]].first_cell
     n_categories = histograms.page.bins.counts[segment[SEGMENT_FEATURE]]
     n_keys = count
@@ -118,7 +119,8 @@ def _rank_categories(histograms: Histograms, thread: int, node: int, n_split_cat
 @inline
 def _list_singles(histograms: Histograms, thread: int, count: int, any_missing: int) -> None:
     """Each category alone, then no category; and after each, if there are missing values, the same with those."""
-    prefix_sums, start = histograms.evaluator.prefix_sums[thread], histograms.segments[thread][SEGMENT_START]
+    prefix_sums = histograms.evaluator.prefix_sums[thread]
+    start = histograms.scratch.segments[thread][SEGMENT_START]
     for channel in range(len(histograms.sums)):
         for k in range((count + 1) << any_missing):
             side = (
@@ -133,9 +135,11 @@ def _list_singles(histograms: Histograms, thread: int, count: int, any_missing: 
 @inline
 def _list_sides(histograms: Histograms, thread: int, keys: I64, first: int, step: int, count: int) -> None:
     """Candidate k has the categories whose keys are at `first`, `first + step`, ... `first + k * step`."""
-    prefix_sums, places = histograms.evaluator.prefix_sums[thread], histograms.places[thread]
+    prefix_sums, places = histograms.evaluator.prefix_sums[thread], histograms.scratch.places[thread]
     for channel in range(len(histograms.sums)):
-        sums, grad, hess = histograms.sums[channel][histograms.segments[thread][SEGMENT_START] :], 0, 0
+        sums = histograms.sums[channel][histograms.scratch.segments[thread][SEGMENT_START] :]
+        grad = 0
+        hess = 0
         for k in range(count):
             place = places[keys[first + k * step] & CATEGORY_BITS]
             own, occupied = sums[imax(place, 0)], ~(place >> 63)

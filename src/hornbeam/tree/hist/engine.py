@@ -19,11 +19,27 @@ from hornbeam.tree.hist.accumulate import (
 )
 from hornbeam.tree.hist.approx import search_approx
 from hornbeam.tree.hist.categories import search_categories
-from hornbeam.tree.hist.histograms import BUILD, EXTENT, TASK, Histograms
-from hornbeam.tree.hist.partition import Partitioner
-from hornbeam.tree.hist.plan import GROUPS_PER_THREAD, list_tree_cells, plan
+from hornbeam.tree.hist.histograms import (
+    BUILD,
+    EXTENT,
+    GROUPS_PER_THREAD,
+    TASK,
+    Histograms,
+    Plan,
+    Scratch,
+    SearchRules,
+    list_tree_cells,
+    plan_step,
+)
+from hornbeam.tree.hist.partition import (
+    Partitioner,
+    RowPartition,
+    make_rows,
+    reserve_leaves,
+    start_unsampled,
+    sweep,
+)
 from hornbeam.tree.hist.root import make_fixed_point, start_tree
-from hornbeam.tree.hist.rows import RowPartition, make_rows, reserve_leaves, start_unsampled, sweep
 from hornbeam.tree.hist.search import count_absent, merge_parts, search_build, search_shared
 from hornbeam.tree.methods import TreeMethod
 from hornbeam.tree.splits import make_evaluator
@@ -74,9 +90,9 @@ class HistEngine:
     def start(self, gradients: Gradients, in_tree: NDArray[np.uint8] | None) -> None:
         histograms = self._histograms
         if in_tree is not None:
-            histograms.in_tree = in_tree
+            histograms.rules.in_tree = in_tree
             list_tree_cells(histograms)
-        histograms.kept_end[0], histograms.next_pair = histograms.kept_start, 0
+        histograms.kept_end[0], histograms.plan.next_pair = histograms.kept_start, 0
         self._fixed_point.gradients = gradients
         start_tree(self._fixed_point, self._pool, self._comm)
         for eval_set in self._partitioners[1:]:
@@ -90,18 +106,18 @@ class HistEngine:
         """
         histograms, page, pool = self._histograms, self._histograms.page, self._pool
         while len(page.groups):
-            n_tasks = plan(histograms)
+            n_tasks = plan_step(histograms)
             if page.window_rows and n_tasks:
                 for _ in sweep(self._rows, page):
                     pool.run(self._accumulate, histograms, n_tasks)
             else:
                 pool.run(self._accumulate, histograms, n_tasks)
-            if n_shared := histograms.n_shared:
+            if n_shared := histograms.plan.n_shared:
                 pool.run(merge_parts, histograms, n_shared * pool.size)
                 if self._comm.size > 1:
                     self._allreduce_histograms()
                 pool.run(search_shared, histograms, n_shared)
-            if not histograms.next_pair:
+            if not histograms.plan.next_pair:
                 break
 
     def partition(self) -> None:
@@ -110,7 +126,7 @@ class HistEngine:
 
     def _allreduce_histograms(self) -> None:
         histograms = self._histograms
-        builds = histograms.builds[histograms.shared[: histograms.n_shared]]
+        builds = histograms.plan.builds[histograms.plan.shared[: histograms.plan.n_shared]]
         sums = histograms.sums.view(np.int64)
         pieces = [
             sums[:, 2 * start : 2 * (start + length)] for start, length in builds[["sums", "length"]].tolist()
@@ -167,11 +183,15 @@ def _allocate(page: Page, rows: RowPartition, method: TreeMethod, comm: Communic
         kept_start=kept_start,
         kept_end=aligned_empty(1, np.int64),
         extents=np.empty((0, n_groups), EXTENT),
+    )
+    histograms.plan = Plan(
         builds=np.empty(n_builds, BUILD),
         tasks=np.empty(n_builds * n_threads, TASK),
         shared=np.empty(n_builds, np.int32),
         deferred=deferred,
-        scratch=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
+    )
+    histograms.scratch = Scratch(
+        dense=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
         tile_rows=aligned_empty((n_threads, 2 * TILE), np.int32),
         tile_codes=aligned_empty((n_threads, (TILE + 2) * GROUP_BYTES), np.uint8),
         tile_gradients=aligned_empty((n_threads, 3 * TILE), np.float32),
@@ -179,12 +199,14 @@ def _allocate(page: Page, rows: RowPartition, method: TreeMethod, comm: Communic
         tile_pairs=tile_sums.view(PAIR),
         keys=np.empty((n_threads, most_sorted + 16), np.int64),
         places=np.zeros((n_threads, most_sorted + 32), np.int32),
+        segments=aligned_empty((n_threads, 16), np.int64),
+    )
+    histograms.rules = SearchRules(
         missing_ways=method.missing_ways(page),
         middle_left=method.classic,
         approx_bins=method.approx_bins,
         bin_starts=np.empty(len(page.feature_of_cell) + 1 if method.approx_bins else 0, np.int32),
         approx_kernel=search_approx.address if method.approx_bins else 0,
-        segments=aligned_empty((n_threads, 16), np.int64),
         in_tree=np.ones(len(page.features), np.uint8),
         search_kernel=search_build.address,
         absent_kernel=count_absent.address if isinstance(page, SparsePage) and page.counts_absent else 0,

@@ -1,4 +1,4 @@
-"""The engine's memory: sparse histograms, and the plan of work for one step.
+"""The engine's memory, and the plan for one step: which nodes are built from rows, and by which thread.
 
 A *page* holds the binned rows, in which a value's *code* is its bin or the mark for missing. Features are summed
 a *group* at a time, and a *cell* is one code's place in its group's histogram.
@@ -14,10 +14,11 @@ import numpy as np
 
 from hornbeam.binning.page import Page
 from hornbeam.jit.arrays import I32, I64, U8, Array, F32x2, I32x2, I64x2, Of, Pairsx2, Pairsx3, U8x2
-from hornbeam.jit.kernel import inline
+from hornbeam.jit.intrinsics import imax, imin
+from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Counter, Struct
+from hornbeam.tree.hist.partition import SAMPLED, RowPartition, rows_of
 from hornbeam.tree.hist.root import FixedPoint
-from hornbeam.tree.hist.rows import RowPartition
 from hornbeam.tree.splits import SplitEvaluator
 from hornbeam.tree.state import NONE, TreeState
 
@@ -47,7 +48,54 @@ TASK = np.dtype([("build", np.int32), ("part", np.int32)])
 SEGMENT_START, SEGMENT_LENGTH, SEGMENT_FEATURE, SEGMENT_MISSING = range(4)
 
 
+class Plan(Struct):
+    """The work of one step."""
+
+    builds: Annotated[Array, Of(BUILD)]
+    tasks: Annotated[Array, Of(TASK)]
+    shared: I32  # the builds that are searched only once all tasks are done
+    n_shared: Counter
+    next_pair: Counter  # the next pair of new nodes to plan, as one plan may not have room for all
+    deferred: bool  # other pages or workers add to every build, so all are shared
+
+
+class Scratch(Struct):
+    """Working memory. Each array's first axis is the thread."""
+
+    dense: (
+        Pairsx3  # (thread, channel, cell): a dense histogram of one group, valid only at the parent's cells
+    )
+    tile_rows: I32x2
+    tile_codes: U8x2
+    tile_gradients: F32x2  # followed by the rows' weights
+    tile_sums: I64x2
+    tile_pairs: Pairsx2  # the same memory
+    keys: I64x2
+    places: I32x2  # (thread, category): its place in the segment being searched
+    segments: I64x2  # (thread, SEGMENT_*): the arguments of the kernels for categories and for `approx`
+
+
+class SearchRules(Struct):
+    """Where a histogram may be cut, and the kernels that search it."""
+
+    in_tree: U8  # by feature
+    missing_ways: U8  # by feature: the sides that missing values are tried on
+    middle_left: bool  # a value exactly midway between two others goes left
+    approx_bins: int  # the candidates that `approx` proposes for a feature; 0 for the other methods
+    bin_starts: I32  # by cell: under `approx`, the first bin after the candidate below it
+    # These are called by address. The first thus compiles only once, and the others only when data needs them.
+    search_kernel: int
+    absent_kernel: int
+    categories_kernel: int
+    approx_kernel: int
+
+
 class Histograms(Struct):
+    """Every node's histogram, with what the engine's kernels need to build and search them."""
+
+    plan: Plan
+    scratch: Scratch
+    rules: SearchRules
     state: TreeState
     page: Page
     rows: RowPartition
@@ -67,43 +115,150 @@ class Histograms(Struct):
     kept_end: I64  # one entry, which threads advance
     extents: Annotated[Array, Of(EXTENT, 2)]  # (node, group); group 0 starts at NONE if they were not kept
 
-    # The plan.
-    builds: Annotated[Array, Of(BUILD)]
-    tasks: Annotated[Array, Of(TASK)]
-    shared: I32  # the builds that are searched only once all tasks are done
-    n_shared: Counter
-    next_pair: Counter  # the next pair of new nodes to plan, as one plan may not have room for all
-    deferred: bool  # other pages or workers add to every build, so all are shared
-
-    # For each thread.
-    scratch: (
-        Pairsx3  # (thread, channel, cell): a dense histogram of one group, valid only at the parent's cells
-    )
-    tile_rows: I32x2
-    tile_codes: U8x2
-    tile_gradients: F32x2  # followed by the rows' weights
-    tile_sums: I64x2
-    tile_pairs: Pairsx2  # the same memory
-    keys: I64x2
-    places: I32x2  # (thread, category): its place in the segment being searched
-
-    in_tree: U8  # by feature
-    missing_ways: U8  # by feature: the sides that missing values are tried on
-    middle_left: bool  # a value exactly midway between two others goes left
-    approx_bins: int  # the candidates that `approx` proposes for a feature; 0 for the other methods
-    bin_starts: I32  # by cell: under `approx`, the first bin after the candidate below it
-    # Kernels that are called by address. The first thus compiles only once, and the others only when data needs them.
-    search_kernel: int
-    absent_kernel: int
-    categories_kernel: int
-    approx_kernel: int
-    segments: I64x2  # (thread, SEGMENT_*): the arguments of the last two
-
 
 @inline
 def sums_start(histograms: Histograms, build: int, part: int, thread: int) -> int:
     """Where the sums of one part of a build begin."""
-    record = histograms.builds[build]
+    record = histograms.plan.builds[build]
     if record.sums == NONE:
         return histograms.working_start + thread * histograms.max_length
     return record.sums + part * record.length
+
+
+# Each part of a build clears, reads and merges a whole histogram. That pays only with this many updates per cell.
+UPDATES_PER_CELL = 12
+GROUPS_PER_THREAD = 4  # with this many, groups alone keep the threads evenly busy
+
+
+@kernel
+def plan_step(histograms: Histograms) -> int:
+    """Plans for the new nodes from `next_pair` on, as many as there is room for. Returns the number of tasks.
+
+    `next_pair` goes back to 0 once all are planned.
+    """
+    state, nodes = histograms.state, histograms.state.nodes
+    n_groups, n_pairs = len(histograms.page.groups), imax(state.n_batch, 1)
+    capacity = len(histograms.cells) - histograms.kept_end[0]
+    n_builds, parts_end = 0, histograms.parts_start
+    # The room for first parts is the same on every worker, so all of them stop planning at the same pair.
+    firsts_capacity = histograms.kept_start - histograms.spare_start
+    histograms.plan.n_shared = 0
+    while histograms.plan.next_pair < n_pairs and n_builds + 2 * n_groups <= len(histograms.plan.builds):
+        left = state.first_new + 2 * histograms.plan.next_pair
+        parent, n_new = nodes[left].parent, imin(state.n_nodes - left, 2)
+        inherits = parent != NONE and histograms.extents[parent][0].start != NONE
+        length = 0
+        for group in range(n_groups):
+            length += _parent_extent(histograms, parent, inherits, group)[1]
+        firsts_capacity -= length * (2 - inherits)
+        if histograms.plan.deferred and firsts_capacity < 0:
+            break
+        histograms.plan.next_pair += 1
+        for node in range(left, left + n_new):
+            histograms.extents[node][0].start = NONE
+        if not (nodes[left].splittable or nodes[left + n_new - 1].splittable):
+            continue
+
+        smaller = left + (inherits and _size(histograms, left + 1) < _size(histograms, left))
+        for node in range(left, left + n_new):
+            if node == smaller if inherits else nodes[node].splittable != 0:
+                sibling = 2 * left + 1 - node
+                sibling = sibling if inherits and nodes[sibling].splittable else NONE
+                keep = (
+                    nodes[node].splittable
+                    and nodes[node].depth + 1 < state.params.max_depth
+                    and length <= capacity
+                )
+                capacity -= length * keep
+                for group in range(n_groups):
+                    build = histograms.plan.builds[n_builds + group]
+                    build.node, build.sibling, build.group, build.keep = node, sibling, group, keep
+                    build.parent_start, build.length, build.capacity = _parent_extent(
+                        histograms, parent, inherits, group
+                    )
+                parts_end = _divide(histograms, n_builds, parts_end)
+                n_builds += n_groups
+    if histograms.plan.next_pair == n_pairs:
+        histograms.plan.next_pair = 0
+    return _assign_tasks(histograms, n_builds)
+
+
+@inline
+def _parent_extent(histograms: Histograms, parent: int, inherits: bool, group: int) -> tuple[int, int, int]:
+    """The extent of the histogram at whose cells the parent's children are read off: its own, or the full one."""
+    if inherits:
+        source = histograms.extents[parent][group]
+        return source.start, source.length, source.capacity
+    return histograms.full_starts[group], histograms.full_starts[group + 1] - histograms.full_starts[group], 0
+
+
+@subroutine
+def _count_rows(histograms: Histograms, node: int) -> int:
+    count = 0
+    for block in range(len(histograms.rows.order)):
+        count += len(rows_of(histograms.rows, block, node, SAMPLED))
+    return count
+
+
+@inline
+def _size(histograms: Histograms, node: int) -> int:
+    """The measure by which the smaller child is chosen, which affects only the speed.
+
+    Workers must agree on that child. They all know its hessian, but each counts only its own rows.
+    """
+    return (
+        histograms.state.totals[node][0].hess if histograms.plan.deferred else _count_rows(histograms, node)
+    )
+
+
+@inline
+def _divide(histograms: Histograms, first_build: int, parts_end: int) -> int:
+    """Divides the rows of a node's builds among threads, where that pays. Returns the new end of the parts."""
+    groups, n_threads = histograms.page.groups, histograms.state.n_threads
+    n_rows = _count_rows(histograms, histograms.plan.builds[first_build].node)
+    most_parts = (
+        1 if len(groups) >= GROUPS_PER_THREAD * n_threads else imin(n_threads, len(histograms.rows.order))
+    )
+    for group in range(len(groups)):
+        build = histograms.plan.builds[first_build + group]
+        worth = int(n_rows * groups[group].row_cost / (UPDATES_PER_CELL * build.length + 1024))
+        capacity = (histograms.spare_start - parts_end) // imax(build.length, 1)
+        build.n_parts, build.sums = imax(imin(imin(most_parts, worth), capacity), 1), NONE
+        if build.n_parts > 1 or histograms.plan.deferred:
+            build.sums = parts_end
+            parts_end += build.n_parts * build.length
+            histograms.plan.shared[histograms.plan.n_shared] = first_build + group
+            histograms.plan.n_shared += 1
+    return parts_end
+
+
+@inline
+def _assign_tasks(histograms: Histograms, n_builds: int) -> int:
+    """Lists the tasks thread by thread. In a build that all share, each gets the rows that it partitioned."""
+    n_threads, turn, n_tasks = histograms.state.n_threads, 0, 0
+    for index in range(n_builds):
+        build = histograms.plan.builds[index]
+        build.first_thread = 0 if build.n_parts == n_threads else turn
+        turn = (turn + build.n_parts) % n_threads
+    for thread in range(n_threads):
+        for index in range(n_builds):
+            part = thread - histograms.plan.builds[index].first_thread
+            part += n_threads if part < 0 else 0
+            if part < histograms.plan.builds[index].n_parts:
+                histograms.plan.tasks[n_tasks].build, histograms.plan.tasks[n_tasks].part = index, part
+                n_tasks += 1
+    return n_tasks
+
+
+@kernel
+def list_tree_cells(histograms: Histograms) -> None:
+    """Lists every cell of the tree's features, group by group."""
+    page, count = histograms.page, 0
+    for index in range(len(page.groups)):
+        group = page.groups[index]
+        owners = page.feature_of_cell[group.cell_start : group.cell_start + group.n_cells]
+        histograms.full_starts[index] = count
+        for cell in range(len(owners)):
+            histograms.cells[count] = cell
+            count += owners[cell] >= 0 and histograms.rules.in_tree[owners[cell]] != 0
+    histograms.full_starts[len(page.groups)] = count

@@ -9,7 +9,7 @@ from hornbeam.jit.struct import Counter, Struct
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.fixed_point import NotFiniteError, first_scale, quantise, rescaling
-from hornbeam.tree.hist.rows import RowPartition, block_length, gather_at_root, list_in_order
+from hornbeam.tree.hist.partition import RowPartition, block_length, gather_at_root, list_in_order
 
 # What a thread has seen of one channel. The first three merge by maximum and the rest by sum.
 MOST_GRAD, MOST_HESS, MAY_CANCEL, GRAD, HESS, GRAD_SIZE, HESS_SIZE, N_STATS = 0, 1, 2, 4, 5, 6, 7, 8
@@ -93,10 +93,8 @@ def _measure(job: FixedPoint, block: int, thread: int) -> None:
         if len(row_weights):
             for i in range(len(values) >> 1):
                 grad, hess = _row_gradients(values, row_weights, i)
-                most_grad, most_hess = (
-                    imax(most_grad, bits_of(abs(grad))),
-                    imax(most_hess, bits_of(abs(hess))),
-                )
+                most_grad = imax(most_grad, bits_of(abs(grad)))
+                most_hess = imax(most_hess, bits_of(abs(hess)))
         stats[MOST_GRAD], stats[MOST_HESS], stats[MAY_CANCEL] = most_grad, most_hess, may_cancel
 
 

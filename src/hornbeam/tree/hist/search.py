@@ -35,7 +35,7 @@ CACHED_FEATURES = 4096  # with more, a feature's record has to be fetched ahead 
 def merge_parts(histograms: Histograms, task: int) -> None:
     """Adds a share of a build's later parts to its first."""
     n_shares = histograms.state.n_threads
-    build, share = histograms.builds[histograms.shared[task // n_shares]], task % n_shares
+    build, share = histograms.plan.builds[histograms.plan.shared[task // n_shares]], task % n_shares
     start, stop = build.length * share // n_shares, build.length * (share + 1) // n_shares
     for channel in range(len(histograms.sums)):
         sums = histograms.sums[channel][build.sums :]
@@ -47,16 +47,16 @@ def merge_parts(histograms: Histograms, task: int) -> None:
 
 @kernel
 def search_shared(histograms: Histograms, task: int, thread: int) -> None:
-    run_kernel(histograms.search_kernel, histograms, histograms.shared[task], thread)
+    run_kernel(histograms.rules.search_kernel, histograms, histograms.plan.shared[task], thread)
 
 
 @kernel
 def search_build(histograms: Histograms, index: int, thread: int) -> None:
     """Derives the sibling's histogram, searches both, and keeps them for their children."""
-    build, nodes = histograms.builds[index], histograms.state.nodes
+    build, nodes = histograms.plan.builds[index], histograms.state.nodes
     start = sums_start(histograms, index, 0, thread)
-    if histograms.absent_kernel:
-        run_kernel(histograms.absent_kernel, histograms, index, thread)
+    if histograms.rules.absent_kernel:
+        run_kernel(histograms.rules.absent_kernel, histograms, index, thread)
     length = sibling_length = n_settled = 0
     if build.sibling == NONE:
         # The cells before the first empty one need not move. At the root, that is nearly all of them.
@@ -97,11 +97,9 @@ def _drop_empty(
     histograms: Histograms, index: int, start: int, channel: int, n_settled: int
 ) -> tuple[int, int]:
     """Drops the node's empty cells, and turns the parent's histogram into the sibling's. Returns both lengths."""
-    build, keep_all = histograms.builds[index], histograms.fixed_point.may_cancel
-    parent_cells, cells = (
-        histograms.cells[build.parent_start : build.parent_start + build.length],
-        histograms.cells[start:],
-    )
+    build, keep_all = histograms.plan.builds[index], histograms.fixed_point.may_cancel
+    parent_cells = histograms.cells[build.parent_start : build.parent_start + build.length]
+    cells = histograms.cells[start:]
     parent, built = histograms.sums[channel][build.parent_start :], histograms.sums[channel][start:]
     parent_first, built_first = histograms.sums[0][build.parent_start :], histograms.sums[0][start:]
     length, sibling_length = n_settled, 0
@@ -155,12 +153,14 @@ def _search_histogram(
             if may_strike:  # no node below can split on this feature either, so its cells are struck out
                 for k in range(start, end):
                     cells[k], histograms.sums[0][k] = NO_CELL, pair(0, 0)
-        elif page.bins.categorical[feature] or histograms.approx_kernel:
-            segment = histograms.segments[thread]
+        elif page.bins.categorical[feature] or histograms.rules.approx_kernel:
+            segment = histograms.scratch.segments[thread]
             segment[SEGMENT_START], segment[SEGMENT_LENGTH] = start, count
             segment[SEGMENT_FEATURE], segment[SEGMENT_MISSING] = feature, any_missing
             search = (
-                histograms.categories_kernel if page.bins.categorical[feature] else histograms.approx_kernel
+                histograms.rules.categories_kernel
+                if page.bins.categorical[feature]
+                else histograms.rules.approx_kernel
             )
             run_kernel(search, histograms, node, thread)
         elif may_use(state, node, feature):
@@ -173,7 +173,7 @@ def _search_numeric(
     histograms: Histograms, thread: int, node: int, feature: int, start: int, count: int, any_missing: bool
 ) -> None:
     """Tries a cut after each of the feature's `count` occupied bins, with missing values on each allowed side."""
-    state, cells, ways = histograms.state, histograms.cells, histograms.missing_ways[feature]
+    state, cells, ways = histograms.state, histograms.cells, histograms.rules.missing_ways[feature]
     if ways == EITHER_WAY and count == 1 and not state.params.bounded:
         ways = MISSING_RIGHT  # the other side would only mirror the one possible split
     for missing_left in range(1 - (ways & MISSING_RIGHT), 1 + _tries_left(ways, any_missing)):
@@ -212,11 +212,9 @@ def _fill_prefix_sums(histograms: Histograms, thread: int, start: int, stop: int
     """Fills `prefix_sums` from the entries at `start` that come before `missing_cell`, and returns their number."""
     cells, prefix_sums, count = histograms.cells[start:stop], histograms.evaluator.prefix_sums[thread], 0
     for channel in range(len(histograms.sums)):
-        sums, grads, hessians = (
-            histograms.sums[channel][start:],
-            prefix_sums[2 * channel],
-            prefix_sums[2 * channel + 1],
-        )
+        sums = histograms.sums[channel][start:]
+        grads = prefix_sums[2 * channel]
+        hessians = prefix_sums[2 * channel + 1]
         running, count = pair(0, 0), 0
         grads[0] = hessians[0] = 0
         while count < len(cells) and cells[count] < missing_cell:
@@ -242,7 +240,7 @@ def _threshold(
         return edges_of(bins, feature)[above_bin - 1 if missing_left else below_bin]
     low, high = values_of(bins, feature)[below_bin], values_of(bins, feature)[above_bin]
     middle = low / 2 + high / 2
-    if histograms.middle_left:
+    if histograms.rules.middle_left:
         return fmin(from_bits(bits_of(middle) + (1 if middle >= 0.0 else -1)), high)
     middle = middle if bins.precise[feature] else to_float32(middle)
     return middle if middle > low else high
@@ -251,7 +249,7 @@ def _threshold(
 @kernel
 def count_absent(histograms: Histograms, index: int, thread: int) -> None:
     """Where a sparse feature's absent entries are zeros, gives their bin whatever the stored entries leave."""
-    build, page = histograms.builds[index], histograms.page
+    build, page = histograms.plan.builds[index], histograms.page
     owners = page.feature_of_cell[page.groups[build.group].cell_start :]
     cells = histograms.cells[build.parent_start : build.parent_start + build.length]
     for channel in range(len(histograms.sums)):
