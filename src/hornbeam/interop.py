@@ -85,11 +85,8 @@ def convert_estimator(estimator: Any) -> Any:
     xgboost, booster = _xgboost(), estimator.get_booster().copy()
     if isinstance(xgboost, _Mirror):
         return copy.deepcopy(estimator)
-    name = next(
-        kind.__name__
-        for kind in type(estimator).__mro__
-        if kind.__module__.startswith("hornbeam.sklearn.") and kind.__name__.startswith("XGB")
-    )
+    bases = (kind for kind in type(estimator).__mro__ if kind.__module__.startswith("hornbeam.sklearn."))
+    name = next(kind.__name__ for kind in bases if kind.__name__.startswith("XGB"))
     converted, ours = getattr(xgboost, name)(), estimator.get_params()
     # Callbacks subclass ours. XGBoost reads constraints in fewer forms, and the booster has them already.
     left_out = {"callbacks", "monotone_constraints", "interaction_constraints", "device"}

@@ -24,8 +24,9 @@ def shap_values(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each feature's part in each row's margin, (rows, [outputs,] features), and the bias, (rows, [outputs]).
 
-    An estimator is explained with the trees that its `predict` uses. As in XGBoost, the values are on the
-    margin's scale whatever `output_margin` is.
+    `model` is a Booster, or an estimator, which is explained with the trees that its `predict` uses. As in XGBoost,
+    the values are on the margin's scale whatever `output_margin` is, and `X_background` is refused. The other
+    arguments are as for `Booster.inplace_predict`.
     """
     if X_background is not None:
         raise NotImplementedError(

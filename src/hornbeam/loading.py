@@ -10,12 +10,7 @@ from hornbeam.sklearn import XGBClassifier, XGBRanker, XGBRegressor
 from hornbeam.sklearn.saving import saved_kind
 
 _XGB_ESTIMATORS = {"regressor": XGBRegressor, "classifier": XGBClassifier, "ranker": XGBRanker}
-_CLASSIC_ESTIMATORS = (
-    classic.GradientBoostingRegressor,
-    classic.GradientBoostingClassifier,
-    classic.AdaBoostRegressor,
-    classic.AdaBoostClassifier,
-)
+_CLASSIC_ESTIMATORS = [kind for name, kind in vars(classic).items() if name.startswith(("Ada", "Gradient"))]
 
 
 def load(path: formats.Source) -> Any:

@@ -32,22 +32,17 @@ class TreeObjective(Objective):
 
 
 def pack_gradients(grad: Any, hess: Any, out: Array) -> None:
-    """Writes them, in turn, to float32 (outputs, 2 * rows). Each is (rows, outputs), or that flattened."""
+    """Writes `grad` and `hess`, in turn, to float32 `out`. Each is (rows, outputs), or that flattened."""
     n_outputs, n_rows = out.shape[0], out.shape[1] // 2
-    parts = [
-        _as_table(part, name, n_rows, n_outputs) for part, name in ((grad, "gradient"), (hess, "hessian"))
-    ]
+    parts = _as_table(grad, "gradient", n_rows, n_outputs), _as_table(hess, "hessian", n_rows, n_outputs)
     with np.errstate(over="ignore"):  # training refuses what is not finite, and names the round
         out[:, 0::2], out[:, 1::2] = parts[0].T, parts[1].T
 
 
 def _as_table(values: Any, name: str, n_rows: int, n_outputs: int) -> Array:
     try:
-        array = (
-            np.ma.filled(values.astype(np.float64), np.nan)
-            if np.ma.isMaskedArray(values)
-            else np.asarray(values)
-        )
+        is_masked = np.ma.isMaskedArray(values)
+        array = np.ma.filled(values.astype(np.float64), np.nan) if is_masked else np.asarray(values)
         if values is None or array.dtype.kind not in "fiubO":
             raise TypeError(f"got {'None' if values is None else array.dtype}")
         if array.dtype.kind == "O":

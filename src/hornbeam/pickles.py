@@ -9,18 +9,8 @@ import sys
 from importlib import import_module
 from typing import Any, SupportsIndex
 
-_PUBLIC_MODULES = (
-    "hornbeam",
-    "hornbeam.callback",
-    "hornbeam.classic",
-    "hornbeam.core",
-    "hornbeam.dask",
-)
-_MOVED = {
-    "callback.monitor": "callback.progress",
-    "data.categories": "core",
-    "data.matrix": "core",
-}
+_PUBLIC_MODULES = "hornbeam", "hornbeam.callback", "hornbeam.classic", "hornbeam.core", "hornbeam.dask"
+_MOVED = {"callback.monitor": "callback.progress", "data.categories": "core", "data.matrix": "core"}
 
 
 class PickledByName:

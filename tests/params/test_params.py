@@ -11,6 +11,7 @@ from hornbeam.config import config_context, get_config, set_config
 from hornbeam.errors import XGBoostError
 from hornbeam.model.constraints import interaction_groups, monotone_signs
 from hornbeam.model.schema import ColumnCategories, Schema
+from hornbeam.objectives import make_objective
 from hornbeam.params import PARAMETERS, Params, explicit
 from hornbeam.params.reference import page
 
@@ -84,7 +85,7 @@ def test_each_default_is_a_valid_value():
 )
 def test_bad_parameters_are_named(given, message):
     with pytest.raises(XGBoostError, match=message):
-        Params(explicit(given))
+        make_objective(Params(explicit(given)))
 
 
 def test_defaults_follow_their_context():

@@ -72,9 +72,8 @@ def values_of(bins: Bins, feature: int) -> F64:
 def bins_below(bins: Bins, feature: int, threshold: float) -> int:
     """How many bins go left. The threshold is an edge, or beyond all, unless each bin holds one value."""
     code = code_of(bins, feature, threshold)
-    return code + (
-        values_of(bins, feature)[code] < threshold if len(bins.values) else threshold == FLOAT32_MAX
-    )
+    ends_below = values_of(bins, feature)[code] < threshold if len(bins.values) else threshold == FLOAT32_MAX
+    return code + ends_below
 
 
 @inline

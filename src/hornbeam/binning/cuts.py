@@ -192,9 +192,8 @@ def _copy_sparse(block: _SparseBlock) -> None:
             value = columns.values[start + i]
             values[i] = INF if value != value else value
             if len(block.weights):
-                block.weights[k][i] = (
-                    block.row_weights[columns.rows[start + i]] if len(block.row_weights) else 1
-                )
+                row = columns.rows[start + i]
+                block.weights[k][i] = block.row_weights[row] if len(block.row_weights) else 1
                 absent_weight -= block.weights[k][i]
         if len(block.weights) and absent_value(columns.reader, feature) == 0.0:
             values[count], block.weights[k][count] = 0.0, absent_weight

@@ -71,9 +71,8 @@ def lay_out(
     Pages that are parts of the same `all_rows` get the same columns and cells. Trees of very many
     `n_outputs` get smaller groups, to bound their memory, though never smaller than a full row of bytes.
     """
-    bundles = _bundle_features(
-        n_codes, min(256, (all_rows or n_rows) // ROWS_PER_BUNDLE_CODE) if trained else 0
-    )
+    most_codes = min(256, (all_rows or n_rows) // ROWS_PER_BUNDLE_CODE) if trained else 0
+    bundles = _bundle_features(n_codes, most_codes)
     features = np.zeros(len(n_codes), FEATURE)
     features["n_codes"] = n_codes
     columns: list[tuple[int, ...]] = []
@@ -100,18 +99,8 @@ def lay_out(
             n_members += len(sharing)
         stride = round_up(position, 4) if position <= 24 else GROUP_BYTES
         n_bytes = sum(s <= 256 for s, _ in members)
-        groups.append(
-            (
-                0,
-                spare_cell,
-                len(members),
-                len(columns) - len(members),
-                len(members),
-                n_bytes,
-                row_bytes,
-                stride,
-            )
-        )
+        first_column, count = len(columns) - len(members), len(members)
+        groups.append((0, spare_cell, count, first_column, count, n_bytes, row_bytes, stride))
         row_bytes += round_up(n_rows * stride, 64)
     page = DensePage(
         bins=bins,
@@ -201,9 +190,8 @@ _fill, _fill_from_sparse = _filler(_Filling, read_column), _filler(_SparseFillin
 def store_codes(page: DensePage, index: int, start: int, codes: I32) -> None:
     """Writes a column's codes from row `start` on."""
     column = page.columns[index]
-    _store_bytes(
-        page.by_column[column.byte_start + start * column.width :], column.width, column.width, codes
-    )
+    target = page.by_column[column.byte_start + start * column.width :]
+    _store_bytes(target, column.width, column.width, codes)
     if len(page.groups):
         group = page.groups[column.group]
         rows = page.by_row[group.byte_start + start * group.row_bytes + column.position :]

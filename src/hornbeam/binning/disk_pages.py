@@ -75,10 +75,8 @@ class DiskDensePage(DensePage):
         if (block_rows, by_row) not in self._windows:
             rows = [(first * block_rows, min(stop * block_rows, self.n_rows)) for first, stop in ranges]
             strips = _strips(self, by_row)
-            self._windows[block_rows, by_row] = [
-                self.file.window([(at + first * step, at + stop * step) for at, step in strips])
-                for first, stop in rows
-            ]
+            extents = ([(at + first * step, at + stop * step) for at, step in strips] for first, stop in rows)
+            self._windows[block_rows, by_row] = list(map(self.file.window, extents))
         windows = self._windows[block_rows, by_row]
         if features is not None:
             columns = np.unique(self.features["column"][features]).tolist()
@@ -164,9 +162,7 @@ class SparseCodes:
                 rows = sp.csc_array(
                     (part.codes, part.rows, part.column_starts), (part.n_rows, n_features)
                 ).tocsr()
-                self._batches.append(
-                    [self._file.append(each) for each in (rows.data, rows.indices, rows.indptr)]
-                )
+                self._batches.append(list(map(self._file.append, (rows.data, rows.indices, rows.indptr))))
             self._file.seal()
         n_rows = tables.features.n_rows
         self.layout = SparsePage(

@@ -64,11 +64,8 @@ def sorted_run(table: Table, schema: Schema, row_weights: NDArray[np.int64] | No
         return run
     source, numeric = columns_of(table, schema), np.ones(schema.n_features, bool)
     numeric[list(schema.categories)] = False
-    shared = {
-        "row_weights": run.passed if row_weights is None else row_weights,
-        "total_weight": total,
-        "has_missing": has_missing,
-    }
+    weights = run.passed if row_weights is None else row_weights
+    shared = {"row_weights": weights, "total_weight": total, "has_missing": has_missing}
 
     def sort(features: NDArray[np.int64], length: int) -> tuple[NDArray[Any], NDArray[np.int64] | None]:
         block = filled_block(source, features, length, shared)
@@ -92,12 +89,9 @@ def sorted_run(table: Table, schema: Schema, row_weights: NDArray[np.int64] | No
         order = np.concatenate([features for features, _ in blocks])
         starts[order] = np.cumsum(counts[order]) - counts[order]
         if any(passed is not None for _, passed in pieces):
-            run.passed = np.concatenate(
-                [
-                    _ranks(counts[features]) if passed is None else passed
-                    for (features, _), (_, passed) in zip(blocks, pieces, strict=True)
-                ]
-            )
+            both = zip(blocks, pieces, strict=True)
+            passed = [_ranks(counts[features]) if own is None else own for (features, _), (_, own) in both]
+            run.passed = np.concatenate(passed)
         run.values = _joined_values(pieces)
     return run
 
@@ -141,12 +135,8 @@ class Runs:
         for places in self._runs:
             file.check_all(only_if_changed=True)
             # A search touches little of these two arrays, so they are mapped and not read.
-            yield Run(
-                **{
-                    name: (file.view if name in ("values", "passed") else file.read)(at)
-                    for name, at in places.items()
-                }
-            )
+            mapped = {name: file.view(places[name]) for name in ("values", "passed")}
+            yield Run(**mapped, **{name: file.read(at) for name, at in places.items() if name not in mapped})
             file.release()
 
     def close(self) -> None:
@@ -286,9 +276,8 @@ def _survey(
     shape = len(features), pivots.shape[1] - 1
     found = np.zeros(shape, np.int64), np.full(shape, np.inf), np.full(shape, -np.inf)
     for run in runs:
-        job = _RangeSurvey(
-            features=features, pivots=pivots, weight=found[0], least=found[1], greatest=found[2]
-        )
+        job = _RangeSurvey(weight=found[0], least=found[1], greatest=found[2])
+        job.set_fields(features=features, pivots=pivots)
         job.set_fields(passed=run.passed, starts=run.starts, counts=run.counts)
         job.set_fields(**{"singles" if run.values.dtype == np.float32 else "doubles": run.values})
         _survey_run(job)
@@ -372,9 +361,8 @@ def _cut_buckets(job: _BucketCuts) -> None:
         # Whether float32 will do is judged on bins of unrounded values, so those must be true too.
         for i in range(choose_cuts(weights, job.max_bin, cuts)):
             ends_bin[cuts[i] - 1] = 1
-        n_edges, precise = find_bin_edges(
-            lower_bounds, weights, cuts, job.max_bin, present < job.total_weight
-        )
+        has_gaps = present < job.total_weight
+        n_edges, precise = find_bin_edges(lower_bounds, weights, cuts, job.max_bin, has_gaps)
         job.n_edges[feature], job.precise[feature] = n_edges, precise
         job.filled[feature] = present / job.total_weight
         ends_bin[len(least) - 1], edge = 1, 1

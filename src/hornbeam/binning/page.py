@@ -65,8 +65,7 @@ def name_cells(page: Page) -> None:
     page.feature_of_cell = np.full(int(groups["n_cells"].sum()), -1, np.int32)
     if len(groups):
         counts = features["n_codes"].astype(np.int64)
-        shifts = (
-            groups["cell_start"][features["group"]] + features["first_cell"] - (np.cumsum(counts) - counts)
-        )
+        first_cells = groups["cell_start"][features["group"]] + features["first_cell"]
+        shifts = first_cells - (np.cumsum(counts) - counts)
         cells = np.repeat(shifts, counts) + np.arange(counts.sum())
         page.feature_of_cell[cells] = np.repeat(np.arange(len(features), dtype=np.int32), counts)

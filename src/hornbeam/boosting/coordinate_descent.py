@@ -81,9 +81,8 @@ def read_design_matrix(table: Table, schema: Schema, pool: ThreadPool) -> Design
     if wants_full and isinstance(table, SparseTable):
         full = columns.full = np.zeros(shape, np.float32)
         stored = columns.values != 0
-        full[np.repeat(np.arange(n_columns), columns.n_nonzero), columns.rows[stored]] = columns.values[
-            stored
-        ]
+        column_of_entry = np.repeat(np.arange(n_columns), columns.n_nonzero)
+        full[column_of_entry, columns.rows[stored]] = columns.values[stored]
         columns.rows, columns.values = np.empty(0, np.int32), np.empty(0, np.float32)
     elif not wants_full and isinstance(table, DenseTable):
         places = np.flatnonzero(full != 0)

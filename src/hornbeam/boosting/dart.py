@@ -43,9 +43,8 @@ class Dropout:
         running = np.cumsum(weights)  # a fixed order of addition, unlike `sum`
         dropped = draws * running[-1] < params.rate_drop * len(scales) * weights
         if params.one_drop and not dropped.any():
-            dropped[min(int(np.searchsorted(running, pick * running[-1], side="right")), len(scales) - 1)] = (
-                True
-            )
+            chosen = int(np.searchsorted(running, pick * running[-1], side="right"))
+            dropped[min(chosen, len(scales) - 1)] = True
         return dropped
 
     def margins(

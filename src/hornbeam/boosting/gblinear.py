@@ -48,9 +48,8 @@ class GBLinear(GradientBooster):
         self._n_blocks = ceil_div(train.n_rows, BLOCK_ROWS)
         n_values = columns.full.size if self._full else len(columns.values)
         self._pool = context.pool if n_values >= VALUES_PER_THREAD else ThreadPool(1)
-        self._positions_per_call = max(
-            1, VALUES_PER_CALL * (self._n_features + 1) // (n_values * n_outputs + 1)
-        )
+        n_positions = VALUES_PER_CALL * (self._n_features + 1) // (n_values * n_outputs + 1)
+        self._positions_per_call = max(1, n_positions)
 
         weight = train.info.row_weight()
         total_weight = train.n_rows if weight is None else float(total(tally_of(weight)))
@@ -142,21 +141,13 @@ class GBLinear(GradientBooster):
             return
         for job.first in range(0, n_positions, self._positions_per_call):
             job.stop = min(job.first + self._positions_per_call, n_positions)
-            pool.run(
-                descent.descend_full if self._full else descent.descend_compressed,
-                job,
-                n_outputs,
-            )
+            pool.run(descent.descend_full if self._full else descent.descend_compressed, job, n_outputs)
 
     def _step_sizes(self) -> NDArray[np.float64]:
         job = self._job
         if self._full:
             self._pool.run(descent.settle_full, job, len(job.steps))
-        self._pool.run(
-            descent.measure_steps,
-            job,
-            ceil_div(self._n_features, descent.MEASURED_PER_TASK),
-        )
+        self._pool.run(descent.measure_steps, job, ceil_div(self._n_features, descent.MEASURED_PER_TASK))
         return np.abs(job.steps)
 
     def _score(self) -> None:

@@ -148,9 +148,8 @@ class GBTree(GradientBooster):
         context, params, train = self.context, self.context.params, self.context.train
         matrix, schema, pool = train.matrix(), context.model.schema, context.pool
         assert matrix is not None
-        method = TreeMethod.of(
-            params, max_bin_of(matrix, params.given.get("max_bin")), context.constant_hessian
-        )
+        max_bin = max_bin_of(matrix, params.given.get("max_bin"))
+        method = TreeMethod.of(params, max_bin, context.constant_hessian)
         if method.exact:  # it grows level by level to `max_depth`, and only then prunes by `gamma`
             if not params.max_depth:
                 raise XGBoostError("`tree_method`=exact needs a `max_depth` above 0.")
@@ -158,9 +157,8 @@ class GBTree(GradientBooster):
         elif self._projection:  # the projected gain is about this share of the whole
             params = Params(params.given | {"gamma": params.gamma * n_outputs / self._leaf_width})
         page, weights = training_page(matrix, schema, method.max_bin, pool), train.info.feature_weights
-        self._grower = Grower(
-            HistEngine, page, schema, params, method, n_outputs, pool, context.comm, weights
-        )
+        comm = context.comm
+        self._grower = Grower(HistEngine, page, schema, params, method, n_outputs, pool, comm, weights)
         # `exact` gives a row of zero weight no bin of its own, so such data must be scored by its values.
         by_value = method.exact and train.info.weight is not None and not train.info.weight.all()
         self._row_sets = {} if by_value else {train: self._grower.engine.training_rows}

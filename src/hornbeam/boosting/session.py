@@ -114,9 +114,8 @@ class Session:
 
     def _bind_loss(self, booster: GradientBooster) -> Objective:
         train, comm = booster.context.train, self._comm
-        loss = self._objective.bind(
-            train.info, train.n_rows, self.pool, comm, self.model.extras.get(LOSS_STATE)
-        )
+        state = self.model.extras.get(LOSS_STATE)
+        loss = self._objective.bind(train.info, train.n_rows, self.pool, comm, state)
         # Rounding a weighted gradient to float32 would break ties that repeating its row keeps. So the booster
         # applies whole weights itself, where the loss allows that.
         weight = np.empty(0) if loss.weight is None else loss.weight

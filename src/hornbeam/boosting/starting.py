@@ -44,20 +44,15 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
         base_score = objective.link.to_score(np.zeros(n_outputs))
     learner: Forest | Linear = Forest(num_parallel_tree=params.num_parallel_tree)
     if params.booster == "gblinear":
-        learner = Linear(
-            np.zeros((schema.n_features, n_outputs), np.float32), np.zeros(n_outputs, np.float32)
-        )
+        coefficients = np.zeros((schema.n_features, n_outputs), np.float32)
+        learner = Linear(coefficients, np.zeros(n_outputs, np.float32))
     base_score = objective.link.storable(np.resize(base_score, n_outputs))
     return Model(schema, learner, base_score, {**params.given, "objective": objective.name})
 
 
 def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
     """A column of `None` is read as categories, of which it has none. It yields where numbers are needed."""
-    empty = {
-        index
-        for index, categories in schema.categories.items()
-        if not (len(categories.values) or categories.coded)
-    }
+    empty = set(filter(schema.is_untyped, schema.categories))
     if empty and params.booster != "gblinear":
         empty &= set(np.flatnonzero(monotone_signs(params, replace(schema, categories={}))).tolist())
     if not empty:
@@ -148,9 +143,8 @@ def refuse_if_scale_blocks_splits(context: TrainingContext, grower: Grower, grad
 
     if any(comm.allgather(weight is not None and ((weight > 0) & (weight < 1)).any())):
         sizes = np.ones(0) if weight is None else np.repeat(np.where(weight > 0, weight, 1), 2)
-        refuse_if_blocked(
-            sizes, "with these weights", "Weights are absolute: scale them to a mean of about 1"
-        )
+        advice = "Weights are absolute: scale them to a mean of about 1"
+        refuse_if_blocked(sizes, "with these weights", advice)
     if context.objective.hessian_follows_label:
         largest = max(comm.allgather(0.0 if label is None else float(label.max(initial=0))))
         if 0 < largest < TINY_LABEL:

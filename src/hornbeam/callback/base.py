@@ -17,17 +17,17 @@ class TrainingCallback(PickledByName):
     EvalsLog = EvalsLog
 
     def before_training(self, model: Any) -> Any:
-        """Return the model to train."""
+        """Returns the `model` to train."""
         return model
 
     def after_training(self, model: Any) -> Any:
-        """Return the model to hand to the caller."""
+        """Returns the `model` to hand to the caller."""
         return model
 
     def before_iteration(self, model: Any, epoch: int, evals_log: dict[str, dict[str, list[Any]]]) -> bool:
-        """Return True to stop."""
+        """Returns True to stop before round `epoch`. `evals_log[data][metric]` lists the scores of `model`."""
         return False
 
     def after_iteration(self, model: Any, epoch: int, evals_log: dict[str, dict[str, list[Any]]]) -> bool:
-        """Return True to stop."""
+        """Returns True to stop after round `epoch`, whose scores are the last in `evals_log`."""
         return False

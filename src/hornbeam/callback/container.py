@@ -9,7 +9,10 @@ from hornbeam.errors import XGBoostError
 
 
 class CallbackContainer:
-    """Keeps the `history` of scores. The first callback that asks to stop skips the rest for that round."""
+    """Runs `callbacks` in order, and keeps the `history` of scores. The first to ask to stop skips the rest.
+
+    `metric` is a custom one, which gets margins if `output_margin`. `is_cv` says that the model is a set of folds.
+    """
 
     def __init__(
         self,
@@ -52,13 +55,13 @@ class CallbackContainer:
         return model
 
     def before_iteration(self, model: Any, epoch: int, dtrain: Any, evals: Any) -> bool:
-        """Says whether a callback asks to stop."""
+        """Says whether a callback asks to stop before round `epoch` of `model`. The data is not used."""
         return any(callback.before_iteration(model, epoch, self.history) for callback in self.callbacks)
 
     def after_iteration(
         self, model: Any, epoch: int, dtrain: Any, evals: Sequence[tuple[Any, str]] | None
     ) -> bool:
-        """Scores `evals`, and then says whether a callback asks to stop."""
+        """Scores `model` on `evals`, and says whether a callback asks to stop after round `epoch`."""
         for stopper in self._stoppers:
             stopper.mark_best(model)
         if evals or self.is_cv:

@@ -205,7 +205,7 @@ class AdaBoost(Ensemble, AdaBoostParameters):
 
     @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. If this fails or is interrupted, the estimator stays as it was."""
+        """Fits to `X`, `y` and `sample_weight`, and returns the estimator, which a failure leaves as it was."""
         self._check_parameters()
         self._forget_fit()
         with self._pool() as pool:
@@ -224,9 +224,8 @@ class AdaBoost(Ensemble, AdaBoostParameters):
                 self._schema = inputs.new_schema(features, given)
 
                 def make_fitter(**options: Any) -> TreeFitter:
-                    return TreeFitter(
-                        features, self._schema, limits_of(self.estimator_), pool, n_rows, **options
-                    )
+                    limits = limits_of(self.estimator_)
+                    return TreeFitter(features, self._schema, limits, pool, n_rows, **options)
 
                 self._boost(self._tree_round(make_fitter, labels, weights))
             else:
@@ -252,11 +251,8 @@ class AdaBoost(Ensemble, AdaBoostParameters):
             self.estimator_weights_[index] = reweighting.estimator_weight
             self.estimator_errors_[index] = reweighting.error
             if reweighting.overflows and index + 1 < self.n_estimators:
-                warnings.warn(
-                    f"Sample weights have reached infinite values in round {index}, so boosting stops there. "
-                    "Lower `learning_rate`.",
-                    stacklevel=4,
-                )
+                fault = f"Sample weights have reached infinite values in round {index}"
+                warnings.warn(f"{fault}, so boosting stops there. Lower `learning_rate`.", stacklevel=4)
             if reweighting.overflows or not reweighting.error:
                 return
 
@@ -299,7 +295,7 @@ class AdaBoost(Ensemble, AdaBoostParameters):
 
     @on_snapshot
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """`score` after each round."""
+        """Yields `score(X, y, sample_weight)` after each round."""
         from sklearn.metrics import accuracy_score, r2_score
 
         score = accuracy_score if is_classifier(self) else r2_score

@@ -94,9 +94,8 @@ class AdaBoostClassifier(EnsembleClassifier, AdaBoost):
         def next_round(seed: int) -> tuple[Any, Reweighting]:
             learner = self._seeded_copy(seed)
             learner.fit(X, y, sample_weight=weights.values.copy())
-            return learner, self._judge(
-                weights, np.arange(len(y), dtype=np.int32), self._proba_of(learner, X)
-            )
+            rows = np.arange(len(y), dtype=np.int32)
+            return learner, self._judge(weights, rows, self._proba_of(learner, X))
 
         return next_round
 
@@ -110,9 +109,8 @@ class AdaBoostClassifier(EnsembleClassifier, AdaBoost):
         """(row, class): another estimator's probabilities or, for SAMME, 1 for the class it predicts."""
         if self._real:
             return _checked(learner.predict_proba(X), X.shape[0], self.n_classes_)
-        codes = ClassLabels(self.classes_).encode(
-            np.asarray(learner.predict(X)).reshape(X.shape[0]), "estimator"
-        )
+        predicted = np.asarray(learner.predict(X)).reshape(X.shape[0])
+        codes = ClassLabels(self.classes_).encode(predicted, "estimator")
         return codes[:, None] == np.arange(self.n_classes_)
 
     def _votes(self, proba: Array) -> Array:

@@ -103,11 +103,8 @@ class Classic(Estimator):
         if raw := self.__dict__.pop("_file", None):
             model, members = formats.load(raw), state.get("estimators_", [self])
             self._schema = model.schema
-            bare = [
-                member
-                for member in getattr(members, "flat", members)
-                if hasattr(member, "_summary") and not hasattr(member, "_tree")
-            ]
+            members = getattr(members, "flat", members)
+            bare = [each for each in members if hasattr(each, "_summary") and not hasattr(each, "_tree")]
             for member, tree in zip(bare, model.forest("Unpickling").trees, strict=True):
                 member._tree, member._schema = tree, model.schema
 
@@ -143,7 +140,7 @@ class Ensemble(Classic):
 
     @on_snapshot
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write all that `load_model` needs to restore the model.
+        """Writes all that `load_model` needs to the path `fname`.
 
         Gradient boosting writes XGBoost's `.json` or `.ubj`. AdaBoost, whose learners must be Hornbeam's
         trees, writes JSON that only `load_model` opens.
@@ -153,7 +150,7 @@ class Ensemble(Classic):
 
     @on_draft
     def load_model(self, fname: Source) -> Self:
-        """Read what `save_model` wrote. Parameters that were set on this estimator stay."""
+        """Reads the path or bytes `fname`, and returns the estimator. Parameters that were set on it stay."""
         _, load = self._file_format()
         self._forget_fit()
         load(self, fname)

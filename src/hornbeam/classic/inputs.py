@@ -47,20 +47,15 @@ def real(ends: str, least: float, most: float = np.inf, integers: bool = True) -
         if not isinstance(value, Real) or (isinstance(value, Integral) and not integers):
             return False
         number = float(value)
-        return (
-            least < number < most
-            or (number == least and ends[0] == "[")
-            or (number == most and ends[1] == "]")
-        )
+        at_end = (number == least and ends[0] == "[") or (number == most and ends[1] == "]")
+        return least < number < most or at_end
 
     return Option(f"a float in the range {ends[0]}{least}, {most}{ends[1]}", holds)
 
 
 def one_of(names: Iterable[str]) -> Option:
-    return Option(
-        "a str among {" + ", ".join(map(repr, sorted(names))) + "}",
-        lambda value: isinstance(value, str) and value in names,
-    )
+    description = "a str among {" + ", ".join(map(repr, sorted(names))) + "}"
+    return Option(description, lambda value: isinstance(value, str) and value in names)
 
 
 def with_methods(*names: str) -> Option:

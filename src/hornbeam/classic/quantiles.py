@@ -108,9 +108,8 @@ def _select_in_all(job: GroupQuantiles) -> None:
 def _shift(job: GroupQuantiles) -> None:
     for row in range(len(job.values)):
         group, weight = job.groups[row], job.weights[row]
-        job.shifts[group][0] += weight * fmin(
-            fmax(job.values[row] - job.results[group], -job.reach), job.reach
-        )
+        deviation = job.values[row] - job.results[group]
+        job.shifts[group][0] += weight * fmin(fmax(deviation, -job.reach), job.reach)
         job.shifts[group][1] += weight
     for group in range(len(job.results)):
         if job.shifts[group][1] > 0.0:
@@ -126,12 +125,8 @@ class _RowMedians(Struct):
 
 def row_medians(values: Array, weights: Array, pool: ThreadPool) -> Array:
     """The weighted median of each row's first `len(weights)` values."""
-    job = _RowMedians(
-        values=values,
-        weights=weights,
-        scratch=np.empty((2 * pool.size, len(weights) + 16)),
-        results=np.empty(len(values)),
-    )
+    scratch = np.empty((2 * pool.size, len(weights) + 16))
+    job = _RowMedians(values=values, weights=weights, scratch=scratch, results=np.empty(len(values)))
     pool.run(_median_of_rows, job, ceil_div(len(values), TASK_ROWS))
     return job.results
 

@@ -51,11 +51,8 @@ def save_gradient_boosting(estimator: Any, path: str | os.PathLike[str]) -> None
         "max_features": estimator.max_features_,
     }
     base_score, remainder = _stated_intercept(estimator)
-    forest = Forest(
-        _file_trees(estimator, remainder),
-        list(range(width)) * (len(members) // width),
-        [*range(0, len(members) + 1, width)],
-    )
+    outputs = list(range(width)) * (len(members) // width)
+    forest = Forest(_file_trees(estimator, remainder), outputs, [*range(0, len(members) + 1, width)])
     params = {"objective": loss.objective} | ({"num_class": width} if width > 1 else {})
     extras: dict[str, Any] = {"classic": record, "estimator_type": "regressor"}
     if is_classifier(estimator):  # so that `XGBClassifier` can open the file too
@@ -93,10 +90,8 @@ def load_gradient_boosting(estimator: Any, source: Source) -> None:
             estimator._fit_constant(intercept)
         remainder = _stated_intercept(estimator)[1] if record["version"] > 1 else 0.0
         for member, plain in zip(members, _file_trees(estimator, remainder), strict=True):
-            _require(
-                np.array_equal(member._tree.values, plain.values),
-                "its leaves were changed after it was saved",
-            )
+            unchanged = np.array_equal(member._tree.values, plain.values)
+            _require(unchanged, "its leaves were changed after it was saved")
 
 
 def save_adaboost(estimator: Any, path: str | os.PathLike[str]) -> None:
@@ -114,9 +109,7 @@ def save_adaboost(estimator: Any, path: str | os.PathLike[str]) -> None:
         "says": array_to_text(estimator.estimator_weights_),
         "errors": array_to_text(estimator.estimator_errors_),
     }
-    model = model_of_trees(
-        [file_tree(member._tree, member._summary) for member in members], estimator._schema
-    )
+    model = model_of_trees([file_tree(each._tree, each._summary) for each in members], estimator._schema)
     model.extras = {"classic": record}
     formats.write(formats.envelope(formats.ADABOOST, {"model": write_model(model)}), path)
 
@@ -134,10 +127,8 @@ def load_adaboost(estimator: Any, source: Source) -> None:
         estimator.estimator_weights_ = _array(record["says"], -1)
         estimator.estimator_errors_ = _array(record["errors"], len(estimator.estimator_weights_))
         weights = estimator._estimator_weights()
-        _require(
-            np.isfinite(weights.sum()) and (weights >= 0).all(),
-            "a learner's weight is negative or not finite",
-        )
+        are_sound = np.isfinite(weights.sum()) and (weights >= 0).all()
+        _require(are_sound, "a learner's weight is negative or not finite")
         _require(weights[0] > 0 or not is_classifier(estimator), "its first learner has no weight")
 
 
@@ -155,11 +146,8 @@ def _kind(estimator: Any) -> str:
 
 
 def _record(estimator: Any, members: list[Any]) -> dict[str, Any]:
-    params = {
-        name: value
-        for name, value in estimator.get_params(deep=False).items()
-        if name != "n_jobs" and isinstance(value, str | int | float | np.generic | None)
-    }
+    given, plain = estimator.get_params(deep=False), str | int | float | np.generic | None
+    params = {name: value for name, value in given.items() if name != "n_jobs" and isinstance(value, plain)}
     record = {
         "version": VERSION,
         "kind": _kind(estimator),
@@ -230,10 +218,8 @@ def _stated_intercept(estimator: Any) -> tuple[Array, float]:
 def _file_trees(estimator: Any, remainder: float) -> list[Tree]:
     """The first tree's leaves also carry the `remainder` of the intercept."""
     scales = estimator._scales() * _margin_factor(estimator)
-    trees = [
-        file_tree(each._tree, each._summary, scale)
-        for each, scale in zip(estimator._members(), scales, strict=False)
-    ]
+    scaled = zip(estimator._members(), scales, strict=False)
+    trees = [file_tree(each._tree, each._summary, scale) for each, scale in scaled]
     if remainder:
         trees[0].values[trees[0].nodes["left"] == LEAF] += remainder
     return trees

@@ -79,13 +79,9 @@ class EnsemblePredictor:
     def _job(self, sums: Array, scales: Array) -> _Adding:
         if len(scales) < len(self._starts) or len(sums) != self._trees_per_round * self._values.shape[1]:
             raise ValueError("The estimator's fitted attributes do not agree in size; fit it again.")
-        return _Adding(
-            starts=self._starts,
-            values=self._values,
-            scales=np.ascontiguousarray(scales, np.float64),
-            trees_per_round=self._trees_per_round,
-            sums=sums,
-        )
+        job = _Adding(starts=self._starts, values=self._values, trees_per_round=self._trees_per_round)
+        job.set_fields(scales=np.ascontiguousarray(scales, np.float64), sums=sums)
+        return job
 
     def _leaves_by_rows(self, table: Table, pool: ThreadPool) -> Iterator[tuple[int, Array]]:
         step = max(MOST_LEAVES // len(self._starts), TILE)

@@ -98,7 +98,7 @@ class ClassicTree(Classic, TreeLimits):
 
     @on_draft
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grows the tree on the rows of `X`, with labels `y` and optional weights."""
+        """Grows the tree on `X`, `y` and `sample_weight`, and returns the estimator."""
         self._check_parameters()
         self._forget_fit()
         with self._pool() as pool:

@@ -10,10 +10,8 @@ _LIBRARIES = {"duckdb": "duckdb", "dateutil": "python-dateutil", "rich": "rich",
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     if lacking := [package for module, package in _LIBRARIES.items() if find_spec(module) is None]:
-        print(
-            f"error: The command line needs {', '.join(lacking)}. Run: pip install {' '.join(lacking)}",
-            file=sys.stderr,
-        )
+        remedy = f"Run: pip install {' '.join(lacking)}"
+        print(f"error: The command line needs {', '.join(lacking)}. {remedy}", file=sys.stderr)
         return 1
     from hornbeam.cli.app import run
 

@@ -179,9 +179,8 @@ def _note_respellings(name: str, column: CategoryColumn) -> None:
     first_spellings: dict[str, str] = {}
     for text in column.values.tolist():
         if isinstance(text, str) and text not in MISSING:
-            first = first_spellings.setdefault(
-                unicodedata.normalize("NFKC", text).casefold().rstrip("."), text
-            )
+            plain = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+            first = first_spellings.setdefault(plain, text)
             if first != text:
                 return note(
                     f"Column {name!r} has both {first!r} and {text!r}, which count as two categories."

@@ -34,20 +34,11 @@ _HIGHEST_USUAL_GRADE = 10
 _QUERY = re.compile(r"qid|query|search|srch", re.IGNORECASE)
 _ESTIMATOR_NAMES = {*OWN_NAMES, "class_weight"} - {*BOOSTER_NAMES, "callbacks"}
 # The Auto estimators' parameters, by canonical name. Any other asks for a single booster.
-_AUTO_PARAMETERS = {
-    "seed": "random_state",
-    "nthread": "n_jobs",
-    "eval_metric": "eval_metric",
-    "time_budget": "time_budget",
-}
+_AUTO_PARAMETERS = {"seed": "random_state", "nthread": "n_jobs"}
+_AUTO_PARAMETERS |= {name: name for name in ("eval_metric", "time_budget")}
 # Parameters that leave the choice of trees to us.
-_NOT_TREE_PARAMETERS = {
-    *vars(General),
-    *vars(TaskParameters),
-    "time_budget",
-    "class_weight",
-    "n_estimators",
-} - {"booster"}
+_NOT_TREE_PARAMETERS = {*vars(General), *vars(TaskParameters)} - {"booster"}
+_NOT_TREE_PARAMETERS |= {"time_budget", "class_weight", "n_estimators"}
 
 
 @dataclass(frozen=True)
@@ -108,11 +99,8 @@ class Recipe:
         classes = sorted(set(label.tolist()))
         by_spelling = {str(each).lower(): each for each in classes}
         if self.positive is None:
-            return (
-                replace(self, positive=by_spelling["true"])
-                if by_spelling.keys() == {"false", "true"}
-                else self
-            )
+            is_boolean = by_spelling.keys() == {"false", "true"}
+            return replace(self, positive=by_spelling["true"]) if is_boolean else self
         text = tidied(self.positive)
         found = text if text in classes else by_spelling.get(re.sub(r"^\+|\.0+$", "", text.lower()))
         if found is None or len(classes) != 2:
@@ -145,10 +133,8 @@ def _read_params(pairs: Any) -> dict[str, Any]:
         except ValueError:
             value = text
         if name == "eval_metric":
-            value = [
-                *params.get(name, ()),
-                *(text.split(",") if isinstance(value, str) else np.ravel(value).tolist()),
-            ]
+            metrics = text.split(",") if isinstance(value, str) else np.ravel(value).tolist()
+            value = [*params.get(name, ()), *metrics]
         params[name] = value
     return params
 
@@ -168,9 +154,8 @@ def infer_task(data: Outline, recipe: Recipe) -> tuple[Task, str]:
         task = "classification" if is_text or (whole and few) else "regression"
     target = "the label" if data.columns.target is None else repr(data.columns.target)
     if not recipe.task and task != "regression" and not is_text:
-        _refuse_doubt(
-            task, target, data.columns.group, dict(zip(values, data.target_rows.tolist(), strict=True))
-        )
+        counts = dict(zip(values, data.target_rows.tolist(), strict=True))
+        _refuse_doubt(task, target, data.columns.group, counts)
     if task == "ranking":
         if not data.n_groups:
             raise XGBoostError("Ranking needs each row's query: pass --group, or give a LIBSVM file qids.")
@@ -202,9 +187,8 @@ def _refuse_doubt(task: Task, target: str, group: str | None, counts: Mapping[An
             "each group held out whole, or --task ranking to order the rows of each group."
         )
     are_odd_grades = task == "ranking" and (min(counts) > 1 or max(counts) > _HIGHEST_USUAL_GRADE)
-    if (are_odd_grades or _resemble_counts(counts)) and not (
-        task == "ranking" and _QUERY.search(group or "")
-    ):
+    names_queries = task == "ranking" and _QUERY.search(group or "")
+    if (are_odd_grades or _resemble_counts(counts)) and not names_queries:
         other = "grades that order the rows of each group" if task == "ranking" else "classes"
         raise XGBoostError(
             f"{target} holds whole numbers from {min(counts):g} to {max(counts):g}, which may be counts. Pass "
@@ -264,9 +248,8 @@ def score(estimator: XGBModel, rows: Sample, task: Task) -> tuple[dict[str, floa
     booster, matrix = estimator.get_booster().copy(), rows.matrix()
     if not estimator.eval_metric and (readable := booster.snapshot.objective.readable_metrics):
         booster.set_param("eval_metric", list(readable))
-    return {
-        metric: float(value) for _, metric, value in booster.evaluate([(matrix, "held")])
-    }, matrix.num_row()
+    scores = booster.evaluate([(matrix, "held")])
+    return {metric: float(value) for _, metric, value in scores}, matrix.num_row()
 
 
 def fit_auto(data: Dataset, task: Task, recipe: Recipe, title: str = "Training") -> AutoModel:

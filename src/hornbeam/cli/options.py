@@ -69,16 +69,11 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def flat(**given: Any) -> None:
-        grouped = {
-            name: groups[name](**{field: given.pop(field) for field in members[name]}) for name in groups
-        }
+        grouped = {name: groups[name](**{key: given.pop(key) for key in members[name]}) for name in groups}
         command(**given, **grouped)
 
-    parameters = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for name in own
-        for parameter in (members[name].values() if name in groups else [own[name]])
-    ]
+    listed = (members[name].values() if name in groups else [own[name]] for name in own)
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for each in listed for parameter in each]
     flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return flat

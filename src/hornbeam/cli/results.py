@@ -24,13 +24,7 @@ from hornbeam.tabular.paths import COMPRESSORS
 ResultColumns = list[tuple[str, NDArray[Any]]]
 # Some reader ends a row or a cell at each of these, so a cell that holds one is quoted.
 _BREAKS = "\r\n\v\f\x1c\x1d\x1e\x85\u2028\u2029\t;,"
-_SQL_TYPES = {
-    "float32": "FLOAT",
-    "float64": "DOUBLE",
-    "int64": "BIGINT",
-    "int32": "BIGINT",
-    "bool": "BOOLEAN",
-}
+_SQL_TYPES = dict(float32="FLOAT", float64="DOUBLE", int64="BIGINT", int32="BIGINT", bool="BOOLEAN")  # noqa: C408
 
 
 def write_results(batches: Iterable[ResultColumns], path: str | None, as_json: bool = False) -> int:
@@ -119,9 +113,7 @@ def _write_parquet(batches: Iterable[ResultColumns], file: BinaryIO) -> None:
         text, parquet = os.path.join(folder, "rows.csv"), os.path.join(folder, "rows.parquet")
         with open(text, "wb") as draft:
             batch = _write_text(batches, draft, ",", guarded=False)
-        types = [
-            f"c{at}: '{_SQL_TYPES.get(each.dtype.name, 'VARCHAR')}'" for at, (_, each) in enumerate(batch)
-        ]
+        types = [f"c{i}: '{_SQL_TYPES.get(each.dtype.name, 'VARCHAR')}'" for i, (_, each) in enumerate(batch)]
         names = [f"c{at} AS {identifier(name)}" for at, (name, _) in enumerate(batch)]
         connection.execute(
             f"COPY (SELECT {', '.join(names)} FROM read_csv({local_file(text)}, auto_detect = false, "

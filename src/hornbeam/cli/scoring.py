@@ -17,7 +17,6 @@ from hornbeam.data.columns import CategoryColumn, Column
 from hornbeam.data.features import Features, read_features
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Model
-from hornbeam.objectives import objective_type
 from hornbeam.sklearn import XGBModel
 from hornbeam.sklearn.classifier import XGBClassifier
 from hornbeam.sklearn.ranker import XGBRanker
@@ -54,11 +53,8 @@ def load_estimator(path: str, threads: int | None) -> AnyModel:
     if document.kind == formats.AUTO:
         return AutoModel.from_file(document).set_params(n_jobs=threads)
     booster = Booster({"nthread": threads}, model_file=document)
-    task = (
-        "classification"
-        if "classes" in booster.model.extras
-        else objective_type(booster.params.objective).task
-    )
+    is_classifier = "classes" in booster.model.extras
+    task = "classification" if is_classifier else booster.snapshot.objective.task
     return ESTIMATORS[task].from_booster(booster, n_jobs=threads)
 
 
@@ -100,11 +96,8 @@ class _Feature:
         categories = schema.categories.get(column)
         if kind is None and schema.time_kinds is not None and column not in schema.blank:
             kind = _KIND_OF_TIME[schema.time_kinds.get(column)]
-        texts = (
-            categories.values.tolist()
-            if categories and not categories.coded and categories.values.dtype == object
-            else None
-        )
+        is_text = categories and not categories.coded and categories.values.dtype == object
+        texts = categories.values.tolist() if categories and is_text else None
         self.is_text = bool(texts)
         self.is_unused = kind == "empty" or texts == []
         self._kind = kind
@@ -155,10 +148,8 @@ def read_rows(
         return
     reading = replace(reading, na=[*saved.missing, *(reading.na or ())])
     kinds = dict(zip(saved.features, saved.kinds, strict=True))
-    readers = [
-        _Feature(model, column, name, kinds.get(name), saved)
-        for column, name in enumerate(feature_names(model))
-    ]
+    named = enumerate(feature_names(model))
+    readers = [_Feature(model, column, name, kinds.get(name), saved) for column, name in named]
     size = max(_BATCH_CELLS // (schema.n_features + model.n_outputs + 4), 16)
     expected = [*feature_names(model), *(ids or ())]
     copied: list[str] | None = None
@@ -181,9 +172,8 @@ def _saved_ids(header: Header, saved: Columns) -> list[str]:
     for name in saved.ids:
         if header.find(name) is None:
             note(f"{header.path} has no id column {name!r}.")
-    return [
-        name for name in dict.fromkeys([*saved.ids, saved.group]) if name and header.find(name) is not None
-    ]
+    names = dict.fromkeys([*saved.ids, saved.group])
+    return [name for name in names if name and header.find(name) is not None]
 
 
 def _by_position(header: Header, model: Model, ids: Sequence[str]) -> Sequence[str]:

@@ -118,16 +118,8 @@ class StreamedDataset:
             "max_bin": explicit({"max_bin": self._recipe.params.get("max_bin")}).get("max_bin"),
         }
         qid = True if task == "ranking" else None  # the files have the queries
-        training = _StreamedSample(
-            None,
-            labels_for(targets, task),
-            totals,
-            qid=qid,
-            files=self,
-            is_held=False,
-            settings=settings,
-            matrices={},
-        )
+        shared: dict[str, Any] = {"files": self, "settings": settings, "matrices": {}}
+        training = _StreamedSample(None, labels_for(targets, task), totals, qid=qid, is_held=False, **shared)
         return training, replace(training, is_held=True) if self.n_held else None
 
     def batches(self) -> Iterator[RowBatch]:

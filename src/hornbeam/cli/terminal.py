@@ -35,9 +35,8 @@ class Report:
     def positive(self, label: Any) -> None:
         """Names the positive class, if there is one."""
         if label is not None:
-            self.line(
-                "Positive", f"{label!r}, of which scores, margins and SHAP values speak", positive=label
-            )
+            text = f"{label!r}, of which scores, margins and SHAP values speak"
+            self.line("Positive", text, positive=label)
 
     def table(
         self, heads: Sequence[str], rows: Sequence[Sequence[str]], bars: Sequence[float] = (), **facts: Any
@@ -96,12 +95,8 @@ def progress(title: str, total: int | None = None, *, shown: bool = True) -> Ite
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    columns = (
-        TextColumn(f"{title:<10}", "bold"),
-        BarColumn(_BAR_WIDTH),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
+    notes = TextColumn("{task.description}", markup=False)
+    columns = TextColumn(f"{title:<10}", "bold"), BarColumn(_BAR_WIDTH), TimeElapsedColumn(), notes
     with Progress(
         *columns, console=Console(stderr=True), transient=True, refresh_per_second=5, redirect_stdout=False
     ) as bar:

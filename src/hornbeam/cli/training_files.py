@@ -108,15 +108,13 @@ class TrainingFiles:
     ) -> None:
         if roles.target is None:
             raise XGBoostError("Name the column to predict with --target.")
-        self._tables = [
-            open_table(path, engine, reading, [roles.target], in_passes=in_passes) for path in paths
-        ]
+        expected = [roles.target]
+        self._tables = [open_table(path, engine, reading, expected, in_passes=in_passes) for path in paths]
         first = self._tables[0]
         columns, self._categorical = _assign_roles(first.header, roles)
         _refuse_new_columns(first.header, [table.header for table in self._tables[1:]])
-        counters = find_row_counters(
-            first, [name for name in columns.features if name not in self._categorical]
-        )
+        numeric = [name for name in columns.features if name not in self._categorical]
+        counters = find_row_counters(first, numeric)
         if 0 < len(counters) < len(columns.features):
             note(f"Ignored {listed(counters)}, which only numbers the rows. To learn from it, rename it.")
             features = tuple(name for name in columns.features if name not in counters)
@@ -144,11 +142,8 @@ class TrainingFiles:
         if self._n_skipped:
             target = self._evidence[self.target]
             words = sorted(target.markers - self._spared_classes - {"", *self.columns.missing})
-            hint = (
-                f" If {words[0]!r} is a class, pass --not-na {words[0]!r}."
-                if words and target.is_text
-                else ""
-            )
+            may_be_class = words and target.is_text
+            hint = f" If {words[0]!r} is a class, pass --not-na {words[0]!r}." if may_be_class else ""
             note(f"Skipped {counted(self._n_skipped, 'row')} with no value of {self.target!r}.{hint}")
         self._settle_features()
         return result
@@ -209,9 +204,7 @@ class TrainingFiles:
 
     def _find_codes(self) -> set[str]:
         """The columns that turn out to hold codes, which the first pass read as something else."""
-        long = [
-            name for name, seen in self._evidence.items() if seen.is_long and name not in self._categorical
-        ]
+        long = {name for name, seen in self._evidence.items() if seen.is_long} - self._categorical
         codes = set(filter(self._has_long_codes, long))
         target, told = self._evidence[self.target], {*(self._reading.not_na or ()), *self.columns.missing}
         if not target.is_text:

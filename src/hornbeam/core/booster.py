@@ -127,7 +127,7 @@ class Booster(BestRound, PickledByName):
 
     @classmethod
     def from_model(cls, model: Model | None, params: Mapping[str, Any]) -> Self:
-        """A booster that holds this very `Model`, with these parameters under their canonical names."""
+        """A booster that holds this very `model`, with `params` under their canonical names."""
         booster = cls()
         booster._adopt(model, params)
         return booster
@@ -228,16 +228,14 @@ class Booster(BestRound, PickledByName):
         def custom(margins: NDArray[np.float64], out: Gradients) -> Gradients | None:
             assert fobj is not None
             shown = self.snapshot.shaped(margins.T, strict=False)
-            grad, hess = (
-                fobj(iteration, shown, dtrain) if isinstance(fobj, Objective) else fobj(shown, dtrain)
-            )
+            arguments = (iteration, shown, dtrain) if isinstance(fobj, Objective) else (shown, dtrain)
+            grad, hess = fobj(*arguments)
             pack_gradients(grad, hess, out)
             narrow = fobj.split_grad(iteration, grad, hess) if isinstance(fobj, TreeObjective) else None
             if narrow is None:
                 return None
-            split_gradients = np.empty(
-                (np.size(narrow[0]) // max(dtrain.num_row(), 1), out.shape[1]), np.float32
-            )
+            width = np.size(narrow[0]) // max(dtrain.num_row(), 1)
+            split_gradients = np.empty((width, out.shape[1]), np.float32)
             pack_gradients(*narrow, split_gradients)
             return split_gradients
 
@@ -251,7 +249,7 @@ class Booster(BestRound, PickledByName):
         hess: Any = None,
         fobj: Callable[..., Any] | None = None,
     ) -> None:
-        """As `update`, with the given `grad` and `hess` or with those from `fobj`."""
+        """As `update(dtrain, iteration, fobj)`, or with the given `grad` and `hess` in place of `fobj`."""
         if (fobj is None) == (grad is None or hess is None):
             raise XGBoostError("`boost` takes either `grad` and `hess`, or `fobj`.")
         if fobj is None:
@@ -272,9 +270,8 @@ class Booster(BestRound, PickledByName):
                 require_matrix(matrix)
                 built_in, custom = session.evaluate(matrix), []
                 if custom_metric is not None:
-                    outputs = self.snapshot.outputs(
-                        session.margins(matrix).copy(), output_margin, strict=False
-                    )
+                    margins = session.margins(matrix).copy()
+                    outputs = self.snapshot.outputs(margins, output_margin, strict=False)
                     result = custom_metric(outputs, matrix)
                     custom = result if isinstance(result, list) else [result]
                     if not self.params.eval_metric:  # a metric that nobody asked for yields its name
@@ -289,14 +286,12 @@ class Booster(BestRound, PickledByName):
         feval: Callable[..., Any] | None = None,
         output_margin: bool = True,
     ) -> str:
-        """As `evaluate`, with `feval` as the custom metric, but as one line that starts with `[iteration]`."""
+        """As `evaluate(evals, feval, output_margin)`, but as one line that starts with `[iteration]`."""
         scores = self.evaluate(evals, feval, output_margin)
-        return "\t".join(
-            [f"[{iteration}]", *(f"{name}-{metric}:{score!r}" for name, metric, score in scores)]
-        )
+        return f"[{iteration}]" + "".join(f"\t{name}-{metric}:{score!r}" for name, metric, score in scores)
 
     def eval(self, data: DMatrix, name: str = "eval", iteration: int = 0) -> str:
-        """As `eval_set`, for the one matrix `data` under this `name`."""
+        """The line that `eval_set([(data, name)], iteration)` gives."""
         return self.eval_set([(data, name)], iteration)
 
     # Prediction
@@ -387,16 +382,8 @@ class Booster(BestRound, PickledByName):
         if predict_type != "value" and predict_type != "margin":
             raise XGBoostError(f"`predict_type` must be 'value' or 'margin', not {predict_type!r}.")
         output_margin = predict_type == "margin"
-        return self.snapshot.predict_rows(
-            data,
-            iteration_range,
-            output_margin,
-            missing,
-            validate_features,
-            base_margin,
-            strict_shape,
-            feature_types,
-        )
+        reading = missing, validate_features, base_margin, strict_shape, feature_types
+        return self.snapshot.predict_rows(data, iteration_range, output_margin, *reading)
 
     # Parameters
 
@@ -408,13 +395,10 @@ class Booster(BestRound, PickledByName):
         with self._lock:
             now = self.snapshot
             old = now.params.given
-            changes = {
-                name: value for name, value in changes.items() if name not in old or old[name] != value
-            }
+            changes = {name: new for name, new in changes.items() if name not in old or old[name] != new}
             if changes.get("device", "cpu") != "cpu" and changes.get("verbosity", now.params.verbosity):
-                warnings.warn(
-                    "Device is changed from GPU to CPU, as Hornbeam has no GPU engine.", stacklevel=2
-                )
+                message = "Device is changed from GPU to CPU, as Hornbeam has no GPU engine."
+                warnings.warn(message, stacklevel=2)
             if changes.keys() == {"eta"} and self._session:  # what a learning-rate schedule does each round
                 self.snapshot = now.with_settings(Params(old | changes), now.attributes)
                 self._session.set_eta(self.params)
@@ -468,12 +452,11 @@ class Booster(BestRound, PickledByName):
         return dict(self.snapshot.attributes)
 
     def set_attr(self, **attributes: Any) -> None:
-        """Stores each keyword's value with the model, as text. A value of None deletes the key."""
+        """Stores each of the `attributes` with the model, as text. A value of None deletes the key."""
         with self._lock:
             now = self.snapshot
-            kept = {
-                key: str(value) for key, value in (now.attributes | attributes).items() if value is not None
-            }
+            merged = now.attributes | attributes
+            kept = {key: str(value) for key, value in merged.items() if value is not None}
             if kept != now.attributes:
                 self.snapshot = now.with_settings(now.params, kept)
 
@@ -534,7 +517,7 @@ class Booster(BestRound, PickledByName):
         return bytearray(formats.to_bytes(self.model, raw_format))
 
     def load_model(self, fname: Source) -> None:
-        """Reads a model and its parameters from a path or bytes. Parameters set on a booster with no model stay."""
+        """Reads a model and its parameters from the path or bytes `fname`. Those set on an empty booster stay."""
         model = formats.load(fname)
         with self._lock:
             given = self.params.given
@@ -606,17 +589,20 @@ class Booster(BestRound, PickledByName):
         return importance.importance(self.model, importance_type, fmap)
 
     def get_fscore(self, fmap: Path = "") -> dict[str, Any]:
-        """Each used feature's number of splits, as from `get_score`."""
+        """Each used feature's number of splits, as from `get_score(fmap)`."""
         return self.get_score(fmap)
 
     def get_dump(self, fmap: Path = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
-        """Each tree as "text", "json" or "dot", with gains and covers if `with_stats`. `fmap` is as for `get_score`."""
+        """A string for each tree, whose `dump_format` is "text", "json" or "dot".
+
+        `with_stats` adds gains and covers, and `fmap` is as for `get_score`.
+        """
         return dumps.dump(self.model, fmap, with_stats, dump_format)
 
     def dump_model(
         self, fout: Path | IO[str], fmap: Path = "", with_stats: bool = False, dump_format: str = "text"
     ) -> None:
-        """Writes `get_dump` to a path or an open file, for reading. It cannot be loaded again."""
+        """Writes `get_dump(fmap, with_stats, dump_format)` to the path or file `fout`. It cannot be loaded again."""
         trees = self.get_dump(fmap, with_stats, dump_format)
         if dump_format == "json":
             text = "[\n" + ",\n".join(trees) + "\n]"
@@ -635,7 +621,10 @@ class Booster(BestRound, PickledByName):
     def get_split_value_histogram(
         self, feature: str, fmap: Path = "", bins: int | None = None, as_pandas: bool = True
     ) -> Any:
-        """How many splits on `feature` have thresholds in each of `bins` ranges, as a frame or else an array."""
+        """How many splits on `feature` have thresholds in each of `bins` ranges.
+
+        The result is a frame if `as_pandas`, and otherwise an array. `fmap` is as for `get_score`.
+        """
         return tree_table.split_value_histogram(self.model, feature, fmap, bins, as_pandas)
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:

@@ -39,9 +39,8 @@ class DaskSample(Sample):
         return replace(self, **computed)
 
     def some_labels(self) -> NDArray[Any]:
-        found = results(
-            self.client, self.client.map(_distinct, range(len(self.label)), self.label, pure=False)
-        )
+        numbers = range(len(self.label))
+        found = results(self.client, self.client.map(_distinct, numbers, self.label, pure=False))
         return np.concatenate([each for each in found if len(each)] or found)
 
     def encoded(self, classes: ClassLabels, name: str) -> Self:
@@ -156,9 +155,7 @@ class DaskModel(XGBModel):
             enable_categorical=fitted.enable_categorical,
         )
         # A file holds objects such as dates only as text, so the classes come from the estimator.
-        local.__dict__.update(
-            {name: value for name, value in vars(fitted).items() if name.endswith("classes_")}
-        )
+        vars(local).update({name: value for name, value in vars(fitted).items() if name.endswith("classes_")})
         predictor = partial(_call_method, local, method, keywords)
         return call(self.client, lambda: map_rows(predictor, X, base_margin))
 
@@ -170,16 +167,16 @@ class DaskModel(XGBModel):
         base_margin: Any = None,
         iteration_range: Rounds | None = None,
     ) -> Any:
-        """An array for an array, and for a frame a series or frame with its index."""
+        """As `XGBModel.predict`: an array for an array, and for a frame a series or frame with its index."""
         options = {"output_margin": output_margin, "validate_features": validate_features}
         return self._lazily("predict", X, base_margin, iteration_range=iteration_range, **options)
 
     def apply(self, X: Any, iteration_range: Rounds | None = None) -> Any:
-        """The leaf that each row reaches in each tree that `predict` uses."""
+        """As `XGBModel.apply`, lazily."""
         return self._lazily("apply", X, iteration_range=iteration_range)
 
     def shap_values(self, X: Any, *, base_margin: Any = None, iteration_range: Rounds | None = None) -> Any:
-        """Each feature's part in each row's margin, then the bias."""
+        """As `XGBModel.shap_values`, lazily."""
         return self._lazily("shap_values", X, base_margin, iteration_range=iteration_range)
 
 
@@ -197,7 +194,7 @@ class _DaskClassifying(DaskModel, XGBClassifier):
         base_margin: Any = None,
         iteration_range: Rounds | None = None,
     ) -> Any:
-        """A column for each of `classes_`. For multi-label data, each label's probability."""
+        """As `XGBClassifier.predict_proba`, lazily."""
         options = {"validate_features": validate_features, "iteration_range": iteration_range}
         return self._lazily("predict_proba", X, base_margin, **options)
 

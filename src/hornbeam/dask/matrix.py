@@ -63,12 +63,8 @@ class DaskDMatrix:
             label_lower_bound=label_lower_bound,
             label_upper_bound=label_upper_bound,
         )
-        reading = {
-            "missing": missing,
-            "feature_names": feature_names,
-            "feature_types": feature_types,
-            "enable_categorical": enable_categorical,
-        }
+        reading: dict[str, Any] = {"missing": missing, "enable_categorical": enable_categorical}
+        reading |= {"feature_names": feature_names, "feature_types": feature_types}
         self.parts: list[Future] = client.compute(
             [
                 dask.delayed(partial(read_shard, number, reading))(**dict(zip(fields, values, strict=True)))

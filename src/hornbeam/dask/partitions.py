@@ -82,11 +82,8 @@ def with_whole_queries(client: Client, parts: list[Future], may_sort: bool) -> l
     whole = []
     for low, high in pairwise([None, *sorted(set(ends))]):
         # A piece is cut where its partition lies, and the pieces are joined where the largest lies.
-        pieces = [
-            client.submit(_between, part, low, high, pure=False)
-            for part, marks in filled
-            if marks[0] <= high and (low is None or marks[-1] > low)
-        ]
+        touched = [part for part, marks in filled if marks[0] <= high and (low is None or marks[-1] > low)]
+        pieces = [client.submit(_between, part, low, high, pure=False) for part in touched]
         whole.append(client.submit(_grouped, pieces, pure=False))
     return whole
 

@@ -73,13 +73,8 @@ def inplace_predict(
     """As `Booster.inplace_predict`, for a Dask array or frame. `predict` describes `model` and the result."""
     if isinstance(data, DaskDMatrix):
         raise TypeError("`inplace_predict` takes a Dask array or frame. Give a DaskDMatrix to `predict`.")
-    keywords = {
-        "iteration_range": iteration_range,
-        "predict_type": predict_type,
-        "missing": missing,
-        "validate_features": validate_features,
-        "strict_shape": strict_shape,
-    }
+    keywords = {"iteration_range": iteration_range, "predict_type": predict_type, "missing": missing}
+    keywords |= {"validate_features": validate_features, "strict_shape": strict_shape}
     return call(
         client_or_default(client),
         lambda: map_rows(partial(_predict_in_place, _booster(model), keywords), data, base_margin),

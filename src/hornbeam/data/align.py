@@ -89,11 +89,9 @@ class Tables:
 
     def whole(self, user: str | None = None) -> Table:
         """All the rows as one table, under the terms of `Features.whole`."""
-        return (
-            self._held[0][1]
-            if self._held
-            else align(self.features.whole(user), self.schema, unseen=self.unseen)
-        )
+        if self._held:
+            return self._held[0][1]
+        return align(self.features.whole(user), self.schema, unseen=self.unseen)
 
     def map(
         self, work: Callable[[Table, Any], NDArray[Any]], base_margin: NDArray[Any] | None, axis: int = 0
@@ -104,9 +102,8 @@ class Tables:
             if self._held:
                 return part
             if not rows.start:
-                result = np.empty(
-                    (*part.shape[:axis], self.features.n_rows, *part.shape[axis + 1 :]), part.dtype
-                )
+                shape = *part.shape[:axis], self.features.n_rows, *part.shape[axis + 1 :]
+                result = np.empty(shape, part.dtype)
             result.swapaxes(0, axis)[rows] = part.swapaxes(0, axis)
         return result
 
@@ -159,9 +156,8 @@ def _name_differences(given: tuple[str, ...], expected: tuple[str, ...]) -> str:
 
 
 def _same_categories(a: ColumnCategories, b: ColumnCategories) -> bool:
-    return a is b or (
-        (a.coded, a.open_ended) == (b.coded, b.open_ended) and np.array_equal(a.values, b.values)
-    )
+    alike = (a.coded, a.open_ended) == (b.coded, b.open_ended)
+    return a is b or (alike and np.array_equal(a.values, b.values))
 
 
 def categorical_columns(features: Features, or_waiting: bool = False) -> list[int]:

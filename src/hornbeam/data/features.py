@@ -23,22 +23,20 @@ from hornbeam.pickles import PickledByName
 
 @dataclass(frozen=True, eq=False)
 class Categories(PickledByName):
-    """Each feature's categories in the order of their codes; None for numbers and for bare codes."""
+    """The `values` of each feature in `names`, in the order of their codes. Numbers and bare codes have None."""
 
     names: tuple[str, ...]
     values: tuple[NDArray[Any] | None, ...]
 
     @classmethod
     def of(cls, schema: Schema) -> "Categories":
+        """Those that a model's `schema` lists."""
         columns = range(schema.n_features)
-        named = {
-            index: categories.values.copy()
-            for index, categories in schema.categories.items()
-            if not categories.coded
-        }
+        named = {index: each.values.copy() for index, each in schema.categories.items() if not each.coded}
         return cls(schema.names or tuple(map(str, columns)), tuple(map(named.get, columns)))
 
     def empty(self) -> bool:
+        """Whether no feature has any."""
         return all(values is None for values in self.values)
 
     def to_arrow(self) -> list[tuple[str, Any]]:

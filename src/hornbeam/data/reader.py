@@ -184,12 +184,8 @@ def has_gaps(columns: Transposed) -> NDArray[np.bool_]:
 
 def transpose(reader: SparseReader) -> Transposed:
     size = int(reader.row_starts[-1] - reader.row_starts[0])
-    columns = Transposed(
-        reader=reader,
-        starts=np.zeros(len(reader.traits) + 1, np.int64),
-        rows=np.empty(size, np.int32),
-        values=np.empty(size),
-    )
+    starts = np.zeros(len(reader.traits) + 1, np.int64)
+    columns = Transposed(reader=reader, starts=starts, rows=np.empty(size, np.int32), values=np.empty(size))
     _transpose(columns)
     return columns
 

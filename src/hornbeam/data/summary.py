@@ -157,9 +157,8 @@ def to_schema(summary: Summary, previous: Schema | None = None) -> Schema:
 def _extended(previous: Schema, summary: Summary) -> Schema:
     """`previous`, with any new categories, and a type for each column that was empty until now."""
     learnt, categories = summary.schema, dict(previous.categories)
-    filled = {
-        i for i in (*previous.blank, *categories) if previous.is_untyped(i) and not learnt.is_untyped(i)
-    }
+    untyped = filter(previous.is_untyped, (*previous.blank, *categories))
+    filled = {index for index in untyped if not learnt.is_untyped(index)}
     for index in sorted(filled | learnt.categories.keys()):
         with naming_column(index, learnt.names or previous.names):
             if not previous.is_untyped(index):
@@ -169,11 +168,8 @@ def _extended(previous: Schema, summary: Summary) -> Schema:
             elif index in filled:
                 categories.pop(index, None)
     rules = previous.zero_rules
-    if (
-        rules is not None
-        and learnt.missing != 0
-        and (stored := summary.has_zero & (rules == ZERO_IS_MISSING)).any()
-    ):
+    stored = summary.has_zero & (rules == ZERO_IS_MISSING)
+    if rules is not None and learnt.missing != 0 and stored.any():
         rules = np.where(
             stored, np.uint8(ZERO_AS_GIVEN), rules
         )  # zero has meant missing so far, but is now a value
@@ -304,11 +300,8 @@ def _blank_columns(
 
     if isinstance(values, np.ndarray):
         first = 0 if rows is None else int(rows.argmax())
-        suspects = [
-            i
-            for i in np.flatnonzero(is_missing(values[first : first + 1], missing).all(axis=0)).tolist()
-            if i in suspects
-        ]
+        first_is_missing = is_missing(values[first : first + 1], missing).all(axis=0)
+        suspects = [i for i in np.flatnonzero(first_is_missing).tolist() if i in suspects]
     parts = slice(_GLANCE), slice(_GLANCE, None)
     return frozenset(i for i in suspects if all(is_blank(features.column(i), part) for part in parts))
 

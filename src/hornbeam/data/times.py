@@ -41,9 +41,8 @@ def with_model_times(features: Features, schema: Schema, first_row: int = 0) -> 
 
 
 def is_empty(features: Features, index: int, missing: float = np.nan) -> bool:
-    return not count_present(
-        features.column(index), missing if features.missing is None else features.missing
-    )
+    missing = missing if features.missing is None else features.missing
+    return not count_present(features.column(index), missing)
 
 
 def joined_time_kinds(

@@ -33,9 +33,8 @@ class Shard:
         return [*arrays_of(self.features), *self.info.arrays().values()]
 
     def take(self, rows: NDArray[np.intp]) -> "Shard":
-        return Shard(
-            self.features.take(rows), self.info.take(rows), None if self.qid is None else self.qid[rows]
-        )
+        qid = None if self.qid is None else self.qid[rows]
+        return Shard(self.features.take(rows), self.info.take(rows), qid)
 
     def matrix(self) -> DMatrix:
         matrix = DMatrix.borrowing(self.features)

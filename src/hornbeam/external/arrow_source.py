@@ -119,11 +119,7 @@ def _parquet_fragments(dataset: Any) -> list[Any]:
 
 def _known(argument: str, names: Any, present: list[str]) -> list[str]:
     listed = [names] if isinstance(names, str) else names
-    if (
-        not isinstance(listed, list | tuple)
-        or not listed
-        or not all(isinstance(name, str) for name in listed)
-    ):
+    if not (isinstance(listed, list | tuple) and listed and all(isinstance(name, str) for name in listed)):
         raise XGBoostError(f"`{argument}` must name columns of the dataset, not be a {type(names).__name__}.")
     for name in listed:
         if present.count(name) != 1:
@@ -142,9 +138,8 @@ def _opened(source: Any) -> Any:
         raise ImportError("Reading Parquet files needs pyarrow: pip install pyarrow") from None
     if isinstance(source, ds.Dataset):
         return source
-    paths = [
-        path for each in (source if isinstance(source, list | tuple) else [source]) for path in _found(each)
-    ]
+    patterns = source if isinstance(source, list | tuple) else [source]
+    paths = [path for each in patterns for path in _found(each)]
     try:
         folder = len(paths) == 1 and os.path.isdir(paths[0])
         dataset = ds.dataset(paths[0], partitioning="hive") if folder else ds.dataset(paths)

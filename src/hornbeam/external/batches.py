@@ -61,10 +61,8 @@ class Budget:
     def check_training(self, n_rows: int, info: RowInfo, n_outputs: int, sampled: bool) -> None:
         row_bytes = ROW_BYTES + n_outputs * (OUTPUT_BYTES + sampled * SAMPLED_BYTES)
         kept = n_rows * row_bytes + sum(a.nbytes for a in info.arrays().values() if not file_of(a))
-        self._require(
-            kept + BUFFERS_TO_TRAIN * self.buffer_bytes,
-            f"training on {n_rows:,} rows, with {kept / max(n_rows, 1):.0f} bytes of each in memory,",
-        )
+        work = f"training on {n_rows:,} rows, with {kept / max(n_rows, 1):.0f} bytes of each in memory,"
+        self._require(kept + BUFFERS_TO_TRAIN * self.buffer_bytes, work)
 
     def _require(self, needed: int, work: str) -> None:
         if self.limit is not None and needed > self.limit:
@@ -139,11 +137,8 @@ def fingerprint(batch: IteratorBatch) -> int:
     """Of the values, and not of how a container happens to number their categories."""
     features, values = batch.features, batch.features.values
     arrays = arrays_of(features) if not isinstance(values, list) else map(_by_value, values)
-    checksum = zlib.crc32(
-        repr(
-            (features.n_features, features.names, features.types, features.time_kinds, batch.end_queries)
-        ).encode()
-    )
+    header = features.n_features, features.names, features.types, features.time_kinds, batch.end_queries
+    checksum = zlib.crc32(repr(header).encode())
     for array in (*arrays, *batch.info.arrays().values()):
         array = array.T if array.flags.f_contiguous else array
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)

@@ -212,11 +212,8 @@ class CacheFile:
             yield
         except OSError as error:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            fault = (
-                f"There is no room for a cache file of {self.size:,} bytes"
-                if full
-                else "No cache file can be kept"
-            )
+            no_room = f"There is no room for a cache file of {self.size:,} bytes"
+            fault = no_room if full else "No cache file can be kept"
             raise OSError(
                 error.errno,
                 f"{fault} in {self.directory}: {error.strerror}. "

@@ -99,11 +99,8 @@ def read_pass(iterator: DataIter, reading: dict[str, Any]) -> Iterator[IteratorB
 
 
 def _read_batch(fields: dict[str, Any], reading: dict[str, Any]) -> IteratorBatch:
-    described = {
-        name: given
-        for name in ("feature_names", "feature_types")
-        if (given := fields.pop(name, None)) is not None
-    }
+    own = {name: fields.pop(name, None) for name in ("feature_names", "feature_types")}
+    described = {name: given for name, given in own.items() if given is not None}
     features = read_features(fields.pop("data"), **reading | described)
     info = RowInfo().updated(features.n_rows, features.n_features, **fields)
     if fields.get("qid") is None or info.group_starts is None:

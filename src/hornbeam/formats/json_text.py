@@ -38,7 +38,5 @@ def encode(document: dict[str, Any]) -> bytes:
 
 
 def _objects(records: Records) -> list[dict[str, Any]]:
-    columns = [
-        column.split() if isinstance(column, Ragged) else column for column in records.columns.values()
-    ]
+    columns = [each.split() if isinstance(each, Ragged) else each for each in records.columns.values()]
     return [dict(zip(records.columns, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -124,11 +124,8 @@ class _Decoder:
 
     def length(self) -> int:
         marker = self.take(1)
-        length = (
-            int.from_bytes(self.take(_NUMBERS[marker].size), signed=marker != b"U")
-            if marker in b"iUIlL"
-            else -1
-        )
+        is_integer = marker in b"iUIlL"
+        length = int.from_bytes(self.take(_NUMBERS[marker].size), signed=marker != b"U") if is_integer else -1
         if length < 0:
             raise self.damaged("a length was expected")
         return length

@@ -88,13 +88,8 @@ def value_type(kind: Any) -> Any:
         if kind.names:
             return PairType() if kind == PAIR else _record_type(kind)
         return types.float64 if kind.kind == "f" else types.int64
-    plain = {
-        None: types.none,
-        int: types.int64,
-        Counter: types.int64,
-        float: types.float64,
-        bool: types.boolean,
-    }
+    plain: dict[Any, Any] = {None: types.none, float: types.float64, bool: types.boolean}
+    plain |= {int: types.int64, Counter: types.int64}
     return plain[kind] if kind in plain else struct_type(kind)
 
 
@@ -431,11 +426,8 @@ def optimised_module(
     for library in libraries:
         if isinstance(library, _Fragment):
             module.link_in(library._final_module, preserve=True)
-            libraries += dict.fromkeys(
-                other
-                for other in library._linking_libraries
-                if other not in libraries and other.name != "nrt"
-            )
+            linked = (other for other in library._linking_libraries if other.name != "nrt")
+            libraries += dict.fromkeys(other for other in linked if other not in libraries)
         else:
             module.link_in(library._get_module_for_linking(), preserve=True)
     for value in (*module.functions, *module.global_variables):

@@ -29,14 +29,7 @@ from hornbeam.parallel.communicator import LOCAL, Communicator
 from hornbeam.pickles import PickledByName
 
 FeatureTypes = Iterable[str] | str | Categories
-_FLOAT_FIELDS = (
-    "label",
-    "weight",
-    "base_margin",
-    "label_lower_bound",
-    "label_upper_bound",
-    "feature_weights",
-)
+_FLOAT_FIELDS = (*(name for name in ROW_FIELDS if name not in ("group", "qid")), "feature_weights")
 
 
 class DMatrix(PickledByName):
@@ -131,7 +124,7 @@ class DMatrix(PickledByName):
 
     @classmethod
     def borrowing(cls, data: Any, label: Any = None, **keywords: Any) -> Self:
-        """A matrix that reads `data` in place, which must stay unchanged while the matrix lives."""
+        """As `DMatrix(data, label, **keywords)`, but reading `data` in place, which must then stay unchanged."""
         matrix: Self = cls.__new__(cls)
         matrix._borrows = True
         cls.__init__(matrix, data, label, **keywords)
@@ -250,11 +243,8 @@ class DMatrix(PickledByName):
         with self.cache_lock:
             features, old = features or self.features, self._info
             info = old.updated(features.n_rows, features.n_features, groups_may_follow=True, **fields)
-            if (
-                features is not self.features
-                or info.weight is not old.weight
-                or info.group_starts is not old.group_starts
-            ):
+            reweighted = info.weight is not old.weight or info.group_starts is not old.group_starts
+            if features is not self.features or reweighted:
                 self.cache = MatrixCache()
             self.features, self.info = features, info
 
@@ -279,11 +269,11 @@ class DMatrix(PickledByName):
         self._update(**{_known(field, _FLOAT_FIELDS): data})
 
     def set_float_info_npy2d(self, field: str, data: Any) -> None:
-        """The same as `set_float_info`."""
+        """The same as `set_float_info(field, data)`."""
         self.set_float_info(field, data)
 
     def set_uint_info(self, field: str, data: Any) -> None:
-        """Sets "group", "qid" or "group_ptr", which lists each group's first row and then the number of rows."""
+        """Sets the `field` "group", "qid" or "group_ptr" to `data`. `get_uint_info` describes the last."""
         self._update(**{_known(field, ("group", "qid", "group_ptr")).replace("_ptr", "_starts"): data})
 
     def get_label(self) -> NDArray[np.floating[Any]]:
@@ -370,7 +360,7 @@ class DMatrix(PickledByName):
         return part
 
     def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
-        """Write a file that `DMatrix(fname)` reads back. XGBoost cannot read it."""
+        """Writes a file that `DMatrix(fname)` reads back, and XGBoost cannot. `silent` has no effect."""
         check_labels(self.info.label)
         features, info = self.features.whole(), self.info
         with atomic_writer(fname) as file:

@@ -116,9 +116,8 @@ def _saved_column(arrays: dict[str, Any], text: dict[str, list[str]], index: int
         raise ValueError(f"column {index} does not have {n_rows} rows")
     if numbers is not None:
         return readable(numbers)
-    values = (
-        np.array([*map(str, text[str(index)])], object) if str(index) in text else arrays[f"values_{index}"]
-    )
+    texts = text.get(str(index))
+    values = arrays[f"values_{index}"] if texts is None else np.array([*map(str, texts)], object)
     if codes is None or codes.dtype.kind != "i" or ((codes < -1) | (codes >= len(values))).any():
         raise ValueError(f"column {index} has damaged category codes")
     return CategoryColumn(codes, values, declared)
@@ -137,15 +136,8 @@ def _read_csv(path: str, label_column: str = "-1", weight_column: str = "-1", de
     def number(cell: str) -> float:
         return float(cell) if cell.strip() else np.nan
 
-    table = np.loadtxt(
-        path,
-        delimiter=delimiter,
-        converters=number,
-        ndmin=2,
-        encoding="utf-8-sig",
-        comments=None,
-        quotechar='"',
-    )
+    dialect: dict[str, Any] = {"delimiter": delimiter, "comments": None, "quotechar": '"'}
+    table = np.loadtxt(path, converters=number, ndmin=2, encoding="utf-8-sig", **dialect)
     places = {"label": int(label_column), "weight": int(weight_column)}
     places = {name: place for name, place in places.items() if place >= 0}
     info = {name: table[:, place] for name, place in places.items()}

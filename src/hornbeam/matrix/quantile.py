@@ -16,7 +16,7 @@ from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.external.arrow_source import DatasetIter, is_dataset
 from hornbeam.external.batches import BatchedFeatures, BatchSource, Budget
-from hornbeam.external.iterator import DataIter, is_iterator
+from hornbeam.external.iterator import ROW_FIELDS, DataIter, is_iterator
 from hornbeam.matrix.dmatrix import DMatrix, FeatureTypes
 from hornbeam.matrix.first_pass import FirstPass, cache_directory, first_pass
 from hornbeam.matrix.pages import bin_ahead, scored_page
@@ -63,9 +63,8 @@ class QuantileDMatrix(DMatrix):
         self.max_bin, self.ref = max_bin, ref
         reading = missing, silent, feature_names, feature_types, nthread
         fields = group, qid, label_lower_bound, label_upper_bound, feature_weights
-        super().__init__(
-            data, label, weight, base_margin, *reading, *fields, enable_categorical, data_split_mode
-        )
+        options = enable_categorical, data_split_mode
+        super().__init__(data, label, weight, base_margin, *reading, *fields, *options)
 
     def _take_snapshot(self) -> None:
         if not self._info.awaits_groups(self.num_row()):
@@ -106,6 +105,8 @@ class ExtMemQuantileDMatrix(QuantileDMatrix):
     ----------
     data
         A `DataIter`; an Arrow dataset; or Parquet, as a file, folder, pattern or list of files.
+    missing, nthread, max_bin, enable_categorical, feature_types, feature_weights
+        As for `QuantileDMatrix`.
     ref
         For an eval set, the training matrix.
     label, weight, base_margin, qid, label_lower_bound, label_upper_bound
@@ -144,14 +145,8 @@ class ExtMemQuantileDMatrix(QuantileDMatrix):
         cache_prefix: str | os.PathLike[str] | None = None,
     ) -> None:
         self._budget, self._cache_prefix = Budget.of(memory_limit), cache_prefix
-        named = {
-            "label": label,
-            "weight": weight,
-            "base_margin": base_margin,
-            "qid": qid,
-            "label_lower_bound": label_lower_bound,
-            "label_upper_bound": label_upper_bound,
-        }
+        given = label, weight, base_margin, None, qid, label_lower_bound, label_upper_bound
+        named = dict(zip(ROW_FIELDS, given, strict=True))
         fields: dict[str, Any] = {field: names for field, names in named.items() if names is not None}
         if is_dataset(data):
             data, fields = DatasetIter(data, fields, columns, self._budget.buffer_bytes), {}

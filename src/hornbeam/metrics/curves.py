@@ -58,12 +58,8 @@ def _unpack(job: _Keys) -> int:
 def by_falling_score(scores: Array) -> tuple[Array, Array]:
     """The rows, with ties in their own order, and their scores."""
     count = len(scores)
-    job = _Keys(
-        scores=scores,
-        keys=np.empty(count, np.int64),
-        ordered=np.empty(count),
-        row_mask=2 ** count.bit_length() - 1,
-    )
+    row_mask = 2 ** count.bit_length() - 1
+    job = _Keys(scores=scores, keys=np.empty(count, np.int64), ordered=np.empty(count), row_mask=row_mask)
     _pack(job)
     job.keys.sort()
     if _unpack(job):
@@ -309,8 +305,7 @@ class Ams(Metric):
         sweep = _BEST_CUT if top == n_whole else _LAST_CUT
 
         def score(margins: Array) -> float:
-            return rows.sweep(
-                sweep, rows.whole(ranking_scores(self.link, margins, pool), comm), 0, False, top
-            )[0]
+            scores = rows.whole(ranking_scores(self.link, margins, pool), comm)
+            return rows.sweep(sweep, scores, 0, False, top)[0]
 
         return score

@@ -87,9 +87,8 @@ class _AtDepth(Metric):
     domain = labels.ZERO_OR_ONE
 
     def arranged(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> GroupScores:
-        job = GroupScores(
-            depth=int(self.argument or WHOLE_GROUP), unjudged=0.0 if self.name[-1] == "-" else 1.0
-        )
+        unjudged = 0.0 if self.name[-1] == "-" else 1.0
+        job = GroupScores(depth=int(self.argument or WHOLE_GROUP), unjudged=unjudged)
         job.arrange(info, self.single_labels(info, n_rows, self.domain, comm), self.user, pool, comm)
         return job
 

@@ -61,9 +61,8 @@ class _OfIntervals(Metric):
     def bind(self, info: RowInfo, n_rows: int, pool: ThreadPool, comm: Communicator) -> Scorer:
         self.require_outputs(self.objective.n_outputs(1), 1)
         lower, upper = checked_bounds(info, n_rows, self.user, comm)
-        average = Average(
-            self.terms(), self.link, lower, labels.row_weights(info, n_rows), (1, 1, 1), pool, comm
-        )
+        weight = labels.row_weights(info, n_rows)
+        average = Average(self.terms(), self.link, lower, weight, (1, 1, 1), pool, comm)
         average.job.upper, average.job.parameter = upper, self.params.aft_loss_distribution_scale
         return lambda margins: average(margins)[0]
 

@@ -43,9 +43,8 @@ def _edge(split: Split, child: int, style: Style) -> str:
 
 def _attributes(attributes: Mapping[str, Any]) -> str:
     names = (key if re.fullmatch(r"[A-Za-z_]+", key) else _quoted(key) for key in attributes)
-    return "".join(
-        f"{name}={_quoted(value)} " for name, value in zip(names, attributes.values(), strict=True)
-    )
+    pairs = zip(names, attributes.values(), strict=True)
+    return "".join(f"{name}={_quoted(value)} " for name, value in pairs)
 
 
 def _label(text: str) -> str:
@@ -105,9 +104,8 @@ def _text(nodes: Nodes, with_stats: bool) -> str:
     for node in nodes:
         line = _question(node, _as_in_json)
         if isinstance(node, Split):
-            line = f"[{line}] yes={node.yes},no={node.no}" + f",missing={node.missing}" * (
-                not node.is_indicator
-            )
+            missing = "" if node.is_indicator else f",missing={node.missing}"
+            line = f"[{line}] yes={node.yes},no={node.no}{missing}"
         lines.append("\t" * node.depth + f"{node.id}:{line}{_stats(node, ',{}={}') if with_stats else ''}\n")
     return "".join(lines)
 
@@ -143,9 +141,8 @@ def _dot_label(node: Leaf | Split, with_stats: bool) -> str:
 def _style(options: str) -> Style:
     try:
         given = json.loads(options) if options else {}
-        looks = (
-            dict(given.get(key, {})) for key in ("graph_attrs", "condition_node_params", "leaf_node_params")
-        )
+        keys = "graph_attrs", "condition_node_params", "leaf_node_params"
+        looks = (dict(given.get(key, {})) for key in keys)
         return Style(next(looks), next(looks), next(looks), **given.get("edge", {}))
     except (ValueError, TypeError, AttributeError):
         raise XGBoostError(f"`dump_format` has bad Graphviz options: {options!r}.") from None

@@ -60,14 +60,10 @@ class Schema:
     def is_untyped(self, column: int) -> bool:
         """Whether training met no value in the column."""
         categories = self.categories.get(column)
-        return (
-            column in self.blank if categories is None else not (len(categories.values) or categories.coded)
-        )
+        return not (len(categories.values) or categories.coded) if categories else column in self.blank
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            {"categories" if name == "levels" else name: value for name, value in state.items()}
-        )
+        vars(self).update({"categories" if key == "levels" else key: value for key, value in state.items()})
 
 
 Levels = ColumnCategories  # pickles of format version 1 use this name, and `levels` for the schema's field

@@ -41,9 +41,8 @@ def average_kernel(term: Term) -> Kernel:
             for column in range(job.n_columns):
                 labels = labels_of(job, column, start, count, scratch)
                 for i in range(count):
-                    terms[i] = weighted(
-                        term(job, outputs, column, offset + i, start + i, labels[i]), weights[i]
-                    )
+                    value = term(job, outputs, column, offset + i, start + i, labels[i])
+                    terms[i] = weighted(value, weights[i])
                 add_terms(tallies[imin(column, len(tallies) - 1)], terms[:count])
 
     return average

@@ -104,9 +104,8 @@ class SoftProb(Objective):
     derivatives, job_type = _softmax, TiledGradientJob
 
     def read_labels(self, info: RowInfo, n_rows: int) -> Array:
-        return labels.checked_labels(
-            info, n_rows, self.user, labels.classes(self.params.num_class), self.comm
-        )
+        domain = labels.classes(self.params.num_class)
+        return labels.checked_labels(info, n_rows, self.user, domain, self.comm)
 
     def prepare(self, info: RowInfo) -> None:
         self.job.tiles = np.empty((self.pool.size, self.n_margins, TILE))

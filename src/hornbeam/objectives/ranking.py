@@ -231,16 +231,14 @@ def kernel_for(drawn: bool, unbiased: bool) -> Kernel:
     return lambdarank
 
 
+PARAMETER_NAMES = [name for name in PARAMETERS if name.startswith(("lambdarank_", "ndcg_"))]
 MOST_BIASES = 32  # positions, when pairs are drawn at random
 BIASES = ("ti+", "tj-")  # of a pair's better row and of its worse one, by XGBoost's names
 
 
 class RankPairwise(Objective):
     name, task, default_metric, multi_target = "rank:pairwise", "ranking", "ndcg", False
-    file_section = (
-        "lambdarank_param",
-        tuple(sorted(name for name in PARAMETERS if name.startswith(("lambdarank_", "ndcg_")))),
-    )
+    file_section = "lambdarank_param", tuple(sorted(PARAMETER_NAMES))
     job_type, measure = PairJob, PAIRWISE
     weights_only_scale = False
 
@@ -306,9 +304,8 @@ class RankPairwise(Objective):
         job.costs.fill(0)
         for name, biases, cost in zip(BIASES, job.biases, costs, strict=True):
             if len(cost) and cost[0] >= TINY:
-                biases[:] = exp_of(log_of(cost / cost[0]) / (1 + self.params.lambdarank_bias_norm)) * (
-                    cost > 0
-                )
+                powers = log_of(cost / cost[0]) / (1 + self.params.lambdarank_bias_norm)
+                biases[:] = exp_of(powers) * (cost > 0)
             self.state[name] = biases.tolist()
 
     def intercept(self) -> Array:

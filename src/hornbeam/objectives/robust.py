@@ -40,9 +40,8 @@ class _Scaled(Objective):
     def prepare(self, info: RowInfo) -> None:
         self.medians = np.concatenate([self._quantile(y, self.weight, 0.5) for y in self.label.T])
         shape = (self.n_margins,) * 3
-        self.roots = Average(
-            _root_residual, links.IDENTITY, self.label, self.weight, shape, self.pool, self.comm
-        )
+        rows = self.label, self.weight
+        self.roots = Average(_root_residual, links.IDENTITY, *rows, shape, self.pool, self.comm)
         caps = [self._cap(y, median) for y, median in zip(self.label.T, self.medians, strict=True)]
         self.caps, self.roots.job.per_output = np.full(self.n_margins, caps), np.empty(self.n_margins)
         self.job.scales = np.zeros(self.n_margins)
@@ -205,7 +204,5 @@ class SquaredLogError(Objective):
     def intercept(self) -> Array:
         """The geometric mean of 1 + label, taken about the median so that a constant label is met exactly."""
         pairs = zip(self.label.T, self.medians, strict=True)
-        logs = [
-            statistics.mean(log_of((1 + y) / (1 + median)), self.weight, self.comm) for y, median in pairs
-        ]
+        logs = [statistics.mean(log_of((1 + y) / (1 + mid)), self.weight, self.comm) for y, mid in pairs]
         return self.medians + (1 + self.medians) * (exp_of(logs) - 1)

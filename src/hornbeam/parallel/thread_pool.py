@@ -164,9 +164,7 @@ class ThreadPool:
         self._state = memoryview(lines[0])
         for thread in range(1, self.size):
             _serve.address  # noqa: B018 (compiled here, so that a fault reaches the caller)
-            worker = threading.Thread(
-                target=self._work, args=(self._queue, thread), name="hornbeam", daemon=True
-            )
+            worker = threading.Thread(None, self._work, "hornbeam", (self._queue, thread), daemon=True)
             try:
                 worker.start()
             except RuntimeError:  # the system allows no more threads; those that run will take their shares

@@ -48,9 +48,8 @@ def _pairs(given: Given) -> list[tuple[str, Any]]:
     if given is None:
         return []
     try:
-        return [
-            (str(name), value) for name, value in (given.items() if isinstance(given, Mapping) else given)
-        ]
+        pairs = given.items() if isinstance(given, Mapping) else given
+        return [(str(name), value) for name, value in pairs]
     except (TypeError, ValueError):
         raise XGBoostError(
             f"Parameters must be a dict or a list of (name, value) pairs, not {reprlib.repr(given)}."

@@ -33,11 +33,14 @@ def plot_importance(
     values_format: str = "{v}",
     **kwargs: Any,
 ) -> "Axes":
-    """Bars for an estimator, a Booster or a dict of scores, with the largest on top.
+    """Draws bars for `booster`, which is an estimator, a Booster or a dict of scores, and returns the axes.
 
-    The figure grows with the bars, of which there are at most 300 unless `max_num_features` allows more.
-    A linear model with several outputs shows the sum of each feature's absolute coefficients.
-    Other keywords go to `Axes.barh`.
+    The figure grows with the bars, of which there are at most 300 unless `max_num_features` allows more. A linear
+    model with several outputs shows the sum of each feature's absolute coefficients.
+
+    `importance_type` and `fmap` are as for `Booster.get_score`. `show_values` labels each bar in `values_format`.
+    `height` is a bar's. `ax`, `xlim`, `ylim`, `title`, `xlabel`, `ylabel` and `grid` are Matplotlib's, and other
+    keywords go to `Axes.barh`.
     """
     scores = booster if isinstance(booster, Mapping) else importance(model_of(booster), importance_type, fmap)
     if not scores:
@@ -47,9 +50,7 @@ def plot_importance(
             raise ValueError(f"`{name}` must be a pair of numbers; got {limits!r}.")
     if max_num_features is not None and max_num_features < 1:
         raise ValueError(f"`max_num_features` must be 1 or more; got {max_num_features}.")
-    sizes = {
-        str(name): float(np.abs(score).sum()) if np.ndim(score) else score for name, score in scores.items()
-    }
+    sizes = {str(name): float(np.abs(size).sum()) if np.ndim(size) else size for name, size in scores.items()}
     shown = sorted(sizes, key=lambda name: abs(sizes[name]))[-(max_num_features or _MOST_BARS) :]
     labels, values = row_labels(shown), [sizes[name] for name in shown]
     if ylabel and max_num_features is None and len(shown) < len(sizes):
@@ -60,9 +61,7 @@ def plot_importance(
     share = 0.05  # of the axes' width, kept free beyond the longest bar
     bars = ax.barh(range(len(shown)), values, **{"align": "center", "height": height, **kwargs})
     if show_values:
-        texts = [
-            number(value) if values_format == "{v}" else values_format.format(v=value) for value in values
-        ]
+        texts = [number(each) if values_format == "{v}" else values_format.format(v=each) for each in values]
         printed = ax.bar_label(bars, texts, padding=3, **LITERAL)
         widest = max(printed, key=lambda each: len(each.get_text())).get_window_extent().width
         share = min(share + widest / ax.figure.dpi / inches, 0.4)

@@ -27,10 +27,12 @@ def plot_learning_curve(
     grid: bool = True,
     **kwargs: Any,
 ) -> "Axes":
-    """A line for each data set, from a fitted estimator, `train`'s `evals_result`, or the result of `cv`.
+    """Draws a line for each data set of `results`, and returns the axes.
 
-    `metric` defaults to the last, which early stopping watches. Folds show as a band of one standard
-    deviation, and an estimator's best round as a dashed line. Other keywords go to `Axes.plot`.
+    `results` is a fitted estimator, `train`'s `evals_result`, or the result of `cv`. `metric` defaults to the last,
+    which early stopping watches, and `log_scale` is for its axis. Folds show as a band of one standard deviation, and
+    an estimator's best round as a dashed line. `ax`, `title` and `grid` are Matplotlib's, and other keywords go to
+    `Axes.plot`.
     """
     results = getattr(results, "history", results)  # a `CVResult`
     curves = _curves(results.evals_result() if hasattr(results, "evals_result") else results)

@@ -32,12 +32,14 @@ def plot_shap_summary(
     cmap: Any = "coolwarm",
     **kwargs: Any,
 ) -> "Axes":
-    """A dot for each row and feature: across by its SHAP value, coloured by the rank of the feature's value.
+    """Draws a dot for each row and feature, across by its SHAP value, and returns the axes.
 
-    `model` is an estimator, a Booster, or SHAP values for `X`, with or without the bias column. `output`
-    picks the class or target where there are several. Features are ranked by mean absolute value over all
-    rows, and at most `max_rows` rows are drawn. Categories and missing values are grey.
-    Other keywords go to `Axes.scatter`.
+    `model` is an estimator, a Booster, or SHAP values for `X`, with or without the bias column. `output` picks the
+    class or target where there are several, and `feature_names` replaces the names. The first `max_num_features` are
+    shown, by mean absolute value over all rows, and at most `max_rows` rows.
+
+    `cmap` colours a dot by the rank of the feature's value. Categories and missing values are grey. `ax` and `title`
+    are Matplotlib's, and other keywords go to `Axes.scatter`.
     """
     if max_num_features < 1 or max_rows < 1:
         raise ValueError("`max_num_features` and `max_rows` must be 1 or more.")
@@ -118,9 +120,7 @@ def _numbers(sample: Features, schema: Schema, column: int) -> NDArray[np.float6
 def _ranks(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     """From 0 to 1, so that outliers cannot wash out the colours."""
     present = np.sort(numbers[~np.isnan(numbers)])
-    ranks = (present.searchsorted(numbers, "left") + present.searchsorted(numbers, "right")).astype(
-        np.float64
-    )
+    ranks = np.add(present.searchsorted(numbers, "left"), present.searchsorted(numbers, "right"), dtype=float)
     ranks[np.isnan(numbers)] = np.nan
     if not len(present) or present[0] == present[-1]:
         return ranks * 0 + 0.5

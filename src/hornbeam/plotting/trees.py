@@ -33,10 +33,12 @@ def to_graphviz(
     tree_idx: int = 0,
     **kwargs: Any,
 ) -> "graphviz.Source":
-    """Tree `tree_idx` (once called `num_trees`) of an estimator or a Booster, with categories by name.
+    """A Graphviz graph of tree `tree_idx` (once called `num_trees`) of an estimator or a Booster.
 
-    As in XGBoost, `yes_color` marks the branch that missing values take. Other keywords are Graphviz's
-    graph attributes, such as `size="8,8"`.
+    Categories are shown by name, `with_stats` adds gains and covers, and `fmap` is as for `Booster.get_score`. As in
+    XGBoost, `yes_color` marks the branch that missing values take, and `no_color` the other. `condition_node_params`
+    and `leaf_node_params` are Graphviz's attributes for splits and leaves. `rankdir` and other keywords are its
+    attributes for the graph, such as `size="8,8"`.
     """
     model = model_of(booster)
     trees = model.forest("Drawing a tree").trees
@@ -68,7 +70,10 @@ def plot_tree(
     tree_idx: int = 0,
     **kwargs: Any,
 ) -> "Axes":
-    """`to_graphviz`'s graph as an image, in a figure as large as its text needs. Runs Graphviz's `dot`."""
+    """Draws what `to_graphviz` gives for these arguments on `ax`, and returns it. It runs Graphviz's `dot`.
+
+    Without `ax`, the figure is as large as its text needs.
+    """
     kwargs.setdefault("size", f"{_LONGEST_SIDE},{_LONGEST_SIDE}")
     graph = to_graphviz(booster, fmap, num_trees, rankdir, with_stats=with_stats, tree_idx=tree_idx, **kwargs)
     image = require("matplotlib.image").imread(BytesIO(graph.pipe(format="png")))

@@ -140,9 +140,7 @@ class ForestPredictor:
         tiles_per_call = min(
             ceil_div(n_rows, tile_rows), threads.size * max(1, WORK_PER_CALL // (row_work * tile_rows))
         )
-        job.tiles_per_task = (
-            ceil_div(tiles_per_call, 8 * threads.size) if threads.size > 1 else tiles_per_call
-        )
+        job.tiles_per_task = ceil_div(tiles_per_call, 8 * threads.size if threads.size > 1 else 1)
         task_rows, n_tasks = job.tiles_per_task * tile_rows, ceil_div(tiles_per_call, job.tiles_per_task)
         with threads:
             for first_row in range(0, n_rows, n_tasks * task_rows):

@@ -55,9 +55,7 @@ def regressor(value: float) -> float:
 
 def refuse_categories(schema: Schema) -> None:
     if schema.categories:
-        columns = [
-            index if schema.names is None else schema.names[index] for index in sorted(schema.categories)
-        ]
+        columns = [i if schema.names is None else schema.names[i] for i in sorted(schema.categories)]
         raise XGBoostError(
             f"`booster`=gblinear takes no categorical columns, but the data has {columns[:20]}. "
             "Encode them as numbers (one-hot, say), or use trees."

@@ -63,9 +63,8 @@ def pack(trees: Sequence[Tree], outputs: Sequence[int], schema: Schema) -> Packe
     categorical = splits & (nodes["categorical"] != 0)
     numeric = splits & ~categorical
     bins = _threshold_bins(nodes["feature"][numeric], nodes["threshold"][numeric], schema)
-    features = np.flatnonzero(np.bincount(nodes["feature"][splits], minlength=schema.n_features)).astype(
-        np.int32
-    )
+    n_splits = np.bincount(nodes["feature"][splits], minlength=schema.n_features)
+    features = np.flatnonzero(n_splits).astype(np.int32)
     slots = np.full(schema.n_features, -1, np.int32)
     slots[features] = np.arange(len(features))
 

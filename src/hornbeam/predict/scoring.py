@@ -83,10 +83,7 @@ class Scoring:
                 f"`iteration_range`={rounds} is out of range: the model has {forest.n_rounds} rounds."
             )
         whole = stop - first == forest.n_rounds
-        trees = (
-            None
-            if whole
-            else np.arange(forest.round_starts[first], forest.round_starts[stop], dtype=np.int64)
-        )
+        starts = forest.round_starts
+        trees = None if whole else np.arange(starts[first], starts[stop], dtype=np.int64)
         self._last_range = (rounds[0], rounds[1]), trees
         return trees

@@ -156,9 +156,8 @@ def fill_byte_columns(
                 target[i] = 255 if codes[i] == n_bins else clipped
             continue
         if column & 3 == 0:
-            table = top_levels.tables[
-                top_levels.table_starts[slot] + (column >> 2) * (n_bins + CATEGORY_OFFSET) :
-            ]
+            table_start = top_levels.table_starts[slot] + (column >> 2) * (n_bins + CATEGORY_OFFSET)
+            table = top_levels.tables[table_start:]
             for i in range(len(codes)):
                 answers[i] = table[codes[i]]
         for i in range(len(codes)):

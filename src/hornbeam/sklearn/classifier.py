@@ -229,9 +229,8 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         fitted: Self = pinned(self)
         snapshot = fitted.get_booster().snapshot
         objective, to_chances = snapshot.objective, snapshot.objective.to_chances
-        scores = fitted._predict(
-            snapshot, X, bool(to_chances), validate_features, base_margin, iteration_range
-        )
+        as_margins = to_chances is not None
+        scores = fitted._predict(snapshot, X, as_margins, validate_features, base_margin, iteration_range)
         scores = to_chances(scores) if to_chances else scores
         if fitted.n_classes_ == 1:
             is_multi_label = scores.ndim == 2 and not objective.is_multiclass

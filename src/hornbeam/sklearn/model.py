@@ -222,7 +222,7 @@ class XGBModel(Estimator):
         return vars(self).get("kwargs", {})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments, with those in `kwargs`."""
+        """The constructor's arguments by name, with those in `kwargs`. `deep` has no effect."""
         keywords = self._keywords()
         # A subclass may override this hook of scikit-learn's, which is private and so may one day be gone.
         names = getattr(self, "_get_param_names", self._defaults)()
@@ -230,7 +230,7 @@ class XGBModel(Estimator):
 
     @on_draft
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A fitted booster takes them too, except those that define its model."""
+        """Sets `params`, and returns the estimator. A fitted booster takes those that do not define its model."""
         self._assign(params)
         if self._loaded:
             self._loaded -= params.keys()
@@ -256,11 +256,8 @@ class XGBModel(Estimator):
 
     def get_num_boosting_rounds(self) -> int:
         """The most rounds that `fit` will train."""
-        return (
-            DEFAULT_N_ESTIMATORS
-            if self.n_estimators is None
-            else checked_count("n_estimators", self.n_estimators, 0)
-        )
+        given = DEFAULT_N_ESTIMATORS if self.n_estimators is None else self.n_estimators
+        return checked_count("n_estimators", given, 0)
 
     def __sklearn_tags__(self) -> Tags:
         return accept_any_input(super().__sklearn_tags__())
@@ -392,12 +389,8 @@ class XGBModel(Estimator):
 
     def _reading(self) -> dict[str, Any]:
         """The arguments of `DMatrix` that say how this estimator reads features."""
-        return {
-            "missing": self.missing,
-            "feature_types": self.feature_types,
-            "enable_categorical": self.enable_categorical,
-            "nthread": self.n_jobs,
-        }
+        reading = {name: getattr(self, name) for name in ("missing", "feature_types", "enable_categorical")}
+        return reading | {"nthread": self.n_jobs}
 
     def _train(
         self, params: dict[str, Any], dtrain: Any, n_rounds: int, **arguments: Any
@@ -408,7 +401,7 @@ class XGBModel(Estimator):
 
     @classmethod
     def from_booster(cls, booster: Booster, **params: Any) -> Self:
-        """An estimator with these parameters, fitted as this very booster, which is not copied or changed."""
+        """An estimator with `params`, fitted as this very `booster`, which is not copied or changed."""
         estimator = cls(**params)
         estimator._adopt(booster, {})
         return estimator
@@ -461,19 +454,11 @@ class XGBModel(Estimator):
         rounds: Rounds | None,
     ) -> NDArray[Any]:
         rounds = up_to_best(snapshot, rounds)
-        return snapshot.predict_rows(
-            self._features(X),
-            rounds,
-            output_margin,
-            self.missing,
-            validate,
-            base_margin,
-            False,
-            self.feature_types,
-        )
+        reading = self.missing, validate, base_margin, False, self.feature_types
+        return snapshot.predict_rows(self._features(X), rounds, output_margin, *reading)
 
     def apply(self, X: Any, iteration_range: Rounds | None = None) -> NDArray[Any]:
-        """The leaf that each row reaches in each tree that `predict` uses."""
+        """The leaf that each row of `X` reaches in each tree of `iteration_range`, which is as for `predict`."""
         snapshot, matrix = self._snapshot_and_matrix(X)
         return snapshot.leaves(matrix, up_to_best(snapshot, iteration_range))
 
@@ -483,6 +468,8 @@ class XGBModel(Estimator):
         """Each feature's part in each row's margin, then the bias, for the trees that `predict` uses.
 
         The shape is (rows, features + 1), or (rows, outputs, features + 1) for several outputs.
+
+        `base_margin` and `iteration_range` are as for `predict`.
         """
         snapshot, matrix = self._snapshot_and_matrix(X, base_margin=base_margin)
         return snapshot.contributions(matrix, up_to_best(snapshot, iteration_range))
@@ -553,7 +540,7 @@ class XGBModel(Estimator):
 
     @on_snapshot
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """Write the model, with its parameters and class labels, as XGBoost's `.json` or `.ubj`."""
+        """Writes the model, its parameters and its classes to `fname`, as XGBoost's `.json` or `.ubj`."""
         booster = self.get_booster().copy()
         booster.model.extras["estimator"] = saving.settings_to_json(self.__dict__)
         if self._estimator_type is not None:
@@ -564,7 +551,7 @@ class XGBModel(Estimator):
         booster.save_model(fname)
 
     def load_model(self, fname: Source | Booster) -> None:
-        """Read a model and its parameters. Parameters that were set on this estimator stay."""
+        """Reads a model and its parameters from the path or bytes `fname`. Those set on this estimator stay."""
         booster = Booster(model_file=fname)
         kind = saving.saved_kind(booster)
         if kind and self._estimator_type and kind != self._estimator_type:
@@ -602,11 +589,8 @@ class XGBModel(Estimator):
     def _chosen(self) -> dict[str, Any]:
         """The parameters that the caller set, rather than a default or an earlier file."""
         defaults = self._defaults()
-        return {
-            name: value
-            for name, value in self.get_params().items()
-            if name not in self._loaded and repr(value) != repr(defaults.get(name))
-        }
+        own = {name: value for name, value in self.get_params().items() if name not in self._loaded}
+        return {name: value for name, value in own.items() if repr(value) != repr(defaults.get(name))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Parameters that were added since the pickle was written take their defaults."""
@@ -619,11 +603,8 @@ BOOSTER_NAMES = tuple(name for name in OWN_NAMES if name in PARAMETERS or name i
 
 def _adjust(booster: Booster, params: dict[str, Any]) -> None:
     """Give a trained booster those of an estimator's parameters that it can take. None means the default."""
-    adjustable = {
-        name: as_seed(value)
-        for name, value in params.items()
-        if ALIASES.get(name, name) in PARAMETERS.keys() - _FIXED_ONCE_TRAINED
-    }
+    free = PARAMETERS.keys() - _FIXED_ONCE_TRAINED
+    adjustable = {name: as_seed(value) for name, value in params.items() if ALIASES.get(name, name) in free}
     if "eval_metric" in adjustable:
         adjustable["eval_metric"] = split_metrics(adjustable["eval_metric"])[0]
     given = booster.params.given

@@ -89,10 +89,8 @@ class XGBRanker(XGBModel):
         names, functions = split_metrics(fitted.eval_metric)
         if names:
             scorer.set_param("eval_metric", names)
-        scores = scorer.evaluate(
-            [(DMatrix.borrowing(features, y, qid=qid, **fitted._reading()), "eval")],
-            as_custom_metric(functions, on_queries),
-        )
+        matrix = DMatrix.borrowing(features, y, qid=qid, **fitted._reading())
+        scores = scorer.evaluate([(matrix, "eval")], as_custom_metric(functions, on_queries))
         return scores[-1][2]
 
 

@@ -186,17 +186,12 @@ class Cells:
         if self._mostly(self._dates, "a date", way_out):
             return "date"
         are_ratios = len(self.present) <= _FEW and all(map(_RATIO.fullmatch, self.present))
-        if (
-            not are_ratios
-            and any(":" in text for text in self.present)
-            and self._mostly(self._times, "a time", way_out)
-        ):
+        has_colons = not are_ratios and any(":" in text for text in self.present)
+        if has_colons and self._mostly(self._times, "a time", way_out):
             return "time"
         if len(self.present) > 2 and all(map(dates.resembles_date, self.present)):
-            self.refuse(
-                self.present[0],
-                "a date or time that cannot be read. Write it as in 2024-01-31 14:30:00+01:00." + way_out,
-            )
+            fault = "a date or time that cannot be read. Write it as in 2024-01-31 14:30:00+01:00."
+            self.refuse(self.present[0], fault + way_out)
         if len(self.present) > 2 and self._have_units():
             self.refuse((self.scaled or self.present)[0], "a number with a unit. Remove the unit." + way_out)
         return "category"
@@ -233,19 +228,15 @@ class Cells:
     def values(self, kind: Kind | None, span: range = dates.SURE_YEARS) -> NDArray[np.float64]:
         """Numbers of the given kind, with NaN for missing ones. None takes any kind that gives numbers."""
         if self.known:
-            if (
-                kind
-                and self.known != (kind if kind in ("date", "time") else "number")
-                and self.kind() != "empty"
-            ):
+            expected = kind if kind in ("date", "time") else "number"
+            if kind and self.known != expected and self.kind() != "empty":
                 raise XGBoostError(
                     f"Column {self.name!r} of {self.path} holds {self.known}s, but should hold {kind}s."
                 )
             return self._without_markers(np.asarray(self.raw))
         if kind is None:
-            is_date = self.present and dates.read_date(
-                self.present[0], year_first=self.options.dates == "ymd"
-            )
+            year_first = self.options.dates == "ymd"
+            is_date = self.present and dates.read_date(self.present[0], year_first=year_first)
             kind = "time" if self._are_times() else "date" if is_date else "number"
         found: list[float | None]
         if kind == "date":

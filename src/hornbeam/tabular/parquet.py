@@ -102,9 +102,8 @@ class ParquetFile(TableFile):
                 names, self._arrow = self._own_names(), self._arrow_types() or self._arrow
         except duckdb.Error as error:
             raise unreadable(path, error) from None
-        self.header = Header(
-            ["" if re.fullmatch(r"__index_level_\d+__", n) else n.strip() for n in names], path
-        )
+        shown = ["" if re.fullmatch(r"__index_level_\d+__", name) else name.strip() for name in names]
+        self.header = Header(shown, path)
 
     def _rows(self, query: str) -> list[Any]:
         return self._database.connection.execute(query).fetchall()
@@ -162,9 +161,8 @@ class ParquetFile(TableFile):
             unit, ticks = ("ns", 10**9) if stored.endswith("_NS") else ("us", 10**6)
             return Selected(_seconds(f"epoch_{unit}({column})", ticks), "date")
         if stored.startswith(("DATE", "TIME", "INTERVAL")):
-            return Selected(
-                f"epoch({column})", "date" if stored.startswith(("DATE", "TIMESTAMP")) else "time"
-            )
+            is_date = stored.startswith(("DATE", "TIMESTAMP"))
+            return Selected(f"epoch({column})", "date" if is_date else "time")
         return Selected(f"{column}::VARCHAR")
 
     def _periods(self, place: int, as_text: bool) -> Selected:
@@ -176,12 +174,9 @@ class ParquetFile(TableFile):
 
         def convert(numbers: Any) -> tuple[Any, Kind | None]:
             absent = np.array([number == NULL for number in numbers], bool)
-            ordinals = np.array(
-                [pd.NaT.value if number == NULL else int(number) for number in numbers], np.int64
-            )
-            periods = pd.arrays.PeriodArray(
-                ordinals, dtype=pd.PeriodDtype(self._arrow[place].settings["freq"])
-            )
+            ordinals = np.array([pd.NaT.value if each == NULL else int(each) for each in numbers], np.int64)
+            dtype = pd.PeriodDtype(self._arrow[place].settings["freq"])
+            periods = pd.arrays.PeriodArray(ordinals, dtype=dtype)
             if as_text:
                 return np.where(absent, "", periods.astype(str)).tolist(), None
             return seconds(np.asarray(periods.to_timestamp())), "date"

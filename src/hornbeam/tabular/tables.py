@@ -123,9 +123,7 @@ class TableFile(ABC):
                     column.extend(part)
             if not columns[0]:
                 return
-            yield [
-                np.asarray(column) if kind else column for column, kind in zip(columns, kinds, strict=True)
-            ]
+            yield [np.asarray(each) if kind else each for each, kind in zip(columns, kinds, strict=True)]
 
 
 class TextFile(TableFile):
@@ -139,9 +137,7 @@ class TextFile(TableFile):
             note(f"Skipped {counted(len(titles), 'line')} above the header of {path}: {titles[0][:60]!r}.")
         samples = [set(column) - set(MISSING) for column in zip(*layout.sample, strict=True)]
         self._mark = self._decimal_mark(samples)
-        plain = {
-            place for place, column in enumerate(samples) if column and all(map(PLAIN.fullmatch, column))
-        }
+        plain = {place for place, each in enumerate(samples) if each and all(map(PLAIN.fullmatch, each))}
         self._numeric = plain if self._mark in ("point", "usual") else set()
         # The CSV reader converts a column fastest, but knows no spelling of a missing value but "".
         spelled = {place for row in layout.sample for place, cell in enumerate(row) if cell in MISSING[1:]}

@@ -20,7 +20,7 @@ from hornbeam.training.splits import Fold, given_folds, k_folds, query_of_rows, 
 
 
 class CVPack:
-    """One fold: its two matrices and its booster, `bst`."""
+    """One fold: `dtrain`, `dtest`, and a booster `bst`, which takes `param` and `custom_objective`."""
 
     def __init__(
         self, dtrain: DMatrix, dtest: DMatrix, param: Any, *, custom_objective: bool = False
@@ -36,11 +36,11 @@ class CVPack:
         return getattr(self.bst, name)
 
     def update(self, iteration: int, fobj: Callable[..., Any] | None) -> None:
-        """Adds a round to the fold's booster."""
+        """Adds a round to the fold's booster. `iteration` and `fobj` are as for `Booster.update`."""
         self.bst.update(self.dtrain, iteration, fobj)
 
     def eval(self, iteration: int, feval: Callable[..., Any] | None, output_margin: bool) -> str:
-        """The fold's training and test scores, as a line of text."""
+        """The fold's training and test scores, as `Booster.eval_set` gives them for these arguments."""
         return self.bst.eval_set(self.watchlist, iteration, feval, output_margin)
 
 

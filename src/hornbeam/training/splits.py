@@ -65,9 +65,8 @@ def k_folds(
     from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
     kind = StratifiedKFold if units is None else StratifiedGroupKFold
-    splitter = kind(
-        checked_count("nfold", n_folds, 2), shuffle=shuffle, random_state=seed if shuffle else None
-    )
+    n_folds = checked_count("nfold", n_folds, 2)
+    splitter = kind(n_folds, shuffle=shuffle, random_state=seed if shuffle else None)
     return given_folds(splitter, n_rows, units, _classes(labels))
 
 
@@ -120,12 +119,7 @@ def _rows(given: Any, n_rows: int) -> RowIndices:
     rows = np.asarray(given)
     if rows.dtype == bool and rows.shape == (n_rows,):
         rows = np.flatnonzero(rows)
-    if (
-        rows.ndim != 1
-        or rows.dtype.kind not in "iu"
-        or not len(rows)
-        or rows.min() < 0
-        or rows.max() >= n_rows
-    ):
+    is_list = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows)
+    if not is_list or rows.min() < 0 or rows.max() >= n_rows:
         raise XGBoostError(f"Each side of a fold in `folds` must list row numbers from 0 to {n_rows - 1}.")
     return rows.astype(np.intp, copy=False)

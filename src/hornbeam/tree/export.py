@@ -57,9 +57,8 @@ def _export(job: Export) -> int:
         node, split, left = job.nodes[index], state.chosen.records[index], state.nodes[index].left
         for output in range(state.n_outputs):
             grad, hess = real_sums(state, output, state.totals[index][output])
-            weight = leaf_weight(
-                state.params, grad, hess, state.lower[index][output], state.upper[index][output]
-            )
+            lower, upper = state.lower[index][output], state.upper[index][output]
+            weight = leaf_weight(state.params, grad, hess, lower, upper)
             job.weights[index][output] = weight
             # The rounded weight is scaled, as it is for a pruned node, so that leaves keep their order.
             value = job.weights[index][output] * state.params.shrinkage

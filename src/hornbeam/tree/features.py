@@ -105,22 +105,10 @@ def _choose_for_node(sampler: FeatureSampler, new: int, thread: int) -> None:
         return
     for i in range(len(features)):
         features[i] = sampler.of_tree[i]
-    _draw(
-        sampler,
-        features,
-        sampler.n_for_level,
-        LEVEL,
-        state.nodes[node].depth,
-        sampler.scratch[2 * thread + 1],
-    )
-    _draw(
-        sampler,
-        features[: sampler.n_for_level],
-        sampler.n_for_node,
-        NODE,
-        node,
-        sampler.scratch[2 * thread + 1],
-    )
+    spare = sampler.scratch[2 * thread + 1]
+    _draw(sampler, features, sampler.n_for_level, LEVEL, state.nodes[node].depth, spare)
+    spare = sampler.scratch[2 * thread + 1]
+    _draw(sampler, features[: sampler.n_for_level], sampler.n_for_node, NODE, node, spare)
     constrained = len(sampler.groups) > 0 and node > 0
     clear(allowed)
     if constrained:

@@ -54,9 +54,8 @@ class Grower:
     ) -> None:
         self.page, self.method, self._pool = page, method, pool
         self.state = make_state(params, schema, n_outputs, pool.size, min_split_rows)
-        self.features = FeatureSampler(
-            self.state, params, feature_weights, interaction_groups(params, schema)
-        )
+        groups = interaction_groups(params, schema)
+        self.features = FeatureSampler(self.state, params, feature_weights, groups)
         self.engine = engine_type(self.state, page, method, pool, comm)
         self._export = Export(self.state, schema)
         self._capacity = 0  # the most nodes that may exist before a step, for the arrays to hold its children

@@ -35,9 +35,8 @@ class TreeMethod:
     @classmethod
     def of(cls, params: Params, max_bin: int, constant_hessian: bool) -> "TreeMethod":
         if params.tree_method == "exact":
-            return cls(
-                EVERY_VALUE, default_direction=params.default_direction, dense_share=params.opt_dense_col
-            )
+            direction = params.default_direction
+            return cls(EVERY_VALUE, default_direction=direction, dense_share=params.opt_dense_col)
         if params.tree_method == "approx" and not constant_hessian:
             return cls(min(max(FINER * max_bin, 256), EVERY_VALUE - 1), approx_bins=max_bin)
         return cls(max_bin)

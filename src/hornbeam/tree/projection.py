@@ -27,10 +27,8 @@ class Projection(Struct):
     target: F32x2  # (direction, 2 * row)
 
     def __init__(self, n_directions: int, n_outputs: int, n_rows: int) -> None:
-        super().__init__(
-            directions=np.empty((n_directions, n_outputs)),
-            target=np.empty((n_directions, 2 * n_rows), np.float32),
-        )
+        target = np.empty((n_directions, 2 * n_rows), np.float32)
+        super().__init__(directions=np.empty((n_directions, n_outputs)), target=target)
 
     def project(self, gradients: NDArray[np.float32], key: int, pool: ThreadPool) -> NDArray[np.float32]:
         """The gradients and hessians along directions that `key` draws. The result is valid until the next call."""

@@ -121,11 +121,8 @@ def make_state(
         batch = 1
 
     def splits(count: int) -> Splits:
-        return Splits(
-            records=np.zeros(count, SPLIT),
-            left_sums=np.zeros((count, n_channels), PAIR),
-            categories=np.zeros((count, n_listed), np.int32),
-        )
+        sums, listed = np.zeros((count, n_channels), PAIR), np.zeros((count, n_listed), np.int32)
+        return Splits(records=np.zeros(count, SPLIT), left_sums=sums, categories=listed)
 
     return TreeState(
         params=limits,

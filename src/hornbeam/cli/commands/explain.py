@@ -136,10 +136,8 @@ def explain(
             with closing(read_rows(saved, paths, reading, id)) as source:
                 sample, n_rows = sample_rows((each.features for each in source), rows)
             names = feature_names(saved)
-            totals = sum(
-                np.abs(values[:, :, :-1]).sum((0, 1), np.float64)
-                for _, values in _shap(estimator, sample, outputs)
-            )
+            batches = _shap(estimator, sample, outputs)
+            totals = sum(np.abs(values[:, :, :-1]).sum((0, 1), np.float64) for _, values in batches)
             measure = "mean |SHAP|"
             scores = dict(zip(names, np.divide(totals, sample.n_rows).tolist(), strict=True))
             if plot:
@@ -148,14 +146,10 @@ def explain(
                 with closing(read_rows(saved, paths, reading, id)) as source:
                     results.write_results(_shap_columns(estimator, source, outputs), out)
         of = f"{sample.n_rows:,} of " if sample.n_rows < n_rows else ""
-        which = (
-            ", summed over the outputs"
-            if len(outputs) > 1
-            else "".join(f", for {o}" for o in outputs.values() if o)
-        )
-        report.line(
-            "SHAP", f"effects on the margin in {of}{counted(n_rows, 'row')}{which}", rows=sample.n_rows
-        )
+        named = "".join(f", for {output}" for output in outputs.values() if output)
+        which = ", summed over the outputs" if len(outputs) > 1 else named
+        text = f"effects on the margin in {of}{counted(n_rows, 'row')}{which}"
+        report.line("SHAP", text, rows=sample.n_rows)
     report.positive(positive_of(estimator))
     for title, path in (("Picture", plot), ("Values", out)):
         if path:

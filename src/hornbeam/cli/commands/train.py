@@ -100,11 +100,8 @@ def _report_fit(report: Report, result: Fit, task: Task, recipe: Recipe) -> None
         params=params.given,
         classes=estimator.classes_.tolist() if task == "classification" else None,
     )
-    if (
-        recipe.patience
-        and "n_estimators" not in recipe.params
-        and kept > 0.95 * estimator.get_num_boosting_rounds()
-    ):
+    ran_out = kept > 0.95 * estimator.get_num_boosting_rounds()
+    if recipe.patience and "n_estimators" not in recipe.params and ran_out:
         note("The score was still improving. Raise --rounds for a better model.")
 
 
@@ -151,19 +148,13 @@ def cv(
         title = f"Fold {number}/{folds}"
         if recipe.is_automatic(task):
             blend, held = fit_auto(data.take(training), task, recipe, title), data.take(test)
-            results.append(
-                (len(test), rounds_of(blend), blend.evaluate(held.features, held.label, held.weight))
-            )
+            scores = blend.evaluate(held.features, held.label, held.weight)
+            results.append((len(test), rounds_of(blend), scores))
             positive = positive_of(blend)
             continue
         estimator = fit(data.take(training), task, recipe, title).estimator
-        results.append(
-            (
-                len(test),
-                estimator.get_booster().num_boosted_rounds(),
-                score(estimator, data.take(test).sample(task), task)[0],
-            )
-        )
+        scores, _ = score(estimator, data.take(test).sample(task), task)
+        results.append((len(test), estimator.get_booster().num_boosted_rounds(), scores))
         positive = positive_of(estimator)
 
     report.positive(positive)

@@ -39,12 +39,8 @@ def warmup(*, as_json: AsJson = False) -> None:
             update(done, f"{done} of {len(kernels)}")
             _ = kernel.address
     seconds, report = time.perf_counter() - started, Report(as_json)
-    report.line(
-        "Ready",
-        f"{counted(len(kernels), 'kernel')}, in {seconds:.1f} s",
-        kernels=len(kernels),
-        seconds=round(seconds, 3),
-    )
+    text = f"{counted(len(kernels), 'kernel')}, in {seconds:.1f} s"
+    report.line("Ready", text, kernels=len(kernels), seconds=round(seconds, 3))
     report.line("Cache", str(folder), cache=str(folder))
     report.finish()
 
@@ -53,11 +49,8 @@ def all_kernels() -> list[Kernel]:
     """The collector lists them wherever they are kept: in a module, a class, a table or a closure."""
     _import_all(hornbeam)
     _make_kernels_that_parameters_choose()
-    return [
-        each
-        for each in gc.get_objects()
-        if type(each) is Kernel and each.function.__module__.startswith("hornbeam.")
-    ]
+    kernels = [each for each in gc.get_objects() if type(each) is Kernel]
+    return [each for each in kernels if each.function.__module__.startswith("hornbeam.")]
 
 
 def _make_kernels_that_parameters_choose() -> None:
@@ -68,11 +61,8 @@ def _make_kernels_that_parameters_choose() -> None:
         params = {"objective": "survival:aft", "aft_loss_distribution": distribution}
         hornbeam.train(params, matrix, 1, evals=[(matrix, "rows")], verbose_eval=False)
     for method, unbiased in product(("topk", "mean"), (False, True)):
-        ranking = {
-            "objective": "rank:ndcg",
-            "lambdarank_pair_method": method,
-            "lambdarank_unbiased": unbiased,
-        }
+        pairs = {"lambdarank_pair_method": method, "lambdarank_unbiased": unbiased}
+        ranking = {"objective": "rank:ndcg", **pairs}
         hornbeam.train(ranking, hornbeam.DMatrix(X, y, group=[4]), 1, verbose_eval=False)
 
 

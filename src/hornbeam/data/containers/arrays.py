@@ -57,9 +57,7 @@ def read_array(data: Any) -> Contents:
             raise XGBoostError(f"The data {error}") from None
     contents = read_columns(array.T, read_numpy_column, len(array), None)
     columns = cast(list[Column], contents.values)
-    if any(
-        isinstance(column, CategoryColumn) and column.is_text and len(column.values) for column in columns
-    ):
+    if any(isinstance(each, CategoryColumn) and each.is_text and len(each.values) for each in columns):
         return contents
     return Contents([as_numbers(column) for column in columns], array.shape, time_kinds=contents.time_kinds)
 
@@ -104,9 +102,8 @@ def read_sparse(matrix: Any) -> Contents:
         rows.sum_duplicates()
         starts, columns, values = rows.indptr, rows.indices, rows.data
     dtype = np.float32 if np.can_cast(values.dtype, np.float32) else np.float64
-    table = SparseTable(
-        _flat(starts, np.int64), _flat(columns, np.int32), _flat(values, dtype), rows.shape[0]
-    )
+    arrays = _flat(starts, np.int64), _flat(columns, np.int32), _flat(values, dtype)
+    table = SparseTable(*arrays, rows.shape[0])
     return Contents(table, rows.shape)
 
 

@@ -21,14 +21,8 @@ from hornbeam.model.schema import TIME_KINDS
 _GLANCE = 16
 _EPOCH = dt.datetime(1970, 1, 1)
 # Recognised by name, so that pandas need not be imported.
-_KIND_BY_NAME = {
-    "NoneType": "null",
-    "NAType": "null",
-    "NaTType": "null",
-    "MaskedConstant": "null",
-    "Period": "date",
-    "Interval": "text",
-}
+_KIND_BY_NAME = dict.fromkeys(("NoneType", "NAType", "NaTType", "MaskedConstant"), "null")
+_KIND_BY_NAME |= {"Period": "date", "Interval": "text"}
 
 
 def read_objects(items: list[Any]) -> Typed:

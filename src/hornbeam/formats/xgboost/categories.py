@@ -190,9 +190,8 @@ def unpack_sets(
     n_categories, is_coded, first_code, category_codes = _lookup(categories, features)
     sources = ranges(starts, n_words)
     occupied = np.flatnonzero(words[sources])
-    bits = np.flatnonzero(
-        np.unpackbits(words[sources[occupied]].astype("<u4").view(np.uint8), bitorder="little")
-    )
+    packed = words[sources[occupied]].astype("<u4").view(np.uint8)
+    bits = np.flatnonzero(np.unpackbits(packed, bitorder="little"))
     owners = np.repeat(np.arange(len(features)), n_words)[occupied][bits >> 5]
     positions = (sources[occupied][bits >> 5] - starts[owners]) * 32 + (bits & 31)
 

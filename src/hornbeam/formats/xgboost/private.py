@@ -167,17 +167,10 @@ class Private:
         for entry in fields.field(self.record, "levels", list, []):
             column, items = fields.field(entry, "column", int), fields.field(entry, "values", list)
             kind = _CATEGORY_TYPES.get(fields.field(entry, "type", str))
-            if (
-                not 0 <= column < self.n_features
-                or kind is None
-                or any(type(item) is not kind for item in items)
-            ):
+            if not (0 <= column < self.n_features and kind and all(type(item) is kind for item in items)):
                 raise XGBoostError(f"the attribute `{ATTRIBUTE}` has damaged categories for feature {column}")
-            values = (
-                fields.integers(entry, "values")
-                if kind is int
-                else np.array(items, object if kind is str else kind)
-            )
+            dtype = object if kind is str else kind
+            values = fields.integers(entry, "values") if kind is int else np.array(items, dtype)
             flags = (fields.field(entry, flag, bool) for flag in ("coded", "open_ended"))
             found[column] = checked_categories(values, column, *flags)
         return found

@@ -43,9 +43,7 @@ def read_model(document: Any) -> Model:
     booster = fields.field(learner, "gradient_booster", dict)
     stated["booster"] = fields.field(booster, "name", str)
     linear = stated["booster"] == "gblinear"
-    loss = make_objective(
-        Params(explicit({name: value for name, value in stated.items() if name != "booster"}))
-    )
+    loss = make_objective(Params(explicit(stated | {"booster": None})))
     if loss.levels and loss.n_levels != n_outputs:
         raise XGBoostError(f"the model has {n_outputs} outputs, and {loss.name} needs an alpha for each")
     base_score, float64_output = private.intercept(_base_score(header, n_outputs), loss.link, linear)

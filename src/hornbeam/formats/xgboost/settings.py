@@ -162,10 +162,8 @@ def save_config(model: Model | None, params: Params, default_metric: str | None 
         booster = sections("gblinear_train_param")
         booster |= {"name": "gblinear", "updater": sections(*_UPDATER_SECTIONS[params.updater])}
     else:
-        booster = sections(*_TREE_SECTIONS) | {
-            "name": "gbtree",
-            "specified_updater": "updater" in params.given,
-        }
+        booster = sections(*_TREE_SECTIONS)
+        booster |= {"name": "gbtree", "specified_updater": "updater" in params.given}
         booster["updater"] = [
             {"name": step, **sections(*_UPDATER_SECTIONS.get(step, []))} for step in params.updater.split(",")
         ]
@@ -216,9 +214,7 @@ def load_config(text: str | bytes | bytearray) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise XGBoostError(f"Cannot read the configuration: {str(error).rstrip('.')}.") from None
     # The layout proper wins, as it is the part that people edit.
-    return ours | {
-        name: value for name, value in stated.items() if not same_in_float32(ours.get(name), value)
-    }
+    return ours | {key: value for key, value in stated.items() if not same_in_float32(ours.get(key), value)}
 
 
 def set_exactly(text: str | bytes | bytearray) -> dict[str, Any]:

@@ -78,10 +78,8 @@ def write_trees(trees: list[Tree], schema: Schema, note: str) -> tuple[Records, 
     }
     finer = numeric[float32_boundary(rounded) != thresholds]
     bounds = finer.searchsorted(starts)
-    finer_by_tree = {
-        tree: finer[bounds[tree] : bounds[tree + 1]] - starts[tree]
-        for tree in np.flatnonzero(np.diff(bounds)).tolist()
-    }
+    having = np.flatnonzero(np.diff(bounds)).tolist()
+    finer_by_tree = {tree: finer[bounds[tree] : bounds[tree + 1]] - starts[tree] for tree in having}
     return Records(len(trees), columns), finer_by_tree
 
 
@@ -108,13 +106,8 @@ def _categories(
     words = np.concatenate([np.empty(0, np.uint32), *sets])
     check_limit(32 * len(words), MAX_SET_BITS, "bits in its categorical splits")
     first_words = np.repeat(offsets(np.array([len(each) for each in sets]))[:-1], n_splits[n_splits > 0])
-    _, owners, codes = unpack_sets(
-        words,
-        first_words + nodes["set_start"][splits],
-        nodes["set_words"][splits],
-        nodes["feature"][splits],
-        schema.categories,
-    )
+    set_starts, set_sizes = first_words + nodes["set_start"][splits], nodes["set_words"][splits]
+    _, owners, codes = unpack_sets(words, set_starts, set_sizes, nodes["feature"][splits], schema.categories)
     counts = np.bincount(owners, minlength=len(splits))
     firsts = offsets(counts)
     return {

@@ -47,10 +47,8 @@ def _learner(model: Model, marked: bool) -> dict[str, Any]:
         booster = wrapped({"model": _forest(written.learner, trees, schema), "name": "gbtree"}, model, marked)
     else:
         finer_nodes = {}
-        booster = {
-            "model": write_linear(written.learner, make_objective(params).link, model.base_score),
-            "name": "gblinear",
-        }
+        link = make_objective(params).link
+        booster = {"model": write_linear(written.learner, link, model.base_score), "name": "gblinear"}
     header = settings.write_model_param(model, params)
     if has_one_intercept(model):  # every release reads a bare number
         header["base_score"] = settings.spelled(model.base_score[:1].tolist()).strip("[]")
@@ -112,11 +110,7 @@ def needs_3_3(model: Model) -> bool:
     """Before 3.3, vector leaves lose their dropout weights, names that are not ASCII can be mixed up, and
     quantiles that cross are not sorted."""
     forest = model.learner
-    if (
-        isinstance(forest, Forest)
-        and forest.scales
-        and any(tree.values.shape[1] > 1 for tree in forest.trees)
-    ):
+    if isinstance(forest, Forest) and forest.scales and any(t.values.shape[1] > 1 for t in forest.trees):
         return True
     quantiles = make_objective(Params(model.params)).link is SORTED
     return quantiles or any(map(_is_garbled_by_3_2, model.schema.categories.values()))

@@ -49,13 +49,8 @@ def edge_terms(t: Any, a_strays: Any, inverse_before: Any, zero: Any, zero_befor
     inverse = 1.0 / (unknown + t)
     a_before = (1.0 - zero_before) * inverse_before
     ratio = inverse_before * value
-    return (
-        inverse,
-        (unknown + t) * ratio,
-        unknown * ratio,
-        (1.0 - zero) * inverse - a_before,
-        a_strays - a_before,
-    )
+    rise = (1.0 - zero) * inverse - a_before
+    return inverse, (unknown + t) * ratio, unknown * ratio, rise, a_strays - a_before
 
 
 class _Group:

@@ -92,9 +92,7 @@ class ForestExplainer:
         setattr(job, result, out.reshape(-1, out.shape[2]))
 
         tiles_per_call = min(n_tiles, threads.size * max(1, WORK_PER_CALL // (row_work * lanes)))
-        job.tiles_per_task = (
-            ceil_div(tiles_per_call, 8 * threads.size) if threads.size > 1 else tiles_per_call
-        )
+        job.tiles_per_task = ceil_div(tiles_per_call, 8 * threads.size if threads.size > 1 else 1)
         task_rows, n_tasks = job.tiles_per_task * lanes, ceil_div(tiles_per_call, job.tiles_per_task)
         with threads:
             for job.first_row in range(0, n_rows, n_tasks * task_rows):

@@ -59,11 +59,8 @@ def trace_paths(forest: PackedForest, trees: Sequence[Tree]) -> Paths:
                 "`refresh_leaf`=0."
             )
     sizes = [len(tree.nodes) for tree in trees]
-    paths = Paths(
-        edges=np.empty(sum(sizes), EDGE),
-        outlines=np.zeros(len(trees), OUTLINE),
-        means=np.empty(forest.values.shape),
-    )
+    outlines = np.zeros(len(trees), OUTLINE)
+    paths = Paths(edges=np.empty(sum(sizes), EDGE), outlines=outlines, means=np.empty(forest.values.shape))
     job = _Tracing(
         paths=paths,
         forest=forest,

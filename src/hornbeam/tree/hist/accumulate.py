@@ -182,11 +182,8 @@ def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes:
             used |= histograms.rules.in_tree[page.members[member]]
         if column.n_members > 1:
             for channel in range(len(histograms.sums)):
-                clear(
-                    histograms.scratch.dense[thread][channel][
-                        column.first_cell : column.first_cell + column.n_codes
-                    ]
-                )
+                dense = histograms.scratch.dense[thread][channel]
+                clear(dense[column.first_cell : column.first_cell + column.n_codes])
         lanes[3 * n_lanes], lanes[3 * n_lanes + 1] = column.position, (1 << 8 * column.width) - 1
         lanes[3 * n_lanes + 2] = column.first_cell
         n_lanes += used

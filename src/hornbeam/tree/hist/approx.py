@@ -29,9 +29,8 @@ def search_approx(histograms: Histograms, node: int, thread: int) -> None:
     feature, any_missing = segment[SEGMENT_FEATURE], segment[SEGMENT_MISSING] != 0
     cells = histograms.cells[segment[SEGMENT_START] : segment[SEGMENT_START] + segment[SEGMENT_LENGTH]]
     first_cell = page.features[feature].first_cell
-    bin_starts = histograms.rules.bin_starts[
-        page.groups[page.features[feature].group].cell_start + first_cell :
-    ]
+    group = page.groups[page.features[feature].group]
+    bin_starts = histograms.rules.bin_starts[group.cell_start + first_cell :]
     bin_starts = bin_starts[: page.bins.counts[feature]]
     if node == 0:
         _propose(histograms, thread, cells, first_cell, bin_starts)

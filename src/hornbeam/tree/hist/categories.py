@@ -52,12 +52,8 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     keys = keys[: _rank_categories(histograms, thread, node, n_split_categories)]
     # The cuts from the top mirror those from the bottom, unless missing values or the limit tell them apart.
     n_ends = 2 if any_missing or n_split_categories < n_categories - 1 else 1
-    sort_ends(
-        keys,
-        n_split_categories,
-        n_split_categories * (n_ends - 1),
-        histograms.scratch.keys[thread][len(keys) :],
-    )
+    spare = histograms.scratch.keys[thread][len(keys) :]
+    sort_ends(keys, n_split_categories, n_split_categories * (n_ends - 1), spare)
     for end in range(n_ends):
         _list_sides(histograms, thread, keys, end * (len(keys) - 1), 1 - 2 * end, n_split_categories)
         chosen = evaluate_splits(histograms.evaluator, thread, node, feature, 0, n_split_categories, False)
@@ -123,11 +119,8 @@ def _list_singles(histograms: Histograms, thread: int, count: int, any_missing: 
     start = histograms.scratch.segments[thread][SEGMENT_START]
     for channel in range(len(histograms.sums)):
         for k in range((count + 1) << any_missing):
-            side = (
-                histograms.sums[channel][start + (k >> any_missing)]
-                if k >> any_missing < count
-                else pair(0, 0)
-            )
+            entry = k >> any_missing
+            side = histograms.sums[channel][start + entry] if entry < count else pair(0, 0)
             side += histograms.evaluator.missing[thread][channel] if k & any_missing else pair(0, 0)
             prefix_sums[2 * channel][k], prefix_sums[2 * channel + 1][k] = side.grad, side.hess
 

@@ -184,12 +184,8 @@ def _allocate(page: Page, rows: RowPartition, method: TreeMethod, comm: Communic
         kept_end=aligned_empty(1, np.int64),
         extents=np.empty((0, n_groups), EXTENT),
     )
-    histograms.plan = Plan(
-        builds=np.empty(n_builds, BUILD),
-        tasks=np.empty(n_builds * n_threads, TASK),
-        shared=np.empty(n_builds, np.int32),
-        deferred=deferred,
-    )
+    builds, tasks = np.empty(n_builds, BUILD), np.empty(n_builds * n_threads, TASK)
+    histograms.plan = Plan(builds=builds, tasks=tasks, shared=np.empty(n_builds, np.int32), deferred=deferred)
     histograms.scratch = Scratch(
         dense=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
         tile_rows=aligned_empty((n_threads, 2 * TILE), np.int32),

@@ -164,11 +164,8 @@ def plan_step(histograms: Histograms) -> int:
             if node == smaller if inherits else nodes[node].splittable != 0:
                 sibling = 2 * left + 1 - node
                 sibling = sibling if inherits and nodes[sibling].splittable else NONE
-                keep = (
-                    nodes[node].splittable
-                    and nodes[node].depth + 1 < state.params.max_depth
-                    and length <= capacity
-                )
+                has_grandchildren = nodes[node].depth + 1 < state.params.max_depth
+                keep = nodes[node].splittable and has_grandchildren and length <= capacity
                 capacity -= length * keep
                 for group in range(n_groups):
                     build = histograms.plan.builds[n_builds + group]
@@ -206,9 +203,8 @@ def _size(histograms: Histograms, node: int) -> int:
 
     Workers must agree on that child. They all know its hessian, but each counts only its own rows.
     """
-    return (
-        histograms.state.totals[node][0].hess if histograms.plan.deferred else _count_rows(histograms, node)
-    )
+    deferred = histograms.plan.deferred
+    return histograms.state.totals[node][0].hess if deferred else _count_rows(histograms, node)
 
 
 @inline

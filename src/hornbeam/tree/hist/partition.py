@@ -163,9 +163,8 @@ class Partitioner:
             self._job = _DenseRouting(dense=page)
             self._route, self._partition = _route_dense, _partition_dense
         else:
-            self._job = _SparseRouting(
-                sparse=page, sides=np.empty((pool.size, rows.block_rows + 64), np.uint8)
-            )
+            sides = np.empty((pool.size, rows.block_rows + 64), np.uint8)
+            self._job = _SparseRouting(sparse=page, sides=sides)
             self._route, self._partition = _route_sparse, _partition_sparse
         batch, max_categories = len(rows.state.batch), page.bins.max_categories()
         tables = np.empty((batch, max(256, max_categories + 1)), np.uint8)

@@ -157,11 +157,8 @@ def _search_histogram(
             segment = histograms.scratch.segments[thread]
             segment[SEGMENT_START], segment[SEGMENT_LENGTH] = start, count
             segment[SEGMENT_FEATURE], segment[SEGMENT_MISSING] = feature, any_missing
-            search = (
-                histograms.rules.categories_kernel
-                if page.bins.categorical[feature]
-                else histograms.rules.approx_kernel
-            )
+            rules = histograms.rules
+            search = rules.categories_kernel if page.bins.categorical[feature] else rules.approx_kernel
             run_kernel(search, histograms, node, thread)
         elif may_use(state, node, feature):
             _search_numeric(histograms, thread, node, feature, start, count, any_missing)
@@ -194,9 +191,8 @@ def _fill_missing_sums(histograms: Histograms, thread: int, node: int, count: in
     present, missing = histograms.evaluator.prefix_sums[thread], histograms.evaluator.missing[thread]
     totals, any_missing = histograms.state.totals[node], False
     for channel in range(len(totals)):
-        missing[channel] = totals[channel] - pair(
-            present[2 * channel][count], present[2 * channel + 1][count]
-        )
+        binned = pair(present[2 * channel][count], present[2 * channel + 1][count])
+        missing[channel] = totals[channel] - binned
         any_missing |= (missing[channel].hess != 0) | (missing[channel].grad != 0)
     return any_missing
 
