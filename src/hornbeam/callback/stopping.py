@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.boosting.dart import Dropout
@@ -66,6 +67,28 @@ def _undefined(data: str, metric: str, score: float) -> XGBoostError:
     )
 
 
+@dataclass
+class Patience:
+    """The rule of early stopping: stop after `rounds` rounds that fail to beat the best loss by `min_delta`."""
+
+    rounds: int
+    min_delta: float = 0.0
+    best: float | None = None
+    waited: int = 0  # rounds since the best
+
+    def improves(self, loss: float, n_rounds: int = 1) -> bool:
+        """Notes the loss after `n_rounds` more rounds, and says whether it is the new best."""
+        if self.best is not None and not self.best - loss > self.min_delta:
+            self.waited += n_rounds
+            return False
+        self.best, self.waited = loss, 0
+        return True
+
+    @property
+    def is_spent(self) -> bool:
+        return self.waited >= max(self.rounds, 1)
+
+
 class EarlyStopping(TrainingCallback):
     """Stop after `rounds` rounds that fail to beat the best score by more than `min_delta`.
 
@@ -97,6 +120,7 @@ class EarlyStopping(TrainingCallback):
         self.stopping_history: EvalsLog = {}
         self.best_scores: EvalsLog = {}
         self.current_rounds = 0  # since the last improvement
+        self._patience = Patience(self.rounds, self.min_delta)
         self._sign = 1.0  # turns a score into a loss
         self._best: tuple[int, float] | None = None
         self._best_model: Any = None
@@ -115,11 +139,16 @@ class EarlyStopping(TrainingCallback):
             self.stopping_history, self.best_scores = {data: {metric: []}}, {data: {metric: []}}
         logged = evals_log[data][metric][-1]
         self.stopping_history[data][metric].append(logged)
-        if self._best is not None and not self._sign * (self._best[1] - score) > self.min_delta:
-            self.current_rounds += 1
-            return self.current_rounds >= self.rounds
+        patience = self._patience
+        patience.rounds, patience.waited = (
+            self.rounds,
+            self.current_rounds,
+        )  # a subclass may have changed them
+        improves = patience.improves(self._sign * score)
+        self.current_rounds = patience.waited
+        if not improves:
+            return patience.is_spent
         self.best_scores[data][metric].append(logged)
-        self.current_rounds = 0
         self._best = (model.num_boosted_rounds() - 1, score)
         self.mark_best(model)
         if self.save_best and rewrites_earlier_rounds(model):

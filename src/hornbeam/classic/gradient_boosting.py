@@ -73,7 +73,7 @@ class Stages:
 
 
 def patience(loss: FriedmanLoss, held_out: Array, n_stages: int, tolerance: float) -> Callable[[], bool]:
-    """Says, after each stage, whether the held-out loss has failed to beat any of the last few."""
+    """scikit-learn's rule of stopping, which compares the held-out loss with the last few, and not with the best."""
     recent = [np.inf] * n_stages
 
     def is_spent() -> bool:
