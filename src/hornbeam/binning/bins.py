@@ -25,7 +25,7 @@ EVERY_VALUE = 2**31 - 2  # as `max_bin`: each distinct value gets a bin, and the
 
 
 class Bins(Struct):
-    """A numeric value's bin is the number of its feature's edges that are not above it.
+    """Every feature's bin edges. A numeric value's bin is the number of its feature's edges that are not above it.
 
     A categorical value is its own bin. A value's *code* is its bin, or the number of bins if it is missing.
     """
@@ -34,7 +34,7 @@ class Bins(Struct):
     edge_starts: I64  # (features + 1,)
     counts: I32  # bins by feature
     categorical: U8
-    # Known of the bins that training finds.
+    # These are set only in bins that were found from training data.
     precise: U8  # by feature: float32 is too coarse for it
     filled: F64  # by feature: the share of the rows' weight that is not missing
     values: F64  # by feature and bin, if each holds one value
@@ -46,7 +46,7 @@ class Bins(Struct):
 def make_bins(
     edges: NDArray[np.float64], n_edges: NDArray[np.integer], schema: Schema, spare: int = 0
 ) -> Bins:
-    """A categorical feature gets a bin for each category, and `spare` more."""
+    """Makes `Bins` from the numeric features' edges. A categorical feature gets a bin per category, plus `spare`."""
     padded = np.zeros(len(edges) + BLOCK)  # a search reads a whole block
     padded[: len(edges)] = edges
     counts, categorical = (n_edges + 1).astype(np.int32), np.zeros(len(n_edges), np.uint8)
@@ -70,7 +70,7 @@ def values_of(bins: Bins, feature: int) -> F64:
 
 @inline
 def bins_below(bins: Bins, feature: int, threshold: float) -> int:
-    """How many bins go left. The threshold is an edge, or beyond all, unless each bin holds one value."""
+    """How many bins a threshold sends left. It must be an edge or past them all, unless each bin holds one value."""
     code = code_of(bins, feature, threshold)
     ends_below = values_of(bins, feature)[code] < threshold if len(bins.values) else threshold == FLOAT32_MAX
     return code + ends_below
@@ -78,7 +78,7 @@ def bins_below(bins: Bins, feature: int, threshold: float) -> int:
 
 @inline
 def _narrow(edges: F64, start: int, width: int, value: float) -> int:
-    """From a bin within `width` of `start`, a power of two, to one within BLOCK of the result."""
+    """Bisects the `width` edges from `start` down to BLOCK edges, and returns the first. `width` is a power of two."""
     while width > BLOCK:
         width >>= 1
         probe = imin(start + width, len(edges))
@@ -99,7 +99,7 @@ def code_of(bins: Bins, feature: int, value: float) -> int:
 
 @inline
 def _search_together(edges: F64, values: F64, codes: I32, missing: int) -> None:
-    """All the binary searches take each step together, so that their cache misses overlap."""
+    """Finds many values' codes by binary searches that take each step together, so their cache misses overlap."""
     clear(codes[: len(values)])
     width = 1 << bit_length(len(edges))
     while width > 1:
@@ -113,7 +113,7 @@ def _search_together(edges: F64, values: F64, codes: I32, missing: int) -> None:
 
 @subroutine
 def code_column(bins: Bins, feature: int, values: F64, codes: I32) -> None:
-    """`code_of` for many values, in two vector comparisons each for up to 256 bins."""
+    """Writes each value's code, as `code_of` gives it. With up to 256 bins, each takes two vector comparisons."""
     edges, missing = edges_of(bins, feature), bins.counts[feature]
     if len(values) < 8:
         for i in range(len(values)):

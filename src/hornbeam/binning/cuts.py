@@ -27,7 +27,7 @@ ROUNDING_NOISE = 2.0**-49
 
 @inline
 def find_bin_edges(values: F64, weights: I64, cuts: I64, max_bin: int, has_gaps: bool) -> tuple[int, bool]:
-    """Moves the value that opens each bin to the front of the sorted `values`, and spoils `weights`.
+    """Moves the value that opens each bin to the front of the sorted `values`. It overwrites `weights`.
 
     Returns the number of edges, and whether the feature needs more digits than float32 has.
     """
@@ -49,7 +49,7 @@ def find_bin_edges(values: F64, weights: I64, cuts: I64, max_bin: int, has_gaps:
 
 @inline
 def _count_merging(values: F64) -> int:
-    """The neighbours that float32 cannot tell apart."""
+    """Counts the neighbouring values that float32 cannot tell apart."""
     merges = 0
     for i in range(1, len(values)):
         merges += to_float32(values[i]) == to_float32(values[i - 1])
@@ -133,7 +133,7 @@ def merge_equal(values: F64, weights: I64, rounded: bool) -> int:
 
 
 BLOCK_VALUES = 1 << 17  # a block of columns fits the second-level cache, unless one column is longer
-# Threads beyond two join in only while their blocks fit in this, or in the size of the pages.
+# More than two threads sort only if all their blocks fit in this many bytes, or in the size of the page.
 SORTING_BYTES = 1 << 23
 TILE = 512
 
@@ -201,7 +201,7 @@ def _copy_sparse(block: _SparseBlock) -> None:
 
 @kernel
 def _cut_sorted(block: _Block) -> None:
-    """Leaves the value that opens each bin at the front of the feature's row."""
+    """Cuts each sorted feature of the block, leaving the value that opens each bin at the front of its row."""
     weights, cuts = block.scratch[0], block.scratch[1]
     for k in range(len(block.features)):
         feature, values = block.features[k], block.values[k]
@@ -230,12 +230,12 @@ def _keep_weighted(block: _Block, k: int, values: F64, weights: I64) -> tuple[in
 
 
 def weight_exponent(n_rows: int, largest: float) -> int:
-    """The power of two that makes integers of so many rows' weights, with room to add them all."""
+    """The power of two that scales weights to integers, as large as lets `n_rows` of them add up in an int64."""
     return 61 - n_rows.bit_length() - int(np.frexp(largest)[1])
 
 
 def integer_weights(weights: NDArray[np.float64], exponent: int | None = None) -> NDArray[np.int64]:
-    """Scaled by a power of two, so that whole weights cut just as repeated rows do. None rounds to zero."""
+    """The weights times a power of two, rounded up, so that whole weights give the same cuts as repeated rows."""
     exponent = weight_exponent(len(weights), weights.max()) if exponent is None else exponent
     return np.ceil(np.ldexp(weights, exponent)).astype(np.int64)
 
@@ -247,6 +247,7 @@ def find_cuts(
     max_bin: int,
     n_threads: int,
 ) -> Cuts:
+    """Finds each feature's bins, at most `max_bin` if it is numeric, from a table that is whole in memory."""
     dense = isinstance(source, DenseReader)
     n_rows = source.n_rows if isinstance(source, DenseReader) else source.reader.n_rows
     row_weights = np.empty(0, np.int64) if weights is None else integer_weights(weights)
@@ -299,7 +300,7 @@ def bins_from_lower_bounds(
     schema: Schema,
     max_bin: int,
 ) -> Bins:
-    """`lower_bounds` holds the least value of each bin of each feature in turn."""
+    """Makes `Bins` from `lower_bounds`, which holds the least value of each bin of each feature in turn."""
     starts = np.cumsum(n_edges + 1) - n_edges - 1
     rounded = np.repeat(precise == 0, n_edges + 1)
     edges = np.delete(np.where(rounded, float32_boundary(lower_bounds), lower_bounds), starts)
@@ -313,7 +314,7 @@ def bins_from_lower_bounds(
 def plan_blocks(
     source: DenseReader | Transposed, numeric: NDArray[np.bool_], n_rows: int, n_threads: int
 ) -> tuple[list[tuple[NDArray[np.int64], int]], int]:
-    """The blocks, and how many threads may work on them."""
+    """Divides the features into blocks to sort. Returns them, and how many threads there is memory for."""
     # Sorting takes about as much memory as the pages will afterwards, so it does not raise the peak.
     room = max(SORTING_BYTES, 2 * n_rows * len(numeric) * isinstance(source, DenseReader)) // 8
     n_threads = min(n_threads, max(2, room // (2 * max(n_rows, BLOCK_VALUES))))
@@ -346,6 +347,7 @@ def filled_block(
     shared: dict[str, object],
     memory: NDArray[np.float64] | None = None,
 ) -> _Block:
+    """Copies the features' values and weights into a block, ready to be sorted."""
     shape = len(features), length
     values = np.empty(shape) if memory is None else memory[: len(features) * length].reshape(shape)
     if isinstance(source, DenseReader):
@@ -371,9 +373,9 @@ def sort_block(block: _Block) -> None:
 
 
 def _nearly_sorting(values: NDArray[np.float64]) -> NDArray[np.int64]:
-    """An order that is right but for the values' last bits, whose place each one's position takes.
+    """An order that sorts each row, except among values that differ only in their last bits.
 
-    Sorting such keys is several times as fast as `argsort`.
+    Those bits are replaced by the value's position, since sorting such keys is several times as fast as `argsort`.
     """
     bits, low = values.view(np.int64), (1 << values.shape[1].bit_length()) - 1
     keys = bits >> 63
@@ -396,7 +398,7 @@ def map_blocks(
     blocks: list[tuple[NDArray[np.int64], int]],
     n_threads: int,
 ) -> list[Result]:
-    """Python's own threads do here, as NumPy's vectorised sort releases the GIL."""
+    """Calls `function` on each block. Python's own threads are enough, since NumPy's sort releases the GIL."""
     if n_threads == 1 or sum(len(features) * length for features, length in blocks) <= BLOCK_VALUES:
         return [function(*block) for block in blocks]
     with ThreadPoolExecutor(n_threads) as executor:

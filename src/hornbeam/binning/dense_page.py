@@ -1,4 +1,4 @@
-"""A dense page: a byte or a few for each column of each row. Features with few codes are bundled in one."""
+"""A dense page, which holds one to four bytes for each row of each column. Features with few codes share a column."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -19,14 +19,14 @@ from hornbeam.parallel.thread_pool import ThreadPool
 GROUP_BYTES = 32  # of a row: one vector load
 BYTE_CELLS = 260  # from one byte column's cells to the next; not 256, where all would compete for cache sets
 GROUP_CELLS = 1 << 15  # what the second-level cache holds
-GROUP_SUMS = 1 << 23  # cells times outputs; a thread works on two copies, of 16 bytes a sum
+GROUP_SUMS = 1 << 23  # cells times outputs; a thread works on two copies, at 16 bytes per sum
 ROWS_PER_BUNDLE_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
 TILE = 512
 
 COLUMN = np.dtype(
     [
         ("byte_start", np.int64),  # in `by_column`
-        ("width", np.int32),  # bytes a code: 1, 2 or 4
+        ("width", np.int32),  # bytes per code: 1, 2 or 4
         ("n_codes", np.int32),
         ("group", np.int32),
         ("position", np.int32),  # its first byte in the group's row
@@ -54,6 +54,7 @@ def dense_page(
     all_rows: int = 0,
     n_outputs: int = 1,
 ) -> DensePage:
+    """Bins a table's rows into a new dense page. `lay_out` explains the last three arguments."""
     if isinstance(reader, DenseReader):
         page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows, n_outputs)
         pool.run(_fill, _Filling(page=page, reader=reader), ceil_div(page.n_rows, TILE))
@@ -66,7 +67,7 @@ def dense_page(
 def lay_out(
     bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool, all_rows: int = 0, n_outputs: int = 1
 ) -> DensePage:
-    """An unfilled page. One that is not `trained` on has no rows or cells, only columns.
+    """Allocates a page and lays out its columns and groups. One that is not `trained` on has only codes by column.
 
     Pages that are parts of the same `all_rows` get the same columns and cells. Trees of very many
     `n_outputs` get smaller groups, to bound their memory, though never smaller than a full row of bytes.
@@ -127,7 +128,7 @@ def _width(n_codes: int) -> int:
 
 
 def _bundle_features(n_codes: NDArray[np.int32], most_codes: int) -> list[Shared]:
-    """Each column starts with the largest feature left and takes on the smallest ones while they fit."""
+    """Packs features into columns. Each starts with the largest feature left, and adds the smallest while they fit."""
     order = np.argsort(n_codes, kind="stable")[np.count_nonzero(n_codes == 0) :]
     features, sizes = order.tolist(), n_codes[order].tolist()
     columns, smallest = [], 0

@@ -1,4 +1,4 @@
-"""Pages that are filled batch by batch, and hold what the whole data would give. They may stay on disk.
+"""Pages that are filled batch by batch, with the codes that the whole data would give. They may stay on disk.
 
 The engine works through such a page a *window* of rows at a time. A sparse page's columns are stored window by
 window, so that a window is one stretch of the file however many features there are. Windows end where the engine's
@@ -39,7 +39,7 @@ def batched_page(tables: Tables, bins: Bins, n_codes: NDArray[Any], pool: Thread
 
 
 def unshared(page: Page) -> Page:
-    """The page, or a twin of it if using it changes it."""
+    """The page, for one user alone. A sparse page on disk changes as it is read, so each user gets a new one."""
     return page.source.page() if isinstance(page, DiskSparsePage) else page
 
 
@@ -53,7 +53,7 @@ def block_ranges(n_blocks: int, block_rows: int, window_rows: int) -> list[tuple
     return list(pairwise([*range(0, n_blocks, step), n_blocks]))
 
 
-Strips = list[tuple[int, int]]  # each column's or group's first byte, and its bytes a row
+Strips = list[tuple[int, int]]  # each column's or group's first byte, and its bytes per row
 Parts = Generator[tuple[int, DensePage], None, None]  # each with its first row
 
 
@@ -64,7 +64,7 @@ def _strips(page: DensePage, by_row: bool) -> Strips:
 
 class DiskDensePage(DensePage):
     def attach(self, file: CacheFile, window_bytes: int) -> None:
-        """Both halves are the whole file, in which the columns and groups have their places."""
+        """Maps the file as both `by_column` and `by_row`. Each column's and group's `byte_start` is a file offset."""
         self.by_column = self.by_row = file.view(Stored(0, (file.size,), np.dtype(np.uint8)))
         row_bytes = max(sum(step for _, step in _strips(self, by_row)) for by_row in (False, True))
         self.file, self.window_rows = file, max(window_bytes // max(row_bytes, 1), 1)
@@ -120,7 +120,7 @@ def batched_dense_page(
 
 
 def _fill(page: DensePage, parts: Parts, store: Callable[[bool, int, NDArray[Any]], None]) -> None:
-    """Copies in pages that have the same columns and groups, each from its first row on."""
+    """Copies each part's codes into the page, at the part's first row. All have the same columns and groups."""
 
     def copy_in(first_row: int, part: DensePage) -> None:
         for by_row, codes in ((False, part.by_column), (True, part.by_row)):
@@ -132,7 +132,7 @@ def _fill(page: DensePage, parts: Parts, store: Callable[[bool, int, NDArray[Any
             later(copy_in, first_row, part)
 
 
-_ENTRY_BYTES = 32  # in memory while a window is arranged; 8 of them are in the window
+_ENTRY_BYTES = 32  # the memory that an entry takes while its window is arranged; it takes 8 in the window
 _COLUMN_FIELDS = ("column_starts", "rows", "codes")
 
 
@@ -145,7 +145,7 @@ class _Arranged(NamedTuple):
 
 
 class SparseCodes:
-    """What the pages of one matrix share."""
+    """A sparse matrix's codes on disk, which all its `DiskSparsePage`s share."""
 
     def __init__(self, tables: Tables, bins: Bins, pool: ThreadPool, trained: bool) -> None:
         batches, n_features = source_of(tables.features), tables.schema.n_features
@@ -173,7 +173,7 @@ class SparseCodes:
         self.window_rows = max(4 * batches.budget.buffer_bytes // row_bytes, 1)
 
     def page(self) -> "DiskSparsePage":
-        """Moving its window changes a page, so each user gets its own."""
+        """A new page over these codes. Moving its window changes a page, so each user needs its own."""
         return DiskSparsePage(self)
 
     def arranged(self, ranges: list[tuple[int, int]], block_rows: int) -> _Arranged:
@@ -210,7 +210,7 @@ class SparseCodes:
         return _Arranged(file, row_starts, cells, columns, (by_column, list(map(file.window, by_row))))
 
     def _parts(self, stops: list[int]) -> Iterator[tuple[int, SparsePage]]:
-        """The rows up to each stop, as a page of columns, with the number of the first."""
+        """Yields each window's first row, and its rows as a page by column. The windows end at `stops`."""
         features, batches = self.layout.features, iter(self._batches)
         waiting, start, n_read = [], 0, 0
         for stop in stops:
@@ -236,7 +236,7 @@ class SparseCodes:
 
 
 class DiskSparsePage(SparsePage):
-    """Its columns hold only the entries of the window."""
+    """A sparse page on disk. Its arrays by column hold only the entries of the current window."""
 
     def __init__(self, source: SparseCodes) -> None:
         held = {name: getattr(source.layout, name, None) for name in source.layout.fields}
@@ -246,7 +246,7 @@ class DiskSparsePage(SparsePage):
         self.source, self.window_rows = source, source.window_rows
 
     def windows(self, n_blocks: int, block_rows: int, features: Array | None) -> Iterator[tuple[int, int]]:
-        """A window's columns are one stretch of the file, so they are read whatever the `features` are."""
+        """Moves through the windows. Each one's columns lie together, so all are read, whatever `features` says."""
         ranges, by_row = block_ranges(n_blocks, block_rows, self.window_rows), features is None
         if self.__dict__.get("block_rows") != block_rows:
             self.arranged, self.block_rows = self.source.arranged(ranges, block_rows), block_rows

@@ -44,10 +44,10 @@ from hornbeam.parallel.communicator import LOCAL, Communicator
 
 @dataclass(eq=False)
 class Run:
-    """Plain arrays, any of which may be a memory map. Missing values and rows of no weight are left out."""
+    """One batch's numeric columns, each sorted, without missing or zero-weight values. The arrays may be mapped."""
 
     values: NDArray[Any]  # float32 if that loses nothing, and otherwise float64
-    passed: NDArray[np.int64]  # the weight of a feature's values up to and with each; empty if all weigh 1
+    passed: NDArray[np.int64]  # each feature's cumulative weight, by value; empty if all weights are 1
     starts: NDArray[np.int64]  # by feature, in `values`
     counts: NDArray[np.int64]
     has_missing: NDArray[np.uint8]
@@ -55,7 +55,7 @@ class Run:
 
 
 def sorted_run(table: Table, schema: Schema, row_weights: NDArray[np.int64] | None, n_threads: int) -> Run:
-    """`row_weights` come from `integer_weights`, with one exponent for all the runs."""
+    """Sorts a batch's columns into a run. `row_weights` come from `integer_weights`, with one exponent for all runs."""
     starts, counts = np.zeros((2, schema.n_features), np.int64)
     has_missing = np.full(schema.n_features, not isinstance(table, DenseTable), np.uint8)
     total = table.n_rows if row_weights is None else int(row_weights.sum())
@@ -102,12 +102,12 @@ def _narrowed(values: NDArray[np.float64]) -> NDArray[Any]:
 
 
 def _ranks(counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """From 1 to each count in turn."""
+    """The numbers from 1 to each count, concatenated."""
     return np.arange(1, counts.sum() + 1) - np.repeat(np.cumsum(counts) - counts, counts)
 
 
 def _joined_values(pieces: list[tuple[NDArray[Any], Any]]) -> NDArray[Any]:
-    """Frees each piece as it is copied, so that the values are never held twice."""
+    """Concatenates the pieces' values, freeing each piece once it is copied so that none is held twice."""
     stop = sum(len(values) for values, _ in pieces)
     joined = np.empty(stop, np.result_type(*{values.dtype for values, _ in pieces}))
     while pieces:
@@ -149,7 +149,7 @@ class Runs:
 def sorted_runs(
     tables: Tables, weights: NDArray[np.float64] | None, n_threads: int, comm: Communicator
 ) -> Runs:
-    """A run for each batch. Either all workers have weights or none has."""
+    """Sorts each batch into a run. Either all workers must have weights, or none."""
     exponent = 0
     if weights is not None:
         counts, largest = zip(*comm.allgather((len(weights), float(weights.max(initial=0)))), strict=True)
@@ -165,12 +165,12 @@ def sorted_runs(
     return runs
 
 
-PIECES = 16  # that a bucket is split into
-MOST_SPLITS = 1 << 15  # in one exchange, roughly; it bounds the memory, however many features there are
+PIECES = 16  # a bucket is split into this many
+MOST_SPLITS = 1 << 15  # roughly the most buckets split in one pass; it bounds the memory on wide data
 
 
 class _Buckets(NamedTuple):
-    """In order of feature, then of value."""
+    """Ranges of values with their weights, in order of feature and then of value."""
 
     feature: NDArray[np.int64]
     weight: NDArray[np.int64]
@@ -179,7 +179,7 @@ class _Buckets(NamedTuple):
 
 
 def merged_cuts(runs: Iterable[Run], schema: Schema, max_bin: int, comm: Communicator = LOCAL) -> Cuts:
-    """`runs` is walked a few times and one run is held at a time, so it may map each from disk on demand."""
+    """Finds the cuts from all the workers' runs. It makes a few passes over `runs`, holding one run at a time."""
     totals = np.zeros(2 * schema.n_features + 1, np.int64)
     for run in runs:
         totals += np.concatenate([run.counts, run.has_missing, run.total_weight])
@@ -207,7 +207,7 @@ def _feature_sets(counts: NDArray[np.int64], max_bin: int) -> Iterator[NDArray[n
 def _cut(
     job: "_BucketCuts", features: NDArray[np.int64], runs: Iterable[Run], comm: Communicator
 ) -> NDArray[np.float64]:
-    """The values that open these features' bins."""
+    """Splits these features' buckets until their cuts are exact, and returns the value that opens each bin."""
     _, buckets = _survey(features, np.tile([-np.inf, np.inf], (len(features), 1)), runs, comm)
     while True:
         size = len(buckets.feature)
@@ -246,7 +246,7 @@ def _pivots(least: NDArray[np.float64], greatest: NDArray[np.float64]) -> NDArra
 
 
 def _steps(low: NDArray[Any], high: NDArray[Any]) -> NDArray[Any]:
-    """Numbers up to `high`, evenly spaced in their bits, so that any range shrinks to one in a few turns."""
+    """Numbers from `low` to `high`, evenly spaced in their bits, so that a few splits narrow any range to one value."""
     bits = np.dtype(f"i{low.itemsize}")
     first, last = (np.abs(end).view(bits) * np.sign(end).astype(np.int64) for end in (low, high))
     back = (last - first)[:, None] * (np.arange(PIECES - 2, -1, -1) / (PIECES - 1))
@@ -272,7 +272,7 @@ class _RangeSurvey(Struct):
 def _survey(
     features: NDArray[np.int64], pivots: NDArray[np.float64], runs: Iterable[Run], comm: Communicator
 ) -> tuple[NDArray[np.int64], _Buckets]:
-    """How many of each row's ranges hold any value, and their buckets."""
+    """Weighs the ranges between pivots, over all runs. Returns each row's count of occupied ones, and their buckets."""
     shape = len(features), pivots.shape[1] - 1
     found = np.zeros(shape, np.int64), np.full(shape, np.inf), np.full(shape, -np.inf)
     for run in runs:
@@ -333,7 +333,7 @@ class _BucketCuts(Struct):
     max_bin: int
     total_weight: int
     # The buckets:
-    starts: I64  # of each feature's, then their number
+    starts: I64  # each feature's first bucket, then the number of buckets
     feature: I64
     weight: I64
     least: F64
@@ -350,6 +350,7 @@ class _BucketCuts(Struct):
 
 @kernel
 def _cut_buckets(job: _BucketCuts) -> None:
+    """Cuts each feature's buckets as if they were values, and marks the buckets that end a bin."""
     cuts = job.scratch[1]
     for k in range(len(job.starts) - 1):
         start, stop = job.starts[k], job.starts[k + 1]
@@ -358,7 +359,7 @@ def _cut_buckets(job: _BucketCuts) -> None:
         copy(weights, job.weight[start:stop])
         for i in range(len(weights)):
             present += weights[i]
-        # Whether float32 will do is judged on bins of unrounded values, so those must be true too.
+        # Whether float32 will do is judged on bins of unrounded values, so those must be exact too.
         for i in range(choose_cuts(weights, job.max_bin, cuts)):
             ends_bin[cuts[i] - 1] = 1
         has_gaps = present < job.total_weight

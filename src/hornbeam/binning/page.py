@@ -47,13 +47,13 @@ class Page(Struct):
     groups: Annotated[Array, Of(GROUP)]  # none in a page that is only scored, as an eval set is
     feature_of_cell: I32  # -1 where a cell is no feature's own
 
-    # A page on disk is worked through a window of this many rows at a time; one in memory is one window.
+    # A page on disk is read in windows of this many rows. A page in memory is a single window.
     window_rows = 0
 
     def windows(self, n_blocks: int, block_rows: int, features: Array | None) -> Iterable[tuple[int, int]]:
         """The first and stop block of each window, in order.
 
-        It holds the columns of these `features` or, with None, the half of the page that is by row.
+        A window holds the columns of these `features` or, if that is None, the page's codes by row.
         """
         return ((0, n_blocks),)
 

@@ -1,4 +1,4 @@
-"""A sparse page: only the entries whose code is not the one that an absent entry has."""
+"""A sparse page, which holds codes only for stored entries. Each feature has one code for all its absent entries."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ LEAST_ROW_COST = 8  # a group visits every row of a node, so it should have this
 
 
 class SparsePage(Page):
-    # By column. Codes that equal the absent one may be among them.
+    # By column. These may include entries whose code equals the absent code.
     column_starts: I64
     rows: I32
     codes: I32
@@ -53,7 +53,7 @@ def sparse_page(
 
 
 def fill_rows(page: SparsePage, first_features: NDArray[np.int64], pool: ThreadPool) -> None:
-    """Makes the half by row from the half by column."""
+    """Fills in the page's entries by row, from its entries by column."""
     page.row_starts = np.zeros((len(page.groups), page.n_rows + 1), np.int64)
     page.cells = np.empty(len(page.rows), np.int32)
     pool.run(_fill_rows, _Filling(page=page, first_features=first_features), len(page.groups))
@@ -66,7 +66,10 @@ def _even_ranges(starts: NDArray[np.int64], n_ranges: int) -> NDArray[np.int64]:
 
 
 def lay_out_groups(page: SparsePage, comm: Communicator = LOCAL) -> NDArray[np.int64]:
-    """From `column_starts` and the absent codes alone. Returns each group's first feature, then the total."""
+    """Divides the features into groups, and gives them cells. Returns each group's first feature, then the total.
+
+    It reads no entries, only `column_starts` and the absent codes, so it also serves a page on disk.
+    """
     # The counts are those of all workers, so that all lay out their cells alike.
     starts, n_rows = comm.allreduce_sum(page.column_starts), max(sum(comm.allgather(page.n_rows)), 1)
     features, n_entries = page.features, int(starts[-1])

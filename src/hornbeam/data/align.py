@@ -25,7 +25,7 @@ _STACKED_ROWS = 256
 def align(
     features: Features, schema: Schema, *, validate: bool = True, unseen: str = "missing", first_row: int = 0
 ) -> Table:
-    """The features as the model reads them. `validate=False` skips the check of names, not of width.
+    """Lays the features out as the model's table. `validate=False` skips the check of names, but not of width.
 
     Errors count a batch's rows from `first_row`.
     """
@@ -70,7 +70,7 @@ def align(
 
 
 class Tables:
-    """Features that are aligned a batch at a time. Those in memory are aligned only once."""
+    """Features as aligned tables, one for each batch. Data in memory is aligned only once."""
 
     def __init__(
         self, features: Features, schema: Schema, *, validate: bool = True, unseen: str = "missing"
@@ -88,7 +88,7 @@ class Tables:
         return iter(self._held or self._aligned())
 
     def whole(self, user: str | None = None) -> Table:
-        """All the rows as one table, under the terms of `Features.whole`."""
+        """All the rows as one table. `user` is passed on to `Features.whole`."""
         if self._held:
             return self._held[0][1]
         return align(self.features.whole(user), self.schema, unseen=self.unseen)
@@ -96,7 +96,7 @@ class Tables:
     def map(
         self, work: Callable[[Table, Any], NDArray[Any]], base_margin: NDArray[Any] | None, axis: int = 0
     ) -> NDArray[Any]:
-        """`work(table, base_margin)` for all the rows, which lie along `axis` of its result."""
+        """Runs `work(table, base_margin)` on each batch, and joins the results along `axis`."""
         for rows, table in self:
             part = work(table, sliced(base_margin, rows))
             if self._held:
@@ -109,7 +109,7 @@ class Tables:
 
 
 def same_layout(a: Schema, b: Schema) -> bool:
-    """Whether `align` gives the same tables under both, and they are read alike."""
+    """Whether two schemas align and read any data in the same way, so that a page made for one serves both."""
     if a is b:
         return True
     rules_a, rules_b = (np.uint8(0) if s.zero_rules is None else s.zero_rules for s in (a, b))
@@ -161,7 +161,7 @@ def _same_categories(a: ColumnCategories, b: ColumnCategories) -> bool:
 
 
 def categorical_columns(features: Features, or_waiting: bool = False) -> list[int]:
-    """The columns of type "c". `or_waiting` adds those that are held as categories until a model reads them."""
+    """The columns of type "c". `or_waiting` adds those that only a model can turn into numbers: see `must_wait`."""
     types, columns = features.types, features.values if isinstance(features.values, list) else ()
     if types is None:
         return [index for index, column in enumerate(columns) if type(column) is CategoryColumn]

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from hornbeam.data.columns import CategoryColumn, Column, ColumnError, is_large, is_missing, joined_values
 from hornbeam.model.schema import ColumnCategories
 
-# Positions travel as float32, and XGBoost's files hold codes only in this range.
+# Tables hold positions as float32, and XGBoost's files hold codes only in this range.
 CATEGORY_LIMIT = 2**24
 _BLOCK = 2**15  # rows at a time, so that temporaries stay in cache
 NO_CATEGORIES = ColumnCategories(np.empty(0, object))
 
 
 def distinct_values(column: Column, rows: NDArray[np.bool_] | None, missing: float) -> NDArray[Any]:
-    """The sorted values that the rows hold, in the one dtype that any container of them leads to."""
+    """The sorted distinct values of the chosen rows, in a dtype that does not depend on their container."""
     if isinstance(column, CategoryColumn):
         values = column.present(rows)
         if column.is_text:
@@ -50,12 +50,12 @@ def checked_categories(values: NDArray[Any], coded: bool, open_ended: bool = Fal
 
 
 def extended_categories(categories: ColumnCategories, values: NDArray[Any]) -> ColumnCategories:
-    """`categories` itself if it has all the values, and otherwise with the new ones at the end."""
+    """The categories with any new `values` appended. If none is new, the result is `categories` itself."""
     if not len(values) or not len(new := values[np.isnan(lookup(categories).find(values))]):
         return categories
     joined = joined_values([categories.values, new])
     extended = checked_categories(joined, categories.coded, categories.open_ended)
-    return extended if categories.coded else extended.as_recoded()  # no one dtype has numbered them all
+    return extended if categories.coded else extended.as_recoded()  # no container's codes cover them all
 
 
 def with_declared_codes(categories: ColumnCategories, column: Column) -> ColumnCategories:
@@ -75,7 +75,7 @@ def with_declared_codes(categories: ColumnCategories, column: Column) -> ColumnC
 
 
 class Lookup:
-    """From values to positions. Each index is built on first use, so a call never walks the vocabulary."""
+    """Finds values' positions among a column's categories. Each index is built on first use, and then kept."""
 
     def __init__(self, values: NDArray[Any]) -> None:
         self.values = values
@@ -104,7 +104,7 @@ class Lookup:
 
     @cached_property
     def _in_float32(self) -> "Lookup | None":
-        """None if rounding would merge categories."""
+        """A lookup of the categories rounded to float32, or None if rounding would merge any."""
         with np.errstate(over="ignore"):
             singles = self.values.astype(np.float32)
         return Lookup(singles) if len(np.unique(singles)) == len(singles) > 0 else None
@@ -139,7 +139,7 @@ class Lookup:
 
     @cached_property
     def _rank_of(self) -> NDArray[np.intp] | None:
-        """A direct table, for small whole numbers only: its size must follow the categories present."""
+        """A table of each small whole number's rank, which saves a search. None if it would be too large."""
         ascending = self._sorted[0]
         if ascending.dtype.kind == "f" or ascending[0] < 0 or ascending[-1] > 1024 + 8 * len(ascending):
             return None
@@ -159,7 +159,7 @@ def lookup(categories: ColumnCategories) -> Lookup:
 def comparable(
     column: Column, categories: ColumnCategories, missing: float, declared: bool, from_frame: bool
 ) -> Column:
-    """The column in terms that can be matched with the categories by value; refused if there are none.
+    """Converts the column so that it can be matched with the categories by value, or raises if it cannot be.
 
     `declared` says that the caller gave the column type "c", so that any bare numbers are codes.
     """
@@ -214,7 +214,7 @@ def positions(
 
 
 def decoded(codes: NDArray[Any], values: NDArray[Any], missing: float) -> CategoryColumn:
-    """The column in which each number stands for the value at that position."""
+    """Turns codes into a CategoryColumn, in which each code stands for the entry of `values` at that position."""
     present = ~is_missing(codes, missing)
     known = present & (codes >= 0) & (codes < len(values)) & (codes == np.trunc(codes))
     if (strays := present & ~known & (codes != -1)).any():  # -1 is how pandas codes a null

@@ -24,9 +24,9 @@ _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9, "ps": 10**12, "fs": 
 
 @dataclass(slots=True, eq=False)
 class CategoryColumn:
-    """Row `i` holds `values[codes[i]]`, or nothing where its code is -1.
+    """A dictionary-encoded column: row `i` holds `values[codes[i]]`, or is missing where its code is -1.
 
-    Under a feature type other than "c", it holds numbers whose reading waits for the model: see `must_wait`.
+    Under a feature type other than "c", it holds values that only a model can turn into numbers: see `must_wait`.
     """
 
     codes: NDArray[Any]
@@ -56,7 +56,7 @@ class CategoryColumn:
 
 
 Column = NDArray[Any] | CategoryColumn
-Typed = tuple[Column, str]  # a column, and its feature type or else "date" or "duration"
+Typed = tuple[Column, str]  # a column and its feature type, which may also be "date" or "duration"
 
 
 class ColumnError(Exception):
@@ -82,7 +82,7 @@ def unsupported(dtype: object) -> ColumnError:
 
 
 def readable(array: NDArray[Any]) -> NDArray[Any]:
-    """The same values in a form that kernels read: the array itself, where it already has one."""
+    """The values in a dtype that kernels can read. An array that already has one is not copied."""
     dtype = array.dtype
     if dtype in _READABLE:
         return array if array.flags.aligned else array.copy()
@@ -114,7 +114,7 @@ def seconds(times: NDArray[Any]) -> NDArray[np.float64]:
 
 @cache
 def _ticks_of(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], int]:
-    """The plain dtype that holds such times exactly, and its ticks in a second."""
+    """The dtype that holds such times exactly, in seconds or a finer unit, and its ticks per second."""
     unit = np.datetime_data(dtype)[0]
     return np.dtype(f"{dtype.kind}8[{unit if unit in _TICKS_PER_SECOND else 's'}]"), _TICKS_PER_SECOND.get(
         unit, 1
@@ -132,14 +132,14 @@ def with_nulls(array: NDArray[Any], null: NDArray[np.bool_]) -> NDArray[Any]:
 
 
 def is_large(numbers: NDArray[Any]) -> bool:
-    """Whether any lies where float64 no longer tells whole numbers apart."""
+    """Whether any number reaches 2**53, past which float64 cannot tell neighbouring integers apart."""
     return numbers.itemsize == 8 and bool((np.abs(numbers) >= 2**53).any())
 
 
 def unrounded(numbers: NDArray[Any], integers: Callable[[], NDArray[Any]]) -> Column:
-    """Whole numbers that nulls have made floats of. If any was rounded, `integers` gives the non-null ones.
+    """Restores large integers that were rounded when nulls made their column float. Other columns pass through.
 
-    They may be ids that a model matches with its categories, so they then stay exact as a CategoryColumn.
+    They may be category ids, so they are kept exact in a CategoryColumn. `integers` gives the non-null originals.
     """
     if numbers.dtype.kind != "f" or not is_large(numbers):
         return numbers
@@ -150,7 +150,7 @@ def unrounded(numbers: NDArray[Any], integers: Callable[[], NDArray[Any]]) -> Co
 
 
 def must_wait(column: Column) -> bool:
-    """Whether it holds what only a model can turn into numbers: large integers, or dates as text."""
+    """Whether the column holds what only a model can turn into numbers: large integers, or dates as text."""
     if not isinstance(column, CategoryColumn) or not len(values := column.present()):
         return False
     if column.is_text:
@@ -159,7 +159,7 @@ def must_wait(column: Column) -> bool:
 
 
 def joined_values(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """Several lists of categories in turn."""
+    """Concatenates lists of categories. Floats cannot join integers that float64 would round."""
     values = np.concatenate([part for part in parts if len(part)] or parts)
     if values.dtype.kind == "f" and any(part.dtype.kind == "i" and is_large(part) for part in parts):
         raise ColumnError("has both floats and integers beyond 2^53 as categories. Give it one type.")
@@ -167,7 +167,10 @@ def joined_values(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
 
 
 def without_unused(codes: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]:
-    """Renumbered codes and the old codes in use, at a cost that follows the rows and not the vocabulary."""
+    """Renumbers the codes that occur from 0. Returns the new codes, and the old code that each stands for.
+
+    Its cost depends on the number of rows, not on the size of the dictionary.
+    """
     if len(codes) == 1:
         return (np.zeros(1, np.intp), codes) if codes[0] >= 0 else (np.full(1, -1), codes[:0])
     used, renumbered = np.unique(codes, return_inverse=True)
@@ -205,7 +208,7 @@ def as_numbers(column: Column) -> NDArray[Any]:
 
 
 def is_missing(values: NDArray[Any], missing: float) -> NDArray[np.bool_]:
-    """Where numbers stand for a missing value, by the rule that the readers of a table follow."""
+    """Marks the values that are NaN, `missing`, or `missing` rounded to float32. Kernels follow the same rule."""
     found = values != values
     if missing == missing:
         with np.errstate(over="ignore"):

@@ -23,20 +23,20 @@ from hornbeam.pickles import PickledByName
 
 @dataclass(frozen=True, eq=False)
 class Categories(PickledByName):
-    """The `values` of each feature in `names`, in the order of their codes. Numbers and bare codes have None."""
+    """Each feature's categories, in the order of their codes. A feature of numbers or bare codes has None."""
 
     names: tuple[str, ...]
     values: tuple[NDArray[Any] | None, ...]
 
     @classmethod
     def of(cls, schema: Schema) -> "Categories":
-        """Those that a model's `schema` lists."""
+        """The categories that a model's `schema` lists."""
         columns = range(schema.n_features)
         named = {index: each.values.copy() for index, each in schema.categories.items() if not each.coded}
         return cls(schema.names or tuple(map(str, columns)), tuple(map(named.get, columns)))
 
     def empty(self) -> bool:
-        """Whether no feature has any."""
+        """Whether no feature has any categories."""
         return all(values is None for values in self.values)
 
     def to_arrow(self) -> list[tuple[str, Any]]:
@@ -53,7 +53,7 @@ _READABLE = frozenset(READABLE)
 
 @dataclass(slots=True, eq=False)
 class Features:
-    """It may share memory with the caller's container, so neither it nor its arrays are ever written to."""
+    """The columns of any input, in one form. They may share the caller's memory, so they are never written to."""
 
     values: Values  # a (rows, features) matrix, a list of columns, or compressed rows
     n_rows: int
@@ -66,7 +66,7 @@ class Features:
     time_kinds: dict[int, str] | None = None
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        """A pickle of format version 1 has no `time_kinds`."""
+        """Restores a pickle. One of format version 1 has no `time_kinds`."""
         for name, value in ({"time_kinds": None} | state[1]).items():
             setattr(self, name, value)
 
@@ -76,11 +76,11 @@ class Features:
         return True
 
     def batches(self) -> Iterator[tuple[slice, "Features"]]:
-        """Each batch with its rows in the whole, valid until the next is asked for. Memory is one batch."""
+        """Yields each batch's row range and features, valid until the next. Data in memory is one batch."""
         yield slice(0, self.n_rows), self
 
     def whole(self, user: str | None = None) -> "Features":
-        """All the rows in memory. A `user` that would take them unasked is refused data that may not fit."""
+        """All the rows, in memory. If `user` names a caller, data that may not fit is refused in its name."""
         return self
 
     def column(self, index: int) -> Column:
@@ -158,7 +158,7 @@ class Features:
         return replace(self, values=values, types=checked)
 
     def with_numbers(self, but: Container[int] = ()) -> "Features":
-        """The same features with the columns that waited for a model as plain numbers, `but` for some."""
+        """The features with each column not of type "c" turned into plain numbers, except those in `but`."""
         if not isinstance(self.values, list) or self.types is None:
             return self
         values = list(self.values)
@@ -169,7 +169,7 @@ class Features:
         return replace(self, values=values)
 
     def with_decoded(self, categories: Categories) -> "Features":
-        """Dense codes as the categories that they stand for."""
+        """The features with their category codes replaced by the categories. Sparse data is left as it is."""
         if isinstance(self.values, SparseTable) or categories.empty():
             return self
         columns = [self.column(index) for index in range(self.n_features)]
@@ -197,7 +197,7 @@ def read_features(
     feature_types: Iterable[str] | str | Categories | None = None,
     enable_categorical: bool = True,
 ) -> Features:
-    """Read any supported container, without a copy where its dtype allows."""
+    """Reads any supported container, without a copy where its dtype allows."""
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype in _READABLE and data.flags.aligned:
         features = Features(data, *data.shape)
     elif isinstance(data, Features):
@@ -232,7 +232,7 @@ def read_container(data: Any) -> tuple[Contents, bool]:
 
 
 def _find_frame_reader(cls: type) -> Callable[[Any], Contents] | None:
-    """A library that has not been imported cannot have made the frame, so none is imported here."""
+    """The reader for a type of frame, or None. Only libraries that are already imported can have made it."""
     pd, pl, pa = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
     if pd and issubclass(cls, pd.DataFrame | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         from hornbeam.data.containers.pandas_frames import read_pandas
@@ -266,7 +266,7 @@ def row_indices(rows: ArrayLike | slice, n_rows: int) -> NDArray[np.intp]:
 
 
 def _collect(data: Any) -> Any:
-    """A lazy frame, or one of another library, as a frame that has a reader; None for anything else."""
+    """Converts a lazy frame, or another library's, to a frame that has a reader. Anything else gives None."""
     import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True, allow_series=True)

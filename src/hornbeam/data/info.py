@@ -19,10 +19,10 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class RowInfo:
-    """Validated, contiguous arrays that nobody else holds; None where unset. Build one with `updated`."""
+    """A data set's labels, weights, margins and groups, as checked copies; None where unset. `updated` builds one."""
 
     label: Floats | None = None  # (rows, targets)
-    weight: Floats | None = None  # (rows,), or one a group
+    weight: Floats | None = None  # (rows,), or one per group
     base_margin: Floats | None = None  # (rows, outputs)
     group_starts: NDArray[np.int64] | None = None  # each group's first row, then the number of rows
     label_lower_bound: Floats | None = None  # (rows,)
@@ -34,8 +34,8 @@ class RowInfo:
     ) -> "RowInfo":
         """A copy with fields set from any containers. None leaves a field alone; an empty list clears it.
 
-        Groups are given as `group` (sizes), `qid` (an id a row) or `group_starts`. If they may follow,
-        there may be fewer weights than rows, and the caller must `check_weights` before any use.
+        Groups are given as `group` (sizes), `qid` (an id per row) or `group_starts`. With `groups_may_follow`,
+        there may be fewer weights than rows, and the caller must call `check_weights` before using them.
         """
         given = {name: data for name, data in given.items() if data is not None}
         if "group" in given and "qid" in given:
@@ -74,7 +74,7 @@ class RowInfo:
         return np.repeat(self.weight, np.diff(self.group_starts))
 
     def group_weight(self) -> Floats | None:
-        """One weight a group. Weights given by row must agree within each group."""
+        """One weight per group. Weights given by row must agree within each group."""
         if self.weight is None or self.group_starts is None or self._weighs_groups():
             return self.weight
         first = self.weight[self.group_starts[:-1]]
@@ -83,7 +83,7 @@ class RowInfo:
         return first
 
     def take(self, rows: NDArray[np.intp]) -> "RowInfo":
-        """Some rows. Groups survive if the rows of each stay together."""
+        """The info of the chosen rows. Groups are kept if the rows of each stay together."""
         taken = {name: array[rows] for name, array in self.arrays().items() if name in _BY_ROW}
         weight, starts = self.row_weight(), None
         if weight is not None:

@@ -1,4 +1,4 @@
-"""Dates and durations written as text, as the very seconds that the real values give."""
+"""Parses dates and durations written as text, to exactly the seconds that the typed values would give."""
 
 import datetime as dt
 import math
@@ -16,7 +16,7 @@ _PERIOD = re.compile(
     r"(-?)P(?=.*\d)(?:(\d+)W)?(?:(-?\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?"
 )
 _CLOCK = re.compile(r"(-??)()(?:(-?\d+) days?,? ?\+?)?(?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?(?<!^-)")
-_SECONDS_IN = (7 * 86400, 86400, 3600, 60, 1)  # each field of those two after the sign
+_SECONDS_IN = (7 * 86400, 86400, 3600, 60, 1)  # for each group of those two patterns, after the sign
 
 
 def parse_time(text: str, kind: str) -> float | None:

@@ -1,4 +1,4 @@
-"""Cutting features into runs of rows, and joining runs together."""
+"""Cutting features into batches of rows, and joining batches together."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -39,7 +39,7 @@ def rows_between(features: Features, start: int, stop: int) -> Features:
 
 
 def as_sparse(features: Features) -> Features:
-    """Dense rows with every cell stored, so that a zero stays a value and NaN stays missing."""
+    """Converts dense features to sparse, storing every cell so that a zero stays a value and NaN stays missing."""
     values, n_rows, width = features.values, features.n_rows, features.n_features
     if isinstance(values, SparseTable):
         return features
@@ -53,14 +53,14 @@ def as_sparse(features: Features) -> Features:
 
 
 def evened(batches: Iterable[Features], most_bytes: int) -> Iterator[Features]:
-    """The same rows, with large batches cut up and small ones joined, so that their size costs nothing."""
+    """Yields the same rows in batches of up to about `most_bytes`: large ones are cut, and small ones joined."""
     waiting: list[Features] = []
     n_waiting = 0
     for features in batches:
         size = _working_bytes(features)
         small = size < most_bytes // 8
         if small:
-            waiting.append(features.copy())  # the source may use its memory again
+            waiting.append(features.copy())  # the iterator may reuse its buffer
             n_waiting += size + 256 * len(arrays_of(features))
         if waiting and (not small or n_waiting >= most_bytes // 2):
             yield joined(waiting)
@@ -75,7 +75,7 @@ def evened(batches: Iterable[Features], most_bytes: int) -> Iterator[Features]:
 
 
 def _working_bytes(features: Features) -> int:
-    """Its size as float32, which is what the work on it follows, whatever its own types."""
+    """Estimates the memory that working on a batch takes, from its shape and not from its dtypes."""
     table = features.values
     if isinstance(table, SparseTable):
         return 8 * table.n_rows + 16 * len(table.values)
@@ -83,7 +83,7 @@ def _working_bytes(features: Features) -> int:
 
 
 def joined(parts: Sequence[Features]) -> Features:
-    """The parts' rows in turn. They must be all sparse, or all dense and of one width."""
+    """Concatenates the parts' rows. The parts must be all sparse, or all dense and of one width."""
     first, n_rows = parts[0], sum(part.n_rows for part in parts)
     if len(parts) == 1:
         return first
@@ -116,7 +116,7 @@ def joined(parts: Sequence[Features]) -> Features:
 def joined_types(
     each: Sequence[tuple[str, ...] | None], categorical: Container[int]
 ) -> tuple[str, ...] | None:
-    """Whole numbers in one batch and fractions in another are fractions, as they would be in one frame."""
+    """Merges the batches' feature types. A numeric column on which they disagree is "float", as in one frame."""
     columns = (set(kinds) - {"c"} for kinds in zip(*{types for types in each if types}, strict=True))
     merged = (
         "c" if i in categorical else kinds.pop() if len(kinds) == 1 else "float"
@@ -126,7 +126,7 @@ def joined_types(
 
 
 def _only_empty_says_category(parts: Sequence[Features], index: int) -> bool:
-    """A container types a column of nulls as text, though the other batches show that it holds numbers."""
+    """Whether the column has values, but has type "c" only in batches where it is all null and looks like text."""
     says = [part.types is not None and part.types[index] == "c" for part in parts]
     columns = [part.column(index) for part in parts]
     return (
@@ -154,7 +154,7 @@ def _joined_column(parts: Sequence[Features], index: int) -> Column:
 
 
 def _joined_numbers(columns: list[Column]) -> Column:
-    """Large integers stay exact, although another batch has nulls."""
+    """Concatenates numeric columns. Large integers stay exact, even if some batch has nulls."""
 
     def integers(column: Column) -> NDArray[Any]:
         if isinstance(column, CategoryColumn):

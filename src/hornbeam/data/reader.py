@@ -1,4 +1,4 @@
-"""How kernels read a `Table`, a column at a time as clean float64: dense ones in place, sparse ones transposed."""
+"""How kernels read a `Table`, a column at a time as float64: dense tables in place, and sparse ones transposed."""
 
 from typing import Annotated
 
@@ -15,7 +15,7 @@ from hornbeam.model.schema import ABSENT_IS_ZERO, CONSTRAINED_ZERO, ZERO_IS_MISS
 from hornbeam.model.tree import MAX_FEATURE_VALUE
 from hornbeam.numerics.exp_log import NAN
 
-CATEGORICAL = 4  # a column's traits are its zero rule, plus this
+CATEGORICAL = 4  # a column's traits are this if it is categorical, and otherwise its zero rule
 FLOAT32, FLOAT64, INT32, INT64, UINT8 = range(5)
 _KINDS = {dtype: kind for kind, dtype in enumerate(READABLE)}
 STRIDED = np.dtype([("address", np.int64), ("step", np.int64), ("kind", np.int64)])  # `step` counts items
@@ -34,7 +34,7 @@ class Reader(Struct):
 
 
 class DenseReader(Reader):
-    columns: Annotated[Array, Of(STRIDED)]  # empty for a matrix, which the next four describe
+    columns: Annotated[Array, Of(STRIDED)]  # empty for a matrix, which the next four fields describe
     address_of_matrix: int
     row_step: int  # in items
     column_step: int  # in bytes
@@ -73,7 +73,7 @@ class SparseReader(Reader):
 
 @inline
 def clean(value: float, traits: int, missing: float) -> float:
-    """NaN for whatever counts as missing; infinities and overflows become the extreme values."""
+    """The value as trees see it: NaN if it counts as missing, and otherwise clipped to the float32 range."""
     named = NAN if traits == CATEGORICAL else missing
     blank = (value == named) | (value == to_float32(named)) | ((value == 0.0) & (traits == ZERO_IS_MISSING))
     if (traits == CONSTRAINED_ZERO) & (blank | (value != value)):
@@ -132,12 +132,12 @@ class Transposed(Struct):
     reader: SparseReader
     starts: I64  # (features + 1,)
     rows: I32  # ascending within a column
-    values: F64  # clean
+    values: F64  # as `clean` gives them
 
 
 @kernel
 def _transpose(columns: Transposed) -> None:
-    """A counting sort. `starts` is filled one place late, and is right once every entry is placed."""
+    """Sorts the entries by column, with a counting sort. `starts[f + 1]` is column f's cursor, and ends as its end."""
     reader, starts = columns.reader, columns.starts
     for entry in range(reader.row_starts[0], reader.row_starts[reader.n_rows]):
         starts[reader.columns[entry] + 1] += 1
@@ -175,7 +175,7 @@ def spread_column(columns: Transposed, feature: int, start: int, out: F64) -> No
 
 
 def has_gaps(columns: Transposed) -> NDArray[np.bool_]:
-    """By feature: whether some row's value is absent or missing."""
+    """For each feature, whether some row's value is absent or missing."""
     gaps = np.diff(columns.starts) < columns.reader.n_rows
     for feature in np.flatnonzero(~gaps).tolist():
         gaps[feature] = np.isnan(columns.values[columns.starts[feature] : columns.starts[feature + 1]]).any()
@@ -191,6 +191,7 @@ def transpose(reader: SparseReader) -> Transposed:
 
 
 def columns_of(table: Table, schema: Schema) -> DenseReader | Transposed:
+    """A reader through which kernels get the table's columns."""
     if table.n_rows > MOST_ROWS:
         raise XGBoostError(
             f"The data has {table.n_rows} rows; at most {MOST_ROWS} can be held in memory at once."

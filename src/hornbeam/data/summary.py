@@ -1,6 +1,6 @@
 """Learns a schema from data: each batch of rows is summarised, and the summaries are merged.
 
-Data in memory is one batch, and a cluster's workers each bring their own. So all give the same schema.
+Data in memory is one batch, and a cluster's workers each bring their own. The schema is the same either way.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -36,7 +36,7 @@ from hornbeam.model.schema import ABSENT_IS_ZERO, ZERO_AS_GIVEN, ZERO_IS_MISSING
 from hornbeam.parallel.communicator import LOCAL, Communicator
 
 RowMask = NDArray[np.bool_] | None  # the rows of non-zero weight; None for all
-_GLANCE = 256  # rows that are looked at first, which rule out most columns from being blank
+_GLANCE = 256  # the first rows are checked alone, since they show that most columns are not blank
 _BLOCK = 2**18  # values at a time, which bounds the temporaries
 
 
@@ -147,9 +147,8 @@ def to_schema(summary: Summary, previous: Schema | None = None) -> Schema:
         return schema
     rules = np.full(schema.n_features, ZERO_AS_GIVEN, np.uint8)
     rules[summary.has_absent & ~summary.has_zero] = ZERO_IS_MISSING
-    rules[list(schema.categories)] = (
-        ZERO_AS_GIVEN  # a code of zero that training never met is missing in any case
-    )
+    # A categorical column needs no such rule: a code of zero that training never met is missing in any case.
+    rules[list(schema.categories)] = ZERO_AS_GIVEN
     rules[~summary.has_absent & ~summary.has_missing] = ABSENT_IS_ZERO
     return replace(schema, zero_rules=rules) if rules.any() else schema
 
@@ -170,9 +169,8 @@ def _extended(previous: Schema, summary: Summary) -> Schema:
     rules = previous.zero_rules
     stored = summary.has_zero & (rules == ZERO_IS_MISSING)
     if rules is not None and learnt.missing != 0 and stored.any():
-        rules = np.where(
-            stored, np.uint8(ZERO_AS_GIVEN), rules
-        )  # zero has meant missing so far, but is now a value
+        # Zero has meant missing so far, but is now a value.
+        rules = np.where(stored, np.uint8(ZERO_AS_GIVEN), rules)
     if not filled and categories == previous.categories and rules is previous.zero_rules:
         return previous
     times = {index: kind for index, kind in (learnt.time_kinds or {}).items() if index in filled}
@@ -204,7 +202,7 @@ def check_alike(first: Summary, other: Summary) -> None:
 
 
 def _merged_categories(index: int, schemas: Sequence[Schema]) -> ColumnCategories | None:
-    """None if the column turns out to hold numbers, having seemed categorical only where it was empty."""
+    """A column's categories over all batches. None if it holds numbers, and was categorical only where empty."""
     found = [schema.categories[index] for schema in schemas if index in schema.categories]
     held = [categories for categories in found if len(categories.values) or categories.coded]
     has_numbers = any(index not in schema.categories and index not in schema.blank for schema in schemas)
@@ -229,7 +227,7 @@ def _union(parts: list[NDArray[Any]]) -> NDArray[Any]:
 def _survey_zeros(
     features: Features, previous: Schema | None, rows: RowMask, missing: float
 ) -> NDArray[np.bool_]:
-    """The last three fields of a `Summary`. Dense data cannot change the zero rules of a `previous` schema."""
+    """Finds `has_absent`, `has_zero` and `has_missing`. Dense data is skipped if there is a `previous` schema."""
     values, width = features.values, previous.n_features if previous else features.n_features
     if isinstance(values, SparseTable):
         return np.array(_survey_sparse(values, width, rows, missing))
@@ -284,7 +282,7 @@ def _entries(
 def _blank_columns(
     features: Features, suspects: Collection[int], rows: RowMask, missing: float
 ) -> frozenset[int]:
-    """Those of the `suspects` that are dense, and have no value in the rows that count."""
+    """The dense columns among `suspects` that have no value in any row of non-zero weight."""
     values = features.values
     if isinstance(values, SparseTable):
         return frozenset()
@@ -315,7 +313,7 @@ def _counted_rows(features: Features, weight: NDArray[Any] | None) -> RowMask:
 def _columns(
     features: Features, wanted: Collection[int], rows: RowMask
 ) -> Iterator[tuple[int, Column, RowMask]]:
-    """Each wanted column (if sparse, its stored values) and which of its values count."""
+    """Yields each wanted column's index, its values (if sparse, those stored) and a mask of those with weight."""
     table = features.values
     if not isinstance(table, SparseTable):
         yield from ((index, features.column(index), rows) for index in wanted)

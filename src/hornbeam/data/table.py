@@ -18,7 +18,7 @@ READABLE = tuple(map(np.dtype, ("float32", "float64", "int32", "int64", "uint8")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class DenseTable:
-    values: NDArray[Any] | list[NDArray[Any]]  # one (rows, columns) matrix, or a (rows,) array a column
+    values: NDArray[Any] | list[NDArray[Any]]  # one (rows, columns) matrix, or a (rows,) array per column
     n_rows: int
     missing: float = np.nan
 
@@ -31,7 +31,7 @@ class DenseTable:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class SparseTable:
-    """Compressed rows, already checked: contiguous arrays, and columns in range, ascending and distinct."""
+    """A checked CSR matrix: its arrays are contiguous, and each row's columns are in range, ascending and distinct."""
 
     row_starts: NDArray[np.int64]
     columns: NDArray[np.int32]
@@ -69,7 +69,7 @@ def with_stored_zeros(table: SparseTable, columns: Collection[int]) -> SparseTab
     """The table with a zero stored wherever one of these columns has no entry."""
     if not columns:
         return table
-    # Entries ascend by (row, column), so one key a cell finds where each new one belongs.
+    # Entries ascend by (row, column), so searching on a key made of both finds where each new one belongs.
     row_keys = np.arange(table.n_rows) << 32
     keys = np.repeat(row_keys, np.diff(table.row_starts)) + table.columns
     needed = (row_keys[:, None] + sorted(columns)).ravel()

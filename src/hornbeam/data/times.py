@@ -1,4 +1,4 @@
-"""Which columns hold dates or durations. They are held as seconds, so a number in their place is never safe."""
+"""Checks and parses columns of dates and durations. They are held as seconds, so a bare number cannot stand for one."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ _EXAMPLES = {"date": "2024-03-30T12:00:00", "duration": "P1DT12H"}
 
 
 def with_model_times(features: Features, schema: Schema, first_row: int = 0) -> Features:
-    """The features with text parsed where the model had dates or durations. Any other difference is refused."""
+    """Parses text in the model's date and duration columns, and refuses any other mismatch of dates or durations."""
     expected, given = schema.time_kinds, features.time_kinds
     if expected is None or expected == given or isinstance(features.values, SparseTable):
         return features
@@ -48,7 +48,7 @@ def is_empty(features: Features, index: int, missing: float = np.nan) -> bool:
 def joined_time_kinds(
     parts: Sequence[Part], says_nothing: Callable[[Part, int], bool]
 ) -> dict[int, str] | None:
-    """The kinds of several batches together. A batch `says_nothing` of a column in which it has no value."""
+    """Merges the batches' `time_kinds`, which must agree. A batch `says_nothing` of a column that it has empty."""
     known = [(part, part.time_kinds) for part in parts if part.time_kinds is not None]
     joined = {}
     for index in sorted({index for _, kinds in known for index in kinds}):

@@ -10,11 +10,11 @@ from typing import Any
 from hornbeam.errors import XGBoostError
 from hornbeam.external.iterator import DataIter
 
-_READ_BYTES = 1 << 18  # of a column at a time, however large its row group is
+_READ_BYTES = 1 << 18  # read from a column at a time, however large its row group is
 
 
 def is_dataset(data: Any) -> bool:
-    """Whether it is an Arrow dataset, a path, or a list of paths."""
+    """Whether `data` is an Arrow dataset, a path, or a list of paths."""
     if (module := sys.modules.get("pyarrow.dataset")) and isinstance(data, module.Dataset):
         return True
     paths = data if isinstance(data, list | tuple) else [data]
@@ -22,7 +22,7 @@ def is_dataset(data: Any) -> bool:
 
 
 class DatasetIter(DataIter):
-    """`fields` names the columns of each of `input_data`'s fields. The others are the features."""
+    """Reads a dataset in batches. `fields` names the columns of the label, weight and so on; the rest are features."""
 
     def __init__(
         self, source: Any, fields: dict[str, Any], columns: Sequence[str] | None, batch_bytes: int
@@ -61,7 +61,7 @@ class DatasetIter(DataIter):
         return True
 
     def _read_ahead(self) -> Iterator[Any]:
-        """One batch ahead. Arrow's own reading ahead runs on through the file, whatever is consumed."""
+        """Yields the batches while a thread reads the next one. Arrow's own read-ahead has no such bound."""
         batches = self._scan()
         with ThreadPoolExecutor(1, "hornbeam-read-ahead") as reader:
             coming = reader.submit(next, batches, None)
@@ -83,7 +83,7 @@ class DatasetIter(DataIter):
             )
 
     def _stream(self, fragment: Any) -> Iterator[Any]:
-        """A dataset's scanner would hold two whole row groups, however large they are."""
+        """Yields one Parquet file's batches. Arrow's scanner would hold two whole row groups, however large."""
         import pyarrow as pa
         import pyarrow.dataset as ds
         import pyarrow.parquet as pq
@@ -107,7 +107,7 @@ class DatasetIter(DataIter):
 
 
 def _parquet_fragments(dataset: Any) -> list[Any]:
-    """Empty unless the dataset is simply Parquet files."""
+    """The dataset's Parquet files, or an empty list if it has a filter or holds anything else."""
     import pyarrow.dataset as ds
 
     try:
@@ -163,7 +163,7 @@ def _found(path: str | os.PathLike[str]) -> list[str]:
 
 
 def _require_same_columns(schemas: dict[str, Any], source: Any) -> None:
-    """Arrow would fill a file's absent columns with nulls, and drop its extra ones."""
+    """Refuses files whose columns differ. Arrow would fill absent columns with nulls, and drop extra ones."""
     if not schemas:
         raise XGBoostError(f"There are no Parquet files in {source}.")
     (first_path, first), *others = schemas.items()

@@ -1,4 +1,4 @@
-"""Features that are never whole in memory: each use of them is a pass through their batches, within a budget."""
+"""Features that are never whole in memory, and their memory budget. Each use is a pass through their batches."""
 
 import re
 import threading
@@ -26,7 +26,7 @@ LARGEST_BUFFER, SMALLEST_BUFFER = 32 << 20, 64 << 10
 BUFFERS_PER_LIMIT = 32
 # A batch is decoded, sorted and binned in copies of about its own size, while the next one is being read.
 BUFFERS_TO_BUILD, BUFFERS_TO_TRAIN = 12, 3
-# Bytes a row in training: margin and gradients; gradients again if rows are sampled; position and leaf.
+# Bytes per row in training: each output's margin and gradients; its sampled gradients; the row's position and leaf.
 OUTPUT_BYTES, SAMPLED_BYTES, ROW_BYTES = 16, 8, 6
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
@@ -37,7 +37,7 @@ class Budget:
 
     @classmethod
     def of(cls, memory_limit: object) -> "Budget":
-        """From a number of bytes, or text such as "1.5GB" or "800 MiB"."""
+        """Parses a `memory_limit`: a number of bytes, or text such as "1.5GB" or "800 MiB"."""
         size = memory_limit
         if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
             size = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower())
@@ -51,7 +51,7 @@ class Budget:
 
     @property
     def buffer_bytes(self) -> int:
-        """Of a batch as it is binned, and of a window on a page."""
+        """The size of a batch while it is binned, and of a window on a page."""
         share = LARGEST_BUFFER if self.limit is None else self.limit // BUFFERS_PER_LIMIT
         return min(max(share, SMALLEST_BUFFER), LARGEST_BUFFER)
 
@@ -92,15 +92,15 @@ class BatchSource:
         self.directory, self.on_disk = directory, on_disk  # of the pages
         with _LOCKS_GUARD:
             self.lock = _LOCKS.setdefault(id(iterator), threading.RLock())
-        self.is_sparse = False  # if any batch is, all are read so
-        self.types: tuple[str, ...] | None = None  # as the batches themselves have them
+        self.is_sparse = False  # if any batch is sparse, all are read as sparse
+        self.types: tuple[str, ...] | None = None  # the batches' own; the matrix may override them
         self.prints: list[tuple[int, int]] = []  # each batch's number of rows and fingerprint
         self.copy: CacheFile | None = None
         self.copied: list[Features] = []  # with the place of each array in `copy` instead of the array
-        self.scored: tuple[Any, Schema, Any] | None = None  # the last page made for scoring, after its key
+        self.scored: tuple[Any, Schema, Any] | None = None  # the last scored page, as (key, schema, page)
 
     def __iter__(self) -> Iterator[Features]:
-        """A pass that is left unfinished must be closed, or other threads will wait for it."""
+        """Makes one pass through the batches. Close a pass that is left unfinished, or other threads will wait."""
         if self.copy is not None:
             yield from (stored.map_arrays(self.copy.read) for stored in self.copied)  # type: ignore[arg-type]
         else:
@@ -134,7 +134,7 @@ def _changed(how: str) -> XGBoostError:
 
 
 def fingerprint(batch: IteratorBatch) -> int:
-    """Of the values, and not of how a container happens to number their categories."""
+    """A checksum of the batch, to detect changed data. It ignores how a container numbers its categories."""
     features, values = batch.features, batch.features.values
     arrays = arrays_of(features) if not isinstance(values, list) else map(_by_value, values)
     header = features.n_features, features.names, features.types, features.time_kinds, batch.end_queries

@@ -24,11 +24,11 @@ from numpy.typing import DTypeLike, NDArray
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import CACHE_LINE
 
-PIECE_BYTES = 1 << 20  # under one checksum
+PIECE_BYTES = 1 << 20  # the most bytes that one checksum covers
 _POPULATE_READ = 22  # Linux's advice to map pages now, and to fail where touching them would raise SIGBUS
 
 Extent = tuple[int, int]  # the first byte, and the one after the last
-Stamp = tuple[int, int, int]
+Stamp = tuple[int, int, int]  # see `CacheFile._stamp`
 
 
 class Stored(NamedTuple):
@@ -46,14 +46,14 @@ class Stored(NamedTuple):
 @dataclass(eq=False)
 class Stretch:
     extent: Extent
-    checked: Stamp  # the file's, when these bytes were last known to be sound
+    checked: Stamp  # the file's stamp when these bytes were last verified
 
 
 Window = list[Stretch]  # the bytes that are worked on together
 
 
 class CacheFile:
-    """It is written, then sealed, and only then read."""
+    """A temporary file of arrays with checksums. It is written, then sealed, and only then read."""
 
     def __init__(self, directory: str | None) -> None:
         self.directory, self.size = directory or tempfile.gettempdir(), 0
@@ -68,7 +68,7 @@ class CacheFile:
 
     @contextmanager
     def closing_on_error(self) -> Iterator["CacheFile"]:
-        """Frees the disk at once, since a traceback may keep the file alive for long."""
+        """Closes the file if the block raises, since a traceback could keep it, and its disk space, for long."""
         try:
             yield self
         except BaseException:
@@ -76,7 +76,7 @@ class CacheFile:
             raise
 
     def reserve(self, shape: tuple[int, ...], dtype: DTypeLike) -> Stored:
-        """Room for an array, and for the wide loads that run past its end. A full disk shows here."""
+        """Allocates room for an array, padded for wide loads that run past its end. A full disk raises here."""
         stored = Stored(self.size, shape, np.dtype(dtype))
         self.size = (stored.extent[1] // CACHE_LINE + 2) * CACHE_LINE
         with self._explaining_failure():
@@ -118,11 +118,11 @@ class CacheFile:
         return values
 
     def view(self, stored: Stored) -> NDArray[Any]:
-        """The array in place. Only the parts inside the window that `sweep` is at may be touched."""
+        """The array, mapped from the file. Only the parts inside `sweep`'s current window may be read."""
         return np.ndarray(stored.shape, stored.dtype, self._mapping, stored.offset)
 
     def sweep(self, windows: Sequence[Window]) -> Iterator[int]:
-        """Yields each window's number while it is sound and resident, and the next is being read."""
+        """Yields each window's number once it is verified and in memory. A thread reads the next meanwhile."""
         ahead: Future[None] | None = None
         with ThreadPoolExecutor(1, "hornbeam-read-ahead") as reader:  # it starts no thread until needed
             for index, window in enumerate(windows):
@@ -139,7 +139,10 @@ class CacheFile:
                         self.release()
 
     def check_all(self, only_if_changed: bool = False) -> None:
-        """For readers that touch a little of everything, where windows would not pay."""
+        """Verifies the whole file if its stamp has changed or, with `only_if_changed`, if it was written to.
+
+        It is for readers that touch a little of everything, where windows would not pay.
+        """
         stamp = self._stamp()
         if stamp[0] != self._sealed[0] if only_if_changed else stamp != self._sealed:
             self._check(whole := self.window([(0, self.size)]))
@@ -150,9 +153,9 @@ class CacheFile:
         self._mapping.madvise(mmap.MADV_DONTNEED)
 
     def _stamp(self) -> Stamp:
-        """It changes when the file does, and when this process reads anything from a disk.
+        """A value that changes when the file does, and when this process reads anything from a disk.
 
-        While it stands, checked pages are still the copies in memory that were checked.
+        While it stays the same, the pages that were verified are still in memory, and need no second check.
         """
         import resource
 
@@ -176,7 +179,7 @@ class CacheFile:
         return False
 
     def _check(self, window: Window) -> None:
-        """Reading it also brings it into the system's cache, where the mapping finds it."""
+        """Verifies a window's checksums. That also brings it into the system's cache, where the mapping finds it."""
         stamp, scratch = self._stamp(), memoryview(bytearray(PIECE_BYTES))
         for start, stop, checksum in self._pieces_in(stretch.extent for stretch in window):
             self._read_piece(scratch[: stop - start], start, checksum)
@@ -227,7 +230,10 @@ def _bytes_of(values: NDArray[Any]) -> memoryview:
 
 @contextmanager
 def writing_behind() -> Iterator[Callable[..., None]]:
-    """Gives `later(function, *arguments)`. Each call waits for the one before, and raises its error."""
+    """Yields `later(function, *arguments)`, which runs the call on a background thread.
+
+    Each call first waits for the one before, and raises its error.
+    """
     pending: list[Future[None]] = []
 
     def later(function: Callable[..., None], *arguments: Any) -> None:

@@ -1,4 +1,4 @@
-"""`DataIter`, which users subclass to hand data over in batches; one pass through it; and its labels joined up."""
+"""`DataIter`, through which users hand data over in batches, and the code that reads them and joins their labels."""
 
 import os
 from abc import ABC, abstractmethod
@@ -54,7 +54,7 @@ class DataIter(ABC):
 
 
 class IteratorBatch(NamedTuple):
-    """It may share memory with the iterator, so it is valid only until the next batch is asked for."""
+    """One batch from a `DataIter`. It may share the iterator's memory, so it is valid only until the next one."""
 
     features: Features
     info: RowInfo
@@ -70,7 +70,7 @@ def is_iterator(data: Any) -> bool:
 
 
 def read_pass(iterator: DataIter, reading: dict[str, Any]) -> Iterator[IteratorBatch]:
-    """Every batch from the first on. `reading` holds keywords for `read_features`."""
+    """Resets the iterator and yields each of its batches. `reading` holds keywords for `read_features`."""
     calls: list[dict[str, Any]] = []
 
     def input_data(data: Any, label: Any = None, *unnamed: Any, **fields: Any) -> None:
@@ -112,7 +112,7 @@ def _read_batch(fields: dict[str, Any], reading: dict[str, Any]) -> IteratorBatc
 
 
 class InfoJoiner:
-    """Fields grow in byte arrays, which the allocator enlarges in place, so none is ever held twice."""
+    """Joins the batches' `RowInfo`s into one. Each field grows in place in a bytearray, so it is never held twice."""
 
     def __init__(self) -> None:
         self.n_rows = 0

@@ -1,4 +1,4 @@
-"""Labels on disk. They are read once a round, in order, so they need not stay in memory."""
+"""Labels on disk. They are read once per round, in order, so they need not stay in memory."""
 
 import weakref
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _FILES: dict[int, LabelFile] = {}  # by the identity of the array that maps it
 
 
 def on_disk(label: NDArray[np.float64], directory: str | None, window_bytes: int) -> NDArray[np.float64]:
-    """An equal array that is mapped from a file, which lasts as long as the array does."""
+    """Writes the labels to a cache file, and returns an array mapped from it. The file lasts as long as the array."""
     labels = LabelFile(label, directory, window_bytes)
     mapped = labels.file.view(labels.stored)
     _FILES[id(mapped)] = labels
@@ -47,6 +47,6 @@ def file_of(label: NDArray[Any] | None) -> LabelFile | None:
 
 
 def check_labels(label: NDArray[Any] | None, only_if_changed: bool = False) -> None:
-    """For whoever reads labels that may be on disk, other than window by window."""
+    """Verifies the checksums of labels that are on disk. Call it before reading them other than through `sweep`."""
     if labels := file_of(label):
         labels.file.check_all(only_if_changed)

@@ -113,7 +113,7 @@ def to_bytes(model: Model, raw_format: str = "ubj", marked: bool = True) -> byte
 
 
 def envelope(kind: str, content: dict[str, Any]) -> bytes:
-    """A file of one of Hornbeam's own kinds."""
+    """Encodes a model that XGBoost cannot express, as JSON that starts with its version and `kind`."""
     from hornbeam.formats import json_text
 
     return json_text.encode({VERSION_KEY: VERSION, "kind": kind} | content)

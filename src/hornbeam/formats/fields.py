@@ -17,7 +17,7 @@ MAX_FEATURES = 2**27
 MAX_OUTPUTS = 2**20
 MAX_NODES = 2**31 - 1  # in all trees together
 MAX_CATEGORIES = 2**24  # a feature's categories, and its largest code plus one, as in XGBoost
-MAX_SET_BITS = 2**33  # in all categorical splits together; each needs as many as its last category's position
+MAX_SET_BITS = 2**33  # in all categorical splits together; each has a bit per category up to its last
 
 
 def check_limit(count: int, limit: int, what: str) -> None:
@@ -26,7 +26,7 @@ def check_limit(count: int, limit: int, what: str) -> None:
 
 
 class Ragged(NamedTuple):
-    """One array an object, joined end to end."""
+    """Arrays of different lengths, one for each object, joined end to end."""
 
     values: NDArray[Any]
     lengths: NDArray[np.int64]
@@ -38,6 +38,8 @@ class Ragged(NamedTuple):
 
 @dataclass(frozen=True)
 class Records:
+    """A list of like objects, such as a file's trees, stored as one column for each key."""
+
     count: int
     columns: dict[str, Ragged | list[Any]]
 
@@ -69,7 +71,7 @@ def field(parent: Any, key: str, kind: type[T], default: T | None = None) -> T:
 
 
 def count(parent: Any, key: str, default: str | None = None) -> int:
-    """A whole number, which parameter objects spell as a string."""
+    """`parent[key]` as a whole number, which XGBoost writes as a string."""
     text = field(parent, key, str, default)
     if not re.fullmatch(r"[0-9]{1,18}", text):
         raise XGBoostError(f"`{key}` should be a whole number, not {reprlib.repr(text)}")
@@ -110,7 +112,7 @@ def records(parent: Any, key: str) -> Records:
 
 
 class _LazyColumns(dict[str, Any]):
-    """Gathers only the keys that are asked for, since a file may hold any number of others."""
+    """The objects' values by key. Only the keys that are asked for are gathered, since a file may hold any others."""
 
     def __init__(self, objects: list[dict[str, Any]]) -> None:
         self.objects = objects
@@ -125,7 +127,7 @@ def column(table: Records, key: str) -> Ragged | list[Any]:
 
 
 def integer_column(table: Records, key: str) -> Ragged:
-    """Values come in a type that int64 can hold, not always int64 itself."""
+    """Each object's list of integers for `key`, joined. The dtype is int32 or int64."""
     found = column(table, key)
     if not isinstance(found, Ragged):
         return _joined(found, key, "q")

@@ -1,4 +1,4 @@
-"""JSON as XGBoost speaks it."""
+"""Reads and writes JSON in XGBoost's dialect."""
 
 import json
 import re
@@ -27,7 +27,7 @@ def decode(raw: bytes) -> Any:
 
 
 def encode(document: dict[str, Any]) -> bytes:
-    """Every number must be finite. A float32 array is written in its shortest exact digits."""
+    """The document as JSON. Every number must be finite. A float32 array is written in its shortest exact digits."""
     import orjson
 
     raw = orjson.dumps(document, _objects, orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS)

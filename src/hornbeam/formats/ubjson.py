@@ -67,7 +67,7 @@ def _write(value: Any, out: BytesIO) -> None:
 
 
 def _each(items: list[Any]) -> list[bytes]:
-    """One piece an item. An object that recurs, as `tree_param` does, is encoded once."""
+    """Encodes each item on its own. An object that recurs, as `tree_param` does, is encoded once."""
     if set(map(type, items)) <= {int, float}:
         return list(map(_number, items))
     distinct = {id(item): item for item in items}
@@ -93,7 +93,7 @@ def _record_pieces(records: Records) -> Iterable[bytes]:
 
 
 def decode(raw: bytes) -> Any:
-    """The document. Its list of `trees` comes as `Records` if all of them are laid out alike."""
+    """Decodes a document. Its list of `trees` comes as `Records` if all of them are laid out alike."""
     decoder = _Decoder(raw)
     document = decoder.value(0)
     if decoder.at != len(raw):
@@ -189,7 +189,7 @@ class _Decoder:
         return records or self.value(depth)
 
     def records(self, count: int, depth: int) -> Records | None:
-        """`count` objects with the first one's keys and array types, or None if any differs."""
+        """Reads `count` objects as `Records`. Gives None if any differs from the first in keys or array types."""
         start = self.at
         first = self.value(depth) if count else None
         if not isinstance(first, dict) or not first:

@@ -66,9 +66,9 @@ def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def mapped_empty(shape: tuple[int, ...], dtype: DTypeLike, sparingly: bool = False) -> Array:
-    """Memory straight from the system, which gets it back at once; `malloc` would keep it, for each thread.
+    """Like `np.empty`, but the memory returns to the system once freed. `malloc` would keep it, for each thread.
 
-    Huge pages are faster, but become resident 2 MB at a time, so not for an array that is used `sparingly`.
+    Huge pages are faster, but become resident 2 MB at a time, so an array that is used `sparingly` gets none.
     """
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = mmap.mmap(-1, size + CACHE_LINE, access=mmap.ACCESS_COPY)

@@ -14,7 +14,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def directory() -> Path:
-    """Raises XGBoostError if no variable names a folder and the user has no home."""
+    """The cache's folder. Raises XGBoostError if no variable names one and the user has no home."""
     if chosen := os.environ.get("HORNBEAM_CACHE_DIR"):
         return Path(chosen)
     if shared := os.environ.get("NUMBA_CACHE_DIR"):
@@ -38,7 +38,7 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, code: bytes) -> None:
-    """A file appears whole, by renaming, so racing processes need no lock."""
+    """Stores compiled code with its checksum. The file appears whole, by renaming, so racing processes need no lock."""
     with contextlib.suppress(OSError, XGBoostError):
         folder = directory()
         folder.mkdir(parents=True, exist_ok=True)

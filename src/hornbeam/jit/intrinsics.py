@@ -80,7 +80,7 @@ def pair(b: Builder, grad: Any, hess: Any) -> Any:
 
 @intrinsic(int, python=lambda value: np.float64(value).view(np.int64))
 def bits_of(b: Builder, value: Any) -> Any:
-    """Non-negative floats order as their bits do, and an integer maximum vectorises without `fastmath`."""
+    """A float's bits as an integer. Non-negative floats order as these do, so a maximum needs no `fastmath`."""
     return b.bitcast(value, INT)
 
 
@@ -178,7 +178,7 @@ def bit_length(b: Builder, value: Any) -> Any:
 
 @intrinsic(float, python=float)
 def to_float(b: Builder, value: Any) -> Any:
-    """`float(value)`. Before AVX-512, x86 has no vector instruction for it, so it goes by halves there."""
+    """`float(value)`. Before AVX-512, x86 has no vector instruction for it, so there each half is converted alone."""
     from hornbeam.jit.target import processor
 
     if not b.module.triple.startswith("x86") or "+avx512dq" in processor()[1]:
@@ -190,9 +190,9 @@ def to_float(b: Builder, value: Any) -> Any:
 
 @intrinsic(None)
 def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any) -> None:
-    """For 64 bytes from `start`, given `node, left, mask, low, span`:
+    """Of the 64 rows from `start`, moves those that are at `node` to one of its children.
 
-    where `nodes` holds `node`, it gets `left`, plus 1 if `low <= codes & mask < low + span`.
+    `constants` are `node, left, mask, low, span`. A row goes to `left`, plus 1 if `low <= code & mask < low + span`.
     """
     node, left, mask, low, span = (_repeat(b, b.trunc(value, BYTE), 64) for value in constants)
     target = nodes.at(b, start, node.type)
@@ -217,7 +217,7 @@ def clear(b: Builder, array: Span) -> None:
 
 @intrinsic(None)
 def copy(b: Builder, target: Span, source: Span) -> None:
-    """All of `source` to the front of `target`. They may overlap."""
+    """Copies all of `source` to the front of `target`. They may overlap."""
     size = b.mul(source.length, INT(source.item_bytes))
     _call(b, "llvm.memmove.p0.p0.i64", ir.VoidType(), target.address, source.address, size, ir.IntType(1)(0))
 
@@ -236,7 +236,7 @@ def load_32(b: Builder, array: Span, index: Any) -> Any:
 
 
 def _local(dtype: Any) -> Any:
-    """An array of constant length on the stack. LLVM knows that nothing aliases it, so its loops vectorise."""
+    """Makes an intrinsic that gives a fixed-length array on the stack. Nothing aliases it, so its loops vectorise."""
     item_bytes = np.dtype(dtype).itemsize
 
     @intrinsic(Of(np.dtype(dtype)))
@@ -250,7 +250,7 @@ def _local(dtype: Any) -> Any:
 
 
 def _foreign(dtype: Any) -> Any:
-    """Memory that Python keeps alive, as an array with no bounds: a computed index may be negative."""
+    """Makes an intrinsic that views memory held by Python as an array with no bounds. An index may be negative."""
 
     @intrinsic(Of(np.dtype(dtype)))
     def foreign(b: Builder, address: Any) -> Any:
@@ -279,7 +279,7 @@ def atomic_store(b: Builder, array: Span, index: Any, value: Any) -> None:
 
 @intrinsic(int)
 def atomic_add(b: Builder, array: Span, index: Any, amount: Any) -> Any:
-    """Returns the value before the addition."""
+    """Adds to an item atomically, and returns its value before the addition."""
     return b.atomic_rmw("add", array.at(b, index, INT), amount, "acq_rel")
 
 
@@ -290,7 +290,7 @@ def compare_and_swap(b: Builder, array: Span, index: Any, expected: Any, value: 
 
 @intrinsic(None)
 def relax(b: Builder) -> None:
-    """Tells the processor that this loop is waiting, where it has a way to be told."""
+    """Tells the processor that this loop is spinning, if it has an instruction for that."""
     if b.module.triple.startswith("x86"):
         _call(b, "llvm.x86.sse2.pause", ir.VoidType())
     elif b.module.triple.startswith(("aarch64", "arm64")):

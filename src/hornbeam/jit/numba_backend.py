@@ -1,10 +1,9 @@
-"""From a kernel's Python source to an object file. This is the only module that uses Numba, and its internals.
+"""Compiles a kernel's Python source to an object file. This is the only module that uses Numba, and its internals.
 
-It first teaches Numba the values that kernels handle: arrays without reference counts, structs, records and pairs.
-
-Numba types each function and lowers it to LLVM IR. Left to itself it would also optimise every helper
-and emit machine code for it, and then again inside each caller. Here the IR is linked first and optimised
-once a kernel, which is most of why the first run is short.
+It teaches Numba the values that kernels handle: arrays without reference counts, structs, records and pairs. Numba
+then types each function and lowers it to LLVM IR. Left to itself, it would also optimise every helper and emit
+machine code for it, and then again inside each caller. Here the IR is linked first and optimised once per kernel,
+which is most of why the first run is short.
 """
 
 import contextlib
@@ -53,7 +52,7 @@ class PairType(types.Type):
 
 
 class SpanType(types.Type):
-    """The address of the first element, then one length a dimension."""
+    """An array in a kernel: the address of its first element, then the length of each dimension."""
 
     def __init__(self, of: Of) -> None:
         self.of, self.element, self.ndim = of, np.dtype(of.dtype), of.ndim
@@ -145,7 +144,7 @@ def _store(builder: ir.IRBuilder, value: Any, address: Any, dtype: np.dtype[Any]
 
 
 def _assignable(given: Any, wanted: Any) -> bool:
-    """A float never turns into an integer unasked."""
+    """Whether a value of type `given` may be stored as `wanted`. A float never becomes an integer implicitly."""
     return not (isinstance(given, types.Float) and wanted == types.int64)
 
 
@@ -304,7 +303,7 @@ _pair_operator(operator.isub, "sub")
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class _FoldGlobals(FunctionPass):
-    """Writes global numbers into the code. A variable set to one can then change without being renamed (SSA)."""
+    """Replaces global numbers by constants, so that a variable set to one can be reassigned without an SSA pass."""
 
     _name = "hornbeam_fold_globals"
 
@@ -322,7 +321,7 @@ class _FoldGlobals(FunctionPass):
 
 @register_pass(mutates_CFG=False, analysis_only=True)
 class _RefuseNegativeIndices(FunctionPass):
-    """In a kernel `a[-1]` would be the memory before the array, so it is refused wherever it is constant."""
+    """Refuses constant negative indices, since in a kernel `a[-1]` would be the memory before the array."""
 
     _name = "hornbeam_refuse_negative_indices"
 
@@ -376,7 +375,7 @@ _PASSES = (
 
 
 class _Pipeline(compiler.CompilerBase):
-    """Kernels hold no objects, closures or array expressions, so most of Numba's passes have nothing to do."""
+    """The few compiler passes that kernels need, since they hold no objects, closures or array expressions."""
 
     def define_pipelines(self) -> list[PassManager]:
         manager = PassManager("kernel")
@@ -401,7 +400,7 @@ def compile_kernel(
 ) -> bytes:
     """An object file that defines `int64 symbol(void *job, int64 task, int64 thread)`."""
     collecting = gc.isenabled()
-    gc.disable()  # the compiler makes millions of objects that stay alive, and looking them over costs a fifth
+    gc.disable()  # the compiler makes millions of lasting objects, and scanning them takes a fifth of its time
     try:
         return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
     finally:
@@ -437,9 +436,8 @@ def optimised_module(
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     # Many hot loops are short, and would never enter a body that is several vectors long.
     tuning.loop_vectorization, tuning.loop_interleaving, tuning.slp_vectorization = True, False, False
-    tuning.loop_unrolling = (
-        False  # it would double LLVM's time; the few loops that gain are `unrolled` by name
-    )
+    # Unrolling would double LLVM's time. The few loops that gain from it use `unrolled`.
+    tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     # Anything else would have to come from Numba, which a later process does not import.
@@ -453,7 +451,7 @@ _lowered_from: dict[Any, list[Any]] = {}
 
 
 def _forget_if_changed(member: Any, checked: bool) -> None:
-    """Kernels share their callees' IR. It is dropped when a global has been rebound, as at the prompt."""
+    """Drops the cached IR that kernels share if a function or its globals have been rebound, as at the prompt."""
     now = [checked, getattr(member, "__code__", None), *references(member).values()]
     before = _lowered_from.get(member, now)
     if not all(old is new or (isinstance(old, str) and old == new) for old, new in zip_longest(before, now)):
@@ -476,7 +474,7 @@ def _lower(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any
 
 @cache
 def _register(function: Any) -> None:
-    """Teach Numba to call an `inline` function or an `intrinsic`."""
+    """Teaches Numba to call an `inline` function or an `intrinsic`."""
     emits_ir = "emit" in function.__dict__
     if not emits_ir and "inline" not in function.__dict__:
         return

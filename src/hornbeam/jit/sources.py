@@ -16,7 +16,7 @@ from hornbeam.jit.struct import Struct
 
 
 def fingerprint(function: Callable[..., Any], job_type: type, environment: str) -> str:
-    """The cache key. It raises TypeError if the kernel reads something that the key could not follow."""
+    """A kernel's cache key. Raises TypeError if the kernel reads something that cannot be hashed."""
     facts = [environment, _layout(job_type), *describe(function).values()]
     return hashlib.sha256("\n".join(facts).encode()).hexdigest()[:32]
 
@@ -74,7 +74,7 @@ def _is_followed(value: Any, compiled: bool) -> bool:
 
 
 def _constant(value: Any, compiled: bool) -> str | None:
-    """Text that differs whenever the value does, or None if there is none."""
+    """A constant as text that differs whenever its value does, or None if it has no such form."""
     if isinstance(value, float | np.number | np.bool_):
         return f"{type(value).__name__} {np.asarray(value).tobytes().hex()}"
     if value is None or isinstance(value, int | str):
@@ -112,7 +112,7 @@ def _instructions(code: CodeType) -> str:
 
 @cache
 def _module_digest(name: str) -> str:
-    """Code typed at the prompt has no file, and is known by its bytecode alone."""
+    """A hash of a module's source file. Code typed at the prompt has none, and is known by its bytecode alone."""
     path = getattr(sys.modules.get(name), "__file__", None)
     return hashlib.sha256(Path(path).read_bytes()).hexdigest() if path and Path(path).is_file() else ""
 

@@ -39,7 +39,7 @@ class _Number:
 
 
 class Struct:
-    """Declare fields by annotation: `int`, `float`, `bool`, `Counter`, another Struct, or a type from `arrays`.
+    """A kernel's argument. Annotate fields as `int`, `float`, `bool`, `Counter`, a Struct, or a type from `arrays`.
 
     An unset number is zero and an unset array is empty. A subclass appends fields, so it can stand wherever
     its base is expected. Its own methods may keep further attributes, for Python alone. Setting any other
@@ -114,7 +114,7 @@ class Struct:
 
     @classmethod
     def _admit(cls, name: str) -> tuple[None, int, None]:
-        """Accepts an attribute that is no field if the class's own methods use it and it resembles no field."""
+        """Allows an attribute that is not a field, if the class's methods use it and it is not a misspelt field."""
         methods = (each for base in cls.__mro__[:-2] for each in vars(base).values())
         used = any(isinstance(each, FunctionType) and name in each.__code__.co_names for each in methods)
         alike = [] if name.startswith("_") else get_close_matches(name, cls.fields, 1, cutoff=0.8)

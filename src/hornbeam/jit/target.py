@@ -23,7 +23,7 @@ def target_machine() -> Any:
 
 @cache
 def processor() -> tuple[str, str]:
-    """This machine's, unless Numba's variables name another."""
+    """The processor's name and features: this machine's, unless Numba's variables name another."""
     if name := os.environ.get("NUMBA_CPU_NAME"):
         return name, os.environ.get("NUMBA_CPU_FEATURES", "")
     try:

@@ -71,7 +71,7 @@ class DMatrix(PickledByName):
     _info: RowInfo  # replaced by the setters, never changed in place
     nthread: int | None
     cache: MatrixCache
-    comm: Communicator = LOCAL  # a worker's share of some data has one that knows where its rows stand
+    comm: Communicator = LOCAL  # a worker's shard has its own, which knows its rows' places in the whole data
     max_bin: int | None = None  # these two are set only in a matrix that is binned at once
     ref: "DMatrix | None" = None
     _borrows = _bins_at_once = False
@@ -132,7 +132,7 @@ class DMatrix(PickledByName):
 
     @property
     def info(self) -> RowInfo:
-        """Weights may be set before their groups, so only here are they known to be too few."""
+        """The labels, weights and groups. The weights are checked here, since they may be set before their groups."""
         info = self._info
         info.check_weights(self.features.n_rows)
         return info
@@ -143,7 +143,7 @@ class DMatrix(PickledByName):
 
     @property
     def cache_lock(self) -> threading.RLock:
-        """Held to change the matrix or fill its cache, so that threads share one schema and one page."""
+        """The lock for changing the matrix or filling its cache, so that threads share one schema and one page."""
         return vars(self).setdefault("_lock", threading.RLock())
 
     def _take_snapshot(self) -> None:
@@ -156,20 +156,18 @@ class DMatrix(PickledByName):
         return found if directory else found._replace(features=found.features.whole())
 
     def _bin_batches(self) -> None:
-        """A plain matrix is binned only when training says how."""
+        """Bins an iterator's data in subclasses. A plain matrix waits for training to say how."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """The rows go as the bytes that `save_binary` writes."""
+        """The state to pickle, with the data as the bytes that `save_binary` writes."""
         with self.cache_lock:
             state = {name: value for name, value in vars(self).items() if name not in ("cache", "_lock")}
         write_archive(file := io.BytesIO(), state.pop("features").whole(), state.pop("_info"))
         return state | {"file": file.getvalue()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for (
-            name,
-            value,
-        ) in state.items():  # format version 1 has `features` and `info` among these, and no file
+        # A pickle of format version 1 holds `features` and `info` themselves, and no file.
+        for name, value in state.items():
             setattr(self, name, value)
         self.cache = MatrixCache()
         if raw := self.__dict__.pop("file", None):
@@ -253,7 +251,7 @@ class DMatrix(PickledByName):
         self._update(label=label)
 
     def set_weight(self, weight: Any) -> None:
-        """One weight a row, or one a group. The groups may be set before or afterwards."""
+        """Sets one weight per row, or one per group. The groups may be set before or afterwards."""
         self._update(weight=weight)
 
     def set_base_margin(self, margin: Any) -> None:
@@ -261,7 +259,7 @@ class DMatrix(PickledByName):
         self._update(base_margin=margin)
 
     def set_group(self, group: Any) -> None:
-        """The number of rows in each query group."""
+        """Sets the number of rows in each query group."""
         self._update(group=group)
 
     def set_float_info(self, field: str, data: Any) -> None:
@@ -302,7 +300,7 @@ class DMatrix(PickledByName):
         return np.array([] if (starts := self._info.group_starts) is None else starts, np.uint32)
 
     def _exported(self, field: str) -> NDArray[np.floating[Any]]:
-        """A float32 copy, or float64 where float32 would lose the values' spread around their offset."""
+        """A copy of a field in float32, or in float64 if the values are too close together for float32."""
         values = getattr(self._info, field)
         check_labels(values)
         if values is None or not values.size:

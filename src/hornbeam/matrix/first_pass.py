@@ -24,7 +24,7 @@ from hornbeam.matrix.pages import MatrixCache
 class FirstPass(NamedTuple):
     features: Features  # batched, unless there are no rows
     info: RowInfo
-    cache: MatrixCache  # what binning would otherwise take passes of its own for
+    cache: MatrixCache  # the schema and sorted runs, which save binning further passes
 
 
 def cache_directory(prefix: str | os.PathLike[str] | None) -> str | None:
@@ -35,7 +35,7 @@ def cache_directory(prefix: str | os.PathLike[str] | None) -> str | None:
 
 
 def first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> FirstPass:
-    """With `sorting_threads`, it also sorts the batches, where that needs nothing of the later ones."""
+    """Reads the iterator for its labels and schema. With `sorting_threads`, it also sorts dense, unweighted data."""
     with batches.lock:
         try:
             return _first_pass(batches, keep_copy, sorting_threads)
@@ -87,11 +87,11 @@ def _first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> 
 
 
 class _CheckedBatches:
-    """Gives each batch's features, and meanwhile checks them and collects what comes with them."""
+    """Yields each batch's features, checking them against the earlier ones and collecting their `RowInfo`."""
 
     def __init__(self, batches: BatchSource) -> None:
         self.batches, self.info = batches, InfoJoiner()
-        self._header: Features | None = None  # of no rows
+        self._header: Features | None = None  # the first batch's columns, with no rows
         self._width = 0
         self._width_is_fixed = False  # only sparse batches may be narrower than the rest
 

@@ -42,7 +42,7 @@ class MatrixCache:
 if TYPE_CHECKING:
     from hornbeam.matrix.dmatrix import DMatrix
 
-# Sparse data gets a dense page, which is faster, if its codes take under this much: it is then no larger.
+# Sparse data gets a dense page, which is faster and no larger, if its codes take under this many bytes per entry.
 BYTES_PER_ENTRY = 6
 
 
@@ -66,7 +66,7 @@ def max_bin_of(matrix: "DMatrix", given: int | None = None) -> int:
 def training_page(
     matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int = 1
 ) -> Page:
-    """A new page is laid out for trees of `n_outputs` values a leaf, though any tree can use it."""
+    """The matrix's page, binned on first use. A new one is laid out for `n_outputs` per leaf, but suits any tree."""
     with matrix.cache_lock:
         known = matrix.cache.binned
         if known is None or known.max_bin != max_bin or not same_layout(known.schema, schema):
@@ -107,7 +107,7 @@ def _cuts_from_runs(matrix: "DMatrix", tables: Tables, max_bin: int, pool: Threa
 
 
 def scored_page(tables: Tables, bins: Bins, pool: ThreadPool) -> Page:
-    """A page of other rows, which can go down the trees that are grown on `bins`."""
+    """Bins other data, such as an eval set, so that its rows can go down the trees that are grown on `bins`."""
     features, schema = tables.features, tables.schema
     if features.in_memory:
         return _page(columns_of(tables.whole(), schema), bins, bins.counts + 1, pool, trained=False)
@@ -159,14 +159,14 @@ def _own_page(matrix: "DMatrix") -> Page:
 
 
 def bin_ahead(matrix: "DMatrix") -> None:
-    """Bins a matrix that will presumably be trained on."""
+    """Bins a matrix before training asks for it, unless it is an eval set or has nothing to train on."""
     weight = matrix.info.weight
     if matrix.ref is None and matrix.features.n_rows and (weight is None or weight.any()):
         _own_page(matrix)
 
 
 def quantile_cut(matrix: "DMatrix") -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
-    """A numeric feature's edges between -inf and +inf, or a categorical one's codes, with their offsets."""
+    """Each feature's offset into the cuts, and the cuts: its edges between -inf and +inf, or its category codes."""
     bins = matrix.cache.binned.page.bins if matrix.cache.binned else _own_page(matrix).bins
     cuts = [
         np.arange(count) if categorical else np.concatenate([[-np.inf], edges, [np.inf]])

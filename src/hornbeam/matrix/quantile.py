@@ -26,7 +26,7 @@ Names = str | Sequence[str] | None
 
 
 class QuantileDMatrix(DMatrix):
-    """A matrix that is binned at once, into at most `max_bin` bins a feature or with the cuts of `ref`.
+    """A matrix that is binned at once, into at most `max_bin` bins per feature or with the cuts of `ref`.
 
     Its copy of large data lies in a temporary file, so it saves memory and yet any model scores it exactly.
     `max_quantile_batches` has no effect, as the cuts are exact. The other arguments are those of `DMatrix`.
@@ -72,7 +72,7 @@ class QuantileDMatrix(DMatrix):
         self.features = spilled_copy(self.features)
 
     def _sorting_threads(self) -> int:
-        """None for an eval set, which needs no cuts of its own."""
+        """How many threads sort batches in the first pass: 0 for an eval set, which needs no cuts of its own."""
         return resolve_threads(self.nthread) if self.ref is None else 0
 
     def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> FirstPass:
@@ -210,7 +210,7 @@ def _by_column(array: NDArray[Any]) -> bool:
 
 
 def _write(file: IO[bytes], array: NDArray[Any]) -> int:
-    """Append the array in blocks, so that a strided one is never copied whole. Returns its offset."""
+    """Appends the array in blocks, so that a strided one is never copied whole. Returns its offset."""
     file.write(bytes(-file.tell() % _ALIGNMENT))
     offset = file.tell()
     array = array.T if _by_column(array) else array

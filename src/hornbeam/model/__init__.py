@@ -1,1 +1,1 @@
-"""A trained model as plain arrays, and its files."""
+"""A trained model as plain arrays, with its dumps, tables and feature importance."""

@@ -60,7 +60,7 @@ Nodes = list[Leaf | Split]
 
 
 def dump(model: Model, fmap: FilePath = "", with_stats: bool = False, dump_format: str = "text") -> list[str]:
-    """One string a tree. `dot` may be followed by a colon and XGBoost's JSON object of Graphviz options."""
+    """Dumps each tree as a string. `dot` may be followed by a colon and XGBoost's JSON object of Graphviz options."""
     kind, _, options = dump_format.partition(":")
     if kind not in ("text", "json", "dot"):
         raise XGBoostError(f"`dump_format` must be text, json or dot; got {dump_format!r}.")

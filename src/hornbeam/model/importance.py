@@ -42,7 +42,7 @@ def importance(model: Model, importance_type: str = "weight", fmap: FilePath = "
 
 
 def _require_sound_gains(gains: NDArray[np.float32], trees: list[Tree]) -> None:
-    """A gain goes with the square of the labels, so it leaves the float32 range long before a leaf does."""
+    """Refuses gains that overflowed or underflowed float32. They scale with the square of the labels."""
     largest, limits = np.abs(gains).max(initial=0), np.finfo(np.float32)
     underflow = (
         len(gains) and largest < limits.tiny and 0 < max(np.abs(t.values).max() for t in trees) < 1e-15

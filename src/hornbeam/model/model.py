@@ -43,7 +43,7 @@ class Forest:
         )
 
     def first_rounds(self, n_rounds: int) -> "Forest":
-        """A forest of those rounds, with lists of its own."""
+        """A forest of the first `n_rounds` rounds, with lists of its own."""
         n_trees = self.round_starts[n_rounds]
         return replace(
             self,
@@ -75,7 +75,7 @@ class Model:
     params: dict[str, Any]
     float64_output: bool = False  # float32 is too coarse for the labels' spread around their offset
     attributes: dict[str, str] = field(default_factory=dict)  # what `Booster.attr` shows
-    extras: dict[str, Any] = field(default_factory=dict)  # JSON values that a front saves, such as classes
+    extras: dict[str, Any] = field(default_factory=dict)  # JSON values that callers save, such as classes
 
     @property
     def n_outputs(self) -> int:

@@ -17,7 +17,7 @@ FilePath = str | os.PathLike[str]
 
 
 class FeatureMap:
-    """The model's own names and types, except where a feature map file gives others."""
+    """Features' names and types: the model's own, except where a feature map file gives others."""
 
     def __init__(self, schema: Schema, fmap: FilePath | None = "") -> None:
         self.schema = schema
@@ -65,7 +65,7 @@ class Leaf:
 
 @dataclass(slots=True)
 class Split:
-    """Asks whether the value is below `threshold`, is among `codes`, or else (an indicator) is set."""
+    """A split as a question: is the value below `threshold`, or among `codes`, or (for an indicator) set?"""
 
     id: int
     depth: int
@@ -92,7 +92,7 @@ class Split:
 
 
 def outline(tree: Tree, features: FeatureMap) -> list[Leaf | Split]:
-    """Depth first, left before right. Nodes that were pruned away are left out."""
+    """Describes a tree's nodes, depth first and left before right. Nodes that were pruned away are left out."""
     nodes, values = tree.nodes, tree.values.tolist()
     rounded = nodes["threshold"].astype(np.float32)
     is_fine = float32_boundary(rounded) != nodes["threshold"]

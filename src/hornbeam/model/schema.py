@@ -52,7 +52,7 @@ class Schema:
     categories: dict[int, ColumnCategories] = field(default_factory=dict)
     missing: float = np.nan  # stands for a missing value, besides NaN, unless the caller names another
     zero_rules: NDArray[np.uint8] | None = None  # (n_features,); None means ZERO_AS_GIVEN throughout
-    blank: frozenset[int] = frozenset()  # dense columns of numbers that held none, and so might be anything
+    blank: frozenset[int] = frozenset()  # dense columns with no value in training, whose type is still open
     # The columns that held dates or durations, each as one of TIME_KINDS. None if that is not known, because
     # training had a bare array, or the model comes from XGBoost or from format version 1.
     time_kinds: dict[int, str] | None = None

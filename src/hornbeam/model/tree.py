@@ -31,7 +31,7 @@ MAX_FEATURE_VALUE = float(np.nextafter(np.float32(FLOAT32_MAX), np.float32(0)))
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Tree:
-    """Node 0 is the root. Trees are shared, so never written to.
+    """A tree's nodes and leaf values, with the root as node 0. Trees are shared, so they are never written to.
 
     In an imported tree, pruned nodes remain as leaves that nothing points to, so that ids match XGBoost's.
 

@@ -25,7 +25,7 @@ _COLUMNS = {
 
 
 def trees_to_dataframe(model: Model, fmap: FilePath = "") -> "pd.DataFrame":
-    """A row a node, or a row an output for a vector leaf. A leaf's value is in `Gain`.
+    """A frame with a row for each node, or for each output of a vector leaf. A leaf's value is in `Gain`.
 
     `Category` lists the codes that take the `Yes` branch, and `CategoryName` what they stand for.
     As in XGBoost, a flag has no `Split`, and `Yes` is the way that missing values do not go. `CategoryName` then
@@ -62,7 +62,7 @@ def trees_to_dataframe(model: Model, fmap: FilePath = "") -> "pd.DataFrame":
 def split_value_histogram(
     model: Model, feature: str, fmap: FilePath = "", bins: int | None = None, as_pandas: bool = True
 ) -> Any:
-    """How often a feature is split where: each occupied bin's upper edge (`SplitValue`) and `Count`.
+    """A histogram of a feature's thresholds: each occupied bin's upper edge (`SplitValue`) and `Count`.
 
     Splits that only tell present values from missing ones have no place on that scale and are left out.
     A name that no split uses gives an empty table.

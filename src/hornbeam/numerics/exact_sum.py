@@ -1,7 +1,7 @@
 """Sums of floats that do not depend on the order of their terms, nor on who added which.
 
 Each term is cut into digits at fixed powers of 2**32, and digits add as integers. Only the three places
-from the largest term's leading digit down count, so a sum is exact to 2**-64 of that term, a term.
+from the largest term's leading digit down count, so the error per term is at most 2**-64 of the largest term.
 """
 
 from fractions import Fraction
@@ -24,7 +24,7 @@ _INFINITY_BITS = 0x7FF << 52
 
 @inline
 def add_terms(tally: I64, terms: F64) -> None:
-    """Best with some hundreds of terms a call. A tally holds 2**31 terms."""
+    """Adds the terms to a tally, which has room for 2**31. It is fastest with some hundreds of terms per call."""
     largest = 0
     for i in range(len(terms)):
         largest = imax(largest, bits_of(abs(terms[i])))

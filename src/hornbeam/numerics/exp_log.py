@@ -17,7 +17,7 @@ SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 @inline
 def exp(x: float) -> float:
-    """Within 1e-15 of the true value. The argument is clipped to +-708, so the result is finite and not 0."""
+    """e**x, with a relative error under 1e-15. `x` is clipped to +-708, so the result is finite and not 0."""
     x = fmin(fmax(x, -708.0), 708.0)
     shifted = x * LOG2_E + ROUNDER
     n = shifted - ROUNDER
@@ -31,7 +31,7 @@ def exp(x: float) -> float:
 
 @inline
 def log(x: float) -> float:
-    """Within 1e-15 of the true value, for arguments from 1e-307 up."""
+    """The natural logarithm, within 1e-15 of the true value for arguments from 1e-307 up."""
     n = (bits_of(x) - SQRT_HALF_BITS) >> 52
     m = from_bits(bits_of(x) - (n << 52))  # between sqrt(1/2) and sqrt(2)
     z = (m - 1.0) / (m + 1.0)
@@ -65,14 +65,14 @@ def _log_each(job: _Values) -> None:
 
 
 def exp_of(values: ArrayLike) -> NDArray[np.float64]:
-    """`exp` for Python code whose result decides something."""
+    """`exp` of each value, for Python code whose result must have the same bits on every platform."""
     result = np.array(values, np.float64, order="C")
     _exp_each(_Values(values=result.reshape(-1)))
     return result
 
 
 def log_of(values: ArrayLike) -> NDArray[np.float64]:
-    """`log` for Python code whose result decides something."""
+    """`log` of each value, for Python code whose result must have the same bits on every platform."""
     result = np.array(values, np.float64, order="C")
     _log_each(_Values(values=result.reshape(-1)))
     return result

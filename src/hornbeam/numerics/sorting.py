@@ -1,5 +1,6 @@
-"""Sorting inside a kernel, for the short lists that the split search and column sampling make. Each function needs
-as much `spare` room as it has keys.
+"""Sorting inside a kernel, for the short lists that the split search and column sampling make.
+
+Each sort needs as much `spare` room as it has keys.
 """
 
 from hornbeam.jit.arrays import I64

@@ -1,4 +1,4 @@
-"""The seam between one process and a cluster: all that training asks of the other workers."""
+"""The interface between one process and a cluster: all that training asks of the other workers."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -11,9 +11,9 @@ Value = TypeVar("Value")
 
 
 class Communicator:
-    """A lone process. A cluster's subclass overrides `allgather`, and every worker makes the same calls in turn.
+    """Exchanges values among workers, which all make the same calls in the same order. This class is a lone worker.
 
-    Unless it overrides the last two methods as well, the whole data holds the workers' rows by rank.
+    A subclass overrides `allgather`. Rows are ordered by worker rank, unless it overrides the last two methods too.
     """
 
     rank = 0
@@ -24,7 +24,7 @@ class Communicator:
         return [value]
 
     def allreduce(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
-        """All the workers' values joined into one. Neither their order nor their grouping may matter."""
+        """Combines all the workers' values with `join`, which must be commutative and associative."""
         return reduce(join, self.allgather(value))
 
     def allreduce_sum(self, integers: NDArray[Any]) -> NDArray[Any]:
@@ -36,7 +36,7 @@ class Communicator:
         return sum(self.allgather(n_rows)[: self.rank]) + np.arange(n_rows)
 
     def allgather_rows(self, values: NDArray[Any]) -> NDArray[Any]:
-        """From values for this worker's rows, along the last axis, those of the whole data in its order."""
+        """Gathers every worker's values for its rows, along the last axis, in the order of the whole data."""
         return values if self.size == 1 else np.concatenate(self.allgather(values), axis=-1)
 
 

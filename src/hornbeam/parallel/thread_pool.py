@@ -30,8 +30,7 @@ from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.jit.struct import FAILED, Struct
 
 MOST_THREADS = 1024
-# A waiting thread pauses this often between offers of its core to others, and offers it this often before
-# it sleeps: about half a millisecond in all.
+# A waiting thread offers its core to others every PAUSES spins, and sleeps after OFFERS offers: about 0.5 ms in all.
 PAUSES, OFFERS = 64, 256
 
 UNCLAIMED, END = 0, 1  # a thread's share: its tasks are those from END - UNCLAIMED up to END
@@ -46,14 +45,14 @@ class TaskQueue(Struct):
 
 @inline
 def run_kernel(address: int, job: Struct, task: int, thread: int) -> None:
-    """Calls one kernel from another, which then need not compile it again, nor at all if it is never used."""
+    """Calls one kernel from another by address, so that it is compiled on its own, and only if it is needed."""
     if call_kernel(address, job, task, thread) == FAILED:
         fail()
 
 
 @inline
 def _work_through(queue: TaskQueue, thread: int) -> None:
-    """Own share first: the same thread then meets the same rows in each step, and finds them in its cache."""
+    """Runs the thread's own tasks, and then takes others'. Own tasks come first, as their rows are in its cache."""
     state, n_threads, finished = queue.state, len(queue.shares), 0
     for offset in range(n_threads):
         share = queue.shares[(thread + offset) % n_threads]
@@ -91,7 +90,7 @@ def _serve(queue: TaskQueue, _: int, thread: int) -> None:
 
 @kernel
 def _lead(queue: TaskQueue, n_tasks: int) -> int:
-    """Returns 0 if every task has finished well."""
+    """Shares the tasks out, works on them, and waits a while for the rest. Returns 0 if all finished without error."""
     state, n_threads = queue.state, len(queue.shares)
     atomic_store(state, UNFINISHED, n_tasks)
     start = 0
@@ -195,7 +194,7 @@ class ThreadPool:
 
 
 def resolve_threads(requested: int | None) -> int:
-    """A positive request is met. Otherwise: the cores that quota, affinity and OMP_NUM_THREADS allow."""
+    """The number of threads to use: `requested` if positive, or what quota, affinity and OMP_NUM_THREADS allow."""
     if requested is not None and requested > 0:
         return min(requested, MOST_THREADS)
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_THREADS
@@ -206,7 +205,7 @@ def resolve_threads(requested: int | None) -> int:
 
 @cache
 def _cores(allowed: int) -> int:
-    """Reading the quota is slow, so it is read again only when the affinity changes."""
+    """The cores that the CPU quota allows, up to `allowed`. It is cached, since reading the quota is slow."""
     import joblib
 
     return min(allowed, joblib.cpu_count())

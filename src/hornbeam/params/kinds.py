@@ -1,8 +1,8 @@
 """The kinds of value that parameters take.
 
 Each kind reads a user's value, or XGBoost's string form of it, into plain Python. It raises `ValueError`
-or `TypeError` on anything else, and the caller words the message from `accepts`. A limit that `accepts` leaves
-unsaid, as few ever meet it, is worded by an `OverflowError`.
+or `TypeError` on anything else, and the caller words the message from `accepts`. For a rarely met limit that
+`accepts` does not mention, it raises an `OverflowError` whose text takes the place of `accepts`.
 """
 
 import ast
@@ -169,7 +169,7 @@ NUMBER = (int, float, np.integer, np.floating)
 
 
 def checked_count(name: str, value: Any, least: int) -> int:
-    """A number of rounds or folds, checked."""
+    """Checks that a number of rounds or folds is an integer of at least `least`, and returns it."""
     if not isinstance(value, Integral) or int(value) < least:
         raise XGBoostError(f"`{name}` must be an integer of at least {least}, not {value!r}.")
     return int(value)

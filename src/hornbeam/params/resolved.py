@@ -81,12 +81,12 @@ def _advice(unknown: str) -> str:
 _DEFAULTS = {name: parameter.default for name, parameter in PARAMETERS.items()}
 _UPDATER_OF = {"hist": "grow_quantile_histmaker", "approx": "grow_histmaker", "exact": "grow_colmaker,prune"}
 _METHOD_OF = {updater.split(",")[0]: method for method, updater in _UPDATER_OF.items()}
-# These say nothing of the model, so a file leaves them out, and they outlast loading another model.
+# These do not affect the model, so a file leaves them out, and loading another model keeps them.
 ABOUT_THE_MACHINE = ("nthread", "verbosity", "device")
 
 
 class Params(Declared):
-    """Read-only. Takes the result of `explicit`, which stays at hand as `given`.
+    """Every parameter's value, read-only, with defaults filled in. It takes `explicit`'s result, kept as `given`.
 
     `tree_method` is never "auto" here, and follows `updater` where that names a grower.
     """

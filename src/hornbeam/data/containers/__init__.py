@@ -41,7 +41,7 @@ def read_columns(
 def contents_of(
     columns: list[Column], types: list[str], n_rows: int, names: tuple[str, ...] | None
 ) -> Contents:
-    """Dates and durations are noted, and get the feature type of their seconds."""
+    """Gathers columns as `Contents`. Dates and durations go into `time_kinds`, and get the type "float" or "c"."""
     time_kinds = None
     if not _TIME_KINDS.isdisjoint(types):
         time_kinds = {index: kind for index, kind in enumerate(types) if kind in _TIME_KINDS}

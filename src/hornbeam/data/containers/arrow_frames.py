@@ -1,4 +1,4 @@
-"""Arrow tables, and the Arrow arrays that back pandas columns."""
+"""Reads Arrow tables, and the Arrow arrays that back pandas columns."""
 
 from typing import Any
 
@@ -85,7 +85,7 @@ def _read_dictionary(array: Any) -> Typed:
 
 
 def _unified(chunks: list[Any]) -> tuple[NDArray[Any], Any]:
-    """All the codes into one dictionary. Arrow's own joining fails on nulls, and past its index type."""
+    """Merges the chunks into codes and one dictionary. Arrow's own merge fails on nulls, and on index overflow."""
     dictionaries = [chunk.dictionary for chunk in chunks]
     if all(map(dictionaries[0].equals, dictionaries[1:])):
         return np.concatenate(list(map(_codes, chunks))), dictionaries[0]

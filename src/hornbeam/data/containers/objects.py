@@ -1,4 +1,4 @@
-"""Columns of Python objects: text, numbers, dates and every spelling of null."""
+"""Reads columns of Python objects: text, numbers, dates and every spelling of null."""
 
 import datetime as dt
 import enum
@@ -50,7 +50,7 @@ def read_objects(items: list[Any]) -> Typed:
 
 
 def read_strings(items: list[str | None]) -> CategoryColumn:
-    """A few rows that are known to be text."""
+    """Encodes a short list of strings and nulls as a column."""
     if len(items) == 1 and items[0] is not None:
         return CategoryColumn(np.zeros(1, np.intp), np.array(items, object))
     return _read_text(items)
@@ -64,7 +64,7 @@ class UnreadableValue(ColumnError):
 
 
 class _CellTypeError(XGBoostError, TypeError):
-    """Also a TypeError, which is what scikit-learn's callers expect of such a cell."""
+    """The error for an unreadable cell. It is also a TypeError, which scikit-learn's callers expect."""
 
 
 def _classify(cls: type) -> str:
@@ -93,7 +93,7 @@ def _is_null(item: Any) -> bool:
 
 
 def _refuse_mixture(items: list[Any], kind: str, described: str) -> None:
-    """Name the rarer of the two sorts of value, as that is the likelier mistake."""
+    """Raises if values of `kind` are mixed with others. The rarer sort is named first, as the likelier mistake."""
     fitting: list[int] = []
     strays: list[int] = []
     for row, item in enumerate(items):
@@ -152,7 +152,7 @@ def _text(item: Any) -> str:
 
 
 def _integers(items: list[Any]) -> NDArray[Any]:
-    """The numbers that are not null. Any that may have been rounded, or is not whole, makes them all floats."""
+    """The non-null numbers as integers. If any is a fraction or may have been rounded, the array is float instead."""
 
     def exact(number: Any) -> int | float:
         largest = 2**63 if isinstance(number, numbers.Integral | Decimal) else 2**53

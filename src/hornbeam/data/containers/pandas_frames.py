@@ -1,4 +1,4 @@
-"""pandas frames, read from their blocks: building a Series a column costs more than predicting a row."""
+"""Reads pandas frames from their internal blocks, since making a Series per column costs more than predicting a row."""
 
 from itertools import accumulate
 from operator import itemgetter
@@ -74,7 +74,7 @@ def _read_blocks(frame: pd.DataFrame, names: tuple[str, ...]) -> Contents:
 
 
 def _stack_numbers(manager: Any) -> tuple[NDArray[np.float64], tuple[str, ...]] | None:
-    """A few rows of plain numbers as one matrix, with its types. A file's frame has a block a column."""
+    """Stacks the blocks into one matrix with its types, or gives None. A frame from a file has a block per column."""
     arrays = [block.values for block in manager.blocks]
     if set(map(type, arrays)) != {np.ndarray}:
         return None

@@ -1,4 +1,4 @@
-"""Polars frames, read without Arrow."""
+"""Reads Polars frames, without needing Arrow."""
 
 import numpy as np
 import polars as pl

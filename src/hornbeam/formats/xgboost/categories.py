@@ -134,8 +134,10 @@ def settle_categories(
     listed: dict[int, ColumnCategories],
     remembered: dict[int, ColumnCategories],
 ) -> dict[int, ColumnCategories]:
-    """Categories for every categorical column: those that `cats` lists, or ours if the splits still fit them,
-    or else whatever codes the splits name."""
+    """Decides each categorical column's categories.
+
+    They are those that `cats` lists; else ours, if the splits still fit them; else the codes that the splits name.
+    """
     categories = dict(listed)
     features = splits.features[splits.owners].astype(np.int64)
     unlisted = ~np.isin(features, list(listed))
@@ -155,7 +157,7 @@ def settle_categories(
 def pack_sets(
     splits: Codes, categories: dict[int, ColumnCategories]
 ) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-    """All the splits' words, joined, and how many each has. A code that is no category is left out."""
+    """Packs the splits' codes as bit sets, dropping unknown ones. Returns the words, and how many each split has."""
     n_categories, is_coded, first_code, _ = _lookup(categories, splits.features)
     positions = splits.codes.astype(np.int64)
     coded = is_coded[splits.owners]
@@ -186,7 +188,7 @@ def unpack_sets(
     features: NDArray[Any],
     categories: dict[int, ColumnCategories],
 ) -> Codes:
-    """The codes that go right at each split."""
+    """Unpacks the splits' bit sets into the codes that go right at each."""
     n_categories, is_coded, first_code, category_codes = _lookup(categories, features)
     sources = ranges(starts, n_words)
     occupied = np.flatnonzero(words[sources])
@@ -211,8 +213,10 @@ def unpack_sets(
 
 
 def _lookup(categories: dict[int, ColumnCategories], features: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-    """For each split: its column's category count, whether it is coded, and where its codes start in the last
-    result, which joins all coded columns' codes."""
+    """Describes each split's column: its number of categories, whether it is coded, and where its codes start.
+
+    A fourth array, which those starts index, joins the codes of all coded columns.
+    """
     columns = np.array(list(categories), np.int64)
     order = np.argsort(columns)
     index = order[columns[order].searchsorted(features)]

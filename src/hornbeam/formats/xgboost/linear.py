@@ -33,7 +33,7 @@ def stored_bias(bias: NDArray[Any], link: Link, base_score: NDArray[np.float64])
 def read_linear(
     stored: dict[str, Any], n_features: int, link: Link, base_score: NDArray[np.float64], our_bias: Any
 ) -> tuple[Linear, NDArray[np.float64]]:
-    """The model and its intercepts. `our_bias` is the bias as it was before writing, if we wrote the file."""
+    """Reads the linear model and its intercepts. `our_bias` is the bias before writing, if we wrote the file."""
     weights, n_outputs = fields.floats(stored, "weights"), len(base_score)
     n_rounds = fields.field(stored, "boosted_rounds", int, 0)
     if not len(weights) and not n_rounds and n_features * n_outputs <= 2**24:
@@ -48,5 +48,5 @@ def read_linear(
         stored_bias(our_bias, link, base_score), bias, 2**-22, 0
     ):
         return Linear(coefficients, our_bias, n_rounds), base_score
-    step = EPS + np.logaddexp(0, base_score[0]) if link is RISING else 0  # there a later margin sets a gap
+    step = EPS + np.logaddexp(0, base_score[0]) if link is RISING else 0  # its later margins set gaps
     return Linear(coefficients, bias, n_rounds), base_score[0] + step * np.arange(n_outputs)

@@ -1,7 +1,7 @@
-"""What XGBoost's layout has no place for, kept as one JSON string among the model's attributes.
+"""Hornbeam's private record: what XGBoost's layout has no place for, as one JSON string in a model's attributes.
 
 XGBoost carries attributes along while it trains on, slices or renames a model. So each fact here is
-applied only where the file proper still agrees with it.
+applied only where the rest of the file still agrees with it.
 """
 
 import base64
@@ -111,7 +111,7 @@ def write_private(
 
 
 class Private:
-    """The record in a file, or an empty one if there is none or it describes a model of another shape."""
+    """Reads a file's private record. It is empty if the file has none, or it describes a model of another shape."""
 
     def __init__(self, text: str | None, n_features: int, n_outputs: int) -> None:
         self.n_features = n_features
@@ -142,7 +142,7 @@ class Private:
     def intercept(
         self, stated: NDArray[np.float64], link: Link, linear: bool
     ) -> tuple[NDArray[np.float64], bool]:
-        """The base score in full, and whether predictions need float64. A `linear` model states only the first."""
+        """The unrounded base score, and whether predictions need float64. A `linear` file states one score only."""
         if self.record:
             exact, compared = fields.doubles(self.record, "base_score"), slice(1 if linear else None)
             agrees = same_in_float32(exact[compared].tolist(), stated[compared].tolist())
@@ -189,7 +189,7 @@ class Private:
         return {column: kind for kind in TIME_KINDS for column in self.marked(kind, by_kind)}
 
     def with_origins(self, categories: dict[int, ColumnCategories]) -> dict[int, ColumnCategories]:
-        """The categories, with what decides whether bare numbers may stand for them."""
+        """The categories, marked as `recoded` or `imported`, which decides whether bare codes may stand for them."""
         recoded, imported = self.marked("recoded"), self.marked("imported") if self.record else categories
         found = dict(categories)
         for column, own in categories.items():
@@ -217,7 +217,7 @@ class Private:
         return rules
 
     def with_exact_thresholds(self, trees: list[Tree]) -> list[Tree]:
-        """A tree is known by its fingerprint, since slicing moves it and refreshing makes it another."""
+        """Restores float64 thresholds. Trees are matched by fingerprint, since XGBoost may slice or refresh them."""
         entries = fields.field(self.record, "thresholds", list, [])
         if not entries:
             return trees
@@ -249,7 +249,7 @@ def _refined(tree: Tree, entry: dict[str, Any], place: int) -> Tree:
 
 
 def _pack_rules(rules: NDArray[np.uint8]) -> int | str:
-    """The one rule that all features share, or else two bits a feature in base64.
+    """The one rule that all features share, or else two bits per feature in base64.
 
     Not compressed, as zlib's builds give different bytes and a model's file must not depend on the machine.
     """

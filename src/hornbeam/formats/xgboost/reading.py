@@ -1,4 +1,4 @@
-"""A decoded document as a model, with everything checked. Reads the layouts of XGBoost 1.6 and later."""
+"""Turns a decoded document into a model, and checks all of it. It reads the layouts of XGBoost 1.6 and later."""
 
 from typing import Any
 
@@ -107,12 +107,11 @@ def _per_feature(learner: dict[str, Any], key: str, n_features: int) -> list[str
 
 
 def _params(stated: dict[str, Any], ours: dict[str, Any], n_outputs: int) -> dict[str, Any]:
-    """Our saved parameters, overruled wherever the file proper says otherwise."""
+    """Our saved parameters, overruled wherever XGBoost's own fields say otherwise."""
     params = ours | {"objective": stated["objective"]}
     if ours and "gblinear" not in (stated["booster"], ours.get("booster")):
-        stated = stated | {
-            "booster": ours.get("booster", "gbtree")
-        }  # either layout of trees serves both names
+        # Either layout of trees serves both `gbtree` and `dart`, so the name that the user gave stands.
+        stated = stated | {"booster": ours.get("booster", "gbtree")}
     # A parameter at its default stays unset. A pair count is only stated when it was set.
     defaults = vars(Params()) | {"lambdarank_num_pair_per_sample": None}
     for name, value in explicit(stated).items():
@@ -161,7 +160,7 @@ def _categories(
     types: list[str],
     remembered: dict[int, ColumnCategories],
 ) -> dict[int, ColumnCategories]:
-    """The splits have the last word on which columns are categorical, as users can overwrite the types."""
+    """Finds the categorical columns and their categories. Splits overrule `types`, which users can overwrite."""
     declared = {column for column, kind in enumerate(types) if kind == "c"} | set(remembered)
     certain = set(listed) | set(reader.codes.features.tolist())
     numeric = reader.numeric_columns(declared | certain)

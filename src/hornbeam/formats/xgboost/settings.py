@@ -18,12 +18,8 @@ VERSION = [3, 5, 0]  # the XGBoost release whose interface and configuration we 
 
 _UNSET = "4294967295"
 _MOST_PADDED = 2**16
-_SHARING_METRICS = (
-    "mphe",
-    "quantile",
-    "expectile",
-    "aft-nloglik",
-)  # each shares the parameters of the objective it serves
+# Each of these metrics shares the parameters of the objective that it serves.
+_SHARING_METRICS = ("mphe", "quantile", "expectile", "aft-nloglik")
 
 
 def spelled(value: Any) -> str:
@@ -75,7 +71,7 @@ def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_metric(name: str, params: Params) -> dict[str, Any]:
-    """XGBoost's metrics keep their own copies of the parameters that they share with an objective."""
+    """A metric's entry in a configuration, with its own copy of any parameters that it shares with an objective."""
     served = (kind for kind in OBJECTIVES.values() if getattr(kind, "default_metric", None) == name)
     key, names = (next(served) if name in _SHARING_METRICS else Objective).file_section
     values = {each: spelled(getattr(params, each) or []) for each in names}
@@ -92,7 +88,7 @@ def read_objective(objective: dict[str, Any]) -> dict[str, Any]:
 
 
 def read_position_bias(objective: dict[str, Any], extras: dict[str, Any]) -> dict[str, Any]:
-    """`extras`, with the file's position biases unless it has them in more digits."""
+    """Adds the file's position biases to `extras`, unless that already holds the same ones in more digits."""
     if "ti+" not in objective:
         return extras
     stated = {side: fields.floats(objective, side).tolist() for side in ("ti+", "tj-")}
@@ -106,7 +102,7 @@ def read_position_bias(objective: dict[str, Any], extras: dict[str, Any]) -> dic
 
 
 def write_model_param(model: Model | None, params: Params) -> dict[str, str]:
-    """`learner_model_param`. Before training there is no model, and the parameters stand in."""
+    """Writes `learner_model_param`. Before training there is no model, and the parameters stand in."""
     n_outputs = model.n_outputs if model else params.num_target
     return {
         "base_score": spelled(model.base_score.tolist() if model else params.base_score or [0.5]),
@@ -117,7 +113,7 @@ def write_model_param(model: Model | None, params: Params) -> dict[str, str]:
     }
 
 
-_OURS = "hornbeam"  # what was set, exactly: XGBoost's layout rounds reals and lacks some parameters
+_OURS = "hornbeam"  # the key for the parameters as set, since XGBoost's layout rounds reals and lacks some
 _SECTIONS = {
     "generic_param": "device fail_on_invalid_gpu_id nthread seed seed_per_iteration validate_parameters",
     "learner_train_param": "booster disable_default_eval_metric multi_strategy objective",
@@ -176,11 +172,11 @@ def save_config(model: Model | None, params: Params, default_metric: str | None 
         "metrics": [write_metric(name, params) for name in params.eval_metric or implied],
         "objective": write_objective(params, model.extras if model else {}),
     }
-    learner["learner_train_param"] |= {  # what was asked for, where `learner_model_param` has what came of it
+    learner["learner_train_param"] |= {  # as they were set; `learner_model_param` has the fitted values
         name: spelled([] if getattr(params, name) is None else getattr(params, name))
         for name in ("base_score", "boost_from_average", "num_class", "num_target")
     }
-    # Our draws have no state, but XGBoost loads no configuration without its generator's: a fresh one.
+    # Our random draws have no state, but XGBoost requires its generator's, so a freshly seeded one is written.
     state: Any = np.random.RandomState(params.seed % 2**32).get_state()
     learner["generic_param"]["rng_state"] = " ".join(map(str, [*state[1].tolist(), state[2]]))
     document = {"learner": learner, "version": VERSION, _OURS: params.given}
@@ -213,12 +209,12 @@ def load_config(text: str | bytes | bytearray) -> dict[str, Any]:
         ours = explicit(fields.field(document, _OURS, dict, {}))
     except (ValueError, RecursionError) as error:
         raise XGBoostError(f"Cannot read the configuration: {str(error).rstrip('.')}.") from None
-    # The layout proper wins, as it is the part that people edit.
+    # XGBoost's own fields win, since they are the part that people edit.
     return ours | {key: value for key, value in stated.items() if not same_in_float32(ours.get(key), value)}
 
 
 def set_exactly(text: str | bytes | bytearray) -> dict[str, Any]:
-    """What the user had set, for a configuration that `load_config` reads. XGBoost's do not say."""
+    """The parameters that the user had set, from a configuration of ours. One from XGBoost gives none."""
     return dict(json.loads(text).get(_OURS, {}))
 
 

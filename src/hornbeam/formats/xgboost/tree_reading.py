@@ -16,7 +16,7 @@ from hornbeam.model.tree import FLOAT32_MAX, LEAF, NODE, Tree, float32_boundary
 
 
 class TreeReader:
-    """Construction checks the trees' shape. `trees` finishes them, once the columns' categories are settled.
+    """Reads a file's trees. The constructor checks their shape, and `trees` builds them once categories are known.
 
     Nodes are numbered through the whole forest here. Those that XGBoost pruned stay as leaves that nothing
     points to, with no cover, so that the others keep their ids.
@@ -72,7 +72,7 @@ class TreeReader:
         return list(map(Tree, Ragged(nodes, self.sizes).split(), cells[0], cells[1], sets))
 
     def _weights(self) -> NDArray[np.float32]:
-        """Flat, with `width` cells a node. Those of a tree grown on fewer dimensions are of no use, and become 0."""
+        """All nodes' `base_weights`, flat. A tree grown on projected gradients has too few, and gets zeros."""
         weights, lengths = fields.float_column(self.records, "base_weights")
         expected = self.sizes * self.widths
         n_leaf_cells = fields.float_column(self.records, "leaf_weights")[1]
@@ -89,7 +89,7 @@ class TreeReader:
         expected: NDArray[np.int64] | None = None,
         optional: bool | NDArray[np.bool_] = False,
     ) -> NDArray[Any]:
-        """One array of every tree's, joined. An optional one, which old releases omit, defaults to zeros."""
+        """Every tree's array for `key`, joined. An optional one, which old releases omit, defaults to zeros."""
         values, lengths = read(self.records, key)
         expected = self.sizes if expected is None else expected
         absent = (lengths == 0) & optional
@@ -107,7 +107,7 @@ class TreeReader:
     def _refuse(
         self, wrong: NDArray[np.bool_], nodes: NDArray[Any] | None, fault: Callable[[int], str]
     ) -> None:
-        """Name the first wrong node. `nodes` says which node each flag is about, if not all of them."""
+        """Raises for the first node that is `wrong`. `nodes` gives each flag's node; None means a flag per node."""
         if wrong.any():
             at = int(wrong.argmax())
             node = at if nodes is None else nodes[at]
@@ -115,7 +115,7 @@ class TreeReader:
             raise XGBoostError(f"tree {tree}, node {node - self.starts[tree]}: {fault(at)}")
 
     def _check_shape(self) -> NDArray[np.intp]:
-        """Make sure that each tree is one, and return the leaves that nothing points to."""
+        """Checks that each tree's links form a tree, and returns the pruned leaves, which nothing points to."""
         splits, n_splits = self.splits, np.diff(self.splits.searchsorted(self.starts))
         roots, sizes = np.repeat(self.starts[:-1], n_splits), np.repeat(self.sizes, n_splits)
         left, right = self.left[splits], self.right[splits]
@@ -190,7 +190,7 @@ class TreeReader:
     def _leaf_values(
         self, conditions: NDArray[np.float32], weights: NDArray[np.float32]
     ) -> NDArray[np.float32]:
-        """Flat, with `width` cells a node."""
+        """All nodes' leaf values, flat, with one for each of a tree's outputs. Splits and pruned nodes have 0."""
         is_live = self.is_leaf.copy()
         is_live[self.pruned] = False
         values, cell_nodes = np.where(is_live, conditions, np.float32(0)), None

@@ -16,7 +16,7 @@ _NO_CONDITION = np.float32(1e-45)
 
 
 def write_trees(trees: list[Tree], schema: Schema, note: str) -> tuple[Records, dict[int, NDArray[np.int64]]]:
-    """The trees, and for each tree that has any, the nodes whose thresholds float32 cannot hold.
+    """The trees as records and, by tree, the nodes whose thresholds float32 cannot hold.
 
     `note` goes into the first tree's header, after its count of pruned nodes.
     """
@@ -88,7 +88,7 @@ def _joined(arrays: list[NDArray[np.float32]]) -> NDArray[np.float32]:
 
 
 def _finite(statistics: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A gain overflows float32 when labels are huge, and standard JSON has no infinity."""
+    """Replaces infinities and NaN, which standard JSON lacks. A gain overflows float32 when labels are huge."""
     return statistics if np.isfinite(statistics).all() else np.nan_to_num(statistics)
 
 

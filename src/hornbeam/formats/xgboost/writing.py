@@ -1,8 +1,8 @@
-"""A model as the document that XGBoost saves. Keys are in its order, which is sorted.
+"""Turns a model into the document that XGBoost saves. Keys are sorted, as XGBoost sorts them.
 
-Old releases skip what they do not know, and no release checks a file's version. So a file takes the oldest
-layout that holds its model. Where an old release would still misread it, the file gets a mark that later
-releases pass over and that one refuses.
+Old releases of XGBoost skip what they do not know, and none checks a file's version. So a file takes the oldest
+layout that holds its model. Where an old release would still misread it, the file gets a *mark*: a detail that
+makes that release refuse it, and that later releases ignore.
 """
 
 from dataclasses import replace
@@ -25,7 +25,7 @@ from hornbeam.params import Params
 
 
 def write_model(model: Model, marked: bool = True) -> dict[str, Any]:
-    """Leaves out the marks that stop old releases of XGBoost, unless `marked`."""
+    """The model as XGBoost's document. Unless `marked`, it lacks the marks that stop old releases."""
     try:
         return {"learner": _learner(model, marked), "version": settings.VERSION}
     except XGBoostError as error:
@@ -80,17 +80,17 @@ def _forest(forest: Forest, trees: Records, schema: Schema) -> dict[str, Any]:
     }
 
 
-# It follows a tree's count of pruned nodes. Releases before 3.1 refuse it there, and print it.
+# This mark follows the first tree's count of pruned nodes. Releases before 3.1 refuse it there, and print it.
 NEEDS_3_1 = " (this model needs XGBoost 3.1 or later)"
 
 
 def has_one_intercept(model: Model) -> bool:
-    """A linear model's other intercepts are written into its biases."""
+    """Whether one intercept serves all outputs. It does for a linear model, whose others go into its biases."""
     return not isinstance(model.learner, Forest) or bool((model.base_score == model.base_score[0]).all())
 
 
 def needs_3_1(model: Model) -> bool:
-    """Before 3.1, a model has one intercept, and a category is known only by its code.
+    """Whether the model needs XGBoost 3.1. Earlier releases have one intercept, and know categories only by code.
 
     XGBoost 1.7 also takes every round to be of one size, and no mark stops that release alone.
     """
@@ -107,8 +107,10 @@ def _has_uneven_rounds(model: Model) -> bool:
 
 
 def needs_3_3(model: Model) -> bool:
-    """Before 3.3, vector leaves lose their dropout weights, names that are not ASCII can be mixed up, and
-    quantiles that cross are not sorted."""
+    """Whether the model needs XGBoost 3.3.
+
+    Earlier releases lose vector leaves' dropout weights, mix up non-ASCII categories, and leave quantiles unsorted.
+    """
     forest = model.learner
     if isinstance(forest, Forest) and forest.scales and any(t.values.shape[1] > 1 for t in forest.trees):
         return True
@@ -117,13 +119,16 @@ def needs_3_3(model: Model) -> bool:
 
 
 def _is_garbled_by_3_2(categories: ColumnCategories) -> bool:
-    """It measures a pandas column's names in letters and cuts them in bytes, which shifts every later name."""
+    """Whether XGBoost 3.2 would garble these category names.
+
+    It measures a pandas column's names in characters but cuts them in bytes, which shifts every later name.
+    """
     names = categories.values if categories.recoded else categories.values[:-1]
     return names.dtype.kind == "O" and not "".join(names).isascii()
 
 
 def padded(model: Model) -> Model:
-    """The model with a round that adds nothing, if its mark needs a tree to stand on; otherwise itself."""
+    """The model, with a round of all-zero trees added if it needs the 3.1 mark and has no tree to carry it."""
     forest = model.learner
     if not isinstance(forest, Forest) or forest.trees or not needs_3_1(model):
         return model
@@ -136,7 +141,7 @@ def padded(model: Model) -> Model:
 
 
 def wrapped(booster: dict[str, Any], model: Model, marked: bool) -> dict[str, Any]:
-    """A `gbtree` object inside the `dart` one that holds dropout's weights, if it has any or needs XGBoost 3.3.
+    """Wraps the `gbtree` object in a `dart` one, if the model has dropout weights or needs the mark for XGBoost 3.3.
 
     Releases before 3.3 refuse a `dart` object whose inner one has no name, and later ones never look for it.
     """
