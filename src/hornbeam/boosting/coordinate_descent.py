@@ -31,7 +31,7 @@ LANES = 128  # full columns are padded with zeros to a multiple of this
 # The padding is zeros in `LANES` spare rows, taken in turn so that no column waits for another's stores.
 RUN = 4
 BLOCK_ROWS = 1 << 13
-FULL_FROM = 1 / 8  # of the values being non-zero
+FULL_FROM = 1 / 8  # the share of non-zero values from which columns are stored in full
 _HUGE_BITS = 0x7FE << 52
 
 
@@ -95,7 +95,7 @@ def read_design_matrix(table: Table, schema: Schema, pool: ThreadPool) -> Design
 
 
 def _make_room(columns: DesignMatrix, counts: I64) -> None:
-    """For compressed columns of these lengths, all padding so far."""
+    """Allocates compressed columns of these lengths, and fills them with padding."""
     columns.starts = np.append(0, np.cumsum((counts + RUN - 1) & -RUN))
     columns.run_columns = np.repeat(np.arange(len(counts), dtype=np.int32), np.diff(columns.starts) // RUN)
     size, spare_rows = columns.starts[-1], columns.n_rows + np.arange(LANES, dtype=np.int32)
@@ -103,7 +103,7 @@ def _make_room(columns: DesignMatrix, counts: I64) -> None:
 
 
 def _transpose(table: SparseTable, schema: Schema, columns: DesignMatrix, pool: ThreadPool) -> None:
-    """A counting sort that leaves zeros and missing values out."""
+    """Turns sparse rows into compressed columns by a counting sort. Zeros and missing values are left out."""
     n_shares = max(1, min(pool.size, len(table.values) // (schema.n_features + BLOCK_ROWS)))
     counts = np.zeros((n_shares, schema.n_features + 1), np.int64)
     reader = SparseReader(traits=column_traits(schema)).point_at(table)
@@ -131,7 +131,7 @@ def _read_dense(job: _DenseReading, block: int) -> None:
 
 @kernel
 def _sort_entries(job: _SparseReading, share: int) -> None:
-    """Only counts, until there is room for the entries."""
+    """Moves a share of the rows' entries into their columns. Before the columns are allocated, it only counts them."""
     reader, columns, places, n_shares = job.reader, job.columns, job.places[share], len(job.places)
     for row in range(share * reader.n_rows // n_shares, (share + 1) * reader.n_rows // n_shares):
         for entry in range(reader.row_starts[row], reader.row_starts[row + 1]):
@@ -145,6 +145,7 @@ def _sort_entries(job: _SparseReading, share: int) -> None:
 
 @kernel
 def _survey(columns: DesignMatrix, column: int) -> None:
+    """Finds a column's number of non-zero values, and their least and greatest size."""
     if len(columns.full):
         values = columns.full[column]
     else:
@@ -173,10 +174,10 @@ class Descent(Struct):
     slopes: F64x2  # (output, row): the gradients, kept up to date as weights move
     hessians: F32x2
     order: I64x2  # (output, position): the columns to update
-    first: int  # the positions of the present call
+    first: int  # the present call updates the positions from `first` to `stop`
     stop: int
-    steps: F64x2  # (output, column): for choosing among features
-    # On full columns a move reaches the slopes during the next column's pass. By output:
+    steps: F64x2  # (output, column): the step that each would take, for the greedy and thrifty selectors
+    # On full columns a move reaches the slopes in the next column's pass. Each output's last column and move:
     moved: I64
     moves: F64
     block_sums: F64x3  # (output, block, a cache line that starts with the two sums)
@@ -190,7 +191,7 @@ class Descent(Struct):
 def _step(job: Descent, output: int, column: int, sums: Sums, eta: float) -> float:
     """`eta` times a weight's Newton step, or its step to zero if L1 outweighs that. The bias has no penalty.
 
-    The next column waits for this one's gradient to become a step, so as little as possible is done to it.
+    The next column must wait for this step, so the formula does as little as possible once it has the gradient.
     """
     grad, hess = sums
     if grad * 0.0 != hess * 0.0:
@@ -218,7 +219,7 @@ def _block_rows(block: int, n_rows: int) -> tuple[int, int]:
 
 @kernel
 def load_gradients(job: Descent, block: int) -> None:
-    """Rows with a negative hessian take no part. Multiplying by zero lets NaN and infinity show."""
+    """Loads a block's slopes and hessians. Rows with a negative hessian are multiplied by 0, so NaN still shows."""
     first, stop = _block_rows(block, job.columns.n_rows)
     for output in range(len(job.gradients)):
         gradients, slopes, hessians = job.gradients[output], job.slopes[output], job.hessians[output]
@@ -276,7 +277,7 @@ def descend_full(job: Descent, output: int) -> None:
 
 @kernel
 def pass_blocks(job: Descent, block: int) -> None:
-    """With `move_by_blocks`, one position of `descend_full`, for threads to share."""
+    """Sums one block of the column at position `first`, so that threads share a column. `move_by_blocks` follows."""
     for output in range(len(job.order)):
         sums = job.block_sums[output][block]
         sums[0], sums[1] = _pass_block(job, output, block, job.order[output][job.first], job.moves[output])
@@ -293,14 +294,14 @@ def move_by_blocks(job: Descent) -> None:
 
 @kernel
 def settle_full(job: Descent, output: int) -> None:
-    """Lets the last move reach the slopes."""
+    """Applies the last pending move to the slopes."""
     _pass_column(job, output, 0, job.moves[output])
     job.moves[output] = 0.0
 
 
 @kernel
 def score_full(job: Descent, block: int) -> None:
-    """The same sums in the same order as prediction's."""
+    """Computes a block's margins from the weights. It adds in the same order as prediction, to give the same bits."""
     first, stop = _block_rows(block, job.columns.n_rows)
     for output in range(len(job.weights)):
         _start_margins(job, output, first, stop)
@@ -330,7 +331,7 @@ def _sum_entries(job: Descent, output: int, column: int) -> Sums:
     columns, slopes, hessians = job.columns, job.slopes[output], job.hessians[output]
     grad = hess = 0.0
     for start in range(columns.starts[column], columns.starts[column + 1], RUN):
-        run_grad = run_hess = -0.0  # unlike 0.0, it adds nothing to anything, so costs no instruction
+        run_grad = run_hess = -0.0  # adding -0.0 changes no value, unlike 0.0, so it compiles to nothing
         for i in range(RUN):
             row, value = columns.rows[start + i], columns.values[start + i]
             run_grad, run_hess = run_grad + slopes[row] * value, run_hess + hessians[row] * value * value
@@ -356,7 +357,7 @@ def descend_compressed(job: Descent, output: int) -> None:
 
 @kernel
 def score_compressed(job: Descent, output: int) -> None:
-    """Adds up in `slopes`, which is free between rounds and has the spare rows."""
+    """Computes an output's margins. It sums in `slopes`, which is free between rounds and has the spare rows."""
     columns, sums, weights = job.columns, job.slopes[output], job.weights[output]
     _start_margins(job, output, 0, columns.n_rows)
     copy(sums, job.margins[output])
@@ -369,7 +370,7 @@ def score_compressed(job: Descent, output: int) -> None:
 
 @kernel
 def measure_steps(job: Descent, task: int) -> None:
-    """The step that each feature would take now. Full columns must have been settled."""
+    """Fills `steps` with the step that each feature would take now. Full columns need `settle_full` first."""
     for output in range(len(job.steps)):
         for column in range(
             task * MEASURED_PER_TASK, imin((task + 1) * MEASURED_PER_TASK, len(job.steps[0]))

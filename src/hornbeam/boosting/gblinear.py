@@ -28,7 +28,7 @@ from hornbeam.predict.linear import refuse_categories
 from hornbeam.tree.fixed_point import NotFiniteError
 
 FLAT = 1e-5  # a curvature this small, in units of the least row weight and squared value, moves no weight
-SHARED_FROM_BLOCKS = 4  # a shorter column is passed sooner than threads can agree on its sums
+SHARED_FROM_BLOCKS = 4  # a shorter column is summed faster by one thread than by several
 VALUES_PER_THREAD = 1 << 16  # fewer do not pay for waking one
 VALUES_PER_CALL = 1 << 26  # between chances to see Ctrl-C
 CONVERGED = "linear_converged"  # in `Model.extras`: a digest of the problem on which `tolerance` was met
@@ -131,7 +131,7 @@ class GBLinear(GradientBooster):
             self._descend(np.tile(order.astype(np.int64), (len(bias), 1)))
 
     def _descend(self, order: NDArray[np.int64]) -> None:
-        """Updates these columns (outputs, positions) in turn."""
+        """Updates the weights of the columns in `order`, which is (outputs, positions), one position at a time."""
         job, pool, (n_outputs, n_positions) = self._job, self._pool, order.shape
         job.order = np.ascontiguousarray(order)
         if self._full and pool.size > 1 and self._n_blocks >= SHARED_FROM_BLOCKS:
@@ -159,7 +159,7 @@ class GBLinear(GradientBooster):
         self.context.train.mark_current(self.context.model)
 
     def _digest(self) -> str:
-        """A resumed fit stays stopped as an unbroken one does, but not once the data or parameters change."""
+        """A hash of the margins, labels and settings. A resumed fit that had converged stays so until they change."""
         params, train = self.context.params, self.context.train
         settings = (params.objective, params.eta, params.reg_alpha, params.reg_lambda, params.tolerance)
         digest = hashlib.sha256(repr(settings).encode())

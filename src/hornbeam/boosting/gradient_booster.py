@@ -1,4 +1,4 @@
-"""What every kind of booster is given, the margins that it keeps up to date, and its one job: adding a round."""
+"""The base class of the boosters, the context that they train in, and the cached margins that they keep current."""
 
 import weakref
 from abc import ABC, abstractmethod
@@ -36,14 +36,14 @@ def _size(model: Model) -> int:
 
 
 class PredictionCache:
-    """Trees are added one by one and in order, by any route, so the margins equal a fresh prediction's."""
+    """A matrix's margins under the model in training. Trees are added in order, so they equal a fresh prediction's."""
 
     def __init__(self, matrix: DMatrix, scoring: Scoring, unseen: str) -> None:
         check_columns(matrix.features, scoring.model.schema)
         self.matrix = weakref.ref(matrix)
         self.features, self.info, self.n_rows = matrix.features, matrix.info, matrix.num_row()
         self.margins = scoring.start(self.n_rows, self.info.base_margin)  # (outputs, rows)
-        self._n_trees = 0  # how many the margins hold, or INVALID
+        self._n_trees = 0  # how many trees the margins include, or INVALID
         self.scorers: list[tuple[str, Scorer]] | None = None
         self._schema, self._unseen = scoring.model.schema, unseen
 
@@ -81,9 +81,8 @@ class PredictionCache:
         if done > 0 and isinstance(learner, Forest) and learner.scales is None:
             predictor = ForestPredictor(learner.trees[done:], learner.outputs[done:], self._schema)
             for rows, table in self.tables:
-                margins = np.ascontiguousarray(
-                    self.margins[:, rows]
-                )  # a copy only of a part of several outputs
+                # This copies only if the batch is part of the rows and there are several outputs.
+                margins = np.ascontiguousarray(self.margins[:, rows])
                 predictor.add_margins(table, margins, pool)
                 self.margins[:, rows] = margins
         else:
@@ -124,5 +123,5 @@ class GradientBooster(ABC):
         """
 
     def take_row_weights(self, weights: NDArray[np.float32]) -> bool:
-        """Says whether the booster will apply these weights itself, exactly, in place of the loss."""
+        """Offers the row weights to the booster. Returns True if it will apply them exactly, in place of the loss."""
         return False

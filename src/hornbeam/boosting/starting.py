@@ -1,4 +1,4 @@
-"""The start of training: a new model for some data, a trained one readied for other data, and why none can start."""
+"""The start of training: making a model for the data, adapting a trained one, and refusing data that cannot split."""
 
 from dataclasses import replace
 
@@ -51,7 +51,7 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
 
 
 def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
-    """A column of `None` is read as categories, of which it has none. It yields where numbers are needed."""
+    """Makes all-`None` columns, which are read as categorical, numeric for gblinear or a monotone constraint."""
     empty = set(filter(schema.is_untyped, schema.categories))
     if empty and params.booster != "gblinear":
         empty &= set(np.flatnonzero(monotone_signs(params, replace(schema, categories={}))).tolist())
@@ -63,7 +63,7 @@ def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:
 
 
 def _with_constrained_zeros(schema: Schema, params: Params) -> Schema:
-    """A sparse column's zeros count as missing, which has no order. Under a monotone constraint they must have one."""
+    """Makes sparse zeros real values in columns with a monotone constraint, since missing values have no order."""
     if schema.zero_rules is None or not params.monotone_constraints or params.booster == "gblinear":
         return schema
     constrained = (monotone_signs(params, schema) != 0) & (schema.zero_rules == ZERO_IS_MISSING)
@@ -71,7 +71,7 @@ def _with_constrained_zeros(schema: Schema, params: Params) -> Schema:
 
 
 def _has_offset(matrix: DMatrix) -> bool:
-    """`base_margin` takes the intercept's place in training, so a fitted intercept would be no part of the model."""
+    """Whether any worker has a `base_margin`. It replaces the intercept in training, so then none is fitted."""
     return any(matrix.comm.allgather(matrix.info.base_margin is not None))
 
 
@@ -105,7 +105,7 @@ def adapt_model(model: Model, matrix: DMatrix) -> Model:
 
 
 def _with_new_categories(tree: Tree, old: Schema, new: Schema) -> Tree:
-    """Unseen categories were missing values, so they join the set wherever those go right."""
+    """Adds new categories to the tree's splits. It treated them as missing, so they go where missing values go."""
     nodes, sets, n_words = tree.nodes.copy(), [tree.sets], len(tree.sets)
     for index in np.flatnonzero((nodes["categorical"] != 0) & (nodes["default_left"] == 0)).tolist():
         feature = int(nodes["feature"][index])

@@ -11,7 +11,7 @@ from hornbeam.errors import XGBoostError
 class CallbackContainer:
     """Runs `callbacks` in order, and keeps the `history` of scores. The first to ask to stop skips the rest.
 
-    `metric` is a custom one, which gets margins if `output_margin`. `is_cv` says that the model is a set of folds.
+    `metric` is a custom metric, which gets margins if `output_margin`. `is_cv` says that the model is a set of folds.
     """
 
     def __init__(

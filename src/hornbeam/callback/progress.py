@@ -71,7 +71,7 @@ Show = Callable[[int, str], None]  # takes the steps done, and a remark
 
 
 def _watched_stream() -> TextIO | None:
-    """Where a person would see a bar: a notebook or a terminal, and not from a search's workers."""
+    """The notebook or terminal on which a person would see a bar. It is None in a worker thread or process."""
     from multiprocessing import parent_process
 
     if parent_process() is not None or threading.current_thread() is not threading.main_thread():
@@ -83,7 +83,7 @@ def _watched_stream() -> TextIO | None:
 
 
 class Progress(TrainingCallback):
-    """Counts the `rounds`, and from `delay` seconds on tells `show` of each, with its last score."""
+    """Counts the `rounds`. After `delay` seconds, it passes each round's number and last score to `show`."""
 
     def __init__(self, show: Show, delay: float = 0.0) -> None:
         self.rounds, self._show, self._due = 0, show, time.monotonic() + delay

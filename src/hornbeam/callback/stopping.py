@@ -25,7 +25,7 @@ SKLEARN_SCORES = frozenset(
 
 
 def larger_is_better(metric: str) -> bool:
-    """A name that is neither built in nor scikit-learn's is taken for a loss."""
+    """Whether the metric is maximised. A name that is neither built in nor scikit-learn's is taken for a loss."""
     return metric in SKLEARN_SCORES or bool(is_maximised(metric))
 
 
@@ -55,7 +55,7 @@ def latest_score(evals_log: EvalsLog, data: str | None, metric: str | None) -> t
 
 
 def rewrites_earlier_rounds(booster: Any) -> bool:
-    """Linear and dropout boosters change earlier weights, so a slice is not the model of an earlier round."""
+    """Whether new rounds change earlier weights, as in gblinear and dropout. Then no slice gives an earlier model."""
     learner = booster.snapshot.source.learner
     return isinstance(learner, Linear) or Dropout.applies(booster.params, learner)
 

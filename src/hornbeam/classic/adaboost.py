@@ -1,7 +1,7 @@
 """AdaBoost: the rows' weights, the three rules that move them, and the loop that its two estimators share.
 
-SAMME and SAMME.R are from Zhu, Zou, Rosset and Hastie (2009), and R2 from Drucker (1997). A learner's answers
-come by *group*: a tree's leaf, or whatever else gives rows the same answer.
+SAMME and SAMME.R are from Zhu, Zou, Rosset and Hastie (2009), and R2 from Drucker (1997). A learner's predictions
+are given per *group* of rows: a leaf for our own trees, and a single row for any other estimator.
 """
 
 import math
@@ -29,7 +29,7 @@ from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import exp, exp_of, log_of
 
-EPSILON = float(np.finfo(np.float64).eps)  # the least weight of a row that counts, and the least chance
+EPSILON = float(np.finfo(np.float64).eps)  # the floor on a non-zero row weight, and on a probability
 LARGEST_LOG = math.log(np.finfo(np.float64).max)
 LINEAR, SQUARE, EXPONENTIAL = range(3)
 R2_LOSSES = ("linear", "square", "exponential")
@@ -42,7 +42,7 @@ class Reweighting(NamedTuple):
 
 
 class Weights(Struct):
-    """They add up to 1."""
+    """The rows' weights, which add up to 1, and the rules that update them after each round."""
 
     values: F64
     classes: I32
@@ -61,7 +61,7 @@ class Weights(Struct):
         _normalise(self)
 
     def samme(self, groups: Array, votes: Array, n_classes: int, rate: float) -> Reweighting:
-        """Rows that the learner gets wrong gain weight by the odds of its being right."""
+        """Applies SAMME: rows that the learner gets wrong gain weight by the odds of its being right."""
         error = self._error(groups, votes)
         if error <= 0:
             return Reweighting(0.0, 1.0)
@@ -73,14 +73,14 @@ class Weights(Struct):
         return Reweighting(error, estimator_weight, estimator_weight + log_error > LARGEST_LOG)
 
     def samme_r(self, groups: Array, proba: Array, rate: float) -> Reweighting:
-        """Rows gain weight as the learner's log chance of their class falls below its mean log chance."""
+        """Applies SAMME.R: rows gain weight as their class's log probability falls below the mean over classes."""
         error = self._error(groups, proba.argmax(axis=1))
         powers = -rate * centred_logs(proba)
         self._multiply(exp_of(np.minimum(powers, LARGEST_LOG - 40)))
         return Reweighting(error, 1.0)
 
     def r2(self, groups: Array, predictions: Array, loss: str, rate: float) -> Reweighting:
-        """Rows lose weight the more, the smaller their error is beside the largest."""
+        """Applies AdaBoost.R2: the smaller a row's error is relative to the largest, the more weight it loses."""
         self.groups, self.predictions = groups, predictions
         _measure_losses(self, R2_LOSSES.index(loss))
         error = float(self.result[0])
@@ -155,9 +155,8 @@ def _multiply_by_loss(job: Weights) -> None:
         job.values[row] *= fmax(exp(job.power * (job.losses[row] - 1.0)), 1e-290)
 
 
-NextRound = Callable[
-    [int], tuple[Any, Reweighting]
-]  # from a seed to a fitted learner, having moved the weights
+# Takes a seed, fits a learner and updates the rows' weights.
+NextRound = Callable[[int], tuple[Any, Reweighting]]
 
 
 @with_constructor
@@ -257,7 +256,7 @@ class AdaBoost(Ensemble, AdaBoostParameters):
                 return
 
     def _has_own_trees(self) -> bool:
-        """A subclass of our tree may fit in its own way, so it is treated as any other estimator."""
+        """Whether the learner is exactly our tree class. A subclass may fit in its own way, so it does not count."""
         return type(self.estimator_) is self._tree_type
 
     def _member(self, tree: Any, summary: Array, seed: int) -> ClassicTree:
@@ -279,7 +278,7 @@ class AdaBoost(Ensemble, AdaBoostParameters):
         return converted
 
     def _predictor(self, values_of: Callable[[Array], Array]) -> EnsemblePredictor:
-        """`values_of` turns a tree's summary into what its nodes contribute."""
+        """The cached predictor of the member trees. `values_of` turns a tree's summary into its nodes' values."""
         members = list(self.estimators_)
 
         def make() -> EnsemblePredictor:

@@ -23,7 +23,7 @@ from hornbeam.objectives.links import SOFTMAX
 
 
 def _checked(answers: Any, *shape: int) -> Array:
-    """Another estimator's answers, before a kernel reads them."""
+    """Checks that another estimator's predictions are finite and have this shape, before a kernel reads them."""
     answers = np.ascontiguousarray(answers, np.float64)
     if answers.size != np.prod(shape) or not np.isfinite(answers).all():
         raise XGBoostError(f"`estimator` must predict finite values of shape {shape}; got {answers.shape}.")
@@ -106,7 +106,7 @@ class AdaBoostClassifier(EnsembleClassifier, AdaBoost):
         )
 
     def _proba_of(self, learner: Any, X: Any) -> Array:
-        """(row, class): another estimator's probabilities or, for SAMME, 1 for the class it predicts."""
+        """Another estimator's (row, class) probabilities or, for SAMME, its predicted classes in one-hot form."""
         if self._real:
             return _checked(learner.predict_proba(X), X.shape[0], self.n_classes_)
         predicted = np.asarray(learner.predict(X)).reshape(X.shape[0])
@@ -114,7 +114,7 @@ class AdaBoostClassifier(EnsembleClassifier, AdaBoost):
         return codes[:, None] == np.arange(self.n_classes_)
 
     def _votes(self, proba: Array) -> Array:
-        """What a learner adds for each class; the classes' votes sum to 0. Of two, only the difference."""
+        """A learner's vote for each class. The votes sum to 0, so for two classes only their difference is kept."""
         others = max(self.n_classes_ - 1, 1)
         if self._real:
             votes = others * centred_logs(proba)
@@ -221,7 +221,7 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         self.estimators_.append(first)  # alone, it is still the best that there is
 
     def _answers(self, X: Any) -> Iterator[Array]:
-        """(row, learner), for one stretch of rows after another."""
+        """Yields the learners' predictions as (row, learner), for one range of rows after another."""
         self._require_fit()
         if self._has_own_trees():
             table, predictor = inputs.table_for(self, X), self._predictor(lambda summary: summary[:, VALUE:])

@@ -21,7 +21,7 @@ from hornbeam.model.schema import Schema
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 
-SEEDS = 2**31 - 1  # how many; scikit-learn's estimators take no larger one
+SEEDS = 2**31 - 1  # the number of seeds; scikit-learn's estimators take no larger one
 
 FileFormat = tuple[Callable[[Any, Any], None], Callable[[Any, Any], None]]  # to save, and to load
 
@@ -78,7 +78,7 @@ class Classic(Estimator):
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """The schema and the trees, its own or its members', go as the bytes of one model file."""
+        """Pickles the schema and the trees, the estimator's own or its members', as the bytes of one model file."""
         state = super().__getstate__()
         if "_packed" in state:
             state["_packed"] = None
@@ -114,7 +114,7 @@ class Classic(Estimator):
         return int(check_random_state(self.random_state).randint(SEEDS))
 
     def _pool(self, work: float = np.inf) -> ThreadPool:
-        """Starting a thread does not pay for little `work`, in rows times trees."""
+        """The threads for this much `work`, in rows times trees. For little work, starting more does not pay."""
         return ThreadPool(1 if work < 2**18 else resolve_threads(self.n_jobs or get_config()["nthread"]))
 
 
@@ -163,7 +163,7 @@ class EnsembleClassifier(ClassifierMixin):
     classes_: Array
     decision_function: Any
     staged_decision_function: Any
-    _classes_of: Any  # each of these two takes what the two above give
+    _classes_of: Any  # this and the next take the result of `decision_function`
     _probabilities_of: Any
 
     @on_snapshot
@@ -173,7 +173,7 @@ class EnsembleClassifier(ClassifierMixin):
 
     @on_snapshot
     def predict_proba(self, X: Any) -> Array:
-        """A row for each of `X`, with a probability for each of `classes_`."""
+        """Each row's probability for each of `classes_`."""
         return self._probabilities_of(self.decision_function(X))
 
     def predict_log_proba(self, X: Any) -> Array:

@@ -1,4 +1,4 @@
-"""CART trees from the one engine, what their rows add up to in each node, and pruning by those sums.
+"""CART trees: growing them with the histogram engine, summarising each node's rows, and cost-complexity pruning.
 
 A *summary* has a row for each node. A class label counts as a one-hot vector, whose mean is the classes'
 shares and whose variance is the Gini impurity, so regression and classification share every formula.
@@ -35,8 +35,8 @@ from hornbeam.tree.methods import TreeMethod
 from hornbeam.tree.prune import prune
 from hornbeam.tree.state import UNLIMITED
 
-# Rows of weight above 0; their weight; their weighted squared deviations from the mean; how far the node's
-# split lowers those; the loss's weighted second derivatives; and from VALUE on, the mean.
+# A summary's columns: the number of rows of weight above 0; their weight; their weighted squared deviations from the
+# mean; how far the node's split lowers those; the loss's weighted hessians; and from VALUE on, the mean.
 COUNT, WEIGHT, SPREAD, GAIN, CURVATURE, VALUE = range(6)
 
 
@@ -46,13 +46,16 @@ class Tally(Struct):
     weights: F64
     targets: F64
     classes: I32
-    hessian_factor: float  # a row's curvature is |target| (1 - bend |target|)
+    hessian_factor: float  # a row's curvature is |target| (1 - hessian_factor * |target|)
     summary: F64x2  # zero at first
 
 
 @kernel
 def summarise_targets(job: Tally) -> None:
-    """Sums are taken about a leaf's first target, so an offset costs no digits and a pure leaf is exact."""
+    """Fills a regression tree's summary.
+
+    Sums are taken about a leaf's first target, so an offset costs no digits and a pure leaf is exact.
+    """
     for row in range(len(job.leaf_of_row)):
         sums, target, weight = job.summary[job.leaf_of_row[row]], job.targets[row], job.weights[row]
         if sums[COUNT] == 0.0:
@@ -91,7 +94,7 @@ def summarise_classes(job: Tally) -> None:
 
 @inline
 def _merge_upwards(job: Tally) -> None:
-    """The grower numbers children after their parent."""
+    """Fills each split's summary from its children's. It goes backwards, as children are numbered after parents."""
     for node in range(len(job.summary) - 1, -1, -1):
         if job.nodes[node].left == LEAF:
             continue
@@ -109,7 +112,7 @@ def _merge_upwards(job: Tally) -> None:
 
 
 def prune_by_cost(tree: Tree, summary: Array, cost: float) -> tuple[Tree, Array, Array]:
-    """The smallest subtree with the least impurity plus `cost` a leaf (Breiman et al., 1984).
+    """The smallest subtree with the least impurity plus `cost` per leaf (Breiman et al., 1984).
 
     Returns it, its summary, and the node that now stands for each old one.
     """
@@ -133,7 +136,7 @@ def prune_by_cost(tree: Tree, summary: Array, cost: float) -> tuple[Tree, Array,
 
 
 def file_tree(tree: Tree, summary: Array, scale: float = 0.0) -> Tree:
-    """The tree with the figures that XGBoost expects, which are float32."""
+    """The tree as a model file holds it, with float32 gains, covers and values taken from the summary."""
     nodes = tree.nodes.copy()
     nodes["gain"], nodes["cover"] = _single(summary[:, GAIN]), _single(summary[:, WEIGHT])
     means = summary[:, VALUE : VALUE + 1]
@@ -151,7 +154,7 @@ def model_of_trees(trees: list[Tree], schema: Schema) -> Model:
     return Model(schema, forest, np.zeros(1), {"objective": "reg:squarederror"})
 
 
-LEAST_WEIGHT = 2.0**-120  # beside a greatest of about 1; float32 would round less to 0, and drop the row
+LEAST_WEIGHT = 2.0**-120  # with the greatest near 1; float32 would round less to 0, and drop the row
 
 
 class Grown(NamedTuple):
@@ -161,7 +164,7 @@ class Grown(NamedTuple):
 
 
 class _Targets(Tally):
-    """The engine reads float32, so targets and weights are first brought near 1 by powers of two."""
+    """The job that writes gradients. They are float32, so targets and weights are scaled near 1 by powers of two."""
 
     centre: float
     target_scale: float
@@ -226,7 +229,7 @@ class TreeFitter:
         copies: bool = False,
     ) -> None:
         self._limits, self._n_values = limits, max(n_classes, 1)
-        width = n_classes if n_classes > 2 else 1  # of two classes, one's share says all: half the impurity
+        width = n_classes if n_classes > 2 else 1  # two classes need only one output, with half the impurity
         self._gain_share = 0.5 if n_classes == 2 else 1.0
         least_rows = _rows(limits["min_samples_leaf"], n_rows)
         # If weights count rows, so do the hessians, and the engine needs no channel to count them in.
@@ -266,12 +269,12 @@ class TreeFitter:
         self._grower.engine.set_row_weights(self._job.row_weights)
 
     def expect(self, targets: Array, centre: float = 0.0, hessian_factor: float = 0.0) -> None:
-        """Sets the scale by targets like those to come."""
+        """Sets the centre and scale of the gradients, from targets like those that `fit` will get."""
         scale = _inverse_power_of_two(np.abs(targets - centre).max())
         self._job.set_fields(centre=centre, target_scale=scale, hessian_factor=hessian_factor)
 
     def fit(self, targets: Array, weights: Array, seed: int) -> Grown:
-        """`targets` holds float64 values, or int32 classes. Given the same classes, the same rows must count."""
+        """Fits a tree to float64 values or int32 classes. With the same class array, the same rows must have weight."""
         job, limits, params = self._job, self._limits, self._grower.state.params
         of_classes = targets.dtype == np.int32
         unchanged = job.classes is targets

@@ -33,7 +33,7 @@ HISTORIES = ("train_score_", "oob_scores_", "oob_improvement_")  # the attribute
 
 
 class Stages:
-    """After `advance`, the attributes describe the stage that it added."""
+    """Adds stages one at a time. After `advance`, the attributes hold the new stage's sample and losses."""
 
     def __init__(self, loss: FriedmanLoss, fitter: TreeFitter, rate: float, share: float, seed: int) -> None:
         self.loss, self._fitter, self._rate, self._share, self._seed = loss, fitter, rate, share, seed
@@ -43,7 +43,7 @@ class Stages:
         fitter.expect(loss.job.residuals[:, loss.weights > 0], hessian_factor=loss.hessian_factor)
 
     def advance(self, stage: int) -> list[tuple[Grown, int]]:
-        """One tree for each output, with its seed."""
+        """Fits one tree for each output, and returns each with its seed."""
         loss, n_outputs = self.loss, len(self.loss.job.margins)
         seeds = [member_seed(self._seed, stage * n_outputs + output) for output in range(n_outputs)]
         loss.start_round()
@@ -149,7 +149,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
     _intercept: Array | None  # None if `init` is the user's estimator
 
     def _read_labels(self, y: Any, n_rows: int, weights: Array | None) -> Array:
-        """As float64. Sets `n_trees_per_iteration_`."""
+        """Reads the labels as float64, and sets `n_trees_per_iteration_`."""
         raise NotImplementedError
 
     def _loss_type(self) -> type[FriedmanLoss]:
@@ -190,7 +190,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
         return self
 
     def _hold_out(self, labels: Array, weights: Array) -> tuple[Array | slice, Array | None]:
-        """The training rows, and weights for the others. Those stay in place, with `weights` set to 0."""
+        """The training rows, and the held-out rows' weights. Held-out rows stay in the data, with `weights` 0."""
         if self.n_iter_no_change is None:
             return slice(None), None
         from sklearn.model_selection import train_test_split
@@ -297,7 +297,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
         self._resize(self.n_estimators_)
 
     def _resize(self, n_stages: int) -> None:
-        """Makes new arrays, so that the old ones can be put back."""
+        """Resizes the per-stage arrays. It makes new ones, so that a failed fit leaves the old ones intact."""
         for name in ("estimators_", "_rates", *HISTORIES):
             if (old := self.__dict__.get(name)) is not None:
                 new = np.full((n_stages, *old.shape[1:]), None if old.dtype == object else 0, old.dtype)
@@ -334,7 +334,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
         return np.repeat(self._rates, self.n_trees_per_iteration_)
 
     def _margins(self, X: Any) -> Array:
-        """(output, row)"""
+        """The margins after the last stage, as (output, row)."""
         predictor, table = self._predictor(), inputs.table_for(self, X)
         with self._pool(table.n_rows * self.estimators_.size) as pool:
             return predictor.add(table, self._starting_margins(X, table.n_rows), self._scales(), pool)

@@ -80,7 +80,7 @@ class GradientBoostingRegressor(RegressorMixin, GradientBoosting):
 
 @with_constructor
 class GradientBoostingClassifier(EnsembleClassifier, GradientBoosting):
-    """Friedman's gradient boosting of exact regression trees: one a stage, or one a class if there are three.
+    """Friedman's gradient boosting of exact regression trees. With over two classes, each stage has one per class.
 
     Parameters
     ----------

@@ -1,6 +1,6 @@
 """Checks of the parameters and data that the classic estimators are given, which follow scikit-learn's.
 
-Where scikit-learn's users match on a message, it is raised as there.
+Error messages that scikit-learn's users match on keep its wording.
 """
 
 from collections.abc import Callable, Iterable
@@ -106,7 +106,7 @@ def note_columns(estimator: Any, X: Any, features: Features) -> None:
 
 
 def checked_features(estimator: Any, X: Any) -> Features:
-    """Features with the columns that the estimator was fitted on."""
+    """Reads `X`, and checks that it has the columns that the estimator was fitted on."""
     features, schema = read_features(X), estimator._schema
     if features.names not in (None, schema.names) and hasattr(estimator, "feature_names_in_"):
         try:
@@ -126,7 +126,7 @@ def table_for(estimator: Any, X: Any) -> Table:
 
 
 def for_other_estimators(X: Any, fitted: Any = None) -> Any:
-    """An array or a compressed matrix, as scikit-learn would hand on.
+    """Converts `X` to an array or a compressed matrix, as scikit-learn does for an inner estimator.
 
     A frame stays a frame if it holds text or dates, or if the estimator that gets it was `fitted` on one.
     """
@@ -148,7 +148,7 @@ def _one_per_row(y: Any, n_rows: int) -> Array:
     if y is None:
         raise XGBoostError("This estimator requires y to be passed, but the target y is None.")
     if np.ma.is_masked(y):
-        read_labels(y)  # names the row
+        read_labels(y)  # raises, and names the masked row
     y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise XGBoostError(
@@ -164,7 +164,7 @@ def read_targets(y: Any, n_rows: int) -> Array:
 def read_classes(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them."""
     if isinstance(y, list | tuple):
-        read_labels(y)  # before NumPy spells out a NaN that is among strings
+        read_labels(y)  # finds a NaN among strings before NumPy turns it into text
     labels = read_labels(_one_per_row(y, n_rows))
     is_text = labels.dtype == object and all(isinstance(label, str) for label in set(labels))
     if labels.dtype.kind not in "biuU" and not is_text:

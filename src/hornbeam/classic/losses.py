@@ -1,6 +1,6 @@
 """The losses of Friedman's "Greedy function approximation" (2001): residuals, and the best step for a leaf.
 
-They are the plain ones. Those in `objectives` round off corners and bound hessians for Newton's method.
+These are the textbook forms. Those in `objectives` round off corners and bound hessians for Newton's method.
 """
 
 from collections.abc import Callable
@@ -22,12 +22,12 @@ from hornbeam.objectives.rows import TILE
 from hornbeam.parallel.thread_pool import ThreadPool
 
 TASK_ROWS = 32 * TILE
-LEAST_CURVATURE = 1e-150  # a row; a leaf with less is certain of every row, and takes no step
+LEAST_CURVATURE = 1e-150  # per unit of weight; a leaf with less is certain of every row, and takes no step
 EPSILON = float(np.finfo(np.float64).eps)
 
 
 class LossState(Struct):
-    """Where the model stands with each row."""
+    """Each row's label, margins, residuals and loss, with the kernels' other arguments."""
 
     labels: F64
     margins: F64x2  # (output, row)
@@ -76,7 +76,7 @@ class FriedmanLoss:
     """A loss on some rows, whose `margins` it moves. `weights` is 0 for a row that is not trained on."""
 
     residual_kernel: Kernel
-    objective = "reg:squarederror"  # the one in XGBoost with the same link
+    objective = "reg:squarederror"  # the XGBoost objective with the same link, for model files
     hessian_factor = 0.0  # see `Tally`
 
     def __init__(self, labels: Array, margins: Array, weights: Array, alpha: float, pool: ThreadPool) -> None:
@@ -95,31 +95,32 @@ class FriedmanLoss:
 
     @staticmethod
     def best_constant(alpha: float) -> Any:
-        """An unfitted estimator of it."""
+        """An unfitted estimator of the constant with the least loss, which is the default `init`."""
         from sklearn.dummy import DummyRegressor
 
         return DummyRegressor()
 
     @staticmethod
     def link(predictions: Array) -> Array:
-        """From what an estimator predicts to margins, (output, row)."""
+        """Turns the `init` estimator's predictions into (output, row) margins."""
         return predictions.reshape(1, -1)
 
     def assess(self) -> None:
+        """Computes each row's residuals and loss at the present margins."""
         self._pool.run(type(self).residual_kernel, self.job, ceil_div(len(self.job.labels), TASK_ROWS))
 
     def start_round(self) -> None:
-        """The residuals are up to date, unless the loss itself changes from round to round."""
+        """Updates the residuals, for a loss that changes from round to round. Others have nothing to do."""
 
     def mean(self, weights: Array) -> float:
-        """As of the last `assess`; NaN over no rows."""
+        """The weighted mean loss as of the last `assess`, or NaN if no row has weight."""
         self.job.weights = weights
         _add_losses(self.job)
         total, mass = self.job.sums.tolist()
         return total / mass if mass else np.nan
 
     def line_search(self, grown: Grown, weights: Array) -> Array:
-        """By node: the step that lowers the loss most in a leaf."""
+        """For each node, the step that lowers the loss most. Only the leaves' steps are used."""
         return grown.summary[:, VALUE]
 
     def step(self, output: int, leaf_of_row: Array, steps: Array) -> None:
@@ -181,7 +182,7 @@ def _huber(label: float, margin: float, reach: float) -> tuple[float, float]:
 
 
 class HuberLoss(AbsoluteLoss):
-    """Squared up to the `alpha` quantile of the errors' sizes, which each round measures anew."""
+    """Huber's loss. It is quadratic up to the `alpha` quantile of the absolute errors, which each round measures."""
 
     residual_kernel = _huber
 
@@ -205,7 +206,7 @@ def _deviance(label: float, margin: float, _: float) -> tuple[float, float]:
 
 
 class BinomialDeviance(FriedmanLoss):
-    """The leaf's step has no closed form here, so it is one of Newton's method."""
+    """The log loss for two classes. A leaf's best step has no closed form, so it takes one Newton step."""
 
     residual_kernel, objective, hessian_factor = _deviance, "binary:logistic", 1.0
 
@@ -222,7 +223,7 @@ class BinomialDeviance(FriedmanLoss):
 
     @staticmethod
     def proba(margins: Array) -> Array:
-        """(row, class), from margins (output, row)."""
+        """Turns (output, row) margins into (row, class) probabilities."""
         return LOGIT.outputs(margins.T * np.array([-1.0, 1.0]))
 
     def line_search(self, grown: Grown, weights: Array) -> Array:

@@ -14,7 +14,7 @@ TASK_ROWS = 1024
 
 @inline
 def _select(values: F64, weights: F64, level: float) -> float:
-    """Overwrites both arrays, which must not be empty. No branch in a row loop depends on a value."""
+    """One weighted quantile, by branch-free quickselect. It overwrites both arrays, which must not be empty."""
     count, wanted, passed = len(values), 0.0, 0.0
     for i in range(count):
         wanted += weights[i]
@@ -42,7 +42,7 @@ def _select(values: F64, weights: F64, level: float) -> float:
 
 
 class GroupQuantiles(Struct):
-    """A quantile for each group of rows, such as a leaf's. Its memory serves one call after another."""
+    """Finds a quantile for each group of rows, such as a leaf's. It reuses its memory from call to call."""
 
     values: F64
     weights: F64
@@ -59,7 +59,7 @@ class GroupQuantiles(Struct):
         self._pool = pool
 
     def find(self, values: Array, weights: Array, groups: Array, counts: Array, level: float) -> Array:
-        """`counts` is each group's number of rows of weight above 0. An empty group gets 0."""
+        """Each group's quantile at `level`, or 0 if it is empty. `counts` gives its rows of weight above 0."""
         self.values, self.weights, self.groups, self.level = values, weights, groups, level
         self.ends, self.results = np.cumsum(counts) - counts, np.zeros(len(counts))
         _list_by_group(self)
@@ -70,7 +70,7 @@ class GroupQuantiles(Struct):
         return self.results
 
     def shift_by_clipped_mean(self, reach: float) -> Array:
-        """The last quantiles, plus each group's mean deviation from its own, cut off at `reach`."""
+        """Huber's leaf step: the last quantiles, plus each group's mean deviation from them, clipped to `reach`."""
         self.reach, self.shifts = reach, np.zeros((len(self.results), 2))
         _shift(self)
         return self.results

@@ -1,4 +1,4 @@
-"""The rows that one round sees. The draws depend on the round's seed alone."""
+"""Row sampling: gradient boosting's subsample and AdaBoost's bootstrap. The draws depend only on the round's seed."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class _Draw(Struct):
 
 
 def subsample(weights: Array, share: float, seed: int) -> tuple[Array, Array]:
-    """The weights in the bag and out of it. The bag holds exactly this share of the rows that count."""
+    """The in-bag and out-of-bag weights. The bag holds exactly this share of the rows of weight above 0."""
     job = _job(weights, seed, len(weights))
     job.n_drawn = max(1, int(share * job.n_rows))
     _without_replacement(job)
@@ -27,7 +27,7 @@ def subsample(weights: Array, share: float, seed: int) -> tuple[Array, Array]:
 
 
 def bootstrap(weights: Array, seed: int) -> Array:
-    """How often each row comes up in as many draws as there are rows that count, by weight."""
+    """How often each row is drawn, with replacement and by weight. There is one draw per row of weight above 0."""
     job = _job(weights, seed, len(weights) + 1)
     _with_replacement(job)
     return job.drawn
@@ -45,7 +45,7 @@ def _job(weights: Array, seed: int, n_spare: int) -> _Draw:
 
 @kernel
 def _without_replacement(job: _Draw) -> None:
-    """Takes each row with chance: rows still wanted, over rows still to come."""
+    """Selection sampling: takes each row with probability (rows still wanted) / (rows still to come)."""
     to_come, wanted = job.n_rows, job.n_drawn
     for row in range(len(job.weights)):
         weight = job.weights[row]
@@ -57,7 +57,7 @@ def _without_replacement(job: _Draw) -> None:
 
 @kernel
 def _with_replacement(job: _Draw) -> None:
-    """Running sums of exponential gaps are sorted uniform draws, so one merge with the weights places all."""
+    """Counts each row's draws. Running sums of exponential gaps are sorted uniform draws, so one merge places all."""
     marks, weights = job.spare[: job.n_rows + 1], job.weights
     for i in range(len(marks)):
         marks[i] = -log(1.0 - uniform(job.key, i))

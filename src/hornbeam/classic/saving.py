@@ -1,7 +1,7 @@
-"""Model files with no pickle in them.
+"""Saving and loading the classic ensembles, without pickle.
 
-The trees and columns go through the one writer and reader, and all else among the model's extras. Gradient
-boosting's file is then one of XGBoost's. AdaBoost's goes in Hornbeam's envelope, which XGBoost refuses.
+The trees and the schema go through `formats`, and all else goes in the model's extras. Gradient boosting's file is
+then an XGBoost model file. AdaBoost's goes in Hornbeam's envelope, which XGBoost refuses.
 """
 
 import json
@@ -161,7 +161,7 @@ def _record(estimator: Any, members: list[Any]) -> dict[str, Any]:
 
 @contextmanager
 def _reading(estimator: Any, model: Model) -> Iterator[dict[str, Any]]:
-    """Restores what every kind has, and turns whatever a damaged record raises into one error."""
+    """Restores the state that all the ensembles share, and turns whatever a damaged record raises into one error."""
     record, kind = model.extras.get("classic"), _kind(estimator)
     found = record.get("kind") if isinstance(record, dict) else "another kind of estimator or a Booster"
     if found != kind or not isinstance(record, dict):
@@ -216,7 +216,7 @@ def _stated_intercept(estimator: Any) -> tuple[Array, float]:
 
 
 def _file_trees(estimator: Any, remainder: float) -> list[Tree]:
-    """The first tree's leaves also carry the `remainder` of the intercept."""
+    """The trees for a file, scaled by their learning rates. The first also carries the intercept's `remainder`."""
     scales = estimator._scales() * _margin_factor(estimator)
     scaled = zip(estimator._members(), scales, strict=False)
     trees = [file_tree(each._tree, each._summary, scale) for each, scale in scaled]

@@ -21,7 +21,7 @@ TASK_ROWS, TILE = 1024, 64
 
 class _Adding(Struct):
     leaves: I32x2  # (row, tree)
-    first_tree: int  # that of column 0
+    first_tree: int  # the tree in column 0 of `leaves`
     first_row: int
     starts: I64  # by tree: its first node in `values`
     values: F64x2  # (node, output of the tree)
@@ -44,7 +44,7 @@ def _add(job: _Adding, task: int) -> None:
 
 
 class EnsemblePredictor:
-    """Trees, with `values` (node, output) for each."""
+    """Predicts with trees whose float64 node `values`, each (node, output), are kept apart from them."""
 
     def __init__(
         self, trees: Sequence[Tree], values: Sequence[Array], schema: Schema, trees_per_round: int = 1
@@ -72,7 +72,7 @@ class EnsemblePredictor:
                 yield sums.copy()
 
     def each(self, table: Table, pool: ThreadPool) -> Iterator[Array]:
-        """Each tree's one value, (row, tree), for one stretch of rows after another."""
+        """Yields each tree's value as (row, tree), for one range of rows after another."""
         for _, leaves in self._leaves_by_rows(table, pool):
             yield self._values.ravel().take(leaves + self._starts)
 

@@ -69,7 +69,7 @@ def _describe(error: Exception) -> str:
 
 @contextmanager
 def _terminating_cleanly() -> Iterator[None]:
-    """`kill` unwinds as Ctrl-C does, so that drafts and temporary files are removed."""
+    """Makes SIGTERM unwind the stack as Ctrl-C does, so that drafts and temporary files are removed."""
 
     def leave(number: int, frame: Any) -> None:
         raise SystemExit(128 + number)

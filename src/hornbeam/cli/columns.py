@@ -29,7 +29,7 @@ class Columns:
 
     @property
     def is_version_1(self) -> bool:
-        """Such a model goes on reading files as it did in training."""
+        """Whether the model is of format version 1. Such a model goes on reading files as it did in training."""
         return bool(self.features) and self.years is None
 
     def span_of(self, name: str) -> range:
@@ -44,7 +44,7 @@ class Columns:
 
     @classmethod
     def of(cls, model: Model) -> "Columns":
-        """Empty for a model that was not trained from the command line."""
+        """Reads and checks a model's record. It is empty for a model that was not trained from the command line."""
         saved = model.extras.get(_KEY, {})
         try:
             known = {each.name: saved[each.name] for each in fields(cls) if saved.get(each.name) is not None}

@@ -33,7 +33,7 @@ TOO_FEW_ROWS = "There are too few rows or groups to hold any out. Pass --validat
 
 @dataclass(frozen=True)
 class Outline:
-    """What the task is chosen by, and the user is told of the data."""
+    """A summary of the training data, from which the task is inferred and the user is told what was read."""
 
     columns: Columns
     n_rows: int
@@ -89,13 +89,13 @@ class Dataset:
         return Outline(self.columns, self.features.n_rows, self.features.n_features, n_groups, targets, rows)
 
     def for_task(self, task: Task) -> "Dataset":
-        """A ranker needs each query's rows together, and a classifier's whole numbers are integers."""
+        """The rows as the task needs them: grouped by query for a ranker, and with integer labels for a classifier."""
         if task == "ranking" and self.groups is not None and (np.diff(self.groups) < 0).any():
             return self.take(np.argsort(self.groups, kind="stable"))
         return replace(self, label=labels_for(self.label, task))
 
     def sample(self, task: Task) -> Sample:
-        """A ranker's has one weight for each query."""
+        """The rows as a `Sample`. A ranker's has one weight for each query."""
         if task != "ranking":
             return Sample(self.features, self.label, self.weight)
         weight = self.weight
@@ -156,7 +156,7 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
     columns = files.columns
 
     def parts(name: str) -> list[Cells]:
-        """Each column's cells are let go once it is read."""
+        """Takes a column's cells out of the batches, so that they are freed once it is read."""
         return [batch.pop(name) for batch in batches]
 
     targets = parts(files.target)
@@ -175,7 +175,7 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
 
 
 def _note_respellings(name: str, column: CategoryColumn) -> None:
-    """They stay apart, since codes such as `mb` and `MB` may well mean two things."""
+    """Warns of two categories that differ only in case or form. They stay apart, as `mb` and `MB` may differ."""
     first_spellings: dict[str, str] = {}
     for text in column.values.tolist():
         if isinstance(text, str) and text not in MISSING:
@@ -220,6 +220,8 @@ def _load_libsvm(paths: Sequence[str], roles: Roles) -> Dataset:
 
 
 class Totals:
+    """Detects a last row of totals, whose label is the sum of the labels above it."""
+
     def __init__(self, target: str) -> None:
         self._target = target
         # For each file, its last label, and the sum, count and greatest size of the nonzero ones above.

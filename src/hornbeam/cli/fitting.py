@@ -1,4 +1,4 @@
-"""From the options and the target to a task and an estimator, and one fit of it, as `train` and `cv` do it."""
+"""The fit that `train` and `cv` share: checking the options, inferring the task, and choosing and fitting a model."""
 
 import json
 import re
@@ -93,7 +93,7 @@ class Recipe:
         return cls(task, params, validation, patience, checked.get("seed", 0), automatic, learning.positive)
 
     def with_positive(self, label: NDArray[Any], task: Task) -> "Recipe":
-        """With the class that --positive names. Without it, true is positive however it is spelt."""
+        """A copy with the class that --positive names. Without that option, "true" is positive however it is spelt."""
         if task != "classification":
             return self
         classes = sorted(set(label.tolist()))
@@ -178,7 +178,7 @@ def infer_task(data: Outline, recipe: Recipe) -> tuple[Task, str]:
 
 
 def _refuse_doubt(task: Task, target: str, group: str | None, counts: Mapping[Any, int]) -> None:
-    """Whole numbers may be classes, grades or counts. A LIBSVM file's qids leave no doubt."""
+    """Raises if whole numbers could as well be classes, grades or counts. A LIBSVM file's qids leave no doubt."""
     if task == "ranking" and group is None:
         return
     if task == "ranking" and len(counts) <= 2:
@@ -197,9 +197,10 @@ def _refuse_doubt(task: Task, target: str, group: str | None, counts: Mapping[An
 
 
 def _resemble_counts(counts: Mapping[Any, int]) -> bool:
-    """Numbers from 0 or 1 up, where the lowest prevails, or that grow steadily rarer after the commonest.
+    """Whether the values look like counts, judging by how many rows have each.
 
-    The last may stand for "or more".
+    Counts start at 0 or 1, and either the lowest prevails or they grow steadily rarer after the commonest. The last
+    may stand for "or more".
     """
     values = sorted(counts)
     if len(values) < 3 or values[0] not in (0, 1):
@@ -213,7 +214,7 @@ def _resemble_counts(counts: Mapping[Any, int]) -> bool:
 
 
 def choose_estimator(task: Task, recipe: Recipe) -> XGBModel:
-    """With no tree parameter the choice is ours. With any, the others keep XGBoost's defaults."""
+    """Makes the task's estimator. The learning rate defaults to 0.1, or to XGBoost's if a tree parameter is set."""
     ours = {} if recipe.sets_trees else {"learning_rate": 0.1}
     params: dict[str, Any] = {"n_estimators": 1000 if recipe.patience else 100} | ours | recipe.params
     if "class_weight" in params and task != "classification":
@@ -228,7 +229,7 @@ class Fit(NamedTuple):
 
 
 def fit(data: TrainingData, task: Task, recipe: Recipe, title: str = "Training") -> Fit:
-    """The model ends at its best round, so every reader of its file predicts alike."""
+    """Fits one booster. Early stopping cuts it at its best round, so every reader of its file predicts alike."""
     training, held = data.split(task, recipe.validation, recipe.seed)
     patience = recipe.patience if held else 0
     estimator = choose_estimator(task, replace(recipe, patience=patience))
@@ -242,7 +243,7 @@ def fit(data: TrainingData, task: Task, recipe: Recipe, title: str = "Training")
 
 
 def score(estimator: XGBModel, rows: Sample, task: Task) -> tuple[dict[str, float], int]:
-    """The scores and the number of rows. If the user named no metric, they are of some that are easy to read."""
+    """The scores and the number of rows. If the user named no metric, the objective's `readable_metrics` are used."""
     if task == "classification":
         rows = rows.encoded(ClassLabels(classes_by_output(estimator)), "y")
     booster, matrix = estimator.get_booster().copy(), rows.matrix()

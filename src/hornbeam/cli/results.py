@@ -28,7 +28,7 @@ _SQL_TYPES = dict(float32="FLOAT", float64="DOUBLE", int64="BIGINT", int32="BIGI
 
 
 def write_results(batches: Iterable[ResultColumns], path: str | None, as_json: bool = False) -> int:
-    """Return the number of rows. There must be a batch, if only an empty one."""
+    """Writes the batches in the format that the path names, and counts the rows. At least one batch must come."""
     n_rows = 0
 
     def tallied() -> Iterator[ResultColumns]:
@@ -63,7 +63,7 @@ def _distinctly_named(batch: ResultColumns) -> ResultColumns:
 
 
 def _as_text(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    """Puts an apostrophe before text that a spreadsheet would run as a formula."""
     first = next((letter for letter in text if letter.isprintable() and not letter.isspace()), " ")
     is_formula = unicodedata.normalize("NFKC", first)[0] in "=+-@" and not PLAIN.fullmatch(text)
     return "'" + text if is_formula else text
@@ -72,7 +72,7 @@ def _as_text(text: str) -> str:
 def _write_text(
     batches: Iterable[ResultColumns], file: BinaryIO, separator: str, guarded: bool
 ) -> ResultColumns:
-    """Returns the last batch."""
+    """Writes CSV or TSV, and returns the last batch. With `guarded`, no cell can run as a spreadsheet formula."""
     guard, ending = _as_text if guarded else str, _BREAKS.replace(separator, "")
     for number, batch in enumerate(batches):
         # The writer quotes the characters of its line terminator, which is then replaced by a plain one.
@@ -92,7 +92,7 @@ def _write_text(
 
 
 def _write_json(batches: Iterable[ResultColumns], file: BinaryIO, as_array: bool) -> None:
-    """One object a line."""
+    """Writes one JSON object per line, inside an array if `as_array`."""
     file.write(b"[" if as_array else b"")
     before = ""
     for batch in batches:

@@ -48,7 +48,7 @@ class ScoredRows(NamedTuple):
 
 
 def load_estimator(path: str, threads: int | None) -> AnyModel:
-    """The objective picks the estimator, since a model from `train` or XGBoost may not name one."""
+    """Loads a model file as an estimator. The objective picks which, since a file may not name one."""
     document = formats.read(path)
     if document.kind == formats.AUTO:
         return AutoModel.from_file(document).set_params(n_jobs=threads)
@@ -59,7 +59,7 @@ def load_estimator(path: str, threads: int | None) -> AnyModel:
 
 
 def model_of(estimator: AnyModel) -> Model:
-    """It tells the columns, the objective and the number of outputs."""
+    """The `Model` that gives the estimator's columns, objective and number of outputs."""
     return estimator.header_ if isinstance(estimator, AutoModel) else estimator.get_booster().model
 
 
@@ -120,7 +120,7 @@ class _Feature:
         if self._is_numeric_category:
             return cells.numeric_categories()
         if self._version_1 and cells.known in ("number", "time") and self._kind != "date":
-            return cells.values(None)  # it took numbers for seconds
+            return cells.values(None)  # models of that version took numbers for seconds
         if not self.is_text:
             return cells.values(self._kind, self._span)
         column = cells.categories(spared=self._level_of)
@@ -177,7 +177,7 @@ def _saved_ids(header: Header, saved: Columns) -> list[str]:
 
 
 def _by_position(header: Header, model: Model, ids: Sequence[str]) -> Sequence[str]:
-    """The columns for a model that knows no names."""
+    """The file's columns to read for a model with no feature names: f0, f1, ... or else all but the ids."""
     names, width = feature_names(model), model.schema.n_features
     if all(header.find(name) is not None for name in names):
         return names

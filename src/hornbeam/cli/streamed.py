@@ -29,7 +29,7 @@ from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import are_libsvm
 
 MOST_TARGETS = 100_000  # distinct numbers that are remembered, in case they turn out to be classes
-_HELD_ROW_BYTES = 22  # margin, label, position and leaf
+_HELD_ROW_BYTES = 22  # the memory of a held-out row: its margin, label, position and leaf
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,7 +43,7 @@ class RowBatch(NamedTuple):
 
 
 class StreamedDataset:
-    """Making one takes a pass through the files, to learn the columns' kinds and the target's values."""
+    """Training data under `--memory-limit`. A first pass learns the columns' kinds and the target's values."""
 
     def __init__(
         self,
@@ -109,7 +109,7 @@ class StreamedDataset:
         return self
 
     def split(self, task: Task, share: float, seed: int) -> tuple[Sample, Sample | None]:
-        """The first pass has already drawn the rows, by the recipe's share and seed."""
+        """The training rows and any held-out ones. The first pass has drawn them, by the recipe's share and seed."""
         if self.n_held == self.n_rows or (share and not self.n_held):
             raise XGBoostError(TOO_FEW_ROWS)
         targets, totals = counted_values(self.targets)
@@ -146,7 +146,7 @@ class StreamedDataset:
 
 
 def _draws_of(groups: list[str], seed: int) -> NDArray[np.float64]:
-    """A draw from 0 to 1 that depends on the name alone, so a group is held out whole wherever it lies."""
+    """A draw from 0 to 1 for each group. It depends on the name and seed alone, so a group is held out whole."""
     keys = np.array([zlib.crc32(f"{seed} {name}".encode()) for name in groups], np.uint64) * _HASH_MULTIPLIER
     return ((keys ^ keys >> np.uint64(32)) * _HASH_MULTIPLIER) / 2.0**64
 

@@ -41,7 +41,7 @@ class Report:
     def table(
         self, heads: Sequence[str], rows: Sequence[Sequence[str]], bars: Sequence[float] = (), **facts: Any
     ) -> None:
-        """Names on the left and figures on the right. A terminal also gets `bars`."""
+        """Prints a table with names on the left and figures on the right. A terminal also gets `bars`."""
         self.facts |= facts
         if self.as_json or not rows:
             return
@@ -65,7 +65,7 @@ class Report:
 
 
 def strict_json(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+    """Replaces NaN and infinity, which JSON lacks, with None."""
     if isinstance(value, dict):
         return {key: strict_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -40,9 +40,9 @@ from hornbeam.tabular.tables import Request, TableFile
 SAVED_INDEX = re.compile(
     r"(?i:unnamed[:._ ]*0([._]\d+)*)|__index_level_\d+__|\.\.\.1|X\.\.\.1|row\.?names|_c0"
 )
-# These have other uses, so their numbers must also be distinct.
+# These names have other uses, so the column counts rows only if its numbers are distinct.
 _INDEX = re.compile(r"(?i)_?index|idx|level_0|row([ _.]?(id|index|n[or]|num|number))?")
-# And these must go up one by one.
+# A column with one of these names counts rows only if its numbers go up one by one.
 _SERIAL = re.compile(
     r"(?i:(.*[ _.])?id|(s[lr]?|serial)?[ _.]*n[or]\.?|serial|#|obs(ervation)?|record|seq|rn"
     r"|([cvx]|col|column|field|var)[ _]?[01])|.*[a-z]I[dD]|X(\.\d+)?"
@@ -52,7 +52,7 @@ _FEWEST_ROWS = 10
 
 
 def find_row_counters(table: TableFile, names: Sequence[str]) -> list[str]:
-    """The name must say so too, since a day or a dose may also run 1, 2, 3."""
+    """The columns that only number the rows. The name must say so too, since a day or a dose may also run 1, 2, 3."""
     names = [name for name in names if any(each.fullmatch(name) for each in (SAVED_INDEX, _INDEX, _SERIAL))]
     if not names:
         return []
@@ -77,7 +77,7 @@ Result = TypeVar("Result")
 
 _FEATURE_TYPES = {"category": "c", "boolean": "i"}
 _TIME_KINDS = {"date": "date", "time": "duration"}
-_CODE = re.compile(r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}")  # such as EU or LATAM, beside which NA is at home
+_CODE = re.compile(r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}")  # such as EU or LATAM, among which NA may be one
 _MOST_CODES = 100_000  # distinct texts that are looked at
 
 
@@ -129,7 +129,7 @@ class TrainingFiles:
         self._n_rows = self._n_skipped = 0
 
     def survey(self, read: Callable[[Iterator[Named]], Result], size: int | None = None) -> Result:
-        """The first pass, which `read` must take to its end. It is repeated if a column needs reading as text."""
+        """Runs the first pass through `read`, which must exhaust it. It repeats if a column must be read as text."""
         result = read(self.batches(size, observed=True))
         if codes := self._find_codes():
             self._categorical |= codes
@@ -149,7 +149,7 @@ class TrainingFiles:
         return result
 
     def batches(self, size: int | None, observed: bool = False) -> Iterator[Named]:
-        """The rows that have a target."""
+        """Yields the rows that have a target. With `observed`, it also gathers the evidence on each column."""
         as_text = {*self._categorical, self.columns.group}
         requests = [Request(name, name in as_text) for name in self.names]
         for table in self._tables:
@@ -222,7 +222,7 @@ class TrainingFiles:
         return codes | {self.target} if spared else codes
 
     def _has_long_codes(self, name: str) -> bool:
-        """Whole numbers that recur, and that float64 would merge. Others, such as nanoseconds, stay numbers."""
+        """Whether the column has recurring whole numbers that float64 would merge. Nanoseconds, say, stay numbers."""
         counts: Counter[int] = Counter()
         for table in self._tables:
             with closing(table.batches([Request(name, True)], _MOST_CODES)) as batches:
@@ -238,6 +238,7 @@ class TrainingFiles:
         return True
 
     def _settle_features(self) -> None:
+        """Decides each feature's kind, date order or decimal mark, and span of years, from the first pass."""
         kinds: list[Kind] = []
         years, ways = {}, {}
         for name in self.columns.features:
@@ -270,7 +271,7 @@ class TrainingFiles:
         return column
 
     def features(self, columns: Iterable[Sequence[Cells]], n_rows: int) -> Features:
-        """From the parts of each feature in turn."""
+        """Builds the features. `columns` gives the parts of each feature in turn."""
         names, kinds = self.columns.features, self.columns.kinds
         values: list[Column] = [
             as_categories(parts, self._spared(name), self._evidence[name].is_whole)

@@ -44,7 +44,7 @@ BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round
 
 
 class BestRound:
-    """What early stopping has noted among a model's attributes."""
+    """Adds `best_iteration` and `best_score`, which early stopping stores among a model's attributes."""
 
     attr: Any
     set_attr: Any
@@ -274,7 +274,7 @@ class Booster(BestRound, PickledByName):
                     outputs = self.snapshot.outputs(margins, output_margin, strict=False)
                     result = custom_metric(outputs, matrix)
                     custom = result if isinstance(result, list) else [result]
-                    if not self.params.eval_metric:  # a metric that nobody asked for yields its name
+                    if not self.params.eval_metric:  # a custom metric replaces a default one of the same name
                         built_in = [pair for pair in built_in if pair[0] not in dict(custom)]
                 scores += [(name, metric, float(score)) for metric, score in (*built_in, *custom)]
         return scores
@@ -407,7 +407,7 @@ class Booster(BestRound, PickledByName):
                 self._adopt(model, old | changes, now.unfitted)
 
     def _model_under(self, params: Params, changes: dict[str, Any]) -> Model:
-        """The model as these parameters would have it. Its margins change only if `base_score` does."""
+        """The model adjusted to new parameters, which must fit it. Its margins change only if `base_score` does."""
         model, earlier, objective = self.model, self.snapshot.objective, make_objective(params)
         if self.snapshot.unfitted:
             return model
@@ -491,7 +491,7 @@ class Booster(BestRound, PickledByName):
             self._describe_columns(types=checked)
 
     def _no_rows(self) -> Features:
-        """Something to check names and types against, by the rules for data."""
+        """Empty data of the model's width, so that names and types are checked by the same rules as for data."""
         return read_features(np.empty((0, self.num_features())))
 
     def _describe_columns(self, **changes: Any) -> None:
@@ -547,7 +547,7 @@ class Booster(BestRound, PickledByName):
         return self.copy()
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model file's bytes, so that a pickle outlives changes to these classes."""
+        """Pickles the model as a model file's bytes, so that a pickle outlives changes to these classes."""
         now = self.snapshot
         return {
             "version": PICKLE_VERSION,

@@ -25,7 +25,7 @@ from hornbeam.sklearn.samples import Sample
 
 @dataclass(frozen=True, eq=False)
 class DaskSample(Sample):
-    """Each method does to every partition what `Sample`'s does to the whole."""
+    """A `Sample` on a cluster. Each method does to every partition what `Sample`'s does to the whole."""
 
     client: Client = field(kw_only=True)
 
@@ -69,7 +69,7 @@ class DaskSample(Sample):
 def _distinct(number: int, y: Any) -> NDArray[Any]:
     with in_partition(number):
         given = read_labels(y)
-        classes = ClassLabels.fit(given)  # it refuses what cannot be classes, before that travels
+        classes = ClassLabels.fit(given)  # refuses bad labels here, before they are sent to the client
         present = classes.by_code[np.unique(classes.encode(given)).astype(np.intp)]
         return present if given.ndim == 1 else present[:, None]
 
@@ -84,7 +84,7 @@ def _count(codes: NDArray[Any], n_classes: int) -> NDArray[Any]:
 
 
 def _add_weights(totals: NDArray[np.float64], codes: NDArray[Any], weights: Any) -> NDArray[Any]:
-    """Goes on adding row by row from the totals so far, which gives the bits of one pass over all the rows."""
+    """Adds a partition's weights to the class totals row by row, which gives the bits of one pass over all rows."""
     weights = Sample(None, codes, weights).row_weights()
     return np.bincount(np.append(np.arange(len(totals)), codes).astype(np.intp), np.append(totals, weights))
 

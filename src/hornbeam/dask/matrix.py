@@ -80,7 +80,7 @@ class DaskDMatrix:
 
     @cached_property
     def shard_infos(self) -> list[ShardInfo]:
-        """Of each of `parts`, which from now on hold whole queries, and some rows unless none has any."""
+        """Waits for `parts` and describes each. It first makes queries whole, and drops empty parts unless all are."""
         client, parts = self._client, self.parts
         if self._has_qid:
             parts = with_whole_queries(client, parts, self._may_sort)
@@ -94,7 +94,7 @@ class DaskDMatrix:
 
     @cached_property
     def empty(self) -> Shard:
-        """What a worker holds that has none of the rows. Every worker takes its `feature_weights` too."""
+        """A shard with no rows, for a worker that holds none. Every worker also takes `feature_weights` from it."""
         part, weights = self.shard_infos[0].empty, self._feature_weights
         if dask.is_dask_collection(weights):
             weights = np.asarray(self._client.compute(weights).result())
@@ -135,6 +135,6 @@ class DaskQuantileDMatrix(DaskDMatrix):
 
 
 class SortingDaskDMatrix(DaskDMatrix):
-    """Its rows are put in order of `qid`, if they are not."""
+    """A `DaskDMatrix` that sorts its rows by `qid`, if they are not in that order."""
 
     _may_sort = True

@@ -1,4 +1,4 @@
-"""A worker's place in a training run: it runs the client's commands on a thread, and talks with the other workers.
+"""A worker's *member* of a training run, which runs the client's commands on a thread and talks to the other members.
 
 A message goes one way and gets no reply, on a connection that stays open. The worker's event loop does the
 sending and receiving, and the training thread only touches queues.
@@ -35,8 +35,9 @@ class WorkerLostError(Exception):
 
 
 class Links:
+    """One worker's `Transport`: its connections to the others. `keys` names each worker's member of the run."""
+
     def __init__(self, worker: Worker, keys: list[str], addresses: list[str], rank: int) -> None:
-        """`keys` name each worker's member of the run."""
         self.rank, self.size = rank, len(addresses)
         self._worker, self._keys, self._addresses = worker, keys, addresses
         self._loop = worker.loop.asyncio_loop  # type: ignore[attr-defined]
@@ -54,7 +55,7 @@ class Links:
     def receive(self, rank: int) -> Any:
         data = None if self._failure else self._inboxes[rank].get()
         if self._failure:
-            # A copy, for an error that is kept would keep every frame that it passed, and all their data.
+            # The stored error is copied, as raising it would keep every frame that it passed alive, with their data.
             raise copy.copy(self._failure)
         return pickle.loads(data)  # type: ignore[arg-type]
 
@@ -81,7 +82,7 @@ class Links:
         self.fail(WorkerLostError(f"The connection to the worker {self._addresses[rank]} broke."))
 
     def keep(self, comm: Comm) -> None:
-        """The connection will be closed with the others."""
+        """Notes a connection, so that `close` closes it with the others."""
         self._comms.append(comm)
 
     def close(self) -> None:
@@ -185,7 +186,7 @@ def keep_busy(key: bytes) -> None:
 
 
 def _pickled(error: BaseException, address: str) -> bytes:
-    """Its traceback and causes go as text, since they may hold anything."""
+    """Pickles an error. Its traceback and causes go as text, since they may hold objects that cannot be pickled."""
     summary = "".join(traceback.format_exception_only(error))
     if not any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
         error.add_note(f"{_NOTE} {address}:\n{''.join(traceback.format_exception(error))}")

@@ -23,7 +23,7 @@ def is_frame(data: Any) -> bool:
 
 
 def matched_partitions(**fields: Any) -> dict[str, Partitions]:
-    """Those of each field that is given. Arrays are rechunked to match `data`, where their chunks are known."""
+    """The partitions of each field that is given. Arrays are rechunked to match `data`, if their chunks are known."""
     data = fields["data"]
     split = {name: _split(name, value, data) for name, value in fields.items() if value is not None}
     for name, partitions in split.items():
@@ -49,7 +49,7 @@ def _split(name: str, value: Any, data: Any) -> Partitions:
     if isinstance(data, da.Array) and name != "group" and not np.isnan([value.shape[0], data.shape[0]]).any():
         if len(value) == len(data):
             chunks[0] = data.chunks[0]
-        elif name != "weight":  # which may be by group
+        elif name != "weight":  # weights may be given per group
             raise XGBoostError(f"`{name}` has {len(value)} rows, but the data has {len(data)}.")
     return Partitions((value.rechunk(chunks) if chunks else value).to_delayed().ravel())
 
@@ -63,7 +63,7 @@ class _QueryEnds(NamedTuple):
 
 
 def with_whole_queries(client: Client, parts: list[Future], may_sort: bool) -> list[Future]:
-    """Each new partition takes a range of ids. With `may_sort`, rows that are out of order are sorted stably."""
+    """Repartitions by ranges of `qid`, so no query is split. With `may_sort`, unordered rows are sorted stably."""
     surveys = results(client, client.map(_survey, parts, pure=False))
     filled = [(part, survey.marks) for part, survey in zip(parts, surveys, strict=True) if len(survey.marks)]
     if not filled:

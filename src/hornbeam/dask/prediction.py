@@ -82,7 +82,7 @@ def inplace_predict(
 
 
 def for_tasks(booster: Booster) -> Booster:
-    """A copy, which later changes do not reach. Dask runs a task on each thread, so a task takes just one."""
+    """A copy of the booster for Dask's tasks. By default it uses one thread, since Dask runs a task on each."""
     return Booster({"nthread": max(booster.params.nthread, 1)}, model_file=booster)
 
 
@@ -104,7 +104,7 @@ def _predict_in_place(booster: Booster, keywords: dict[str, Any], rows: Any, mar
 
 
 def map_rows(predictor: Predictor, data: Any, base_margin: Any = None) -> Any:
-    """A try on no rows gives the result's shape, and finds faults in the columns and arguments at once."""
+    """Applies `predictor` lazily to each partition. A first call on no rows gives the shape and finds errors early."""
     counts: Any
     no_rows: Any
     fields: dict[str, list[Any]]
@@ -133,7 +133,7 @@ def map_rows(predictor: Predictor, data: Any, base_margin: Any = None) -> Any:
 
 
 class _Shipped:
-    """Dask would take a bare function for a task to run."""
+    """Wraps a predictor for the graph, since Dask would take a bare function for a task to run."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor

@@ -1,6 +1,6 @@
-"""`train` on a cluster. The client's booster has its rounds grown there, and keeps each as soon as it is finished.
+"""`train` on a cluster. The workers grow each round, and the client's booster takes it as soon as it is finished.
 
-So callbacks run here, once, on an ordinary model, and a run that loses a worker has all it needs to go on.
+Callbacks therefore run once, on the client, with an ordinary model. A run that loses a worker resumes from it.
 """
 
 import time
@@ -22,13 +22,13 @@ from hornbeam.errors import XGBoostError
 from hornbeam.model.model import LOSS_STATE
 from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, ModelSource, Parameters, read_parameters
 
-MOST_ATTEMPTS = 5  # at one round
+MOST_ATTEMPTS = 5  # the tries at one round before training gives up
 
 Result = TypeVar("Result")
 
 
 class ClusterBooster(Booster):
-    """Its copies and pickles are plain boosters."""
+    """A booster on the client whose rounds are grown by the workers. Its copies and pickles are plain boosters."""
 
     _workers: WorkerGroup | None = None
 
@@ -51,7 +51,7 @@ class ClusterBooster(Booster):
         return Booster, (), self.__getstate__()
 
     def load_model(self, fname: Any) -> None:
-        """A callback may load another model, from which the workers then start again."""
+        """Loads another model, as a callback may do. The workers then start again from it."""
         super().load_model(fname)
         self._start_again()
 
@@ -64,7 +64,7 @@ class ClusterBooster(Booster):
             self._revisions.append((iteration, params))
 
     def evaluate(self, evals: Any, custom_metric: Any = None, output_margin: bool = False) -> Scores:
-        """The run's own evaluation sets were scored with the last round."""
+        """Returns the scores that came with the last round. Matrices that are not on the cluster are scored here."""
         if any(isinstance(matrix, DaskDMatrix) for matrix, _ in evals):
             asked = [(self._matrices.index(m) if m in self._matrices else None, name) for m, name in evals]
             if asked != self._job.evals or custom_metric is not self._job.custom_metric:
@@ -79,7 +79,7 @@ class ClusterBooster(Booster):
         self._revisions: list[tuple[int, dict[str, Any]]] = []
 
     def _persist(self, work: Callable[[WorkerGroup], Result]) -> Result:
-        """Does the work with the workers that there are, starting it again whenever one is lost."""
+        """Runs `work` on the workers. Whenever one is lost, it reconnects to those that are left and tries again."""
         for attempt in range(1, MOST_ATTEMPTS + 1):
             try:
                 return work(self._workers or self._connect())

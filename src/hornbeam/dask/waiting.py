@@ -14,7 +14,7 @@ from distributed import Client, Future
 
 from hornbeam.errors import XGBoostError
 
-POLL_SECONDS = 0.25  # seconds between looks at whether what is awaited can still happen
+POLL_SECONDS = 0.25  # the time between checks that what is awaited can still happen
 
 logger = logging.getLogger("hornbeam.dask")
 
@@ -26,7 +26,7 @@ def client_or_default(client: Client | None) -> Client:
 
 
 def call(client: Client, function: Callable[[], Any]) -> Any:
-    """The result or, for an asynchronous client, an awaitable. Any client blocks when off its loop's thread."""
+    """Calls `function`. An asynchronous client gets an awaitable that runs it on a thread, where it may block."""
     return asyncio.to_thread(function) if client.asynchronous else function()
 
 
@@ -65,7 +65,7 @@ def finish(
 
 
 def _settle(futures: Sequence[Future]) -> bool:
-    """Whether all end within a glance. `distributed.wait` works only with the default client."""
+    """Waits briefly, and says whether all the futures ended. `distributed.wait` works only with the default client."""
     deadline = time.monotonic() + POLL_SECONDS
     with contextlib.suppress(TimeoutError, distributed.CancelledError):
         for future in futures:

@@ -1,4 +1,4 @@
-"""The client's hold on the workers of a training run."""
+"""The client's side of a training run: starting the workers' members, sending them commands, and stopping them."""
 
 import asyncio
 import contextlib
@@ -21,16 +21,16 @@ PARTING_SECONDS = 5
 
 
 class WorkerGroup:
-    """The workers that hold the matrices' partitions, each joining those that it has: no row moves.
+    """The workers that hold the matrices' partitions. Each trains on those that it has, so no row moves.
 
-    Any call may raise WorkerLostError. After an error of any kind, only `stop` is left.
+    Any call may raise `WorkerLostError`. After an error of any kind, only `stop` may be called.
     """
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._addresses: list[str] = []
         self._members: list[Future] = []  # by rank
-        self._busy: list[Future] = []  # the tasks that last as long as they do
+        self._busy: list[Future] = []  # a `keep_busy` task for each member
 
     def start(self, matrices: list[DaskDMatrix]) -> None:
         homes = self._homes(matrices)
@@ -76,7 +76,7 @@ class WorkerGroup:
         return homes
 
     def n_threads(self) -> int:
-        """The fewest that a worker has: all must plan their histograms alike. It checks that all are there."""
+        """The fewest threads that any worker has, since all must plan histograms alike. It raises if one has left."""
         threads = self._client.nthreads(self._addresses)
         if gone := [address for address in self._addresses if address not in threads]:
             raise WorkerLostError(f"The worker {gone[0]} has left the cluster.")
@@ -105,7 +105,7 @@ class WorkerGroup:
         return result
 
     def stop(self) -> None:
-        """Waits for the busy tasks to notice, as a worker that is closed in the middle of a task warns of it."""
+        """Releases the members and waits for their busy tasks, since a worker warns if it is closed during a task."""
         members, busy, deadline = self._members, self._busy, time.monotonic() + PARTING_SECONDS
         self._members, self._busy = [], []
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hornbeam.parallel.communicator import Communicator, Value
 
-SCATTERED_BYTES = 1 << 17  # from this size on, a sum costs more in bytes than in steps
+SCATTERED_BYTES = 1 << 17  # from this size on, a sum's cost lies in its bytes rather than its number of steps
 
 Span = tuple[int, int]  # a partition's first row in the whole data, and its number of rows
 
@@ -19,14 +19,14 @@ class Transport(Protocol):
     size: int
 
     def send(self, rank: int, value: Any) -> None:
-        """Takes a copy, and never waits."""
+        """Sends a copy of the value to worker `rank`, without waiting."""
 
     def receive(self, rank: int) -> Any:
-        """The next value that this worker sent here."""
+        """Waits for the next value from worker `rank`."""
 
 
 class ClusterCommunicator(Communicator):
-    """The workers as one matrix sees them. `spans` lists each one's partitions, which need not be adjacent."""
+    """The `Communicator` of one matrix. `spans` lists each worker's partitions, which need not be adjacent."""
 
     def __init__(self, transport: Transport, spans: list[list[Span]]) -> None:
         self.rank, self.size, self._transport, self._spans = transport.rank, transport.size, transport, spans
@@ -51,7 +51,7 @@ class ClusterCommunicator(Communicator):
         return self._among_pairs(integers.ravel(), np.add, self._add_by_halves).reshape(integers.shape)
 
     def _add_by_halves(self, part: NDArray[Any]) -> NDArray[Any]:
-        """A reduce-scatter and then an all-gather: each worker sends the array twice over, at any size."""
+        """Sums by a reduce-scatter and an all-gather. A worker sends about twice the array, in any size of cluster."""
         for distance in self._distances:
             halves, upper = np.array_split(part, 2), bool(self.rank & distance)
             part = halves[upper] + self._swap(distance, halves[not upper])
@@ -67,7 +67,7 @@ class ClusterCommunicator(Communicator):
     def _among_pairs(
         self, value: Value, join: Callable[[Value, Value], Value], exchange: Callable[[Value], Value]
     ) -> Value:
-        """Only a power of two of workers can pair off, so each of the others hands its value to one of them."""
+        """Runs `exchange`, which needs a power of two of workers. Each extra worker hands its value to one of them."""
         if self.rank >= self._n_paired:
             return self._swap(self._n_paired, value)
         if (guest := self.rank + self._n_paired) >= self.size:

@@ -27,12 +27,12 @@ class Placement:
     fingerprints: list[list[tuple[int, int]]]
     empty: Shard
     max_bin: int | None
-    ref: int | None  # among the run's matrices
+    ref: int | None  # the index of its `ref` among the run's matrices
 
 
 @dataclass(frozen=True)
 class RoundSettings:
-    """What the rounds are to do. The run's first matrix is trained on."""
+    """The evaluation sets and custom functions of a run's rounds. The run's first matrix is the training set."""
 
     evals: list[tuple[int, str]]
     obj: Callable[..., Any] | None
@@ -79,7 +79,7 @@ class ShardMatrix(DMatrix):
 
 
 class Replica:
-    """Every worker's gets the same calls, and the first one's results go to the client."""
+    """A worker's booster and matrices. Every replica gets the same calls, and the first one answers the client."""
 
     def __init__(self, shards: list[list[Shard]], layouts: list[Placement], transport: Transport) -> None:
         self._matrices = [
@@ -89,7 +89,7 @@ class Replica:
             own.ref = None if layout.ref is None else self._matrices[layout.ref]
 
     def start(self, settings: RoundSettings, model: Model | None, params: dict[str, Any]) -> Model:
-        """The model as it stands before the next round: made for the data, or adapted to it."""
+        """Makes a model for the data, or adapts `model` to it, and returns it as it stands before the next round."""
         self._settings, train = settings, self._matrices[0]
         weight, comm = train.info.weight, train.comm
         weighs = any(comm.allgather(weight is not None and bool(weight.any())))
@@ -115,7 +115,7 @@ class Replica:
         return Round(last_round, booster.model.extras.get(LOSS_STATE), scores)
 
     def _score_whole(self, outputs: NDArray[Any], own: ShardMatrix) -> Any:
-        """Any function of the rows is right only if it sees them all."""
+        """Runs the custom metric on the first worker, over all workers' rows, since it may not be a sum over rows."""
         matrix, whole = own.whole_labels, np.ascontiguousarray(own.comm.allgather_rows(outputs.T).T)
         assert self._settings.custom_metric
         return [] if own.comm.rank else self._settings.custom_metric(whole, matrix)

@@ -23,10 +23,10 @@ SAMPLED_ROWS = 256
 class Shard:
     features: Features
     info: RowInfo
-    qid: NDArray[Any] | None = None  # until the queries have been made whole, when they become groups
+    qid: NDArray[Any] | None = None  # kept until each query lies in one shard, and then turned into groups
 
     def __sizeof__(self) -> int:
-        """Dask goes by this in placing tasks and in sparing memory."""
+        """The bytes of the arrays. Dask uses this to place tasks and to manage memory."""
         return sum(array.nbytes for array in self._arrays())
 
     def _arrays(self) -> list[NDArray[Any]]:
@@ -42,7 +42,7 @@ class Shard:
         return matrix
 
     def fingerprint(self) -> tuple[int, int]:
-        """From evenly spaced rows: enough to notice a partition that comes out otherwise when recomputed."""
+        """The row count and a checksum of evenly spaced rows, to notice a partition that differs when recomputed."""
         checksum = 0
         for array in self._arrays():
             checksum = zlib.crc32(array[:: len(array) // SAMPLED_ROWS + 1].tobytes(), checksum)
@@ -62,7 +62,7 @@ def shard_info(part: Shard) -> ShardInfo:
 
 @contextmanager
 def in_partition(number: int) -> Iterator[None]:
-    """Errors count rows from the partition's first, so they must say which it is."""
+    """Adds the partition's number to any error, since errors count rows from the start of the partition."""
     try:
         yield
     except XGBoostError as error:
@@ -70,7 +70,7 @@ def in_partition(number: int) -> Iterator[None]:
 
 
 def read_shard(number: int, reading: dict[str, Any], qid: Any = None, **fields: Any) -> Shard:
-    """`reading` and `fields` are keywords of DMatrix."""
+    """Reads partition `number` into a shard. `reading` and `fields` are keywords of `DMatrix`."""
     with in_partition(number):
         matrix = DMatrix.borrowing(**fields, **reading)
         return Shard(matrix.features, matrix.info, None if qid is None else _read_qid(qid, matrix.num_row()))
@@ -87,7 +87,7 @@ def _read_qid(qid: Any, n_rows: int) -> NDArray[Any]:
 
 
 def joined_shard(parts: list[Shard]) -> Shard:
-    """The rows of one or more parts in turn. No query may be in two of them."""
+    """Concatenates one or more shards. No query may be in two of them."""
     if len(parts) == 1:
         return parts[0]
     infos = InfoJoiner()

@@ -43,7 +43,7 @@ class ClassLabels:
         return self.by_code[::-1] if self.positive_first else self.by_code
 
     def has_code_zero(self, pos_label: Any) -> bool:
-        """Whether `pos_label` names the class that is now negative. It must be None, or one of two classes."""
+        """Whether `pos_label` names the class with code 0. It raises unless that is None or one of two classes."""
         classes = self.by_code
         if pos_label is None:
             return False
@@ -56,7 +56,7 @@ class ClassLabels:
     def refuse_commoner_positive(
         self, count: Callable[[], NDArray[Any]], scale_pos_weight: float, metrics: Sequence[Any]
     ) -> None:
-        """Raises if only the alphabet made the commoner class positive, under a setting meant for the rarer.
+        """Raises if alphabetical order made the commoner class positive, under a setting meant for the rarer.
 
         `count` gives the number of labels with each code. It is called only if such a setting is in use.
         """
@@ -102,7 +102,7 @@ class ClassLabels:
         if not isinstance(class_weight, Mapping):
             raise XGBoostError(f'`class_weight` must be "balanced" or a dict by label, not {class_weight!r}.')
         unlisted = [label for label in classes if label not in class_weight]
-        # A fold may lack a listed class. But if a class is unlisted too, the stray key is likely a slip.
+        # A fold may lack a listed class. But if a class is unlisted too, the stray key is likely a mistake.
         if unlisted and len(classes) - len(unlisted) < len(class_weight):
             strays = [key for key in class_weight if key not in set(classes)]
             raise XGBoostError(f"`class_weight` names {strays}, but the classes are {classes.tolist()}.")
@@ -123,7 +123,7 @@ class ClassLabels:
 
     @classmethod
     def from_json(cls, extras: Mapping[str, Any]) -> Self:
-        """What `to_json` saved, checked."""
+        """Reads and checks what `to_json` saved."""
         try:
             dtype, values = np.dtype(extras["classes"]["dtype"]), list(extras["classes"]["values"])
             if not 0 <= dtype.itemsize <= 16 or dtype.kind not in "biufOSUMm" or not values:
@@ -137,10 +137,10 @@ class ClassLabels:
 
 
 def read_labels(y: Any, name: str = "y") -> NDArray[Any]:
-    """(rows,) labels, or (rows, labels) for multi-label data, with none missing."""
+    """Reads `y` as (rows,), or as (rows, labels) for multi-label data. Missing labels are refused."""
     labels = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
-        labels = np.array(y, object)  # NumPy has spelt out any NaN or number among the strings
+        labels = np.array(y, object)  # NumPy has turned any NaN or number among the strings into text
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim not in (1, 2):
@@ -155,7 +155,7 @@ def read_labels(y: Any, name: str = "y") -> NDArray[Any]:
 
 
 def _narrowed(labels: NDArray[Any], name: str) -> NDArray[Any]:
-    """Numbers and booleans that came as objects get their own dtype."""
+    """Converts an object array of numbers or booleans to their own dtype. Missing labels are refused."""
     distinct = set(labels.flat)
     if any(map(_is_missing, distinct)):
         _refuse_missing(np.vectorize(_is_missing, otypes=[bool])(labels), name)

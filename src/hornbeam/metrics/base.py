@@ -1,4 +1,4 @@
-"""A `Metric` is a way to score an objective's output. Bound to rows, it scores their margins."""
+"""`Metric`, the base of the built-in metrics. Binding one to labels gives a `Scorer`, which scores margins."""
 
 from collections.abc import Callable
 
@@ -16,13 +16,13 @@ from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
-Scorer = Callable[[Array], float]  # of (outputs, rows) margins, which it leaves as they are
+Scorer = Callable[[Array], float]  # takes (outputs, rows) margins, and does not change them
 
 
 class Metric:
     maximised = False
     suffix = ""  # a pattern for what may follow the name
-    usage = ""  # the same in words
+    usage = ""  # examples of valid names, for error messages
 
     def __init__(self, name: str, params: Params, objective: Objective) -> None:
         self.name, self.params, self.objective = name, params, objective
@@ -65,7 +65,7 @@ def _all_outputs(job: _AllOutputs, task: int, thread: int) -> None:
 
 
 def outputs_of(link: Link, margins: Array, pool: ThreadPool) -> Array:
-    """For metrics that need all the scores at once."""
+    """Applies the link to all the margins, for metrics that need every output at once."""
     if link.fill is None:
         return margins
     job = _AllOutputs(link=link.fill.address, out=np.empty_like(margins), margins=margins)
@@ -75,5 +75,5 @@ def outputs_of(link: Link, margins: Array, pool: ThreadPool) -> Array:
 
 
 def ranking_scores(link: Link, margins: Array, pool: ThreadPool) -> Array:
-    """Scores that order the rows as the outputs do. Margins stay apart where probabilities round together."""
+    """Scores that order the rows as the outputs do: the margins if possible, since probabilities may round to ties."""
     return margins if link.keeps_order else outputs_of(link, margins, pool)

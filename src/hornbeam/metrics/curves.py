@@ -1,4 +1,4 @@
-"""Metrics that sweep a threshold down all the scores: the areas under two curves, and AMS.
+"""AUC, AUC-PR and AMS: the metrics that sweep a threshold down all the scores.
 
 Workers exchange their scores, and each sweeps the whole data in the same order.
 """
@@ -33,14 +33,14 @@ class _Keys(Struct):
 
 @kernel
 def _pack(job: _Keys) -> None:
-    """A key is the score's leading bits, turned to rise as it falls, and then the row's number."""
+    """Makes each row's sort key: its score's leading bits, which rise as the score falls, and then its number."""
     for row in range(len(job.keys)):
         job.keys[row] = (falling_key(job.scores[row]) & ~job.row_mask) | row
 
 
 @kernel
 def _unpack(job: _Keys) -> int:
-    """Scores that differ only in the bits left out are put right by insertion. Returns 0 if too many do."""
+    """Turns sorted keys into rows and scores, and finishes the order by insertion. Returns 0 if that takes too long."""
     rows, ordered, moves_left = job.keys, job.ordered, 8 * len(job.keys)
     for place in range(len(rows)):
         prefetch(job.scores, rows[imin(place + 32, len(rows) - 1)] & job.row_mask)
@@ -56,7 +56,7 @@ def _unpack(job: _Keys) -> int:
 
 
 def by_falling_score(scores: Array) -> tuple[Array, Array]:
-    """The rows, with ties in their own order, and their scores."""
+    """Sorts the rows by falling score, stably. Returns their numbers and their scores."""
     count = len(scores)
     row_mask = 2 ** count.bit_length() - 1
     job = _Keys(scores=scores, keys=np.empty(count, np.int64), ordered=np.empty(count), row_mask=row_mask)
@@ -83,7 +83,7 @@ Step = Callable[[float, float, float, float, float], float]
 
 
 def _sweep_kernel(step: Step) -> Kernel:
-    """Folds `step(total, positive, negative, more positive, more negative)` over each set of equal scores."""
+    """Makes a kernel that folds `step(total, positive, negative, more positive, more negative)` over runs of ties."""
 
     @kernel
     def sweep(job: _Sweep) -> None:
@@ -119,7 +119,7 @@ def _trapezoid(
 def _hyperbola(
     area: float, positive: float, negative: float, more_positive: float, more_negative: float
 ) -> float:
-    """The integral of precision while both masses grow in step (Davis and Goadrich's interpolation)."""
+    """Adds a step's area under the precision-recall curve, with Davis and Goadrich's interpolation."""
     if more_positive == 0.0:
         return area
     seen, more = positive + negative, more_positive + more_negative
@@ -215,7 +215,7 @@ class _AllRows:
 class _Area(Metric):
     maximised = True
     sweep: Kernel
-    weighs_classes: bool  # by their mass, rather than equally
+    weighs_classes: bool  # whether classes are averaged by their weight, rather than equally
 
     def share(self, area: float, positive: float, negative: float) -> float:
         raise NotImplementedError
@@ -292,7 +292,7 @@ _BEST_CUT, _LAST_CUT = _sweep_kernel(_best_cut), _sweep_kernel(_last_cut)
 
 
 class Ams(Metric):
-    """The approximate median significance of the top share of rows, or of the best cut."""
+    """The approximate median significance (AMS) of the top share of rows, or at the best threshold."""
 
     maximised = True
     suffix, usage = r"@(0?\.\d+|0\.?|1(\.0*)?)", "ams@0.15, with the share of rows to keep (0 for the best)"

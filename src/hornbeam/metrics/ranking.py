@@ -1,6 +1,6 @@
 """Metrics that score each query group, and take the groups' weighted mean.
 
-Rows with equal scores have no order, so each metric is its mean over all their orders.
+Rows with equal scores have no order, so a metric is averaged over all their possible orders.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from hornbeam.objectives.statistics import exact_sum
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 
-WHOLE_GROUP = 2**62  # the depth of a metric that names none
+WHOLE_GROUP = 2**62  # the depth of a metric with no @k
 _BATCH = 64  # groups added to a tally at once
 
 
@@ -29,7 +29,7 @@ class GroupScores(Groups):
 
 
 def group_kernel(score: Callable[[GroupScores, int, F64, F64, I64, I64], float]) -> Kernel:
-    """Wraps `score(job, group, scores, labels, order, scratch)`, where `order` is by falling score."""
+    """Wraps `score(job, group, scores, labels, order, scratch)` in the group loop. `order` is by falling score."""
     inline(score)
 
     @kernel
@@ -68,7 +68,7 @@ def mean_over_groups(
 
 @inline
 def _tie_at(job: GroupScores, scores: F64, grades: F64, order: I64, first: int) -> tuple[int, int, float]:
-    """For the rows that tie with place `first`: the place where they or the depth end, their number and total gain."""
+    """Finds the rows tied with place `first`. Returns their end (at most the depth), their number and total gain."""
     depth, score = imin(job.depth, len(order)), sortable(scores[order[first]])
     end, count, gain = first, 0, 0.0
     while end < depth and sortable(scores[order[end]]) == score:

@@ -1,4 +1,4 @@
-"""Metrics that are a weighted mean of one term a prediction."""
+"""Metrics that are a weighted mean of one term per prediction."""
 
 import math
 from collections.abc import Callable
@@ -26,7 +26,7 @@ NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?"
 
 
 def _of_prediction(loss: Callable[[float, float, float], float]) -> Kernel:
-    """Wraps `loss(prediction, label, parameter)`."""
+    """Wraps `loss(prediction, label, parameter)` in the row loop that averages it."""
     inline(loss)
 
     @average_kernel
@@ -42,7 +42,7 @@ class RowMetric(Metric):
     root = False  # whether the score is the mean's square root
 
     def parameters(self) -> float | list[float]:
-        """The term's parameter: one, or one an output."""
+        """The term's parameter: a single value, or one per output."""
         return 0.0
 
     def constant(self, label: Array, weight: Array | None, comm: Communicator) -> float:
@@ -74,7 +74,7 @@ class Rmse(RowMetric):
 
 @_of_prediction
 def _squared_log_error(p: float, y: float, _: float) -> float:
-    """A prediction of -1 or less has no logarithm; it counts as just above -1."""
+    """The squared log error. A prediction of -1 or less has no logarithm, so it counts as just above -1."""
     error = log(fmax(1.0 + p, EPS) / (1.0 + y))
     return error * error
 
@@ -103,7 +103,7 @@ class Mape(RowMetric):
 
 @_of_prediction
 def _pseudo_huber(p: float, y: float, slope: float) -> float:
-    """slope**2 * (sqrt(1 + x**2) - 1), without its cancellation."""
+    """The pseudo-Huber loss, slope**2 * (sqrt(1 + x**2) - 1), rearranged to avoid cancellation."""
     x = (p - y) / slope
     return (p - y) * (p - y) / (sqrt(1.0 + x * x) + 1.0)
 
@@ -173,7 +173,7 @@ class GammaNloglik(RowMetric):
 
 @_of_prediction
 def _gamma_deviance(p: float, y: float, _: float) -> float:
-    """Only a zero is nudged, so that the score does not depend on the labels' units."""
+    """The gamma deviance. Epsilon replaces only exact zeros, so that the score does not depend on the labels' units."""
     ratio = (y if y != 0.0 else EPS) / (p if p != 0.0 else EPS)
     return 2.0 * (ratio - log(ratio) - 1.0)
 
@@ -184,7 +184,7 @@ class GammaDeviance(RowMetric):
 
 @_of_prediction
 def _tweedie(p: float, y: float, power: float) -> float:
-    """At a power of 1 the general form is infinite; Poisson's is its limit, less a constant."""
+    """The Tweedie loss. At power 1 the general form is infinite, so its limit less a constant, Poisson's, is used."""
     log_p = log(p)
     general = exp((1.0 - power) * log_p) * (p / (2.0 - power) - y / (1.0 - power))
     return p - y * log_p if power == 1.0 else general

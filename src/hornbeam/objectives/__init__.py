@@ -1,7 +1,7 @@
 """The losses that training minimises.
 
-To add one, write a `gradient_kernel` and an `Objective`, as `regression` does. Any new parameter goes
-in `params/table.py`.
+To add one, write its derivatives as a `gradient_kernel` and subclass `Objective`, as `regression.py` does. Any new
+parameter goes in `params/table.py`.
 """
 
 from hornbeam.errors import XGBoostError

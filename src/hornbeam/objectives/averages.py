@@ -1,4 +1,4 @@
-"""The row loop for weighted means of the outputs, which metrics and robust losses take every round."""
+"""Weighted means of a per-row term, which metrics and robust losses compute every round."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ from hornbeam.parallel.thread_pool import ThreadPool
 
 class Terms(Outputs):
     link: int  # the address of the link's kernel, or 0 for the identity
-    n_columns: int  # terms a row
+    n_columns: int  # terms per row
     tallies: I64x3  # (threads, 1 or n_columns, TALLY)
 
 
@@ -25,7 +25,7 @@ Term = Callable[[Terms, F64x2, int, int, int, float], float]
 
 
 def average_kernel(term: Term) -> Kernel:
-    """Wraps `term(job, outputs, column, at, row, label)`, whose prediction is `outputs[column][at]`."""
+    """Wraps `term(job, outputs, column, at, row, label)` in the row loop. The prediction is `outputs[column][at]`."""
     inline(term)
 
     @kernel
@@ -61,7 +61,7 @@ class Average:
         pool: ThreadPool,
         comm: Communicator,
     ) -> None:
-        """`shape` counts the outputs, the terms of a row, and the means."""
+        """`shape` is the number of outputs, of terms per row, and of means."""
         n_outputs, n_columns, n_means = shape
         self.terms, self.pool, self.comm = terms, pool, comm
         self.job = job = Terms(n_columns=n_columns)

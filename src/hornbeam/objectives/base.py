@@ -22,7 +22,7 @@ OBJECTIVES: dict[str, type["Objective"]] = {}  # every class that has a `name`
 
 
 class Objective:
-    """A built-in objective. A user's own subclasses `hornbeam.objective.Objective`, as in XGBoost.
+    """The base of the built-in objectives. A custom one subclasses `hornbeam.objective.Objective`, as in XGBoost.
 
     By default the loss is a sum over rows, with one `derivatives` kernel, and starts from the mean label.
     """
@@ -34,8 +34,8 @@ class Objective:
 
     # The loss.
     derivatives: Kernel
-    job_type = GradientJob  # what `derivatives` is given
-    domain = labels.FINITE  # of the labels
+    job_type = GradientJob  # the struct that `derivatives` takes
+    domain = labels.FINITE  # the values that a label may take
     constant_hessian = False
     hessian_follows_label = False  # whether tiny labels give tiny hessians
     scales_positives = False  # whether `scale_pos_weight` applies
@@ -46,19 +46,18 @@ class Objective:
     multi_target = True  # whether each column of labels gets an output
     predicts_label = False  # whether outputs are in the labels' units
     is_multiclass = False  # whether there is an output for each class
-    to_chances: Callable[[Array], Array] | None = (
-        None  # from margins, for classifiers that predict something else
-    )
+    # Turns margins into probabilities, for classifiers that predict something else.
+    to_chances: Callable[[Array], Array] | None = None
 
     # The parameters.
-    levels: str | None = None  # the one that lists an output's quantile or expectile, and must be given
+    levels: str | None = None  # the required parameter that lists each output's quantile or expectile
+    # The object in a model file that holds this loss's parameters, and their names.
     file_section: tuple[str, tuple[str, ...]] = (
         "",
         (),
-    )  # the object in a model file that holds some, and their names
-    old_file_sections: ClassVar[
-        dict[str, Any]
-    ] = {}  # old releases of XGBoost need these, which change no prediction
+    )
+    # More objects, which old releases of XGBoost need. They change no prediction.
+    old_file_sections: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -71,7 +70,7 @@ class Objective:
 
     @property
     def metric_link(self) -> links.Link:
-        """What metrics see of the margins."""
+        """The link that turns margins into the predictions that metrics score."""
         return self.link
 
     def n_outputs(self, n_label_columns: int) -> int:
@@ -86,18 +85,18 @@ class Objective:
 
     @property
     def user(self) -> str:
-        """What messages call it."""
+        """The objective's name as error messages give it."""
         return f"The objective {self.name}"
 
     def to_margin(self, base_score: Array) -> Array:
         return self.link.to_margin(np.array(base_score, np.float64))
 
     def transform(self, margins: Array) -> Array:
-        """Predictions from (rows, outputs) margins, which it may overwrite."""
+        """Turns (rows, outputs) margins, which it may overwrite, into predictions."""
         return self.link.outputs(margins)
 
     def to_classes(self, predictions: Array) -> Array:
-        """A classifier's codes, from what `transform` gave."""
+        """Turns a classifier's predictions, as `transform` gives them, into class codes."""
         return predictions > 0.5
 
     def needs_float64_output(self, info: RowInfo, comm: Communicator) -> bool:
@@ -151,7 +150,7 @@ class Objective:
         return labels.row_weights(info, n_rows)
 
     def prepare(self, info: RowInfo) -> None:
-        """Sets the fields of `job` that are this loss's own."""
+        """Sets up whatever else this loss needs in `job`, once the labels and weights are in place."""
 
     def leave_out_weights(self) -> None:
         """Gives unweighted gradients from now on, except that a row of weight zero still gets zeros."""
@@ -159,7 +158,7 @@ class Objective:
         self.job.weight = np.minimum(self.weight, 1)
 
     def resume(self, state: dict[str, Any]) -> None:
-        """Takes up the `state` of an earlier fit."""
+        """Restores the `state` that an earlier fit saved."""
 
     def gradients(self, margins: Array, out: Array, round_index: int) -> None:
         """Writes each row's gradient and then its hessian to `out`, which is float32 (outputs, 2 * rows)."""
@@ -172,11 +171,11 @@ class Objective:
         self.job.run(self.derivatives, self.pool)
 
     def intercept(self) -> Array:
-        """The `base_score` to start from, one an output."""
+        """The `base_score` to start from, with one value per output."""
         return self.mean_labels()
 
     def mean_labels(self) -> Array:
-        """Each column's weighted mean, in which `scale_pos_weight` counts if it applies."""
+        """Each label column's weighted mean. The weights include `scale_pos_weight` if it applies."""
         factor, means = self.job.positive_weight, []
         for column in self.label.T:
             weight = self.weight

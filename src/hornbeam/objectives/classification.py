@@ -30,7 +30,7 @@ _LEAST_FLOAT32 = 2.0**-126
 
 @gradient_kernel
 def _logistic(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """The chance of class 0 is not taken as 1 - p, so both classes keep their precision when p saturates."""
+    """The log loss's derivatives. P(class 0) is not computed as 1 - p, which loses precision when p saturates."""
     odds_against = exp(-margin)
     positive = 1.0 / (1.0 + odds_against)
     negative = odds_against * positive
@@ -79,7 +79,7 @@ class Hinge(Objective):
 
 @kernel
 def _softmax(job: TiledGradientJob, task: int, thread: int) -> None:
-    """The hessian is the gradient's size, as in XGBoost. It bounds a leaf's step by 1, even for a rare class."""
+    """The softmax loss's derivatives. The hessian is |gradient|, as in XGBoost, so no leaf's step exceeds 1."""
     first, end = rows_of(job, task)
     for start in range(first, end, TILE):
         count = imin(TILE, end - start)
@@ -88,8 +88,8 @@ def _softmax(job: TiledGradientJob, task: int, thread: int) -> None:
         for output in range(len(job.margins)):
             chances, out = job.tiles[thread][output], job.out[output][2 * start :]
             for i in range(count):
-                # A row of the class and one of another often weigh p + (1 - p) together, which is the default
-                # `min_child_weight`. Rounding p first, as XGBoost does, more often settles that tie its way.
+                # The hessians of a row in this class and a row outside it often add up to p + (1 - p), which ties
+                # with the default `min_child_weight`. Rounding p first, as XGBoost does, more often gives its result.
                 grad = to_float32(chances[i]) - (1.0 if classes[i] == output else 0.0)
                 out[2 * i] = weighted(grad, weights[i])
                 out[2 * i + 1] = weighted(fmax(abs(grad), LEAST_HESSIAN), weights[i])

@@ -1,4 +1,4 @@
-"""Query groups, as ranking losses and metrics walk and sort them."""
+"""Query groups, and sorting the rows within them, for the ranking losses and metrics."""
 
 import numpy as np
 
@@ -32,14 +32,14 @@ class Groups(GradientJob):
     group_weight: F64
     first_groups: I64  # each task's first group, then the number of groups
     orders: I64x3  # (threads, 3, rows of the longest group) of scratch
-    depth: int  # the places from the top that count
+    depth: int  # how many of the top places count
     exponential_gain: bool
     discounts: F64  # by place
     ideal: F64  # the best discounted gain that each group can have
-    by_label: I64  # if not empty: each group's rows, counted from its start, by falling label
+    by_label: I64  # each group's rows by falling label, counted from its start; may be empty
 
     def arrange(self, info: RowInfo, label: Array, user: str, pool: ThreadPool, comm: Communicator) -> None:
-        """Rows without groups are one group."""
+        """Checks the groups and their weights, and divides them among tasks. Data without groups is one group."""
         n_rows, fault, weight = len(label), None, None
         self.hold(label, None, 1, pool)
         starts = info.group_starts if n_rows else np.zeros(1, np.int64)
@@ -65,13 +65,13 @@ class Groups(GradientJob):
         self.orders = np.empty((self.n_threads, 3, self.longest), np.int64)
 
     def run(self, row_loop: Kernel, pool: ThreadPool) -> None:
-        """Tasks hold whole groups, so labels on disk are read in one turn and then released."""
+        """Runs the kernel in a single pass, since tasks hold whole groups. Labels on disk are then released."""
         pool.run(row_loop, self, self.n_tasks)
         if self.label_file is not None:
             list(self.label_file.sweep())
 
     def sort_labels(self, pool: ThreadPool, keep_order: bool) -> None:
-        """Sets `discounts` and `ideal`, for the present `depth` and gain, and perhaps `by_label`."""
+        """Sets `discounts` and each group's `ideal` DCG at the present `depth`, and with `keep_order` `by_label`."""
         self.discounts = 1 / (log_of(np.arange(self.longest) + 2.0) * LOG2_E)
         self.ideal = np.zeros(len(self.group_weight))
         self.by_label = np.empty(len(self.label) * keep_order, np.int64)
@@ -85,7 +85,7 @@ def gain_of(job: Groups, label: float) -> float:
 
 @inline
 def sortable(score: float) -> float:
-    """NaN counts as the least score, and -0 as 0."""
+    """The score with NaN turned into -inf and -0 into 0, so that any two scores can be ordered."""
     return fmax(-INF, score) + 0.0
 
 
@@ -98,7 +98,7 @@ def falling_key(score: float) -> int:
 
 @inline
 def _rank_run(values: F64, first: int, count: int, order: I64) -> None:
-    """A row's place is the number of greater values, plus that of equal ones before it: no branches."""
+    """Sorts a short run without branches: a row's place is the count of greater values and earlier equal ones."""
     keys, taken = local_i64(_PADDED_RUN), local_i64(RUN)
     for i in range(8):
         keys[count + i] = 2**63 - 1
@@ -114,7 +114,7 @@ def _rank_run(values: F64, first: int, count: int, order: I64) -> None:
 
 @inline
 def falling_order(values: F64, scratch: I64x2) -> I64:
-    """The positions of the values from greatest to least, ties in their own order, in scratch row 0 or 1."""
+    """A stable argsort from greatest to least. The result lies in row 0 or 1 of `scratch`."""
     count = len(values)
     order, spare = scratch[0][:count], scratch[1][:count]
     for first in range(0, count, RUN):

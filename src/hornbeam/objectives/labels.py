@@ -1,4 +1,4 @@
-"""Checks of labels. Every worker raises the same error, so that none is left waiting for the others."""
+"""Reads and checks labels and weights. Every worker raises the same error, so that none waits for the others."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -38,14 +38,14 @@ def classes(count: int) -> Domain:
 
 
 def agree(fault: str | None, comm: Communicator) -> None:
-    """Raises the first worker's fault, if any has one."""
+    """Raises on every worker if any has a fault. The message is that of the first such worker."""
     for message in comm.allgather(fault):
         if message:
             raise XGBoostError(message)
 
 
 def require(good: Array, values: Array, demand: str, comm: Communicator) -> None:
-    """Names the first row, of the whole data, that is not good."""
+    """Raises on every worker unless all rows are `good`. The message names the first bad row of the whole data."""
     if all(comm.allgather(bool(good.all()))):
         return
     numbers, fault = comm.row_numbers(len(good)), None
@@ -59,7 +59,7 @@ def require(good: Array, values: Array, demand: str, comm: Communicator) -> None
 def checked_labels(
     info: RowInfo, n_rows: int, user: str, domain: Domain, comm: Communicator, single: bool = False
 ) -> Array:
-    """The (rows, columns) labels. A worker with no rows need not have any."""
+    """The labels as (rows, columns), checked against `domain`. A worker with no rows need not have any."""
     label, fault = info.label, None
     check_labels(label)
     if n_rows and label is None:
@@ -81,7 +81,7 @@ def checked_labels(
 
 
 def require_above_underflow(label: Array | None, weight: Array | None, comm: Communicator) -> None:
-    """Gradients and leaves are float32. `label` is given where they scale with it."""
+    """Refuses weights or labels too small for float32 gradients. `label` is None unless gradients scale with it."""
     heaviest = 1.0 if weight is None else float(weight.max(initial=0))
     heaviest = max(comm.allgather(heaviest if label is None or len(label) else 0.0))
     if 0 < heaviest < SMALLEST_SCALE:

@@ -11,11 +11,11 @@ from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.numerics.exp_log import exp, exp_of, log, log_of, sigmoid
 from hornbeam.objectives.rows import TILE, LabelledRows
 
-EPS = float(np.float32(1e-6))  # XGBoost's, which is part of what its model files mean
+EPS = float(np.float32(1e-6))  # XGBoost's epsilon, on which the meaning of its model files depends
 
 
 class Outputs(LabelledRows):
-    """A link's kernel, `fill(job, start, thread)`, writes a tile of rows' outputs to `tiles[thread]`."""
+    """The job of a link's kernel, `fill(job, start, thread)`, which writes one tile's outputs to `tiles[thread]`."""
 
     tiles: F64x3  # (threads, outputs, TILE)
 
@@ -37,24 +37,24 @@ def _each(function: Callable[[float], float]) -> Kernel:
 
 
 class Link:
-    """The identity, and what other links override."""
+    """The identity link, and the base class of the others."""
 
-    fill: Kernel | None = None  # for metrics, whose bits must not depend on the platform
+    fill: Kernel | None = None  # the link as a kernel, so that metrics give the same bits on any platform
     keeps_order = True  # outputs rank rows just as margins do
 
     def outputs(self, margins: Array) -> Array:
-        """For prediction. Takes (rows, outputs), which it may overwrite."""
+        """Turns (rows, outputs) margins, which it may overwrite, into predictions."""
         return margins
 
     def to_margin(self, base_score: Array) -> Array:
         return base_score
 
     def to_score(self, margins: Array) -> Array:
-        """The `base_score` for one margin an output."""
+        """The inverse of `to_margin`: the `base_score` that gives these margins, one per output."""
         return margins
 
     def storable(self, base_score: Array) -> Array:
-        """The nearest `base_score` whose margins XGBoost also finds, when it reads a model file."""
+        """The nearest `base_score` from which XGBoost, reading a model file, gets the same margins."""
         return base_score
 
 
@@ -80,7 +80,10 @@ class Logit(Link):
         return 1.0 / (1.0 + exp_of(-margins))
 
     def storable(self, base_score: Array) -> Array:
-        """XGBoost inverts a probability in float32, which near 1 can move the margin by 0.07."""
+        """Moves a probability near 1 to one from which XGBoost gets the same margin.
+
+        XGBoost inverts a probability in float32, which near 1 can otherwise move the margin by 0.07.
+        """
         if not ((base_score >= 0) & (base_score <= 1)).all():
             return base_score
         clipped = base_score.astype(np.float32).clip(np.float32(EPS), 1 - np.float32(EPS))
@@ -137,7 +140,7 @@ class Step(Link):
 
 @inline
 def softmax(margins: F64x2, start: int, count: int, tile: F64x2) -> None:
-    """Class by class, so that the loops run along rows and vectorise."""
+    """Writes the softmax of `count` rows to `tile`. It goes class by class, so that the row loops vectorise."""
     top, total = local_f64(TILE), local_f64(TILE)
     for i in range(count):
         top[i], total[i] = margins[0][start + i], 0.0
@@ -166,7 +169,7 @@ class Softmax(Link):
     keeps_order = False
 
     def outputs(self, margins: Array) -> Array:
-        # NumPy reduces slowly along a short axis, so blocks that fit the cache are turned over first.
+        # NumPy reduces slowly along a short axis, so blocks that fit the cache are transposed first.
         step = 2**15 // margins.shape[1] + 1
         for start in range(0, len(margins), step):
             block = margins[start : start + step].T.copy()
@@ -210,7 +213,7 @@ def _fill_sorted(job: Outputs, start: int, thread: int) -> None:
 
 
 class Sorted(Link):
-    """Quantiles that cannot cross."""
+    """Sorts each row's quantiles, so that they cannot cross."""
 
     fill = _fill_sorted
     keeps_order = False
@@ -244,7 +247,7 @@ def _fill_rising(job: Outputs, start: int, thread: int) -> None:
 
 
 class Rising(Link):
-    """Expectiles that cannot cross: each margin but the first sets a gap."""
+    """Keeps expectiles from crossing: the first margin is the lowest one, and each other sets the gap to the next."""
 
     fill = _fill_rising
     keeps_order = False

@@ -20,20 +20,20 @@ from hornbeam.params import PARAMETERS, Params
 
 PAIRWISE, NDCG, MAP = range(3)
 TINY = 1e-16
-BATCH = 32  # pairs met at once
+BATCH = 32  # pairs that are computed together
 PADDING = 16  # places past a group's end, so that batches are whole vectors
 
-# What is held for each place. A swap changes the metric by |GAIN - GAIN| * |AS_UPPER - AS_LOWER|.
+# The columns of scratch for each ranked place. A swap changes the metric by |GAIN - GAIN| * |AS_UPPER - AS_LOWER|.
 N_COLUMNS = 10
 MARGIN, GAIN, AS_UPPER, AS_LOWER, POWER, INVERSE_POWER, GRAD, HESS, BETTER_COST, WORSE_COST = range(N_COLUMNS)
 
 
 class PairJob(Groups):
     measure: int  # PAIRWISE, NDCG or MAP
-    n_pairs: int  # top places, or partners for each row
+    n_pairs: int  # the number of top places to pair, or of partners to draw for each row
     normalises: bool
     divides_by_gap: bool
-    key: int  # of this round's draws
+    key: int  # the random key of this round's draws
     row_numbers: I64  # in the whole data, if pairs are drawn
     places: F64x3  # (threads, N_COLUMNS, places) of scratch
     biases: F64x2  # by position in the input: as a pair's better row, and as its worse one
@@ -42,6 +42,7 @@ class PairJob(Groups):
 
 @inline
 def _lay_out(job: PairJob, group: int, order: I64, places: F64x2) -> None:
+    """Fills `places` with a group's margins, gains and swap weights, in ranked order."""
     start, count = job.starts[group], len(order)
     gains, as_upper, as_lower = places[GAIN], places[AS_UPPER], places[AS_LOWER]
     for place in range(count):
@@ -72,7 +73,7 @@ def _lay_out(job: PairJob, group: int, order: I64, places: F64x2) -> None:
 def _pair(
     job: PairJob, places: F64x2, upper: int, lower: int, odds: float, spread: bool
 ) -> tuple[float, ...]:
-    """The upper row's gradient, the hessian of both, and the pair's weight. `odds` is exp(lower - upper)."""
+    """The upper row's gradient, both rows' hessian, and the pair's weight. `odds` is exp(lower - upper margin)."""
     lead = places[GAIN][upper] - places[GAIN][lower]
     weight = abs(places[AS_UPPER][upper] - places[AS_LOWER][lower]) * (abs(lead) if job.measure else 1.0)
     weight /= places[MARGIN][upper] - places[MARGIN][lower] + 0.01 if spread else 1.0
@@ -87,7 +88,7 @@ def _pair(
 def _debias(
     job: PairJob, order: I64, places: F64x2, upper: int, lower: int, odds: float, weight: float
 ) -> float:
-    """Books a pair's loss to its positions in the input, and gives the factor for its derivatives."""
+    """Adds a pair's loss to the costs of its two input positions, and returns the factor that removes their bias."""
     in_order = places[GAIN][upper] > places[GAIN][lower]
     better, worse = (order[upper], order[lower]) if in_order else (order[lower], order[upper])
     if imax(better, worse) >= len(job.biases[0]):
@@ -101,13 +102,13 @@ def _debias(
 
 @inline
 def _top_pairs(job: PairJob, order: I64, places: F64x2, spread: bool, unbiased: bool) -> float:
-    """Pairs each top place with all below it, and returns the factor that damps a busy group.
+    """Pairs each top place with all below it, and returns the factor that normalises the group's gradients.
 
-    A batch holds pairs that are equally far apart. No place is then twice on one side of it, so it vectorises
+    A batch holds pairs that are equally far apart. No place then appears twice on one side of it, so it vectorises
     without reordering any sum.
     """
     count, margins = len(order), places[MARGIN]
-    # One exp a row rather than one a pair, unless the powers would not fit a float.
+    # It takes one exp per row rather than one per pair, unless the powers would overflow.
     narrow = margins[0] - margins[count - 1] < 700.0
     for place in range(count):
         power = exp(margins[place] - margins[0])
@@ -152,7 +153,7 @@ def _top_pairs(job: PairJob, order: I64, places: F64x2, spread: bool, unbiased: 
 def _drawn_pairs(
     job: PairJob, start: int, order: I64, place_of: I64, places: F64x2, spread: bool, unbiased: bool
 ) -> float:
-    """Gives each row partners drawn from those with another label."""
+    """Pairs each row with random partners that have another label, and returns the normalising factor."""
     count, by_label, grades = len(order), job.by_label[start:], job.label[start:]
     for place in range(count):
         place_of[order[place]] = place
@@ -232,7 +233,7 @@ def kernel_for(drawn: bool, unbiased: bool) -> Kernel:
 
 
 PARAMETER_NAMES = [name for name in PARAMETERS if name.startswith(("lambdarank_", "ndcg_"))]
-MOST_BIASES = 32  # positions, when pairs are drawn at random
+MOST_BIASES = 32  # positions that get a bias, when pairs are drawn at random
 BIASES = ("ti+", "tj-")  # of a pair's better row and of its worse one, by XGBoost's names
 
 
@@ -248,7 +249,7 @@ class RankPairwise(Objective):
             self.default_metric += f"@{params.lambdarank_num_pair_per_sample}"
 
     def read_weights(self, info: RowInfo, n_rows: int) -> None:
-        """Weights belong to groups."""
+        """Gives no row weights, since a ranking loss weights whole groups."""
 
     def prepare(self, info: RowInfo) -> None:
         job, params, comm = self.job, self.params, self.comm
@@ -296,7 +297,7 @@ class RankPairwise(Objective):
             self._update_biases()
 
     def _update_biases(self) -> None:
-        """A position's bias is its share of the round's loss, beside that of the first position."""
+        """Estimates each position's bias from its loss in this round, relative to that of the first position."""
         job = self.job
         costs = np.reshape(
             [float(total(tally)) for tally in self.comm.allreduce_sum(job.costs.sum(axis=0))], (2, -1)
@@ -309,7 +310,7 @@ class RankPairwise(Objective):
             self.state[name] = biases.tolist()
 
     def intercept(self) -> Array:
-        """Only differences of margins matter."""
+        """Starts from zero, since only differences of margins matter."""
         return np.zeros(1)
 
 

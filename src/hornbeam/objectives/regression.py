@@ -48,7 +48,7 @@ class _Count(Objective):
     domain = labels.NON_NEGATIVE
 
     def intercept(self) -> Array:
-        """Labels that are all zero have no logarithm, so they start from next to nothing."""
+        """Starts from the mean label. A mean of zero has no logarithm, so a tiny value takes its place."""
         means = self.mean_labels()
         return np.where(means > 0, means, 1e-16)
 

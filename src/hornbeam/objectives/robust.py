@@ -1,9 +1,10 @@
-"""Losses whose own second derivative is no guide to a step: it is zero, or next to it, far from the label.
+"""Robust losses: absolute, quantile, pseudo-Huber and squared log error.
 
-Each takes as its hessian the curvature of a parabola that touches the loss at the margin and has its lowest
-point at the label. A leaf's step is then a weighted mean of residuals, which cannot overshoot them all.
-Gradient and hessian share a factor that brings a typical row's hessian near 1, as squared error's is, so
-that `lambda` and `min_child_weight` mean the same in any units.
+Far from the label their second derivative is zero or nearly so, and no guide to a step. Each instead takes as its
+hessian the curvature of a parabola that touches the loss at the margin and has its lowest point at the label. A
+leaf's step is then a weighted mean of residuals, which cannot overshoot them all. Gradient and hessian share a factor
+that brings a typical row's hessian near 1, as squared error's is, so that `lambda` and `min_child_weight` mean the
+same in any units.
 """
 
 from functools import partial
@@ -21,8 +22,8 @@ from hornbeam.objectives.base import Objective
 from hornbeam.objectives.rows import GradientJob, gradient_kernel
 from hornbeam.params import Params
 
-FARTHEST = 20.0  # upper quartiles of the labels' deviations; a residual counts for no more in the scale
-CORNER = 0.04  # scales; the width over which the pinball loss's corner is rounded
+FARTHEST = 20.0  # the cap on a residual when the scale is measured, in upper quartiles of |label - median|
+CORNER = 0.04  # the width over which the pinball loss's corner is rounded, as a share of the scale
 LEAST_SCALE = 1e-150  # its square is still a float
 
 
@@ -32,7 +33,7 @@ def _root_residual(job: Terms, outputs: F64x2, column: int, at: int, row: int, l
 
 
 class _Scaled(Objective):
-    """Each round, measures a typical residual: the squared mean of their roots, with outliers capped."""
+    """A loss that is scaled each round by a typical residual: mean(sqrt(|residual|))**2, with outliers capped."""
 
     predicts_label = True
     weights_only_scale = False  # they also count in the typical residual
@@ -50,7 +51,7 @@ class _Scaled(Objective):
         return statistics.quantiles(values, weight, [level], self.comm)
 
     def _cap(self, label: Array, median: float) -> float:
-        """Labels equal to the median are left out, as they may be nearly all."""
+        """The most that a residual counts for in the scale. Labels at the median, maybe nearly all, are left out."""
         apart = label != median
         weight = None if self.weight is None else self.weight[apart]
         [quartile] = self._quantile(np.abs(label[apart] - median), weight, 0.75)
@@ -61,7 +62,7 @@ class _Scaled(Objective):
         caps[:] = self.caps
         while True:
             scales = np.square(self.roots(self.job.margins))
-            # Where most rows reach the cap they are no outliers: the margins are far from all the labels.
+            # If most rows reach the cap, they are not outliers: the margins are far from all the labels.
             crowded = scales > caps / 4
             if not crowded.any():
                 break
@@ -75,7 +76,7 @@ class _Scaled(Objective):
 
 @gradient_kernel
 def _absolute(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """Of |r| rounded off to hypot(r, scale), which tends to it as the fit improves."""
+    """The derivatives of |residual|, smoothed to hypot(residual, scale). The smoothing fades as the fit improves."""
     x = (margin - label) * (1.0 / job.scales[output])
     curvature = 1.0 / sqrt(1.0 + x * x)
     return (margin - label) * curvature, curvature
@@ -88,7 +89,7 @@ class AbsoluteError(_Scaled):
 
 @gradient_kernel
 def _pinball(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """The sign of the residual is softened to a tanh."""
+    """The pinball loss's derivatives, with the sign of the residual softened to a tanh."""
     scale = job.scales[output]
     x = (margin - label) * (1.0 / (CORNER * scale))
     tanh = 1.0 - 2.0 / (exp(2.0 * x) + 1.0)
@@ -110,7 +111,7 @@ class QuantileError(_Scaled):
         self.job.per_output = np.array(self.params.quantile_alpha)
 
     def intercept(self) -> Array:
-        """Where two labels are equally good, a level's rounding to float32 picks one, as in XGBoost."""
+        """Starts from the labels' quantiles. Levels are rounded to float32, so that ties go as they do in XGBoost."""
         levels = self.job.per_output.astype(np.float32).tolist()
         return statistics.quantiles(self.label[:, 0], self.weight, levels, self.comm)
 
@@ -119,9 +120,9 @@ class QuantileError(_Scaled):
 def _pseudo_huber(
     job: GradientJob, output: int, row: int, margin: float, label: float
 ) -> tuple[float, float]:
-    """These are XGBoost's while a typical residual is within four slopes.
+    """The pseudo-Huber derivatives. They are XGBoost's while a typical residual is within 4 * `huber_slope`.
 
-    Beyond that, its hessians shrink until no leaf can move, so the parabola widens with the residuals. The
+    Beyond that, XGBoost's hessians shrink until no leaf can move, so ours widen the parabola with the residuals. The
     gradient stays a multiple of the loss's own.
     """
     residual, slope = margin - label, job.parameter
@@ -139,7 +140,7 @@ class PseudoHuberError(_Scaled):
         self.job.parameter = max(abs(self.params.huber_slope), LEAST_SCALE)
 
     def intercept(self) -> Array:
-        """XGBoost's start, one step from 0, if that is within a slope of the best constant; otherwise the best."""
+        """Starts one step from 0, as XGBoost does, or from the best constant if that is over a slope away."""
         starts = []
         for label, median in zip(self.label.T, self.medians, strict=True):
             best, stepped = self._best_constant(label, median), self._step_from_zero(label)
@@ -152,7 +153,7 @@ class PseudoHuberError(_Scaled):
         return statistics.mean(label, weight, self.comm) if any(self.comm.allgather(weight.any())) else 0.0
 
     def _best_constant(self, label: Array, centre: float) -> float:
-        """Newton's method from the median, kept inside a shrinking bracket."""
+        """Finds the constant with the least loss, by Newton's method from `centre` inside a shrinking bracket."""
         low, high = statistics.quantiles(label, self.weight, (0, 1), self.comm).tolist()
         for _ in range(100):
             sums = statistics.exact_sums(partial(self._slopes, centre), label, self.weight, self.comm)
@@ -174,10 +175,11 @@ class PseudoHuberError(_Scaled):
 
 @gradient_kernel
 def _squared_log(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """Below the label, Gauss-Newton's hessian is the greater. Far below, it grows with the square of the
-    distance, so that an outlier cannot drag the rows that share its leaves.
+    """The derivatives of the squared log error.
 
-    Under the least label, where the loss soars and then ends, its last parabola carries on.
+    Below the label the hessian is Gauss-Newton's, which is the greater there. Far below, it grows with the square of
+    the distance, so that an outlier cannot drag the rows that share its leaves. Under the least label the loss soars
+    and then is undefined, so its last parabola is extended.
     """
     shifted = fmax(1.0 + margin, job.per_output[output])
     ratio = shifted / (1.0 + label)

@@ -1,4 +1,4 @@
-"""The row loop that every row-wise loss is stamped into."""
+"""The row loop that all row-wise losses share. `gradient_kernel` compiles a loss's formula into it."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ from hornbeam.jit.struct import Struct
 from hornbeam.parallel.thread_pool import ThreadPool
 
 TILE = 256
-LEAST_TASK = 4096  # cells; fewer are not worth another thread
+LEAST_TASK = 4096  # rows times outputs; fewer are not worth another thread
 _ONES = np.ones(TILE)
 
 
@@ -26,11 +26,11 @@ class LabelledRows(Struct):
     weight: F64  # empty if all are 1
     ones: F64
     n_tasks: int
-    window: int  # labels on disk are read in `n_windows` turns, each of `n_tasks` tasks
+    window: int  # labels on disk are read in `n_windows` windows, each of `n_tasks` tasks
     n_windows: int
-    upper: F64  # where the label is an interval, its other end
+    upper: F64  # the upper bounds, if labels are intervals
     per_output: F64  # a constant for each output: a quantile's or expectile's level, a cap or a floor
-    parameter: float  # the loss's own, such as Tweedie's power
+    parameter: float  # the loss's parameter, such as Tweedie's power
 
     def hold(self, label: Array, weight: Array | None, n_outputs: int, pool: ThreadPool) -> None:
         self.label, self.label_width = np.ascontiguousarray(label).reshape(-1), label.shape[1]
@@ -58,9 +58,9 @@ class LabelledRows(Struct):
 
 
 class GradientJob(LabelledRows):
-    out: F32x2  # (outputs, 2 * rows): gradient and hessian in turn
+    out: F32x2  # (outputs, 2 * rows): gradients and hessians, interleaved
     positive_weight: float  # multiplies the weight where the label is 1
-    scales: F64  # one an output, for losses that follow the size of the residuals
+    scales: F64  # one per output, for losses that follow the size of the residuals
 
     def write_to(self, out: Array) -> None:
         if out is not self.out:
@@ -74,7 +74,7 @@ class TiledGradientJob(GradientJob):
 
 
 def count_tasks(cells: int, pool: ThreadPool) -> int:
-    """A few for each thread, so that a late one's share can be taken over."""
+    """How many tasks to divide the work into. Each thread gets a few, so that others can relieve a late one."""
     most = min(cells // LEAST_TASK, 4 * pool.size) if pool.size > 1 else 1
     return most - most % pool.size if most > pool.size else max(most, 1)
 
@@ -88,7 +88,7 @@ def rows_of(job: LabelledRows, task: int) -> tuple[int, int]:
 
 @inline
 def labels_of(job: LabelledRows, output: int, start: int, count: int, scratch: F64) -> F64:
-    """A single column of labels serves every output."""
+    """One output's labels for a tile of rows. A single column of labels serves every output."""
     if job.label_width == 1:
         return job.label[start : start + count]
     for i in range(count):
@@ -103,7 +103,7 @@ def weights_of(job: LabelledRows, start: int) -> F64:
 
 @inline
 def weighted(value: float, weight: float) -> float:
-    """A row of weight zero is absent, even if its value is infinite."""
+    """The value times the weight. A weight of zero gives zero, even if the value is infinite."""
     return value * weight if weight > 0.0 else 0.0
 
 

@@ -27,13 +27,16 @@ from hornbeam.objectives.rows import (
 )
 from hornbeam.params import Params
 
-LEAST_VARIANCE = float(np.finfo(np.float32).eps)  # it gives a perfectly fitted row a best variance
+LEAST_VARIANCE = float(np.finfo(np.float32).eps)  # added to squared residuals, lest a variance tend to 0
 USUAL_VARIANCES = 1 / 64, 64.0
 
 
 @gradient_kernel
 def _normal(job: GradientJob, output: int, row: int, margin: float, label: float) -> tuple[float, float]:
-    """The variance's hessian is gamma's mix of terms, which bounds a leaf's step. `parameter` is the squared unit."""
+    """The normal likelihood's derivatives: output 0 is the mean, and output 1 the log of the variance.
+
+    The latter's hessian mixes terms as gamma's does, which bounds a leaf's step. `parameter` is the squared unit.
+    """
     residual, precision = job.margins[0][row] - label, exp(-job.margins[1][row])
     if output == 0:
         return job.parameter * precision * residual, job.parameter * precision
@@ -42,10 +45,11 @@ def _normal(job: GradientJob, output: int, row: int, margin: float, label: float
 
 
 class Normal(Objective):
-    """The mean's hessian is one over the variance, so for prices, say, `min_child_weight` would block every split.
+    """The normal likelihood, with two outputs: the mean and the log of the variance.
 
-    Labels are therefore measured in the nearest unit that gives them one of the `USUAL_VARIANCES`. Within that
-    range the unit is 1, and the model is XGBoost's.
+    The mean's hessian is 1 / variance, so for prices, say, `min_child_weight` would block every split. Labels are
+    therefore measured in the nearest unit that brings their variance within `USUAL_VARIANCES`. If it already is, the
+    unit is 1 and the model is XGBoost's.
     """
 
     name, default_metric = "reg:normal", "normal-nloglik"
@@ -66,7 +70,7 @@ class Normal(Objective):
 
 @kernel
 def _expectiles(job: TiledGradientJob, task: int, thread: int) -> None:
-    """A margin moves its own expectile and all the higher ones, so the sums run down from the highest."""
+    """The expectile derivatives. A margin moves its own expectile and all higher ones, so sums run from the top."""
     first, end = rows_of(job, task)
     grad, hess, slope = local_f64(TILE), local_f64(TILE), local_f64(TILE)
     for start in range(first, end, TILE):
@@ -110,7 +114,7 @@ class ExpectileError(Objective):
         self.job.tiles = np.empty((self.pool.size, self.n_margins, TILE))
 
     def intercept(self) -> Array:
-        """One Newton step from the mean."""
+        """Starts each expectile one Newton step from the mean."""
         [mean], steps = self.mean_labels(), []
         for level in self.job.per_output:
             terms = partial(_derivatives_at, mean, level)

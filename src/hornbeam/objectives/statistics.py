@@ -41,17 +41,17 @@ def mean(values: Array, weight: Array | None, comm: Communicator) -> float:
     rough = float(exact_sum(values, comm, weight) / mass)
     if not any(comm.allgather(weight is not None)):
         return rough
-    # Products with weights are rounded. This takes the error back out, so a constant's mean is that constant.
+    # Products with weights are rounded. A second pass removes that error, so a constant's mean is exact.
     return rough + float(exact_sums(lambda chunk: [chunk - rough], values, weight, comm)[0] / mass)
 
 
 def whole_weights(weight: Array, mass: Fraction | float, bits: int = 61) -> Array:
-    """Weights as integers that sum to about 2**bits when `mass` is their sum, and so add in any order."""
+    """Scales weights that sum to `mass` to integers that sum to about 2**bits. Those add exactly in any order."""
     return np.rint(np.ldexp(weight, bits - math.frexp(mass)[1])).astype(np.int64)
 
 
 def quantiles(values: Array, weight: Array | None, levels: Sequence[float], comm: Communicator) -> Array:
-    """For each level, the least value whose cumulative weight reaches that share; NaN without weight."""
+    """For each level, the least value whose cumulative weight reaches that share. All are NaN if no row has weight."""
     mass = total_weight(len(values), weight, comm)
     if not mass:
         return np.full(len(levels), np.nan)
@@ -76,10 +76,10 @@ def quantiles(values: Array, weight: Array | None, levels: Sequence[float], comm
 
 
 def _reach(levels: Sequence[float], mass: int) -> Array:
-    """A level is read as the decimal that was typed: 0.1 of ten rows is one row, and no more."""
+    """The cumulative weight that each level needs. Levels are read as decimals: 0.1 of ten rows is exactly one."""
     return np.array([max(math.ceil(Fraction(str(level)) * mass), 1) for level in levels], np.int64)
 
 
 def _ordered_bits(bits: Array) -> Array:
-    """Makes the bits of floats order as the floats do; it is its own inverse."""
+    """Maps the bits of floats to integers that sort as the floats do. It is its own inverse."""
     return bits ^ ((bits >> 63) & _LOW_63)

@@ -33,7 +33,7 @@ EVENT, TIED = 1, 2  # a row's flags; TIED means that the one before has the same
 
 
 class RiskSets(Struct):
-    """The rows of all workers by time. Only their labels, weights and margins travel."""
+    """Cox's risk sets: the rows of all workers, sorted by time. Workers exchange only labels, weights and margins."""
 
     order: I64  # the row at each place
     flags: U8  # by place, like the arrays below
@@ -94,13 +94,13 @@ def _accumulate(sets: RiskSets) -> None:
 
 class _CoxGradients(GradientJob):
     sets: RiskSets
-    sums: F64  # two a place: the sums, over the events up to its time, of 1 / at_risk and of its square
-    places: I64  # of this worker's rows
+    sums: F64  # two per place: the sums of 1 / at_risk and of its square, over the events up to its time
+    places: I64  # the place of each of this worker's rows
 
 
 @kernel
 def _hazards(job: _CoxGradients) -> None:
-    """Breslow's rule: a row is at risk for every event of its own time, wherever that stands among the ties."""
+    """Fills `sums` with the cumulative hazard. By Breslow's rule, a row is at risk for every event tied with it."""
     sets, sums, hazard, square = job.sets, job.sums, 0.0, 0.0
     for place in range(len(sets.order)):
         events = weight_at(sets, place) * (sets.flags[place] & EVENT)
@@ -115,7 +115,7 @@ def _hazards(job: _CoxGradients) -> None:
 
 @kernel
 def _cox(job: _CoxGradients, task: int) -> None:
-    """A weight above 1 counts as that many rows, each with its own entry on the hessian's diagonal."""
+    """The Cox derivatives. A weight above 1 counts as that many rows, each with its own diagonal hessian entry."""
     first, end = rows_of(job, task)
     hazards, squares = local_f64(TILE), local_f64(TILE)
     for start in range(first, end, TILE):
@@ -150,13 +150,13 @@ class Cox(Objective):
         super().compute(round_index)
 
     def intercept(self) -> Array:
-        """Only ratios of hazards matter."""
+        """Starts from a hazard of 1, since only ratios of hazards matter."""
         return np.ones(1)
 
 
 STEEPEST, FLATTEST = 15.0, 1e-16  # bounds on the derivatives
 
-# A noise gives, at z: its distribution function, its density, and the two derivatives of its log density.
+# A noise distribution gives, at z: its CDF, its density, and the two derivatives of its log density.
 Noise = Callable[[float], tuple[float, float, float, float]]
 
 
@@ -211,7 +211,7 @@ NOISES: dict[str, Noise] = {"normal": _normal, "logistic": _logistic, "extreme":
 
 @cache
 def interval_of(name: str) -> Callable[[float, float, float, float], tuple[float, float, float]]:
-    """The likelihood of two bounds, and the two derivatives of its negative log in the margin."""
+    """Makes the function that gives an interval's likelihood and the AFT loss's two derivatives, for this noise."""
     noise, is_normal, is_extreme = NOISES[name], name == "normal", name == "extreme"
 
     @inline
@@ -257,7 +257,7 @@ def _gradients_of(name: str) -> Kernel:
 
 
 def checked_bounds(info: RowInfo, n_rows: int, user: str, comm: Communicator) -> tuple[Array, Array]:
-    """The lower bounds as a column, and the upper ones."""
+    """The checked bounds of censored times: the lower ones as (rows, 1), and the upper ones as (rows,)."""
     lower, upper = (
         np.empty(0) if bound is None or not n_rows else np.ascontiguousarray(bound, np.float64)
         for bound in (info.label_lower_bound, info.label_upper_bound)

@@ -23,7 +23,7 @@ def require(module: str) -> Any:
 
 
 def new_axes(width: float, height: float) -> "Axes":
-    """Axes in a figure of so many inches, which makes room for its labels."""
+    """Makes axes in a new figure of this size in inches, laid out to leave room for labels."""
     return require("matplotlib.pyplot").subplots(figsize=(width, height), layout="constrained")[1]
 
 
@@ -41,14 +41,14 @@ def model_of(fitted: Any) -> Model:
 
 
 def shortened(text: str) -> str:
-    """On one line and cut in the middle, since names tend to differ at their ends."""
+    """Puts a label on one line, and cuts a long one in the middle, since names tend to differ at their ends."""
     text = " ".join(text.splitlines())
     half = LONGEST_LABEL // 2
     return text if len(text) <= LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
 
 
 def row_labels(names: list[str]) -> list[str]:
-    """Shortened, except where that would make two alike."""
+    """Shortens the names, except where that would make two of them alike."""
     labels = [shortened(name) for name in names]
     counts = Counter(labels)
     return [label if counts[label] == 1 else name for name, label in zip(names, labels, strict=True)]
@@ -60,5 +60,5 @@ def width_beside(labels: list[str]) -> float:
 
 
 def number(value: float) -> str:
-    """About four digits, with no exponent unless the number is extreme."""
+    """Formats a number to about four digits, with no exponent unless it is extreme."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 300
-_OWN_AXES_INCHES = 4.5  # what `width_beside` leaves, once the layout has been worked out
+_OWN_AXES_INCHES = 4.5  # the axes' width in a figure sized by `width_beside`
 
 
 def plot_importance(
@@ -39,8 +39,8 @@ def plot_importance(
     model with several outputs shows the sum of each feature's absolute coefficients.
 
     `importance_type` and `fmap` are as for `Booster.get_score`. `show_values` labels each bar in `values_format`.
-    `height` is a bar's. `ax`, `xlim`, `ylim`, `title`, `xlabel`, `ylabel` and `grid` are Matplotlib's, and other
-    keywords go to `Axes.barh`.
+    `height` is a bar's thickness. `ax`, `xlim`, `ylim`, `title`, `xlabel`, `ylabel` and `grid` are Matplotlib's,
+    and other keywords go to `Axes.barh`.
     """
     scores = booster if isinstance(booster, Mapping) else importance(model_of(booster), importance_type, fmap)
     if not scores:

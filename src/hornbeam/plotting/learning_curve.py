@@ -1,4 +1,4 @@
-"""A metric, round by round."""
+"""Learning curves: a metric's score on each data set, round by round."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -72,7 +72,7 @@ def plot_learning_curve(
 
 
 def _curves(history: Any) -> dict[tuple[str, str], _Curve]:
-    """By data set and metric."""
+    """Reads an `evals_result` or the result of `cv` into a curve for each (data set, metric)."""
     if not hasattr(history, "items"):
         raise ValueError(
             f"Expected a fitted estimator, an `evals_result` dict or the result of `cv`, not "

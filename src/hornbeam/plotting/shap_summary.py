@@ -118,7 +118,7 @@ def _numbers(sample: Features, schema: Schema, column: int) -> NDArray[np.float6
 
 
 def _ranks(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    """From 0 to 1, so that outliers cannot wash out the colours."""
+    """Each value's rank, scaled from 0 to 1. Dots are coloured by rank, so that outliers cannot wash out the rest."""
     present = np.sort(numbers[~np.isnan(numbers)])
     ranks = np.add(present.searchsorted(numbers, "left"), present.searchsorted(numbers, "right"), dtype=float)
     ranks[np.isnan(numbers)] = np.nan

@@ -28,14 +28,14 @@ from hornbeam.predict.traversal import (
     traverse_sparse,
 )
 
-FEW_ROWS, SOME_ROWS = 4, 256  # a few are not worth a sweep, and some are not worth setting up a job for
+FEW_ROWS, SOME_ROWS = 4, 256  # up to the first, rows are not swept; up to the second, a kept job is reused
 MOST_COPIED_COLUMNS = 1024
-TILE_BYTES = 1 << 19  # of codes and byte columns
+TILE_BYTES = 1 << 19  # the most bytes of codes and byte columns in a tile
 # Work is counted in rows times trees, each a nanosecond or a few.
 WORK_PER_THREAD = 1 << 18  # less than this does not pay for starting one
 WORK_PER_CALL = 1 << 26  # for each thread, between chances to see Ctrl-C
 
-SLOTS_PER_ENTRY = 12  # binning a lone entry costs as much as binning this many values of a column
+SLOTS_PER_ENTRY = 12  # binning one sparse entry costs as much as binning this many values of a dense column
 
 _KERNELS = {DenseTraversal: traverse_dense, SparseTraversal: traverse_sparse, FullTraversal: traverse_full}
 _KeptJob = tuple[DenseTraversal | SparseTraversal, NDArray[np.float64]]
@@ -82,7 +82,7 @@ class ForestPredictor:
     def leaves(
         self, table: Table, threads: ThreadPool | int, trees: NDArray[np.int64] | None = None
     ) -> NDArray[np.int32]:
-        """(rows, trees): the node that each row ends in."""
+        """The leaf that each row reaches in each tree, as (rows, trees)."""
         trees = self.all_trees if trees is None else trees
         leaves = np.empty((table.n_rows, len(trees)), np.int32)
         self._run(table, threads, trees=trees, leaves=leaves)
@@ -115,7 +115,7 @@ class ForestPredictor:
         )
         if tile_rows > FEW_ROWS:
             job.top_levels = self._top_levels
-            # A sweep slices them even if no tree has a split.
+            # A sweep slices the byte columns even if no tree has a split, so there must be one.
             n_byte_columns = max(job.top_levels.first_columns[-1], 1)
             job.byte_columns = aligned_empty((n_threads, n_byte_columns * stride), np.uint8)
         return job

@@ -1,6 +1,6 @@
 """Scores tables with a linear model.
 
-A margin takes the bias and then each feature's term in turn, in float64, so any container scores alike.
+A margin adds the bias and then each feature's term in turn, in float64, so every container gives the same bits.
 """
 
 from weakref import WeakKeyDictionary
@@ -43,13 +43,13 @@ class _SparseScoring(_LinearJob):
     reader: SparseReader
 
 
-# Jobs for small dense tables, where setting one up would dominate.
+# Jobs that are kept for small dense tables, where setting one up would be most of the work.
 _IDLE: WeakKeyDictionary[Schema, list[_DenseScoring]] = WeakKeyDictionary()
 
 
 @inline
 def regressor(value: float) -> float:
-    """A clean value as a linear model takes it: rounded to float32, and zero if missing."""
+    """A feature's value as a linear model takes it: rounded to float32, and zero if missing."""
     return to_float32(value) if value == value else 0.0
 
 
@@ -106,7 +106,7 @@ def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArra
 
 @inline
 def _add_bias(job: _LinearJob, task: int, n_rows: int) -> tuple[int, int]:
-    """Returns the task's rows."""
+    """Adds the bias to the margins of the task's rows, and returns the range of those rows."""
     first = job.first_row + task * job.task_rows
     stop = imin(first + job.task_rows, n_rows)
     for output in range(len(job.bias)):
@@ -131,7 +131,7 @@ def _add_dense(job: _DenseScoring, task: int) -> None:
 
 @inline
 def _read_entries(reader: SparseReader, start: int, out: F64) -> None:
-    """Stored values as regressors. No zero rule changes those, so the loops need no column and vectorise."""
+    """Reads stored values as regressors. No column's zero rule changes those, so the loops vectorise."""
     if len(reader.singles):
         for i in range(len(out)):
             out[i] = regressor(clean(reader.singles[start + i], ZERO_AS_GIVEN, reader.missing))

@@ -21,9 +21,8 @@ from hornbeam.model.tree import LEAF, NODE, Tree
 # A numeric step goes right if `low <= code < low + span`, which one unsigned comparison tells. A categorical
 # step has `low` negative: it goes right if bit `min(code, span)` is set, in the words from `~low` on.
 STEP = np.dtype([("slot", np.int32), ("low", np.int32), ("span", np.int32), ("left", np.int32)])
-CATEGORY_OFFSET = (
-    32  # a category's code; the word before the categories holds the bit for missing values, code 0
-)
+# What is added to a category's code. The word before the categories holds the bit for missing values, code 0.
+CATEGORY_OFFSET = 32
 
 TREE = np.dtype(
     [
@@ -141,7 +140,7 @@ def _pack(job: _Packing) -> None:
 
 @inline
 def _pack_set(job: _Packing, node: Record, step: Record, sets: U32) -> None:
-    """The bit for missing values, the categories' bits, and a word of zeros for every later category."""
+    """Packs a categorical split: a word for missing values, the categories' bits, and zeros for any later category."""
     words = job.forest.sets[job.n_words :]
     words[0] = 1 - node.default_left
     copy(words[1:], sets[node.set_start : node.set_start + node.set_words])
@@ -151,7 +150,7 @@ def _pack_set(job: _Packing, node: Record, step: Record, sets: U32) -> None:
 
 @inline
 def child_of(step: Record, code: int, sets: U32, categorical: bool) -> int:
-    """LEAF at a leaf. A constant False for `categorical` says that the step cannot be, and saves the work."""
+    """The child that a code goes to, or LEAF at a leaf. A constant False for `categorical` compiles that case out."""
     right = unsigned_below(code - step.low, step.span)
     if not categorical:
         return step.left + right

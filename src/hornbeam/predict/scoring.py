@@ -16,7 +16,7 @@ ALL_ROUNDS = (0, 0)
 
 
 class Scoring:
-    """Valid for the model as it stood when this was made."""
+    """Computes a model's margins and leaves. It is valid only for the model as it stood when this was made."""
 
     def __init__(self, model: Model, intercept: NDArray[np.float64]) -> None:
         self.model, self.intercept = model, intercept
@@ -32,7 +32,7 @@ class Scoring:
         return predictor
 
     def start(self, n_rows: int, base_margin: NDArray[np.float64] | None) -> NDArray[np.float64]:
-        """(outputs, rows): the margins before any round."""
+        """The (outputs, rows) margins before any round: `base_margin`, or else the intercept."""
         margins = np.empty((len(self.intercept), n_rows))
         if base_margin is None:
             margins[:] = self._column

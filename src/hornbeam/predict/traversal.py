@@ -81,7 +81,7 @@ def find_top_levels(forest: PackedForest) -> TopLevels:
 
 @kernel
 def _list_steps(top_levels: TopLevels) -> None:
-    """A categorical step's `column` is left holding its number among its feature's."""
+    """Lists the splits in each tree's top levels. A categorical one's `column` gets its number within its feature."""
     forest, count, reached = top_levels.forest, 0, local_u8(256)
     for index in range(len(forest.trees)):
         clear(reached)
@@ -177,7 +177,7 @@ def sweep(top_levels: TopLevels, tree: int, byte_columns: U8, column_bytes: int,
 
 @inline
 def _sweep_rows(steps: Array, byte_columns: U8, column_bytes: int, nodes: I32, n_vectors: int) -> None:
-    """With a constant `n_vectors`, the rows' nodes stay in registers."""
+    """Sweeps up to 256 rows through the steps. With a constant `n_vectors`, the rows' nodes stay in registers."""
     held = local_u8(256)
     clear(held)
     for index in range(len(steps)):
@@ -197,7 +197,7 @@ def _step_vectors(vector: int, state: tuple[U8, U8, Record]) -> None:
 class Traversal(Struct):
     forest: PackedForest
     top_levels: TopLevels  # unset for a few rows, which are walked one by one from the root
-    trees: I64  # those to use
+    trees: I64  # the indices of the trees to use
     scales: F64  # by tree, for its values; empty if all are 1
     n_rows: int
     first_row: int  # of task 0
@@ -231,7 +231,7 @@ def _task_rows(job: Traversal, task: int) -> tuple[int, int]:
 
 @subroutine
 def _finish_codes(job: Traversal, thread: int, slot: int, first: int, stop: int) -> None:
-    """Puts some rows' codes, fresh from the bins, in the forms that steps and sweeps compare."""
+    """Turns some rows' bin codes into the forms that steps and sweeps compare: offset categories and byte columns."""
     bins, feature, start = job.forest.bins, job.forest.features[slot], slot * job.stride
     codes, missing = job.codes[thread][start + first : start + stop], bins.counts[feature]
     if bins.categorical[feature]:
@@ -256,7 +256,7 @@ def traverse_dense(job: DenseTraversal, task: int, thread: int) -> None:
 
 @kernel
 def traverse_sparse(job: SparseTraversal, task: int, thread: int) -> None:
-    """The tile starts out all absent. Stored entries are written into it, and wiped again afterwards."""
+    """Bins and scores sparse rows. A tile starts all absent; stored entries are written in, then wiped after use."""
     forest, reader, codes = job.forest, job.reader, job.codes[thread]
     first, stop = _task_rows(job, task)
     for slot in range(len(forest.features)):
@@ -280,7 +280,7 @@ def traverse_sparse(job: SparseTraversal, task: int, thread: int) -> None:
 
 @kernel
 def traverse_full(job: FullTraversal, task: int, thread: int) -> None:
-    """For sparse rows that hold many of the features in use: a tile is spread out, and binned as a dense one."""
+    """Bins and scores sparse rows that store many of the used features, by spreading each tile into a dense one."""
     forest, reader, tile = job.forest, job.reader, job.values[thread]
     first, stop = _task_rows(job, task)
     for start in range(first, stop, job.tile_rows):
@@ -301,6 +301,7 @@ def traverse_full(job: FullTraversal, task: int, thread: int) -> None:
 
 @kernel
 def descend(job: Traversal, start: int, thread: int) -> None:
+    """Takes a binned tile down each tree, and adds the leaves' values to its margins or records the leaves."""
     forest, codes, count = job.forest, job.codes[thread], imin(job.tile_rows, job.n_rows - start)
     nodes = local_i32(LARGEST_TILE)[:count]
     for place in range(len(job.trees)):
@@ -333,7 +334,7 @@ def descend(job: Traversal, start: int, thread: int) -> None:
 
 @inline
 def _walk(job: Traversal, thread: int, tree: Record, nodes: I32, n_passes: int) -> None:
-    """Rows at a leaf stay there, and drop out between passes, whenever that spares enough of the work."""
+    """Moves rows down from the top levels, a step per pass. Those at a leaf are dropped once there are enough."""
     steps, walking = job.forest.steps[tree.first_node :], local_i32(LARGEST_TILE)[: len(nodes)]
     for i in range(len(nodes)):
         walking[i] = i

@@ -1,4 +1,4 @@
-"""Classification."""
+"""`XGBClassifier`: classification with labels of any type."""
 
 from functools import cached_property, partial
 from typing import Any, Self
@@ -66,7 +66,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
     @property
     def objective(self) -> Any:
-        """After a multi-class fit, the one that the labels led to, which tools expect to find here."""
+        """The given objective or, after a multi-class fit, the inferred one, which tools expect to find here."""
         return self._inferred_objective or self._given_objective
 
     @objective.setter
@@ -76,7 +76,7 @@ class XGBClassifier(ClassifierMixin, XGBModel):
 
     @property
     def _given_objective(self) -> Any:
-        """The caller's choice. Clones and the next fit follow it, so they do not depend on this fit."""
+        """The objective that the caller set. Clones and the next fit use it, so they do not depend on this fit."""
         return vars(self)["objective"]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -23,7 +23,7 @@ _JUDGING_CLASSES = frozenset(
 
 
 def split_metrics(eval_metric: Any) -> tuple[list[Any] | None, list[Function]]:
-    """The built-in metrics' names, and the functions."""
+    """Splits `eval_metric` into the names of built-in metrics, or None if there are none, and the functions."""
     given = list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric]
     names = [metric for metric in given if metric is not None and not callable(metric)]
     return names or None, [metric for metric in given if callable(metric)]
@@ -57,7 +57,7 @@ def on_probabilities(function: Function) -> Callable[[NDArray[Any], DMatrix], An
 
 
 def with_positive_code(function: Function, pos_label: Any) -> Function:
-    """Functions get the positive class as 1, so a `pos_label` that is bound to one must become 1 too."""
+    """Rebinds a metric's `pos_label` to 1, since metrics get class codes and the positive class has code 1."""
     if not isinstance(function, partial) or "pos_label" not in function.keywords:
         return function
     if function.keywords["pos_label"] != pos_label:
@@ -75,7 +75,7 @@ def _innermost(function: Function) -> Function:
 
 
 def on_rows(function: Function) -> Callable[[NDArray[Any], DMatrix], Any]:
-    """Call `function` with a matrix's labels, the predictions, and its weights if it has any."""
+    """Wraps `function` to call it with a matrix's labels, the predictions, and its weights if it has any."""
     weighs = _takes_weights(function)
 
     def call(predictions: NDArray[Any], matrix: DMatrix) -> Any:
@@ -92,7 +92,7 @@ def on_rows(function: Function) -> Callable[[NDArray[Any], DMatrix], Any]:
 
 
 def on_queries(function: Function) -> Callable[[NDArray[Any], DMatrix], float]:
-    """Average `function` over the queries, by their weights. As in XGBoost, a one-row query scores 1."""
+    """Wraps `function` to average it over the queries, by weight. As in XGBoost, a one-row query scores 1."""
     # These two want one row of scores for each query.
     shape = (1, -1) if name_of(function) in ("dcg_score", "ndcg_score") else (-1,)
 
@@ -111,7 +111,7 @@ def on_queries(function: Function) -> Callable[[NDArray[Any], DMatrix], float]:
 
 
 def as_custom_objective(function: Function) -> Function:
-    """An `Objective` already takes the round, the margins and the matrix."""
+    """Adapts `f(y_true, margins)` for `train`. An `Objective` already has the form that `train` takes."""
     return function if isinstance(function, Objective) else on_rows(function)
 
 
@@ -125,7 +125,7 @@ def as_custom_metric(functions: list[Function], adapt: Callable[[Function], Func
 
 
 def _labels(matrix: DMatrix) -> NDArray[np.float64]:
-    """At full precision, and a copy, in case the function writes to it."""
+    """The matrix's labels in float64. They are copied, in case the user's function writes to them."""
     labels = np.array(matrix.info.label)
     return labels[:, 0] if labels.shape[1] == 1 else labels
 

@@ -58,7 +58,7 @@ class FitPlan:
 
 
 class XGBModel(Estimator):
-    """The base of the XGB estimators. It takes those below, and the parameters in docs/parameters.md.
+    """The base of the XGB estimators. It takes the parameters below, and those in docs/parameters.md.
 
     `None` means the booster's default. Other keywords are kept in `kwargs`, and reach the booster.
 
@@ -593,7 +593,7 @@ class XGBModel(Estimator):
         return {name: value for name, value in own.items() if repr(value) != repr(defaults.get(name))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Parameters that were added since the pickle was written take their defaults."""
+        """Restores a pickle. Parameters that were added since it was written take their defaults."""
         super().__setstate__(XGBModel._defaults() | self._defaults() | state)
 
 
@@ -614,7 +614,7 @@ def _adjust(booster: Booster, params: dict[str, Any]) -> None:
 
 
 def up_to_best(snapshot: Snapshot, iteration_range: Rounds | None) -> Rounds:
-    """A range that is absent or ends in 0 ends at the best round, if early stopping found one."""
+    """The rounds to predict with. A range that is None or ends in 0 ends at the best round, if there is one."""
     if iteration_range is not None and iteration_range[1]:
         return iteration_range
     best = snapshot.attributes.get("best_iteration")
@@ -623,6 +623,6 @@ def up_to_best(snapshot: Snapshot, iteration_range: Rounds | None) -> Rounds:
 
 
 def name_by_position(matrix: DMatrix, names: list[str] | None) -> None:
-    """Estimators match a bare array to named columns by position; a `Booster` wants the names."""
+    """Gives an unnamed matrix these column names. Estimators match it by position, but a `Booster` wants names."""
     if names is not None and matrix.feature_names is None and matrix.num_col() == len(names):
         matrix.feature_names = names

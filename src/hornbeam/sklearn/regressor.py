@@ -1,4 +1,4 @@
-"""Regression."""
+"""`XGBRegressor`: regression on one target or several."""
 
 from typing import Any
 

@@ -16,8 +16,8 @@ from hornbeam.estimators.labels import ClassLabels, read_labels
 class Sample:
     """One training or evaluation set, in memory. The fields have `DMatrix`'s names.
 
-    Fitting reaches the rows only through these methods. So rows that lie elsewhere, on a cluster or in files,
-    need only a subclass, which `fit` takes in the place of `X`.
+    Fitting reaches the rows only through these methods. Rows that lie elsewhere, on a cluster or in files,
+    therefore need only a subclass, which `fit` takes in place of `X`.
     """
 
     data: Any
@@ -37,13 +37,13 @@ class Sample:
         """The rows as a matrix that `train` takes."""
         return DMatrix.borrowing(**self.arrays(), **settings)
 
-    # For classifiers, in the order of their use.
+    # The methods that classifiers use, in the order in which they call them.
 
     def with_labels_read(self, name: str) -> Self:
         return replace(self, label=read_labels(self.label, name))
 
     def some_labels(self) -> NDArray[Any]:
-        """Labels that have the classes, and the number of dimensions, of them all."""
+        """Labels that include every class and have the right number of dimensions. A subclass may give just a few."""
         return self.label
 
     def encoded(self, classes: ClassLabels, name: str) -> Self:
@@ -57,7 +57,7 @@ class Sample:
         return np.bincount(self.label.astype(np.intp, copy=False), self.row_weights(), n_classes)
 
     def weighted(self, factors: NDArray[np.float64]) -> Self:
-        """With each row's weight multiplied by its class's factor."""
+        """A copy with each row's weight multiplied by its class's factor."""
         return replace(self, weight=self.row_weights() * factors[self.label.astype(np.intp, copy=False)])
 
     def row_weights(self) -> NDArray[np.float64]:
@@ -74,7 +74,7 @@ class Sample:
 
 
 def evaluation_samples(eval_set: Any, **per_set: Sequence[Any] | None) -> list[Sample]:
-    """`per_set` gives `Sample`'s other fields, in order, under the names that `fit` has for them."""
+    """Makes a `Sample` of each pair in `eval_set`. `per_set` gives the other fields in order, under `fit`'s names."""
     pairs = [] if eval_set is None else list(eval_set)
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
         raise XGBoostError("`eval_set` must be a list of (X, y) pairs, such as [(X_valid, y_valid)].")

@@ -16,7 +16,7 @@ _SAVED = tuple(
     """n_estimators missing importance_type enable_categorical feature_types feature_weights class_weight
     pos_label validation_fraction time_budget early_stopping_rounds""".split()
 )
-# These follow the data or the machine.
+# These depend on the data or the machine, so loading does not restore them.
 _NOT_RESTORED = ("num_class", "num_target", "nthread", "device", "boost_from_average")
 _SPELLINGS = {"eta": "learning_rate", "seed": "random_state"}
 
@@ -62,7 +62,7 @@ def saved_kind(booster: Booster) -> str | None:
 
 
 class Annotate(TrainingCallback):
-    """Writes the estimator's facts on the model first, so that checkpoints and interrupted fits hold them."""
+    """Writes the estimator's extras on the model before training, so checkpoints and interrupted fits have them."""
 
     def __init__(self, extras: dict[str, Any]) -> None:
         self.extras = extras

@@ -1,4 +1,4 @@
-"""One column of the files: what kind of values it holds, and those values. Each file gives a part of it."""
+"""Reading one column: inferring its kind, and converting its cells. Its cells come in *parts*, per file and batch."""
 
 import re
 import unicodedata
@@ -20,9 +20,9 @@ from hornbeam.tabular.options import Reading
 
 Kind = Literal["number", "boolean", "date", "time", "category", "empty"]
 
-# Not "None", which is as often a real category.
+# The spellings of a missing value. "None" is not one, as it is just as often a real category.
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
-NULL = "\uffff"  # stands for a Parquet null among texts, and is no character
+NULL = "\uffff"  # stands for a Parquet null among texts; Unicode never assigns it to a character
 _BOOLEANS = {"false": 0.0, "true": 1.0}
 _WHOLE = re.compile(r"(-?(0|[1-9][0-9]{0,99}))([.,]00?)?")
 _DIGITS = re.compile(r"([+-]?[0-9]{1,100})([.,]00?)?")  # a whole number, or a code padded with zeros
@@ -38,13 +38,13 @@ def tidied(text: str) -> str:
 
 @dataclass
 class Habits:
-    """What a column of a file has shown of its spellings so far. It lasts from batch to batch."""
+    """The decimal marks and date orders that a file's column has shown so far. It lasts from batch to batch."""
 
     file_mark: str | None = None  # the decimal mark of the file as a whole, if that is plain
     marks: set[str] = field(default_factory=set)
     orders: set[str] = field(default_factory=set)
     learnt: str | None = None  # the order or the mark that the column had in training
-    doubted: str | None = None  # a text that only `learnt` has settled
+    doubted: str | None = None  # a text that was ambiguous, and was read as `learnt` says
 
 
 @dataclass(eq=False)
@@ -71,6 +71,7 @@ class Cells:
 
     @cached_property
     def _written(self) -> tuple[NDArray[np.int32], list[str]]:
+        """Each cell's code, and the distinct texts just as the file writes them."""
         places: defaultdict[Any, int] = defaultdict()
         places.default_factory = places.__len__
         codes = np.fromiter(map(places.__getitem__, self.raw), np.int32, len(self.raw))
@@ -159,7 +160,7 @@ class Cells:
 
     @property
     def has_long_numbers(self) -> bool:
-        """Whether any may lie where float64 no longer tells whole numbers apart."""
+        """Whether any number may be so large that float64 no longer tells whole numbers apart."""
         if not self.known:
             return any(len(text) > 15 and _DIGITS.fullmatch(text) for text in self.present)
         return self.known == "number" and bool(np.fmax.reduce(np.abs(self.raw), initial=0) >= 2**53)
@@ -197,13 +198,13 @@ class Cells:
         return "category"
 
     def _are_times(self) -> bool:
-        """Some times written as 10.05.30 are dates too, but few columns of them nearly all are."""
+        """Whether the column holds times. 10.05.30 is also a date, so dates win if nearly all the texts are both."""
         if not self.present or dates.read_time(self.present[0]) is None or None in self._times:
             return False
         return sum(map(bool, self._dates)) < 0.9 * len(self.present)
 
     def _have_units(self) -> bool:
-        """Numbers that all carry one unit, or many measurements in a few: 1.5 kg and 300 g."""
+        """Whether the texts are numbers with units: all with the same one, or many with a few, as in 1.5 kg, 300 g."""
         if not all(map(_WITH_UNIT.fullmatch, self.present)):
             return False
         if len(self.present) <= _FEW and all(map(_SHORT_CODE.fullmatch, self.present)):
@@ -216,7 +217,10 @@ class Cells:
         return len(units) <= 5 and sum(bool(re.search(r"\d[., ]", text)) for text in self.present) > 10
 
     def _mostly(self, readings: Sequence[Any], what: str, way_out: str) -> bool:
-        """Whether all texts have a reading. It is an error if only half of the rows or of the texts do."""
+        """Whether all the texts have a reading.
+
+        It raises if only some do, and they make up at least half of the rows or of the distinct texts.
+        """
         strays = [text for text, each in zip(self.present, readings, strict=True) if each is None]
         if len(strays) in (0, len(readings)):
             return not strays
@@ -226,7 +230,7 @@ class Cells:
         return False
 
     def values(self, kind: Kind | None, span: range = dates.SURE_YEARS) -> NDArray[np.float64]:
-        """Numbers of the given kind, with NaN for missing ones. None takes any kind that gives numbers."""
+        """The cells as numbers of this kind, with NaN for missing ones. With None, the kind is inferred."""
         if self.known:
             expected = kind if kind in ("date", "time") else "number"
             if kind and self.known != expected and self.kind() != "empty":
@@ -289,7 +293,7 @@ class Cells:
         return self._times
 
     def _numbers_or_booleans(self) -> list[float | None]:
-        readings = self._numbers  # reading them adds to the habits
+        readings = self._numbers  # reading them records their decimal marks in `habits`
         option, shown = "--decimal point or --decimal comma", self.habits.marks
         mark = self.options.decimal or self._recalled(readings, shown, option) or _only(shown)
         if mark is None and not self.habits.marks:
@@ -302,7 +306,7 @@ class Cells:
         return [_BOOLEANS.get(text.lower(), value) for text, value in zip(self.present, found, strict=True)]
 
     def _recalled(self, readings: Sequence[Any], shown: set[str], option: str) -> str | None:
-        """Training's way, while the column has shown none. A later batch must not contradict it."""
+        """The order or mark used in training, until the column shows its own. It raises if later rows contradict it."""
         habits = self.habits
         if habits.doubted and shown - {habits.learnt}:
             raise XGBoostError(
@@ -319,7 +323,7 @@ class Cells:
         return next((text for text, each in pairs if each and None not in each and each[0] != each[1]), None)
 
     def _settled(self, readings: Sequence[Any], way: str | None, told: str | None, option: str) -> list[Any]:
-        """One value for each pair of readings. Without a `way`, the two must not disagree."""
+        """Picks the reading that `way` names from each pair. Without a `way`, it raises if the two disagree."""
         if way is not None:
             values = [each and getattr(each, way) for each in readings]
             for text, each, value in zip(self.present, readings, values, strict=True):
@@ -331,12 +335,12 @@ class Cells:
         return [each and (each[1] if each[0] is None else each[0]) for each in readings]
 
     def _without_markers(self, values: NDArray[Any]) -> NDArray[np.float64]:
-        """`--na -999` also covers -999.0."""
+        """Turns the numbers that `--na` names into NaN. They match by value, so `--na -999` also covers -999.0."""
         markers = [float(text) for text in self.options.na or () if numbers.PLAIN.fullmatch(text)]
         return np.where(np.isin(values, markers), np.nan, values) if markers else values
 
     def categories(self, spared: Collection[str] = ()) -> CategoryColumn:
-        """The texts. Those in `spared` are real values even if they spell a missing one."""
+        """The cells as categories of text. Those in `spared` are real values even if they spell a missing one."""
         codes, texts = self._distinct
         missing = {text for text in (*MISSING, *(self.options.na or ())) if text not in spared}
         pairs = enumerate(zip(texts, self.spellings(), strict=True))
@@ -350,14 +354,14 @@ class Cells:
         return self._written[1]
 
     def numeric_categories(self) -> CategoryColumn:
-        """The whole numbers, exactly. Other text is a category that training never saw, and so missing."""
+        """The cells as exact integer categories. Other text is a category that training never saw, so is missing."""
         found = list(map(_int64, self.present))
         codes = self._by_row([None if number is None else code for code, number in enumerate(found)])
         values = np.array([number or 0 for number in found], np.int64)
         return CategoryColumn(np.nan_to_num(codes, nan=-1).astype(np.int32), values)
 
     def count_whole_numbers(self) -> Counter[int] | None:
-        """The rows that hold each, or None if there is other text."""
+        """The number of rows that hold each whole number, or None if there is other text."""
         counts: Counter[int] = Counter()
         present = set(self.present)
         for text, count in Counter(self.texts()).items():
@@ -420,7 +424,7 @@ def as_numbers(parts: Sequence[Cells], kind: Kind, span: range = SURE_YEARS) -> 
 def as_categories(
     parts: Sequence[Cells], spared: Collection[str] = (), may_be_numbers: bool = True
 ) -> CategoryColumn:
-    """Whole numbers stay numbers, so that 20 matches 20.0, and a frame's integers match in Python."""
+    """Joins the parts as categories. Whole numbers stay numbers, so that 20 matches 20.0 and a frame's integers."""
     whole = (
         may_be_numbers and any(part.present for part in parts) and all(p.are_whole_numbers() for p in parts)
     )
@@ -446,7 +450,7 @@ def as_labels(
     spared: Collection[str],
     spellings: dict[str, str],
 ) -> NDArray[Any]:
-    """Numbers, or else each row's text as it was written. `spellings` keeps the first of each boolean."""
+    """Reads the target as numbers, or else as each row's text. `spellings` keeps each boolean's first spelling."""
     kind = "number" if numeric else "category" if categorical else joined_kind(parts)
     if kind in ("date", "time"):
         raise XGBoostError(f"The target {parts[0].name!r} holds {kind}s. Turn them into numbers or classes.")

@@ -32,7 +32,7 @@ def database(threads: int | None) -> Iterator[Database]:
 
 
 def literal(text: str) -> str:
-    """Binding a parameter instead would make DuckDB import pandas, which takes longer than most reads."""
+    """Quotes text as an SQL string. Binding a parameter instead would make DuckDB import pandas, which is slow."""
     return "'" + text.replace("'", "''") + "'"
 
 
@@ -41,5 +41,5 @@ def identifier(name: str) -> str:
 
 
 def local_file(path: str) -> str:
-    """Exactly this file, and neither a URL nor a pattern."""
+    """Quotes a path so that DuckDB reads exactly this file, and takes it for neither a URL nor a pattern."""
     return literal(glob.escape(os.path.abspath(path)))

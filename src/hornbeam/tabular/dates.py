@@ -1,4 +1,4 @@
-"""Dates, times of day and durations as the library holds them: seconds, since 1970 in UTC for a date.
+"""Parsing dates, times of day and durations into seconds. A date counts from 1970 in UTC.
 
 dateutil reads the day. It would guess the order of 01/02/2024 and the century of 55, so those are settled here.
 """
@@ -27,7 +27,10 @@ _LONGEST_TIME = 40
 
 
 def read_time(text: str) -> float | None:
-    """Hours may pass 24, except in `13.30.00`, which would then fit most dates."""
+    """Parses a time of day or a duration into seconds.
+
+    Hours may pass 24, except in the dotted form 13.30.00, which would then match most dates.
+    """
     if len(text) > _LONGEST_TIME:
         return None
     if (found := _TIME.fullmatch(text)) is None:
@@ -48,7 +51,7 @@ def clock_seconds(found: re.Match[str]) -> tuple[int, float]:
 
 @lru_cache(maxsize=1024)
 def read_zone(text: str) -> tzinfo | None:
-    """An offset, an abbreviation, or a name such as Europe/Paris. dateutil would take GMT+1 to lie west."""
+    """Parses an offset, an abbreviation, or a name such as Europe/Paris. dateutil would take GMT+1 to lie west."""
     if text.upper() in ("", "Z", "UTC", "GMT"):
         return UTC
     if found := _OFFSET.fullmatch(text):
@@ -59,7 +62,7 @@ def read_zone(text: str) -> tzinfo | None:
 
 @cache
 def _named_zones() -> dict[str, tzinfo]:
-    """An abbreviation with several meanings is left out, unless RFC 2822 gives it the North American one."""
+    """Time zones by name and abbreviation. Ambiguous abbreviations are left out, unless RFC 2822 defines them."""
     zones: dict[str, tzinfo] = {name: ZoneInfo(name) for name in available_timezones() if "/" in name}
     meanings = defaultdict(set)
     for zone in zones.values():
@@ -70,10 +73,10 @@ def _named_zones() -> dict[str, tzinfo]:
     return zones | {name: timezone(min(offsets)) for name, offsets in meanings.items() if len(offsets) == 1}
 
 
-USUAL_FIRST_YEAR = 1969  # of the hundred that two digits stand for, as in POSIX
+USUAL_FIRST_YEAR = 1969  # the first of the hundred years that two digits stand for, as in POSIX
 POSIX_YEARS = range(USUAL_FIRST_YEAR, USUAL_FIRST_YEAR + 100)
-SURE_YEARS = range(USUAL_FIRST_YEAR, 2040)  # the rest of them are as likely to lie a century earlier
-_CLEAR_GAP = 20  # unused years, which show where a column's years begin and end
+SURE_YEARS = range(USUAL_FIRST_YEAR, 2040)  # two digits for a later year may as well mean a century earlier
+_CLEAR_GAP = 20  # this many unused years show where a column's years begin and end
 _YEAR_SECONDS = 31_556_952
 _FRONT = re.compile(r"(\d\d)\W(\d\d?)\W\d\d(?!\d)")
 
@@ -94,7 +97,7 @@ class Years:
 
     @property
     def may_be_days(self) -> bool:
-        """The supposed years of 24-01-31 or Jan-31 run from 1 to 31, or are the one day of monthly data."""
+        """Whether the two-digit years may be days, as in 24-01-31: they span 1 to 31, or are monthly data's one day."""
         if len(self.short) >= 10 and 1 <= min(self.short) <= 7 and 28 <= max(self.short) <= 31:
             return True
         firsts, months = {first for first, _ in self.fronts}, {month for _, month in self.fronts}
@@ -104,7 +107,7 @@ class Years:
         return self.short == {1} or (is_usual_day and len(months) >= 4 and min(firsts) < 28)
 
     def span(self) -> range:
-        """At most a hundred years, with the column's own in their middle. Two digits stand for no others."""
+        """The years that two digits may stand for: at most a hundred, centred on the years that the column has."""
         years = self.full or _placed(self.short)
         if not years or max(years) - min(years) > 100 - _CLEAR_GAP:
             return SURE_YEARS
@@ -153,7 +156,7 @@ class Readings(NamedTuple):
 
     dmy: float | None
     mdy: float | None
-    short_year: int = -1  # if it has only two digits
+    short_year: int = -1  # the year if it has only two digits, and otherwise -1
 
 
 class _Days(NamedTuple):
@@ -164,7 +167,7 @@ class _Days(NamedTuple):
 
 class _Calendar(parser.parserinfo):
     def convertyear(self, year: int, century_specified: bool = False) -> int:
-        """dateutil's own choice of century depends on today's date."""
+        """Gives a two-digit year its POSIX century, since dateutil's own choice depends on today's date."""
         return year if year >= 100 or century_specified else _full_year(year, USUAL_FIRST_YEAR)
 
 
@@ -224,7 +227,7 @@ def _read_day(text: str, year_first: bool, has_clock: bool) -> _Days | None:
 
 
 def _read_worded_day(text: str, year_first: bool, has_clock: bool) -> _Days | None:
-    """dateutil finds a date in almost anything, so it gets only text that holds a year and a month."""
+    """Parses a day such as 3 Jan 2024 or 2024-Q1. dateutil accepts almost anything, so the shape is checked first."""
     words, numbers = re.findall(r"[^\W\d]+", text), re.findall(r"\d+", text)
     has_year = bool(re.search(_FOUR_DIGIT_YEAR, text))
     if has_year and words == ["w"]:

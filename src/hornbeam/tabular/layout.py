@@ -60,7 +60,7 @@ def _text(path: str, options: Reading) -> Iterator[Iterator[str]]:
 
 
 def find_layout(path: str, expected: Collection[str], options: Reading) -> Layout:
-    """The header is the row that holds most of the `expected` names."""
+    """Finds a text file's separator and header. The header is the row that holds most of the `expected` names."""
     with _text(path, options) as lines:
         head = list(islice(lines, _HEAD_LINES))
     if not "".join(head).strip():
@@ -82,7 +82,7 @@ def find_layout(path: str, expected: Collection[str], options: Reading) -> Layou
 
 
 def _refuse_totals(path: str, layout: Layout, options: Reading) -> None:
-    """A last row that begins with "Total", unless other rows near the end do too."""
+    """Raises if the last row begins with a word such as "Total", unless other rows near the end do too."""
     if Path(path).suffix.lower() in COMPRESSORS:  # it has no end to seek to
         return
     with open(path, "rb") as file:
@@ -101,6 +101,7 @@ def _refuse_totals(path: str, layout: Layout, options: Reading) -> None:
 def _try(
     head: list[str], separator: str, wanted: set[str], options: Reading
 ) -> tuple[tuple[int, ...], Layout]:
+    """Lays out the first lines with this separator, and scores the result by expected names and regular rows."""
     rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows[:_HEADER_WITHIN]]
     hits = [0] * len(filled)

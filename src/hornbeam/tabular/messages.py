@@ -10,7 +10,7 @@ def note(text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Text from a file must not reach a terminal as control codes."""
+    """Escapes unprintable characters, so that text from a file cannot reach a terminal as control codes."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 

@@ -44,7 +44,7 @@ class Header:
         return [place for place in places if place is not None]
 
     def spelled(self, given: Iterable[str | None] | None) -> list[str]:
-        """The file's own spelling of names from the command line, where a,b means two unless it is one."""
+        """The file's own spelling of names from the command line. "a,b" is two names, unless a column has that name."""
         wholes = [each for each in given or () if each is not None]
         names = [name for each in wholes for name in (each.split(",") if self.find(each) is None else [each])]
         return list(dict.fromkeys(self.names[self.require([name])[0]] for name in names))

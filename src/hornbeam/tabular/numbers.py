@@ -48,7 +48,7 @@ def read_number(text: str) -> Readings | None:
 
 
 def read_scaled(text: str) -> Readings | None:
-    """A number with a suffix for thousands, millions, billions or trillions: 1.5K."""
+    """Parses a number with a suffix for thousands, millions, billions or trillions, such as 1.5K."""
     found = None if text[-1:].isdigit() else _SCALED.fullmatch(text)
     if found is None or (plain := read_number(found["number"] + (found["rest"] or ""))) is None:
         return None

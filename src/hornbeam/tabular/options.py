@@ -10,7 +10,7 @@ Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use.
 
 @dataclass(frozen=True)
 class Reading:
-    """What a file cannot always say for itself."""
+    """The options for what a file cannot always say for itself, such as its separator or decimal mark."""
 
     sep: Annotated[str | None, Option(metavar="CHAR", help="The separator, or 'tab'.")] = None
     header: Annotated[bool | None, Option(help="Whether a row names the columns.")] = None

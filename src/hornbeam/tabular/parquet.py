@@ -1,9 +1,7 @@
 """Parquet files, read as pandas and the estimators read them.
 
-A file's Arrow schema adds durations, and pandas' periods and intervals, to its own types.
-
-DuckDB ignores that schema, and the command line does not need PyArrow. The field numbers below are those of
-Arrow's Message.fbs and Schema.fbs.
+Durations, and pandas' periods and intervals, are marked only in a file's Arrow schema. DuckDB ignores that schema and
+PyArrow is optional, so it is decoded here. The field numbers are those of Arrow's Message.fbs and Schema.fbs.
 """
 
 import json
@@ -85,7 +83,7 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMA
 
 
 class ParquetFile(TableFile):
-    """With `version_1`, names and types are DuckDB's own, as the models of that format version learnt them."""
+    """A Parquet file. With `version_1`, names and types are DuckDB's own, as models of that format learnt them."""
 
     has_nulls = True
 
@@ -109,7 +107,7 @@ class ParquetFile(TableFile):
         return self._database.connection.execute(query).fetchall()
 
     def _own_names(self) -> tuple[str, ...]:
-        """DuckDB renames a column whose name differs from another's only in case."""
+        """The column names as the file has them. DuckDB renames one that differs from another only in case."""
         names, nested = [], 0
         for name, n_children in self._rows(
             f"SELECT name, num_children FROM parquet_schema({local_file(self.path)})"
@@ -125,7 +123,7 @@ class ParquetFile(TableFile):
             types = read_arrow_types(about[b"ARROW:schema"]) if b"ARROW:schema" in about else []
         except (struct.error, ValueError, KeyError):
             raise XGBoostError(f"Cannot read {self.path}: its Arrow schema is damaged.") from None
-        # A tool that drops columns may keep the schema.
+        # A tool that drops columns may leave the old schema behind, which is then of no use.
         return types if len(types) == len(self._types) else []
 
     def _query(self, places: Sequence[tuple[int, bool]]) -> tuple[list[Selected], str]:
@@ -166,7 +164,7 @@ class ParquetFile(TableFile):
         return Selected(f"{column}::VARCHAR")
 
     def _periods(self, place: int, as_text: bool) -> Selected:
-        """A period is stored as its number, and only pandas knows when that starts."""
+        """Selects a column of periods. Each is stored as an ordinal, which only pandas can turn into a date."""
         if find_spec("pandas") is None:
             name = self.header.names[place]
             raise XGBoostError(f"Column {name!r} of {self.path} holds periods. Run: pip install pandas")
@@ -185,7 +183,7 @@ class ParquetFile(TableFile):
 
 
 class ColumnarParquetFile(ParquetFile):
-    """Streams by way of PyArrow, which is much faster than by rows."""
+    """A Parquet file that is streamed through PyArrow, which is much faster than fetching rows."""
 
     def _fetch(self, query: str, kinds: list[Kind | None], size: int | None) -> Iterator[list[Any]]:
         import duckdb
@@ -198,7 +196,7 @@ class ColumnarParquetFile(ParquetFile):
 
 
 def _seconds(ticks: str, per_second: int) -> str:
-    """The same bits as the library's `seconds`, which adds the fraction to the whole seconds below."""
+    """SQL that turns ticks into seconds. It adds the fraction last, to give the bits of `data.columns.seconds`."""
     rest = f"(({ticks} % {per_second} + {per_second}) % {per_second})"
     return f"(({ticks} - {rest}) // {per_second})::DOUBLE + {rest}::DOUBLE / {per_second}"
 

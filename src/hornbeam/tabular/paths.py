@@ -63,7 +63,7 @@ def are_libsvm(paths: Sequence[str]) -> bool:
 
 
 def check_output(path: str | None, inputs: Iterable[str]) -> None:
-    """Fail before the work rather than after it, and never write over an input."""
+    """Checks that the output can be written and is not an input, so that a command fails before doing its work."""
     if path is None:
         return
     target = Path(path).expanduser()

@@ -44,14 +44,13 @@ class Batch(NamedTuple):
 class Selected(NamedTuple):
     sql: str
     kind: Kind | None = None  # if the SQL gives numbers
-    convert: Callable[[Any], tuple[Any, Kind | None]] | None = (
-        None  # from the SQL's text to cells and their kind
-    )
+    # Turns the text that the SQL gives into cells and their kind.
+    convert: Callable[[Any], tuple[Any, Kind | None]] | None = None
 
 
 class TableFile(ABC):
     header: Header
-    has_nulls = False  # whether missing values need no spelling
+    has_nulls = False  # whether the format marks missing values itself, so that they need no spelling
     _mark: str | None = "usual"
 
     def __init__(self, path: str, database: Database, options: Reading) -> None:
@@ -67,7 +66,7 @@ class TableFile(ABC):
         return False
 
     def recall(self, ways: Mapping[str, str], numeric: Collection[str]) -> None:
-        """Let the ways of a model's training files settle doubt. `numeric` names its columns of numbers."""
+        """Reads ambiguous dates and numbers in the `ways` of a model's training files. `numeric` names its numbers."""
         for name, way in ways.items():
             if (place := self.header.find(name)) is not None:
                 self._habits[place].learnt = way
@@ -112,12 +111,11 @@ class TableFile(ABC):
         if size is None:
             yield list(result.fetchnumpy().values())
             return
-        yield [
-            np.empty(0, np.float64 if kind else object) for kind in kinds
-        ]  # names the columns of a file with no rows
+        # An empty batch comes first, so that a file with no rows still gives its columns.
+        yield [np.empty(0, np.float64 if kind else object) for kind in kinds]
         while True:
             columns: list[Any] = [array("d") if kind else [] for kind in kinds]
-            # Without PyArrow, DuckDB streams only rows. They are turned over a few at a time, while in cache.
+            # Without PyArrow, DuckDB streams only rows. They are transposed a few at a time, while in cache.
             while len(columns[0]) < size and (rows := result.fetchmany(min(size, _ROWS_PER_FETCH))):
                 for column, part in zip(columns, zip(*rows, strict=True), strict=True):
                     column.extend(part)
@@ -127,7 +125,7 @@ class TableFile(ABC):
 
 
 class TextFile(TableFile):
-    """DuckDB converts the columns that begin as plain numbers. One that it then fails on is read as text."""
+    """A delimited text file. DuckDB converts columns that begin as plain numbers; any it fails on are read as text."""
 
     def __init__(self, path: str, database: Database, options: Reading, expected: Collection[str]) -> None:
         super().__init__(path, database, options)
@@ -152,7 +150,7 @@ class TextFile(TableFile):
         self._needs_copy = bool(layout.skipped) or not is_utf8 or Path(path).suffix.lower() in (".bz2", ".xz")
 
     def recall(self, ways: Mapping[str, str], numeric: Collection[str]) -> None:
-        """A decimal mark is forgotten if the columns that had it now show only the other."""
+        """Recalls training's ways, but drops a decimal mark if the columns that had it now show only the other."""
         for mark in {"point", "comma"}.intersection(ways.values()):
             alike = [name for name in numeric if ways.get(name, "point") == mark]
             places = {place for name in alike if (place := self.header.find(name)) is not None}
@@ -164,7 +162,7 @@ class TextFile(TableFile):
         super().recall(ways, numeric)
 
     def _decimal_mark(self, samples: list[set[str]]) -> str | None:
-        """How to read 1.234 in a column that gives no clue. Semicolons suggest that it may be 1234."""
+        """The file's decimal mark, for columns that give no clue. Semicolons suggest that 1.234 may mean 1234."""
         if self._options.decimal:
             return self._options.decimal
         texts = [text.strip() for column in samples for text in column if "," in text or "." in text]
@@ -223,6 +221,7 @@ class TextFile(TableFile):
         return Selected(cell, "number")
 
     def _recover(self, error: Exception) -> bool:
+        """Falls back a step after an error: to casts in SQL, to reading as text, or to a clean copy of the file."""
         failed = re.search(rf'{_CONVERTING} "c(\d+)"', str(error))
         if self._direct and (failed or "Conversion" in type(error).__name__):
             self._direct = set()

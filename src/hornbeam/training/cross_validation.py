@@ -45,7 +45,7 @@ class CVPack:
 
 
 class FoldModels(BestRound):
-    """The part of `Booster`'s interface that the loop and callbacks use. Each fold has its own data."""
+    """The folds' boosters as one model, with the part of `Booster`'s interface that the loop and callbacks use."""
 
     def __init__(self, cvfolds: list[CVPack], keep_best: bool = False) -> None:
         self.cvfolds = cvfolds
@@ -54,7 +54,7 @@ class FoldModels(BestRound):
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """The folds take turns, so they share one set of threads, which then never has to sleep."""
+        """Makes the folds share one thread pool. They take turns, so its threads never have to sleep."""
         boosters = [fold.bst for fold in self.cvfolds]
         pools = [booster.working() for booster in boosters]
         try:
@@ -120,7 +120,7 @@ def _mean_and_spread(scores: list[float]) -> tuple[float, float]:
 
 class CVResult(NamedTuple):
     history: Any  # what `cv` returns by default
-    models: list[Booster] | None  # one a fold
+    models: list[Booster] | None  # one per fold
     predictions: NDArray[Any] | None  # out of fold, in row order; NaN for a row that no fold tests
 
 
@@ -248,7 +248,7 @@ def _read(data: Any, fields: dict[str, Any]) -> tuple[DMatrix, Any]:
 
 
 def _as_given(params: Parameters, settings: dict[str, Any]) -> dict[str, Any]:
-    """A copy for `fpreproc`, in the caller's own spellings."""
+    """A copy of the parameters for `fpreproc`, in the caller's own spellings."""
     given = {name: value for name, value in dict(params or {}).items() if name != "n_estimators"}
     return given | {name: settings[name] for name in ("eval_metric",) if name in settings}
 

@@ -26,7 +26,7 @@ Parameters = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 
 
 class _Default(int):
-    """Tells the default number of rounds from the same number given by the caller."""
+    """An int that marks the default number of rounds, to tell it from the same number given by the caller."""
 
 
 DEFAULT_ROUNDS = _Default(10)

@@ -29,7 +29,7 @@ def take(matrix: DMatrix, rows: RowIndices) -> DMatrix:
     )
     if (sizes != np.bincount(queries)[kept]).any():
         raise XGBoostError("A fold cuts through a query. Use a splitter that keeps groups whole, or `nfold`.")
-    # A query's rows must stay together, so each moves up to its query's first.
+    # A query's rows must be adjacent, so they are gathered at the place of its first row.
     return matrix.slice(rows[np.argsort(firsts[which], kind="stable")], allow_groups=True)
 
 
@@ -86,7 +86,7 @@ def given_folds(folds: Any, n_rows: int, units: RowIndices | None = None, labels
 
 
 def _even_folds(units: RowIndices, nfold: int, shuffle: bool, seed: int) -> list[Fold]:
-    """XGBoost's folds, drawn from a private copy of the generator that it seeds globally."""
+    """The folds that XGBoost's `cv` draws. It seeds NumPy's global generator; this seeds a private one."""
     n_units = int(units.max(initial=-1)) + 1
     if checked_count("nfold", nfold, 2) > n_units:
         raise XGBoostError(f"`nfold` is {nfold}, but there are only {n_units} rows or groups.")

@@ -62,12 +62,12 @@ def report_features(report: Report, measure: str, scores: Mapping[str, float], t
 
 
 def own_generator(seed: int) -> np.random.Generator:
-    """Not `default_rng(seed)`, whose draws may be the very numbers that a column of the data was made from."""
+    """A generator with a stream of its own. `default_rng(seed)` may repeat the draws that a column was made from."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"hornbeam")))
 
 
 def sample_rows(batches: Iterable[Features], size: int) -> tuple[Features, int]:
-    """The rows with the lowest random keys, and the number of all rows."""
+    """A uniform sample of `size` rows, which are those with the lowest random keys, and the number of all rows."""
     generator = own_generator(0)
     sample, keys, n_rows = None, np.empty(0), 0
     for batch in batches:
@@ -178,7 +178,7 @@ def _chosen_outputs(estimator: AnyModel, wanted: str | None) -> dict[int, str]:
 def _shap(
     estimator: AnyModel, features: Features, outputs: dict[int, str]
 ) -> Iterator[tuple[slice, NDArray[Any]]]:
-    """Stretches of rows, with their (rows, outputs, features + 1) values."""
+    """Yields ranges of rows, with their SHAP values as (rows, outputs, features + 1)."""
     n_outputs, width = model_of(estimator).n_outputs, estimator.n_features_in_ + 1
     step = max(_BATCH_VALUES // (n_outputs * width), 1)
     for start in range(0, features.n_rows, step):
@@ -189,7 +189,7 @@ def _shap(
 def _shap_columns(
     estimator: AnyModel, source: Iterable[ScoredRows], outputs: dict[int, str]
 ) -> Iterator[results.ResultColumns]:
-    """With several outputs, each row of data takes a row for each."""
+    """Yields the SHAP values as columns to write. With several outputs, each row of data gives a row per output."""
     names = [*feature_names(model_of(estimator)), "bias"]
     labels = np.array(list(outputs.values()), object)
     for batch in source:

@@ -46,7 +46,7 @@ def warmup(*, as_json: AsJson = False) -> None:
 
 
 def all_kernels() -> list[Kernel]:
-    """The collector lists them wherever they are kept: in a module, a class, a table or a closure."""
+    """Every kernel in the package. The garbage collector finds them, whether in a module, class, table or closure."""
     _import_all(hornbeam)
     _make_kernels_that_parameters_choose()
     kernels = [each for each in gc.get_objects() if type(each) is Kernel]
@@ -54,7 +54,7 @@ def all_kernels() -> list[Kernel]:
 
 
 def _make_kernels_that_parameters_choose() -> None:
-    """These exist only once a fit has asked for them."""
+    """Runs tiny AFT and ranking fits, since their kernels exist only once a fit has asked for them."""
     X, y = np.arange(4.0).reshape(4, 1), np.array([1.0, 2.0, 1.0, 2.0])
     for distribution in ("normal", "logistic", "extreme"):
         matrix = hornbeam.DMatrix(X, label_lower_bound=y, label_upper_bound=y)

@@ -25,7 +25,7 @@ def explain(
     interactions: bool,
     approximate: bool,
 ) -> NDArray[np.floating[Any]]:
-    """(rows, outputs, features + 1), with the bias last; for `interactions`, a square for each line."""
+    """SHAP values as (rows, outputs, features + 1), with the bias last. `interactions` makes the last axis a matrix."""
     model, learner = scoring.model, scoring.model.learner
     bias, side = scoring.start(table.n_rows, base_margin), model.schema.n_features + 1
     if isinstance(learner, Linear) and tuple(rounds) == (0, learner.n_rounds):

@@ -1,4 +1,4 @@
-"""Credits a tile of rows' margins to features.
+"""The kernels that compute SHAP values for a tile of rows.
 
 Path-dependent TreeSHAP, as an integral. On the path to a leaf of value v, let z_j be the share of cover that
 feature j's splits let through, o_j be 1 if the row follows them all, and f_j(t) = z_j (1 - t) + o_j t. Then
@@ -36,14 +36,14 @@ from hornbeam.predict.packed import child_of
 from hornbeam.predict.shap.paths import A_STRAYS, GROUP, WEIGHT, Paths, T
 from hornbeam.predict.traversal import Traversal
 
-STRAYED, STRAYS, FOLLOWS = range(3)  # a row left this feature's splits above, leaves them here, or does not
+STRAYED, STRAYS, FOLLOWS = range(3)  # a row left the path at an earlier split on this feature, here, or never
 _VECTOR = ir.VectorType(REAL, GROUP)
 
 
 @inline
 def edge_terms(t: Any, a_strays: Any, inverse_before: Any, zero: Any, zero_before: Any, value: Any) -> Any:
-    """At point `t`: 1 / f for a row that follows; then, for one that follows and one that strays, what the
-    product is multiplied by; then their rises. See `credit` for the formulas.
+    """An edge's terms at point `t`, in the notation of this module's docstring: 1 / f for a row that follows; the
+    product's multiplier for a row that follows and for one that strays; and the rises for the same two.
     """
     unknown = zero * (1.0 - t)
     inverse = 1.0 / (unknown + t)
@@ -85,13 +85,13 @@ def _store(b: Builder, span: Span, index: Any, group: _Group) -> None:
 
 
 def _where(b: Builder, x: Any, y: Any, equal: _Group, unequal: _Group) -> _Group:
-    """Compares as vectors, so that the choice cannot become a branch."""
+    """Selects `equal` if x == y, and otherwise `unequal`. It compares vectors, so that no branch is emitted."""
     same = b.icmp_signed("==", _repeat(b, x, GROUP), _repeat(b, y, GROUP))
     return _Group(b, b.select(same, equal.value, unequal.value))
 
 
 def _add_in_order(b: Builder, span: Span, index: Any, terms: _Group) -> None:
-    """One term at a time, as a lane of the wide kernels adds them."""
+    """Adds the terms to `span[index]` one at a time, in the same order as a lane of the wide kernels."""
     place = span.at(b, index, REAL)
     total = b.load(place)
     for point in range(GROUP):
@@ -101,8 +101,8 @@ def _add_in_order(b: Builder, span: Span, index: Any, terms: _Group) -> None:
 
 @intrinsic(None)
 def extend_group(b: Builder, point: Any, state: Any, *rest: Any) -> None:
-    """Takes `zero, zero_before, share, value`, then arrays by point: `ts, a_strays, inverses_before, above`
-    to read and `inverses, below, rises` to write.
+    """Does `_go_down` for one row and a group of points. `rest` is `zero, zero_before, share, value`, then the arrays
+    `ts, a_strays, inverses_before, above` to read, and `inverses, below, rises` to write.
     """
     zero, zero_before, share, value = (_Group(b, number) for number in rest[:4])
     t, a_strays, inverse_before, above = (_load(b, span, point) for span in rest[4:8])
@@ -134,14 +134,14 @@ LANES, FEW_LANES = 64, 16  # rows that the wide kernels take at once, in vectors
 
 
 class Explaining(Traversal):
-    reader: Reader  # where `traverse_dense` and `traverse_sparse` expect theirs
+    reader: Reader  # at the offset where `traverse_dense` and `traverse_sparse` expect their reader
     paths: Paths
     n_outputs: int
     side: int  # features + 1
     square: bool  # the result is a matrix for each row and output
     singles: F32x2  # (row * outputs + output, entry); the result is in one of these two
     doubles: F64x2
-    # By thread. A *cell* is a slot, or after those a pair of slots.
+    # Scratch for each thread. A *cell* stands for a slot or, after all the slots, for a pair of them.
     credits: F64x2  # cell * lanes + lane
     path: I64x2  # level: the edge's slot
     states: I64x2  # level * lanes + lane
@@ -241,7 +241,7 @@ def _go_up(
 
 @inline
 def _credit_pairs(job: Explaining, thread: int, level: int, n_points: int, lanes: int) -> None:
-    """With each edge above. What a feature gets for a pair with itself is never read."""
+    """Credits an edge's interaction with each edge above it. A feature's pair with itself is never read."""
     path, own = job.path[thread], job.rises[thread][level * n_points * lanes :]
     slot = path[level]
     for higher in range(1, level):
@@ -288,7 +288,7 @@ def _walk(
 def _credit_tree(
     job: Explaining, thread: int, index: int, output: int, row: int, lanes: int, pairs: bool
 ) -> None:
-    """For a lone row, the usual numbers of points get their own code, which has no loops over them."""
+    """Credits one tree. For a single row, the usual numbers of points are compiled as constants, to unroll loops."""
     n_points = job.paths.outlines[index].n_points
     if lanes > 1:
         _walk(job, thread, index, output, row, lanes, pairs, n_points)
@@ -304,7 +304,7 @@ def _credit_tree(
 def _credit_steps(
     job: Explaining, thread: int, index: int, output: int, row: int, lanes: int, _: bool
 ) -> None:
-    """The approximation: each split on a row's own path is credited with the change in the mean."""
+    """Credits one tree for `approx_contribs`: each split on a row's path gets the change in the mean that it makes."""
     first_node = job.forest.trees[index].first_node
     codes = job.codes[thread][row:]
     credits = job.credits[thread]
@@ -332,7 +332,7 @@ def _put(job: Explaining, line: int, entry: int, value: float) -> None:
 
 @inline
 def _write_row(job: Explaining, credits: F64, lanes: int, line: int, pairs: bool) -> None:
-    """A pair's credit is halved between its two entries, and the diagonal keeps the rest of a feature's."""
+    """Writes a row's result. A pair's credit is halved between its two entries, and the diagonal gets the rest."""
     features = job.forest.features
     for slot in range(len(features)):
         own = credits[slot * lanes]
@@ -340,13 +340,13 @@ def _write_row(job: Explaining, credits: F64, lanes: int, line: int, pairs: bool
             for other in range(len(features)):
                 half = 0.5 * credits[_pair_cell(job, slot, other) * lanes] if other != slot else 0.0
                 own -= half
-                if half != 0.0:  # pages that hold only zeros are never touched
+                if half != 0.0:  # memory that holds only zeros is never touched
                     _put(job, line, features[slot] * job.side + features[other], half)
         _put(job, line, features[slot] * (job.side + 1 if job.square else 1), own)
 
 
 def _tile_kernel(lanes: int, pairs: bool, approximate: bool) -> Kernel:
-    """Wide and narrow kernels do the same arithmetic, so a row's bits do not depend on its company."""
+    """Makes the kernel that explains a tile. Every width does the same arithmetic, so batching changes no bits."""
     credit = _credit_steps if approximate else _credit_tree
 
     @kernel

@@ -16,12 +16,12 @@ from hornbeam.predict.shap.credit import FEW_LANES, LANES, TILE_KERNELS, Explain
 from hornbeam.predict.shap.paths import GROUP, trace_paths
 from hornbeam.predict.traversal import traverse_dense, traverse_sparse
 
-WIDE_FROM_ROWS = 5  # the fewer lanes cost about as much as this many rows alone
+WIDE_FROM_ROWS = 5  # a pass of FEW_LANES costs about as much as this many rows taken one at a time
 SCRATCH_BYTES = 1 << 25  # for each thread; past it, rows are taken one at a time
 # Work is counted in rows times edges times points, each about a nanosecond alone and much less in lanes.
 WORK_PER_THREAD = 1 << 18
 WORK_PER_CALL = 1 << 27  # for each thread, between chances to see Ctrl-C
-LARGEST_WIDE_WORK = 1 << 32  # of one tile, which cannot be interrupted
+LARGEST_WIDE_WORK = 1 << 32  # the most work in one wide tile, which cannot be interrupted
 
 TreeIndices = NDArray[np.int64] | None  # None stands for all
 
@@ -37,11 +37,11 @@ class ForestExplainer:
         self._n_level_points = int(((depths + 1) * (n_points + GROUP - 1 & -GROUP)).max())
         self._row_work = int((outlines["n_edges"] * n_points * widths).sum()) + self._n_slots + 1
         self._expected = self._sum_means(predictor.all_trees)
-        # Jobs for a single thread and lane, where setting up would dominate.
+        # Jobs that are kept for a single thread and lane, where setting one up would be most of the work.
         self._idle: dict[tuple[bool, bool, bool], list[Explaining]] = {}
 
     def expected_margins(self, trees: TreeIndices) -> NDArray[np.float64]:
-        """(outputs, 1): what the trees add to a row of which nothing is known."""
+        """The trees' expected values, summed by output, as (outputs, 1). They are the trees' part of the bias."""
         return self._expected if trees is None else self._sum_means(trees)
 
     def _sum_means(self, trees: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -98,7 +98,7 @@ class ForestExplainer:
             for job.first_row in range(0, n_rows, n_tasks * task_rows):
                 left = ceil_div(n_rows - job.first_row, task_rows)
                 threads.run(traverse_dense if dense else traverse_sparse, job, min(n_tasks, left))
-        if dense:  # kept without the caller's data, as every use points it afresh
+        if dense:  # the job is kept for reuse, but must not keep the caller's data alive
             reader.table = job.__dict__[result] = None
             idle.append(job)
 

@@ -1,4 +1,4 @@
-"""What explaining needs of a forest, whatever the rows: its edges in depth-first order, and mean values."""
+"""The parts of TreeSHAP that depend only on the forest: its edges in depth-first order, and its nodes' mean values."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -15,7 +15,7 @@ from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF, Tree
 from hornbeam.predict.packed import PackedForest
 
-GROUP = 4  # a rule is padded to a multiple of this, with points of no weight
+GROUP = 4  # a quadrature rule is padded to a multiple of this, with points of no weight
 EDGE = np.dtype(
     [
         ("share", np.float64),  # of the split's cover that goes this way
@@ -35,7 +35,7 @@ T, WEIGHT, A_STRAYS = range(3)
 
 
 class Paths(Struct):
-    edges: Annotated[Array, Of(EDGE)]  # a tree's start at its first node
+    edges: Annotated[Array, Of(EDGE)]  # a tree's edges start at the index of its first node
     outlines: Annotated[Array, Of(OUTLINE)]  # by tree; `rule` is where its points start
     points: F64x2  # (T, WEIGHT or A_STRAYS, point)
     means: F64x2  # (output of the tree, node): the mean of the leaves below, weighted by cover
@@ -87,7 +87,7 @@ def _gauss_legendre(n_points: int) -> NDArray[np.float64]:
 
 @inline
 def _share(job: _Tracing, tree: Record, split: int, node: int) -> float:
-    """A split that no row reached is taken to halve its rows."""
+    """The share of a split's cover that goes to this child. It is a half if no row reached the split."""
     covers, ids = job.covers[tree.first_node :], job.forest.node_ids[tree.first_node :]
     left = job.forest.steps[tree.first_node + split].left
     both = fmax(0.0, covers[ids[left]]) + fmax(0.0, covers[ids[left + 1]])
@@ -113,7 +113,7 @@ def _trace(job: _Tracing) -> None:
     for index in range(len(job.forest.trees)):
         tree, outline = job.forest.trees[index], job.paths.outlines[index]
         steps, edges = job.forest.steps[tree.first_node :], job.paths.edges[tree.first_node :]
-        n_seen, n_nodes = 0, 1  # those that pruning left reachable
+        n_seen, n_nodes = 0, 1  # counts the nodes that pruning left reachable
         while n_seen < n_nodes:
             n_seen, n_nodes = n_seen + 1, n_nodes + 2 * (steps[n_seen].left != LEAF)
         outline.n_edges, outline.n_points = n_nodes - 1, 1
