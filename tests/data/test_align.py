@@ -49,6 +49,12 @@ def test_names_are_checked_for_every_frame(frame):
     assert laid_out([[4, 5, 6]], schema)[1].tolist() == [[4, 5, 6]]
 
 
+def test_a_column_that_is_still_empty_stays_open_to_any_type():
+    empty = np.full((3, 1), np.nan)
+    schema = learn(empty)
+    assert extend(schema, read_features(empty, feature_types="c")) is schema
+
+
 def test_only_sparse_input_may_be_narrower():
     schema = learn(np.ones((2, 3)))
     for data in (np.ones((1, 2)), np.ones((1, 4)), sp.csr_array(np.ones((1, 4)))):

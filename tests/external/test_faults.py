@@ -16,7 +16,7 @@ from support.batches import Slices, mixed_frame, open_files_in
 
 import hornbeam as hb
 from hornbeam.core import XGBoostError
-from hornbeam.external import labels
+from hornbeam.external import cache_file
 from hornbeam.external.cache_file import CacheFile
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they look at open files through /proc")
@@ -114,7 +114,7 @@ def test_damage_between_rounds(damage, target, monkeypatch):
     matrix = hb.ExtMemQuantileDMatrix(batches(data=SPARSE if target == "sparse" else X))
     booster = hb.Booster({}, [matrix])
     booster.update(matrix, 0)
-    holder = labels.file_of(matrix.info.label) if target == "labels" else matrix.cache.binned.page
+    holder = cache_file.file_of(matrix.info.label) if target == "labels" else matrix.cache.binned.page
     if target == "sparse":
         (holder,) = holder.source._arranged.values()
     damage(holder.file)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from support.batches import Slices, mixed_frame
 
 import hornbeam as hb
-from hornbeam.external import batches, labels
+from hornbeam.external import batches, cache_file
 
 N = 70_000  # three blocks of rows, and so three windows
 CUTS = [1, 1, 700, 9_000, 9_003, 50_000]
@@ -75,7 +75,7 @@ def test_labels_on_disk(objective):
     y, params = np.digitize(Y, [1, 2.5]), {"objective": objective, "max_depth": 2, "nthread": 2}
     params |= {"num_class": 3} if "multi" in objective else {"quantile_alpha": 0.3}
     paged, plain = hb.ExtMemQuantileDMatrix(Slices(FRAME, CUTS, label=y)), hb.DMatrix(FRAME, y)
-    assert labels.file_of(paged.info.label).n_windows == 2
+    assert cache_file.file_of(paged.info.label).n_windows == 2
     scores = {}, {}
     models = [
         model_bytes(params, matrix, evals=[(matrix, "train")], evals_result=log)

@@ -1,5 +1,6 @@
 """Model files, pickles and matrix buffers of every released format version open whole."""
 
+import copy
 import io
 import json
 import pickle
@@ -98,3 +99,14 @@ def test_any_other_pickle_opens_whole(archive, file, expected):
             assert_allclose(said.pop(0), expected[0], rtol=1e-12)
         else:
             assert_equal(said, expected)
+
+
+def test_a_shallow_copy_shares_its_data():
+    rows = inputs()["numbers"]
+    matrix, model = (
+        hb.DMatrix(rows),
+        hb.AdaBoostRegressor(n_estimators=2).fit(rows, rows[:, 0] ** 2 + rows[:, 2]),
+    )
+    assert copy.copy(matrix).features is matrix.features and copy.copy(model).estimators_ is model.estimators_
+    model.estimators_ = tuple(model.estimators_)
+    assert_equal(repickled(model).predict(rows), model.predict(rows))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from hornbeam.data.align import Tables, check_columns
 from hornbeam.data.features import sliced
 from hornbeam.data.table import Table
-from hornbeam.external.labels import check_labels
+from hornbeam.external.cache_file import check_labels
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.model import Forest, Model
 from hornbeam.objectives import Objective

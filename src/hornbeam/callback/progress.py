@@ -58,7 +58,8 @@ class EvaluationMonitor(TrainingCallback):
             for data, metrics in evals_log.items()
             for metric, scores in metrics.items()
         ]
-        (self._logger or partial(print, end="", flush=True))(f"[{epoch}]{''.join(cells)}\n")
+        log = partial(print, end="", flush=True) if self._logger is None else self._logger
+        log(f"[{epoch}]{''.join(cells)}\n")
 
     def _format(self, score: float | tuple[float, float]) -> str:
         if not isinstance(score, tuple):
@@ -127,5 +128,5 @@ def _last_score(history: EvalsLog) -> str:
         return ""
     data, metrics = next(reversed(history.items()))
     metric, scores = next(reversed(metrics.items()))
-    score = scores[-1]
-    return f"{data}-{metric}: {score[0] if isinstance(score, tuple) else score:.5g}"
+    score = scores[-1][0] if isinstance(scores[-1], tuple) else scores[-1]
+    return f"{data}-{metric}: {score:.5g}" if isinstance(score, float) else ""

@@ -140,10 +140,8 @@ class EarlyStopping(TrainingCallback):
         logged = evals_log[data][metric][-1]
         self.stopping_history[data][metric].append(logged)
         patience = self._patience
-        patience.rounds, patience.waited = (
-            self.rounds,
-            self.current_rounds,
-        )  # a subclass may have changed them
+        # A subclass may have changed these two.
+        patience.rounds, patience.waited = self.rounds, self.current_rounds
         improves = patience.improves(self._sign * score)
         self.current_rounds = patience.waited
         if not improves:

@@ -1,5 +1,6 @@
 """What the classic estimators share: checked parameters, threads, seeds and files."""
 
+import copy
 import os
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
@@ -72,7 +73,7 @@ class Classic(Estimator):
             name: value for name, value in vars(self).items() if not self._is_fitted_attribute(name)
         }
 
-    def _shallow_copy(self) -> Self:
+    def __copy__(self) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
         return twin
@@ -86,11 +87,14 @@ class Classic(Estimator):
             return state
         holders = [state] if "_tree" in state else []
         if "estimators_" in state:
-            members = state["estimators_"] = state["estimators_"].copy()
+            members = state["estimators_"]
+            members = state["estimators_"] = (
+                members.copy() if isinstance(members, np.ndarray) else list(members)
+            )
             flat = members.reshape(-1) if isinstance(members, np.ndarray) else members
             for place, member in enumerate(flat):
                 if getattr(member, "_schema", None) is schema:
-                    twin = flat[place] = member._shallow_copy()
+                    twin = flat[place] = copy.copy(member)
                     del twin._schema
                     holders.append(vars(twin))
         trees = [file_tree(holder.pop("_tree"), holder["_summary"]) for holder in holders]

@@ -40,7 +40,7 @@ from hornbeam.tree.state import UNLIMITED
 COUNT, WEIGHT, SPREAD, GAIN, CURVATURE, VALUE = range(6)
 
 
-class Tally(Struct):
+class NodeSums(Struct):
     nodes: Annotated[Array, Of(NODE)]
     leaf_of_row: I32
     weights: F64
@@ -51,7 +51,7 @@ class Tally(Struct):
 
 
 @kernel
-def summarise_targets(job: Tally) -> None:
+def summarise_targets(job: NodeSums) -> None:
     """Fills a regression tree's summary.
 
     Sums are taken about a leaf's first target, so an offset costs no digits and a pure leaf is exact.
@@ -76,7 +76,7 @@ def summarise_targets(job: Tally) -> None:
 
 
 @kernel
-def summarise_classes(job: Tally) -> None:
+def summarise_classes(job: NodeSums) -> None:
     for row in range(len(job.leaf_of_row)):
         sums, weight = job.summary[job.leaf_of_row[row]], job.weights[row]
         sums[COUNT] += 1.0 if weight > 0.0 else 0.0
@@ -93,7 +93,7 @@ def summarise_classes(job: Tally) -> None:
 
 
 @inline
-def _merge_upwards(job: Tally) -> None:
+def _merge_upwards(job: NodeSums) -> None:
     """Fills each split's summary from its children's. It goes backwards, as children are numbered after parents."""
     for node in range(len(job.summary) - 1, -1, -1):
         if job.nodes[node].left == LEAF:
@@ -163,7 +163,7 @@ class Grown(NamedTuple):
     leaf_of_row: Array  # valid until the next tree
 
 
-class _Targets(Tally):
+class _Targets(NodeSums):
     """The job that writes gradients. They are float32, so targets and weights are scaled near 1 by powers of two."""
 
     centre: float

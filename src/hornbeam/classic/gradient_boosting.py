@@ -1,5 +1,6 @@
 """Friedman's gradient boosting: fit a tree to the loss's negative gradient, then find the best step in each leaf."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator
 from numbers import Integral
@@ -256,7 +257,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
             assert isinstance(model.learner, Forest)
             self._schema, self.estimators_ = model.schema, self.estimators_.copy()
             for index, tree in enumerate(model.learner.trees):
-                member = self.estimators_.flat[index]._shallow_copy()
+                member = copy.copy(self.estimators_.flat[index])
                 self.estimators_.flat[index] = member._hold(tree, member._summary, model.schema)
         margins = self._starting_margins(X, features.n_rows)
         return self._predictor().add(align(features, self._schema), margins, self._scales(), pool)

@@ -77,7 +77,7 @@ class FriedmanLoss:
 
     residual_kernel: Kernel
     objective = "reg:squarederror"  # the XGBoost objective with the same link, for model files
-    hessian_factor = 0.0  # see `Tally`
+    hessian_factor = 0.0  # see `NodeSums`
 
     def __init__(self, labels: Array, margins: Array, weights: Array, alpha: float, pool: ThreadPool) -> None:
         self.weights, self.alpha, self._pool = weights, alpha, pool

@@ -107,7 +107,7 @@ class _Feature:
         self._is_numeric_category = bool(kind == "category" or is_long) and not self.is_text
         self._version_1 = saved.is_version_1
         self._span = saved.span_of(name)
-        self._level_of = {_respelled(tidied(text)): text for text in texts or ()}
+        self._category_of = {_respelled(tidied(text)): text for text in texts or ()}
         self._categories = set(texts or ())
 
     @property
@@ -123,11 +123,11 @@ class _Feature:
             return cells.values(None)  # models of that version took numbers for seconds
         if not self.is_text:
             return cells.values(self._kind, self._span)
-        column = cells.categories(spared=self._level_of)
+        column = cells.categories(spared=self._category_of)
         # A model from Python may have categories that differ only in their spaces, so exact matches come first.
         written = zip(cells.spellings(), column.values, strict=True)
         categories = [
-            exact if exact in self._categories else self._level_of.get(_respelled(text), text)
+            exact if exact in self._categories else self._category_of.get(_respelled(text), text)
             for exact, text in written
         ]
         return CategoryColumn(column.codes, np.array(categories, object))

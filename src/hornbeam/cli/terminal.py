@@ -53,11 +53,13 @@ class Report:
         for place, head in enumerate(heads):
             table.add_column(_cell(head), justify="right" if place else "left", no_wrap=True)
         longest = max(bars, default=0) if sys.stdout.isatty() else 0
+        mark = "━" if _encodable("━") == "━" else "="
         for place, row in enumerate(rows):
-            bar = [Text("━" * round(_BAR_WIDTH * bars[place] / longest), "green")] if longest else []
+            bar = [Text(mark * round(_BAR_WIDTH * bars[place] / longest), "green")] if longest else []
             table.add_row(*map(_cell, row), *bar)
         print()
-        Console(width=10_000).print(table)  # a narrow terminal must not cut figures short
+        # A narrow terminal must not cut figures short.
+        Console(width=10_000, force_terminal=sys.stdout.isatty()).print(table)
 
     def finish(self) -> None:
         if self.as_json:

@@ -106,7 +106,7 @@ class Links:
             self.fail(error)
 
     async def _notice_closing(self, rank: int, comm: Comm) -> None:
-        """Nothing comes back on the connection, so a read ends only when it does."""
+        """Waits for the connection to close, and then gives the worker up. Nothing is ever sent back on it."""
         await asyncio.gather(comm.read(), return_exceptions=True)
         self.lose(rank)
 
@@ -129,7 +129,7 @@ class WorkerActor:
         _install_handlers(self._worker)
 
     async def lead(self, command: bytes) -> bytes:
-        """The pickled result, or error."""
+        """Passes a command to all the workers, runs it here, and returns the pickled result or error."""
         self._watch()
         for rank in range(1, self._links.size):
             self._links.transport(rank, "command", command)

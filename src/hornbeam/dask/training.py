@@ -37,7 +37,7 @@ class ClusterBooster(Booster):
         self._client, self._matrices, self._job = client, matrices, job
         self._scores: Scores = []
         self._start_again()
-        self._persist(lambda _: None)
+        self._retrying(lambda _: None)
 
     def detach(self) -> None:
         if self._workers is not None:
@@ -59,7 +59,7 @@ class ClusterBooster(Booster):
         if dtrain is not self._matrices[0]:
             raise XGBoostError("A booster that is training on a cluster cannot learn from other data.")
         params = self.params.given
-        self._take(self._persist(lambda workers: self._ask_for_round(workers, iteration, params)))
+        self._take(self._retrying(lambda workers: self._ask_for_round(workers, iteration, params)))
         if self.params.process_type == "update":
             self._revisions.append((iteration, params))
 
@@ -78,7 +78,7 @@ class ClusterBooster(Booster):
         self._original = self.copy()
         self._revisions: list[tuple[int, dict[str, Any]]] = []
 
-    def _persist(self, work: Callable[[WorkerGroup], Result]) -> Result:
+    def _retrying(self, work: Callable[[WorkerGroup], Result]) -> Result:
         """Runs `work` on the workers. Whenever one is lost, it reconnects to those that are left and tries again."""
         for attempt in range(1, MOST_ATTEMPTS + 1):
             try:

@@ -157,7 +157,8 @@ def _extended(previous: Schema, summary: Summary) -> Schema:
     """`previous`, with any new categories, and a type for each column that was empty until now."""
     learnt, categories = summary.schema, dict(previous.categories)
     untyped = filter(previous.is_untyped, (*previous.blank, *categories))
-    filled = {index for index in untyped if not learnt.is_untyped(index)}
+    empty = learnt.blank | {index for index, each in learnt.categories.items() if not len(each.values)}
+    filled = set(untyped) - empty
     for index in sorted(filled | learnt.categories.keys()):
         with naming_column(index, learnt.names or previous.names):
             if not previous.is_untyped(index):

@@ -17,9 +17,8 @@ from hornbeam.data.features import Features, row_indices
 from hornbeam.data.info import RowInfo
 from hornbeam.data.joining import arrays_of, as_sparse, evened, joined
 from hornbeam.errors import XGBoostError
-from hornbeam.external.cache_file import CacheFile
+from hornbeam.external.cache_file import CacheFile, file_of
 from hornbeam.external.iterator import DataIter, IteratorBatch, read_pass
-from hornbeam.external.labels import file_of
 from hornbeam.model.schema import Schema
 
 LARGEST_BUFFER, SMALLEST_BUFFER = 32 << 20, 64 << 10
@@ -94,15 +93,15 @@ class BatchSource:
             self.lock = _LOCKS.setdefault(id(iterator), threading.RLock())
         self.is_sparse = False  # if any batch is sparse, all are read as sparse
         self.types: tuple[str, ...] | None = None  # the batches' own; the matrix may override them
-        self.prints: list[tuple[int, int]] = []  # each batch's number of rows and fingerprint
-        self.copy: CacheFile | None = None
+        self.fingerprints: list[tuple[int, int]] = []  # each batch's number of rows and fingerprint
+        self.copy_file: CacheFile | None = None
         self.copied: list[Features] = []  # with the place of each array in `copy` instead of the array
         self.scored: tuple[Any, Schema, Any] | None = None  # the last scored page, as (key, schema, page)
 
     def __iter__(self) -> Iterator[Features]:
         """Makes one pass through the batches. Close a pass that is left unfinished, or other threads will wait."""
-        if self.copy is not None:
-            yield from (stored.map_arrays(self.copy.read) for stored in self.copied)  # type: ignore[arg-type]
+        if self.copy_file is not None:
+            yield from (stored.map_arrays(self.copy_file.read) for stored in self.copied)  # type: ignore[arg-type]
         else:
             with self.lock:
                 yield from evened(self._read_again(), self.budget.buffer_bytes)
@@ -112,18 +111,18 @@ class BatchSource:
         for batch in read_pass(self.iterator, self.reading):
             if not (n_rows := batch.features.n_rows):
                 continue
-            if number == len(self.prints):
+            if number == len(self.fingerprints):
                 raise _changed(f"it now has more than its {number} batches")
-            known_rows, known_print = self.prints[number]
+            known_rows, known_fingerprint = self.fingerprints[number]
             if n_rows != known_rows:
                 raise _changed(f"batch {number} had {known_rows} rows and now has {n_rows}")
-            if fingerprint(batch) != known_print:
+            if fingerprint(batch) != known_fingerprint:
                 raise _changed(f"batch {number} now holds other values")
             yield as_sparse(batch.features) if self.is_sparse else batch.features
             del batch
             number += 1
-        if number < len(self.prints):
-            raise _changed(f"it had {len(self.prints)} batches and now has {number}")
+        if number < len(self.fingerprints):
+            raise _changed(f"it had {len(self.fingerprints)} batches and now has {number}")
 
 
 def _changed(how: str) -> XGBoostError:
@@ -188,7 +187,7 @@ class BatchedFeatures(Features):
         return taken if np.array_equal(ascending, rows) else taken.take(np.argsort(order))
 
     def whole(self, user: str | None = None) -> Features:
-        if user and self.source.copy is None:
+        if user and self.source.copy_file is None:
             raise XGBoostError(
                 f"{user} needs all the rows in memory. Use a DMatrix, not an ExtMemQuantileDMatrix."
             )

@@ -19,8 +19,8 @@ from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import BatchSource, Budget
+from hornbeam.external.cache_file import check_labels
 from hornbeam.external.iterator import ROW_FIELDS, DataIter, is_iterator
-from hornbeam.external.labels import check_labels
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.matrix.files import load_matrix, read_archive, write_archive
 from hornbeam.matrix.first_pass import FirstPass, cache_directory, first_pass
@@ -158,19 +158,24 @@ class DMatrix(PickledByName):
     def _bin_batches(self) -> None:
         """Bins an iterator's data in subclasses. A plain matrix waits for training to say how."""
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = vars(self) | {"cache": MatrixCache(), "_lock": threading.RLock()}
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         """The state to pickle, with the data as the bytes that `save_binary` writes."""
         with self.cache_lock:
             state = {name: value for name, value in vars(self).items() if name not in ("cache", "_lock")}
         write_archive(file := io.BytesIO(), state.pop("features").whole(), state.pop("_info"))
-        return state | {"file": file.getvalue()}
+        return state | {"_archive": file.getvalue()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A pickle of format version 1 holds `features` and `info` themselves, and no file.
         for name, value in state.items():
             setattr(self, name, value)
         self.cache = MatrixCache()
-        if raw := self.__dict__.pop("file", None):
+        if raw := self.__dict__.pop("_archive", None):
             (self.features, fields), self.info = read_archive(io.BytesIO(raw)), RowInfo()
             self._update(**fields)
 

@@ -15,9 +15,8 @@ from hornbeam.data.summary import Summary, merge, summarise, to_schema
 from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import BatchedFeatures, BatchSource, fingerprint
-from hornbeam.external.cache_file import CacheFile, writing_behind
+from hornbeam.external.cache_file import CacheFile, on_disk, writing_behind
 from hornbeam.external.iterator import InfoJoiner, read_pass
-from hornbeam.external.labels import on_disk
 from hornbeam.matrix.pages import MatrixCache
 
 
@@ -40,7 +39,7 @@ def first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> F
         try:
             return _first_pass(batches, keep_copy, sorting_threads)
         except _TurnsSparse:
-            batches.is_sparse, batches.prints, batches.copied = True, [], []
+            batches.is_sparse, batches.fingerprints, batches.copied = True, [], []
         return _first_pass(batches, keep_copy, sorting_threads)
 
 
@@ -54,14 +53,14 @@ def _first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> 
         runs_file = files.enter_context(CacheFile(batches.directory).closing_on_error())
         runs = Runs(runs_file)
         if keep_copy:
-            batches.copy = files.enter_context(CacheFile(batches.directory).closing_on_error())
+            batches.copy_file = files.enter_context(CacheFile(batches.directory).closing_on_error())
         start, sorting = 0, sorting_threads > 0
         with writing_behind() as later:
             for part in evened(reading, batches.budget.buffer_bytes):
                 weight = reading.info.weights(start, start + part.n_rows)
                 summaries.append(summarise(part, weight))
-                if batches.copy:
-                    batches.copied.append(part.map_arrays(batches.copy.append))
+                if batches.copy_file:
+                    batches.copied.append(part.map_arrays(batches.copy_file.append))
                 if sorting := sorting and weight is None and not batches.is_sparse:
                     own = to_schema(summaries[-1])
                     later(runs.add, sorted_run(align(part, own), own, None, sorting_threads))
@@ -71,8 +70,8 @@ def _first_pass(batches: BatchSource, keep_copy: bool, sorting_threads: int) -> 
         if not start:
             return FirstPass(header, info, MatrixCache())
         runs_file.seal()
-        if batches.copy:
-            batches.copy.seal()
+        if batches.copy_file:
+            batches.copy_file.seal()
         if batches.on_disk and info.label is not None and info.label.nbytes > batches.budget.buffer_bytes:
             info = replace(info, label=on_disk(info.label, batches.directory, batches.budget.buffer_bytes))
         features = BatchedFeatures(**{field.name: getattr(header, field.name) for field in fields(header)})
@@ -115,7 +114,7 @@ class _CheckedBatches:
                 raise XGBoostError(f"In batch {number}: {error}") from None
             if features.n_rows:
                 batches.budget.check_building(self.info.n_rows, self.info.n_bytes)
-                batches.prints.append((features.n_rows, 0 if batches.copy else fingerprint(batch)))
+                batches.fingerprints.append((features.n_rows, 0 if batches.copy_file else fingerprint(batch)))
                 yield features
             del batch, features
             number += 1  # noqa: SIM113, as `enumerate` would keep the batch alive

@@ -169,10 +169,12 @@ class ExtMemQuantileDMatrix(QuantileDMatrix):
             **fields,
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> Any:
         raise TypeError(
             "An ExtMemQuantileDMatrix cannot be pickled or copied. Build it again from its source."
         )
+
+    __copy__ = __getstate__
 
     def _read_batches(self, iterator: DataIter, reading: dict[str, Any]) -> FirstPass:
         directory = cache_directory(self._cache_prefix or getattr(iterator, "cache_prefix", None))

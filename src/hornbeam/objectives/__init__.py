@@ -1,7 +1,8 @@
 """The losses that training minimises.
 
-To add one, write its derivatives as a `gradient_kernel` and subclass `Objective`, as `regression.py` does. Any new
-parameter goes in `params/table.py`.
+To add one, write its derivatives as a `gradient_kernel` and subclass `Objective`, as `regression.py` does. A new
+parameter goes in `params/table.py`, and `prepare` copies it to `job.parameter`, as in `Tweedie`. If the loss's
+hessian vanishes far from the label, see `robust.py`.
 """
 
 from hornbeam.errors import XGBoostError

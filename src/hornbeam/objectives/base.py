@@ -51,11 +51,8 @@ class Objective:
 
     # The parameters.
     levels: str | None = None  # the required parameter that lists each output's quantile or expectile
-    # The object in a model file that holds this loss's parameters, and their names.
-    file_section: tuple[str, tuple[str, ...]] = (
-        "",
-        (),
-    )
+    # Where XGBoost's files keep this loss's parameters, and their names. Parameters of our own need no section.
+    file_section: tuple[str, tuple[str, ...]] = "", ()
     # More objects, which old releases of XGBoost need. They change no prediction.
     old_file_sections: ClassVar[dict[str, Any]] = {}
 

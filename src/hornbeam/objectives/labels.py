@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
-from hornbeam.external.labels import check_labels
+from hornbeam.external.cache_file import check_labels
 from hornbeam.jit.arrays import Array
 from hornbeam.parallel.communicator import Communicator
 

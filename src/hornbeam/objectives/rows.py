@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbeam.errors import XGBoostError
-from hornbeam.external.labels import file_of
+from hornbeam.external.cache_file import file_of
 from hornbeam.jit.arrays import F64, Array, F32x2, F64x2, F64x3
 from hornbeam.jit.intrinsics import imax, imin, local_f64
 from hornbeam.jit.kernel import Kernel, inline, kernel
@@ -34,6 +34,7 @@ class LabelledRows(Struct):
 
     def hold(self, label: Array, weight: Array | None, n_outputs: int, pool: ThreadPool) -> None:
         self.label, self.label_width = np.ascontiguousarray(label).reshape(-1), label.shape[1]
+        self.parameter = np.nan  # so that a loss which reads it without setting it fails at once
         self.ones, self.n_tasks = _ONES, count_tasks(len(label) * n_outputs, pool)
         if weight is not None:
             self.weight = weight

@@ -28,7 +28,7 @@ class TreeParams(Struct):
     min_child_weight: float  # the least sum of hessians in a leaf, averaged over the outputs
     min_child_rows: int
     min_split_rows: int  # the least rows in a node that is split; 0 if rows are not counted
-    min_split_gain: float
+    min_split_gain: float  # `gamma`
     shrinkage: float
     max_depth: int
     max_leaves: int

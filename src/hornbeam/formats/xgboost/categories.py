@@ -77,11 +77,11 @@ def read_cats(booster_model: dict[str, Any], n_features: int) -> dict[int, Colum
         except XGBoostError as error:
             raise XGBoostError(f"in the categories of feature {column}, {error}") from None
         if len(values):
-            listed[column] = checked_categories(values, column)
+            listed[column] = categories_from_file(values, column)
     return listed
 
 
-def checked_categories(
+def categories_from_file(
     values: NDArray[Any], column: int, coded: bool = False, open_ended: bool = False
 ) -> ColumnCategories:
     check_limit(len(values), MAX_CATEGORIES, f"categories in feature {column}")

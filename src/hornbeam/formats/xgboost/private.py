@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import fields
-from hornbeam.formats.xgboost.categories import can_list, checked_categories
+from hornbeam.formats.xgboost.categories import can_list, categories_from_file
 from hornbeam.formats.xgboost.settings import same_in_float32
 from hornbeam.model.model import Forest, Linear, Model
 from hornbeam.model.schema import CONSTRAINED_ZERO, TIME_KINDS, ColumnCategories
@@ -172,7 +172,7 @@ class Private:
             dtype = object if kind is str else kind
             values = fields.integers(entry, "values") if kind is int else np.array(items, dtype)
             flags = (fields.field(entry, flag, bool) for flag in ("coded", "open_ended"))
-            found[column] = checked_categories(values, column, *flags)
+            found[column] = categories_from_file(values, column, *flags)
         return found
 
     def marked(self, mark: str, holder: dict[str, Any] | None = None) -> frozenset[int]:

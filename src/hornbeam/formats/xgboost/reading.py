@@ -59,7 +59,7 @@ def read_model(document: Any) -> Model:
             stated["num_parallel_tree"] = fitted.num_parallel_tree
         if fitted.trees and fitted.trees[-1].values.shape[1] > 1:
             stated["multi_strategy"] = "multi_output_tree"
-    params = _params(stated, private.params(), n_outputs)
+    params = _params(stated, private.params())
     if not fitted.n_rounds and header.get("boost_from_average") == "0" and not private.record:
         params["base_score"] = base_score.tolist()  # the first round must not estimate another
 
@@ -106,7 +106,7 @@ def _per_feature(learner: dict[str, Any], key: str, n_features: int) -> list[str
     return items
 
 
-def _params(stated: dict[str, Any], ours: dict[str, Any], n_outputs: int) -> dict[str, Any]:
+def _params(stated: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
     """Our saved parameters, overruled wherever XGBoost's own fields say otherwise."""
     params = ours | {"objective": stated["objective"]}
     if ours and "gblinear" not in (stated["booster"], ours.get("booster")):

@@ -19,7 +19,8 @@ VERSION = [3, 5, 0]  # the XGBoost release whose interface and configuration we 
 _UNSET = "4294967295"
 _MOST_PADDED = 2**16
 # Each of these metrics shares the parameters of the objective that it serves.
-_SHARING_METRICS = ("mphe", "quantile", "expectile", "aft-nloglik")
+_SERVED = {"mphe": "reg:pseudohubererror", "aft-nloglik": "survival:aft"}
+_SERVED |= {"quantile": "reg:quantileerror", "expectile": "reg:expectileerror"}
 
 
 def spelled(value: Any) -> str:
@@ -72,8 +73,7 @@ def write_objective(params: Params, extras: dict[str, Any]) -> dict[str, Any]:
 
 def write_metric(name: str, params: Params) -> dict[str, Any]:
     """A metric's entry in a configuration, with its own copy of any parameters that it shares with an objective."""
-    served = (kind for kind in OBJECTIVES.values() if getattr(kind, "default_metric", None) == name)
-    key, names = (next(served) if name in _SHARING_METRICS else Objective).file_section
+    key, names = OBJECTIVES.get(_SERVED.get(name, ""), Objective).file_section
     values = {each: spelled(getattr(params, each) or []) for each in names}
     return {"name": name} | ({key: values} if values else {})
 

@@ -68,6 +68,7 @@ def _close_task(histograms: Histograms, task: int, thread: int) -> None:
             for k in range(len(cells)):
                 sums[k] = scratch[cells[k]]
     if build.sums == NONE:
+        # This is `search.search_build`, which leads to `splits.evaluate_splits`.
         run_kernel(histograms.rules.search_kernel, histograms, index, thread)
 
 

@@ -47,6 +47,7 @@ def merge_parts(histograms: Histograms, task: int) -> None:
 
 @kernel
 def search_shared(histograms: Histograms, task: int, thread: int) -> None:
+    """Runs `search_build` on a build whose parts have been merged."""
     run_kernel(histograms.rules.search_kernel, histograms, histograms.plan.shared[task], thread)
 
 
