@@ -420,7 +420,8 @@ class XGBModel(Estimator):
 
     def get_booster(self) -> Booster:
         """The fitted `Booster` itself, and not a copy."""
-        self._require_fit()
+        if "_Booster" not in self.__dict__:
+            self._require_fit()
         return self._Booster
 
     def _features(self, X: Any) -> Any:
