@@ -76,6 +76,10 @@ def _load(xgboost: Any, booster: Any) -> Any:
     converted.load_model(bytearray(to_bytes(booster.model, marked=is_old)))
     configuration = json.loads(booster.save_config())
     configuration["learner"]["generic_param"]["device"] = "cpu"  # where the model ran
+    # XGBoost drops the configuration of any other release, even one that differs only in its patch number.
+    release = json.loads(converted.save_config())["version"]
+    if release[:2] == configuration["version"][:2]:
+        configuration["version"] = release
     converted.load_config(json.dumps(configuration))
     return converted
 

@@ -128,7 +128,8 @@ def test_configurations_cross_both_ways(name):
     assert {key for key, value in vars(params).items() if read[key] != value} <= set(ignored)
 
     fresh = oracle().Booster(model_file=booster.save_raw())
-    fresh.load_config(save_config(model, params))
+    release = {"version": json.loads(fresh.save_config())["version"]}  # it drops that of any other
+    fresh.load_config(json.dumps(json.loads(save_config(model, params)) | release))
     ours, theirs = (json.loads(each.save_config())["learner"] for each in (fresh, booster))
     for key in ("objective", "learner_train_param"):
         assert ours[key] == theirs[key]
