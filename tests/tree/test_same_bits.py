@@ -20,6 +20,7 @@ CASES = {
     "exact": {"tree_method": "exact", "gamma": 3, "subsample": 0.8},
     "dropout": {"rate_drop": 0.3, "skip_drop": 0.2, "sample_type": "weighted", "one_drop": True},
     "forest": {"num_parallel_tree": 2, "min_child_samples": 9, **SAMPLED},
+    "random cuts": {"extra_trees": True, "cat_smooth": 10, "cat_l2": 10, "min_data_per_group": 100},
     "vector leaves": {"objective": "multi:softprob", "num_class": 2, "multi_strategy": "multi_output_tree"},
 }
 

@@ -116,7 +116,8 @@ class GBTree(GradientBooster):
         if self._projection:
             key = stream(seed, Purpose.PROJECTION, number)
             split_gradients = self._projection.project(gradients, key, context.pool)
-        key = stream(seed, Purpose.COLUMNS, number) if grower.features.random else 0
+        draws = grower.features.random or context.params.extra_trees
+        key = stream(seed, Purpose.COLUMNS, number) if draws else 0
         if split_gradients is None:
             return grower.grow(gradients, key, shrinkage)
         tree = grower.grow(split_gradients, key, shrinkage)

@@ -119,6 +119,9 @@ def _defaults_in_context(given: dict[str, Any]) -> dict[str, Any]:
         defaults |= {"eta": 0.5, "reg_lambda": 0.0, "updater": "shotgun"}
     if given.get("num_class", 0) > 1:
         defaults["objective"] = "multi:softmax"
+    # These limit splits into sets, of which there would otherwise be none.
+    if any(given.get(name) for name in ("cat_smooth", "cat_l2", "min_data_per_group")):
+        defaults["max_cat_to_onehot"] = 4
     if given.get("lambdarank_pair_method") == "mean":
         defaults["lambdarank_num_pair_per_sample"] = 1
     return defaults

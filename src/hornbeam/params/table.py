@@ -103,6 +103,9 @@ class TreeParameters:
     min_child_samples: int = declare(
         0, integer(0), "The least rows in a leaf; 0 means no limit. Not in XGBoost."
     )
+    extra_trees: bool = declare(
+        False, FLAG, "Each node tries one random cut of each feature, in place of all. Not in XGBoost."
+    )
     reg_lambda: float = declare(1.0, NON_NEGATIVE, "L2 penalty on weights. 0 for gblinear.", "lambda")
     reg_alpha: float = declare(0.0, NON_NEGATIVE, "L1 penalty on weights.", "alpha")
     max_delta_step: float = declare(0.0, NON_NEGATIVE, "Caps a leaf's weight before `eta`; 0 means no cap.")
@@ -161,9 +164,27 @@ class CategoryParameters:
         2**32 - 1,
         integer(1, 2**32 - 1),
         "A feature with fewer categories than this is split one category against the rest, and "
-        "by default all are. Others are split into two sets.",
+        "by default all are. Others are split into two sets. "
+        "It is 4 if one of the three limits on sets below is given.",
     )
     max_cat_threshold: int = declare(64, integer(1), "The most categories tried on one side of a split.")
+    cat_smooth: float = declare(
+        0.0,
+        NON_NEGATIVE,
+        "Added to a category's hessian when categories are ordered, and one with fewer rows than this is never "
+        "listed in a set. LightGBM's, where it is 10. Not in XGBoost.",
+    )
+    cat_l2: float = declare(
+        0.0,
+        NON_NEGATIVE,
+        "Added to `reg_lambda` in the gain of a split into two sets. LightGBM's, where it is 10. Not in XGBoost.",
+    )
+    min_data_per_group: int = declare(
+        0,
+        integer(0),
+        "The least rows on either side of a split into two sets, and between two cuts that are tried. LightGBM's, "
+        "where it is 100. Not in XGBoost.",
+    )
     unseen_categories: str = declare(
         "missing",
         choice("missing", "error"),

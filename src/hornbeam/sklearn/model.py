@@ -138,6 +138,10 @@ class XGBModel(Estimator):
         callbacks: Sequence[TrainingCallback] | None = None,
         *,
         min_child_samples: int | None = None,
+        extra_trees: bool | None = None,
+        cat_smooth: float | None = None,
+        cat_l2: float | None = None,
+        min_data_per_group: int | None = None,
         unseen_categories: str | None = None,
         validation_fraction: float | None = None,
         time_budget: float | None = None,
@@ -184,6 +188,10 @@ class XGBModel(Estimator):
         self.early_stopping_rounds = early_stopping_rounds
         self.callbacks = callbacks
         self.min_child_samples = min_child_samples
+        self.extra_trees = extra_trees
+        self.cat_smooth = cat_smooth
+        self.cat_l2 = cat_l2
+        self.min_data_per_group = min_data_per_group
         self.unseen_categories = unseen_categories
         self.validation_fraction = validation_fraction
         self.time_budget = time_budget

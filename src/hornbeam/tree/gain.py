@@ -35,6 +35,9 @@ class TreeParams(Struct):
     best_first: bool
     max_cat_to_onehot: int
     max_cat_threshold: int  # one side of a categorical split holds fewer categories than this
+    cat_smooth: float
+    min_group_rows: int
+    extra_trees: bool  # a node tries one random cut of each feature
     monotone_signs: I8  # by feature: +1 or -1 if the margin must rise or fall with it
     missing_with_zero: U8  # by feature: its splits send missing values the way of zero
     bounded: bool  # weights can be clipped, by `max_delta_step` or to keep a feature monotone

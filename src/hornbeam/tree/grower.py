@@ -61,9 +61,9 @@ class Grower:
         self._capacity = 0  # the most nodes that may exist before a step, for the arrays to hold its children
 
     def grow(self, gradients: Gradients, key: int, shrinkage: float) -> Tree:
-        """A tree fitted to the gradients, with its leaves scaled by `shrinkage`. `key` seeds the choice of features."""
+        """A tree fitted to the gradients, with its leaves scaled by `shrinkage`. `key` seeds its random draws."""
         state, features, engine = self.state, self.features, self.engine
-        state.params.shrinkage = shrinkage
+        state.params.shrinkage, state.key = shrinkage, key
         if not self._capacity:
             self._reserve()
         features.start_tree(key)

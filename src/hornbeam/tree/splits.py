@@ -7,11 +7,12 @@ and its gain follows from `gain.py`. The rows with no value are tried on the rig
 import numpy as np
 
 from hornbeam.jit.arrays import PAIR, F64x2, I64x3, Pairsx2, aligned_empty, mapped_empty
-from hornbeam.jit.intrinsics import bits_of, clear, fmin, from_bits, imax, imin, pair, to_float
+from hornbeam.jit.intrinsics import bits_of, clear, fmin, from_bits, imax, imin, mix, pair, to_float
 from hornbeam.jit.kernel import inline, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import INF
-from hornbeam.tree.gain import bounded_split_score, leaf_score
+from hornbeam.numerics.random import uniform
+from hornbeam.tree.gain import TreeParams, bounded_split_score, leaf_score
 from hornbeam.tree.state import NUMERIC, TreeState, beats, best_split_slot
 
 VECTOR = 8  # candidates are scored in whole vectors, so the arrays are padded by this much
@@ -47,7 +48,14 @@ def make_evaluator(state: TreeState, most_candidates: int) -> SplitEvaluator:
 
 @subroutine
 def evaluate_splits(
-    evaluator: SplitEvaluator, thread: int, node: int, feature: int, first: int, stop: int, missing_left: bool
+    evaluator: SplitEvaluator,
+    params: TreeParams,
+    thread: int,
+    node: int,
+    feature: int,
+    first: int,
+    stop: int,
+    missing_left: bool,
 ) -> int:
     """Scores candidates `first` to `stop`, and records the best if it beats the thread's best for the node.
 
@@ -55,16 +63,18 @@ def evaluate_splits(
     a tie goes to the first candidate when missing values go right, and to the last when they go left.
     """
     state, prefix_sums, gains = evaluator.state, evaluator.prefix_sums[thread], evaluator.gains[thread]
-    params, totals, count = state.params, state.totals[node], stop - first
+    totals, count = state.totals[node], stop - first
+    if params.extra_trees and count > 1:
+        first, count = first + int(uniform(mix(~state.key, node), feature) * count), 1
     candidates = thread, node, feature, first, count, missing_left
     if len(totals) == 1 and not params.bounded:
-        best = _add_gains(evaluator, candidates, 0, False, True)
+        best = _add_gains(evaluator, params, candidates, 0, False, True)
     else:
         for output in range(state.n_outputs):
             if params.bounded:
-                _add_gains(evaluator, candidates, output, True, False)
+                _add_gains(evaluator, params, candidates, output, True, False)
             else:
-                _add_gains(evaluator, candidates, output, False, False)
+                _add_gains(evaluator, params, candidates, output, False, False)
         best = _rule_out_small(evaluator, candidates)
 
     gain, index = from_bits(best), best_split_slot(state, node, thread)
@@ -102,8 +112,9 @@ def evaluate_numeric_splits(
     If some rows have no value, all or none of the bins may be on the left, which splits present from missing.
     """
     first = 0 if missing_left and any_missing else 1
+    stop = first + n_bins - 1 + any_missing
     chosen = evaluate_splits(
-        evaluator, thread, node, feature, first, first + n_bins - 1 + any_missing, missing_left
+        evaluator, evaluator.state.params, thread, node, feature, first, stop, missing_left
     )
     if chosen >= 0:
         evaluator.state.best_splits.records[best_split_slot(evaluator.state, node, thread)].kind = NUMERIC
@@ -112,7 +123,12 @@ def evaluate_numeric_splits(
 
 @inline
 def _add_gains(
-    evaluator: SplitEvaluator, candidates: Candidates, output: int, bounded: bool, only_channel: bool
+    evaluator: SplitEvaluator,
+    params: TreeParams,
+    candidates: Candidates,
+    output: int,
+    bounded: bool,
+    only_channel: bool,
 ) -> int:
     """Adds one output's part to each candidate's gain.
 
@@ -120,7 +136,7 @@ def _add_gains(
     pass constants for the two flags, so each case compiles to a loop without them.
     """
     thread, node, feature, first, count, missing_left = candidates
-    state, params, gains = evaluator.state, evaluator.state.params, evaluator.gains[thread]
+    state, gains = evaluator.state, evaluator.gains[thread]
     added = evaluator.missing[thread][output] if missing_left else pair(0, 0)
     grads = evaluator.prefix_sums[thread][2 * output][first:]
     hessians = evaluator.prefix_sums[thread][2 * output + 1][first:]

@@ -59,6 +59,8 @@ class Splits(Struct):
 
 class TreeState(Struct):
     params: TreeParams
+    set_params: TreeParams  # the same, with the heavier penalty for splits into two sets of categories
+    key: int  # of the tree's random draws
     n_outputs: int
     max_nodes: int
     units: F64x2  # (channel, 2): what 1 stands for in the sums of gradients and of hessians
@@ -99,6 +101,9 @@ def tree_params(params: Params, schema: Schema) -> TreeParams:
         best_first=params.grow_policy == "lossguide",
         max_cat_to_onehot=params.max_cat_to_onehot,
         max_cat_threshold=params.max_cat_threshold,
+        cat_smooth=params.cat_smooth,
+        min_group_rows=params.min_data_per_group,
+        extra_trees=params.extra_trees,
         monotone_signs=signs,
         missing_with_zero=(zero_rules == CONSTRAINED_ZERO).astype(np.uint8),
         bounded=bool(params.max_delta_step or signs.any()),
@@ -112,6 +117,12 @@ def make_state(
     limits = tree_params(params, schema)
     limits.min_split_rows = max(2 * limits.min_child_rows, min_split_rows if min_split_rows > 2 else 0)
     max_categories = max((len(categories.values) for categories in schema.categories.values()), default=0)
+    if (params.cat_smooth or params.min_data_per_group) and max_categories >= limits.max_cat_to_onehot:
+        limits.min_split_rows = max(limits.min_split_rows, 2)  # these two limits need the rows counted
+    set_limits = limits
+    if params.cat_l2:
+        set_limits = tree_params(params, schema)
+        set_limits.l2 += params.cat_l2
     n_channels = n_outputs + (limits.min_split_rows > 0)
     n_listed = min(limits.max_cat_threshold, max_categories)
     max_nodes = 2 * min(2 ** min(limits.max_depth, 30), limits.max_leaves) - 1
@@ -126,6 +137,7 @@ def make_state(
 
     return TreeState(
         params=limits,
+        set_params=set_limits,
         n_outputs=n_outputs,
         max_nodes=max_nodes,
         units=np.ones((n_channels, 2)),

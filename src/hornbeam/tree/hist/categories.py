@@ -14,9 +14,8 @@ from hornbeam.tree.hist.histograms import (
 from hornbeam.tree.splits import evaluate_splits
 from hornbeam.tree.state import CATEGORIES_LEFT, CATEGORIES_RIGHT, NONE, best_split_slot, may_use, real_sums
 
-CATEGORY_BITS = (
-    2**25 - 1
-)  # a key ends with its category, which orders equal weights and finds the category again
+# A key ends with its category, which orders equal weights and finds the category again.
+CATEGORY_BITS = 2**25 - 1
 # A model file lists the categories that go right. With more categories than this the short side always does,
 # where XGBoost would sometimes send all the others.
 MANY_CATEGORIES = 1024
@@ -25,7 +24,8 @@ MANY_CATEGORIES = 1024
 @kernel
 def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     """Searches one categorical feature. The listed categories are scored as the left side, wherever they go."""
-    segment, params = histograms.scratch.segments[thread], histograms.state.params
+    segment, evaluator = histograms.scratch.segments[thread], histograms.evaluator
+    params, set_params = histograms.state.params, histograms.state.set_params
     start = segment[SEGMENT_START]
     count = segment[SEGMENT_LENGTH]
     feature = segment[SEGMENT_FEATURE]
@@ -42,7 +42,7 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
         _list_singles(histograms, thread, count, any_missing)
         # In XGBoost, the missing values can be split off alone only in the company of an empty category.
         n_candidates = (count + (any_missing & (count < n_categories))) << any_missing
-        chosen = evaluate_splits(histograms.evaluator, thread, node, feature, 0, n_candidates, False)
+        chosen = evaluate_splits(evaluator, params, thread, node, feature, 0, n_candidates, False)
         if chosen >= 0:
             categories = keys[:count][chosen >> any_missing :][:1]
             _record(histograms, thread, node, categories, CATEGORIES_RIGHT, chosen & any_missing)
@@ -50,13 +50,18 @@ def search_categories(histograms: Histograms, node: int, thread: int) -> None:
 
     n_split_categories = imin(n_categories, params.max_cat_threshold) - 1
     keys = keys[: _rank_categories(histograms, thread, node, n_split_categories)]
-    # The cuts from the top mirror those from the bottom, unless missing values or the limit tell them apart.
-    n_ends = 2 if any_missing or n_split_categories < n_categories - 1 else 1
+    if params.cat_smooth:  # it has left the rare categories out
+        n_split_categories = imin(n_split_categories, len(keys))
+    # The cuts from the top mirror those from the bottom, unless missing values or a limit tell them apart.
+    limited = n_split_categories < n_categories - 1 or len(keys) < count or params.min_group_rows > 0
+    n_ends = 2 if any_missing or limited else 1
     spare = histograms.scratch.keys[thread][len(keys) :]
     sort_ends(keys, n_split_categories, n_split_categories * (n_ends - 1), spare)
     for end in range(n_ends):
         _list_sides(histograms, thread, keys, end * (len(keys) - 1), 1 - 2 * end, n_split_categories)
-        chosen = evaluate_splits(histograms.evaluator, thread, node, feature, 0, n_split_categories, False)
+        if params.min_group_rows:
+            _void_small_groups(histograms, thread, node, n_split_categories)
+        chosen = evaluate_splits(evaluator, set_params, thread, node, feature, 0, n_split_categories, False)
         if chosen >= 0:
             categories = keys[len(keys) - chosen - 1 :] if end else keys[: chosen + 1]
             as_left = end and n_categories <= MANY_CATEGORIES
@@ -88,13 +93,19 @@ def _rank_categories(histograms: Histograms, thread: int, node: int, n_split_cat
         grad_unit, hess_unit = state.units[output][0], state.units[output][1]
         for k in range(count):
             grad = to_float(grads[k + 1] - grads[k]) * grad_unit
-            hess = to_float(hessians[k + 1] - hessians[k]) * hess_unit
+            hess = to_float(hessians[k + 1] - hessians[k]) * hess_unit + state.params.cat_smooth
             ranks[k] = (ranks[k] if output else 0.0) + direction * _mean_step(grad, hess)
     n_negative = n_positive = 0
     for k in range(count):
         keys[k] += sort_key(to_float32(ranks[k]))
         n_negative += ranks[k] < 0.0
         n_positive += ranks[k] > 0.0
+    if state.params.cat_smooth:
+        rows, n_keys = histograms.evaluator.prefix_sums[thread][2 * state.n_outputs + 1], 0
+        for k in range(count):
+            keys[n_keys] = keys[k]
+            n_keys += rows[k + 1] - rows[k] >= state.params.cat_smooth
+        return n_keys
 
     # An empty category weighs 0, so the first few and the last few may be within reach of an end.
     cells = histograms.cells[segment[SEGMENT_START] : segment[SEGMENT_START] + count]
@@ -138,6 +149,20 @@ def _list_sides(histograms: Histograms, thread: int, keys: I64, first: int, step
             own, occupied = sums[imax(place, 0)], ~(place >> 63)
             grad, hess = grad + (own.grad & occupied), hess + (own.hess & occupied)
             prefix_sums[2 * channel][k], prefix_sums[2 * channel + 1][k] = grad, hess
+
+
+@inline
+def _void_small_groups(histograms: Histograms, thread: int, node: int, count: int) -> None:
+    """Empties each candidate that adds too few rows to the last one that stands, or leaves too few out."""
+    state, prefix_sums = histograms.state, histograms.evaluator.prefix_sums[thread]
+    least, all_rows, passed = state.params.min_group_rows, state.totals[node][state.n_outputs].hess, 0
+    for k in range(count):
+        rows = prefix_sums[2 * state.n_outputs + 1][k]
+        if rows - passed >= least and all_rows - rows >= least:
+            passed = rows
+        else:
+            for sums in range(len(prefix_sums)):
+                prefix_sums[sums][k] = 0
 
 
 @inline
