@@ -6,7 +6,7 @@ Columns are copied out a block at a time, sorted, and cut.
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -136,8 +136,6 @@ BLOCK_VALUES = 1 << 17  # a block of columns fits the second-level cache, unless
 # More than two threads sort only if all their blocks fit in this many bytes, or in the size of the page.
 SORTING_BYTES = 1 << 23
 TILE = 512
-
-Result = TypeVar("Result")
 
 
 class Cuts(NamedTuple):
@@ -393,7 +391,7 @@ def _reorder(block: _Block, order: NDArray[np.int64]) -> None:
     block.values, block.weights = block.values.take(order), block.weights.take(order)
 
 
-def map_blocks(
+def map_blocks[Result](
     function: Callable[[NDArray[np.int64], int], Result],
     blocks: list[tuple[NDArray[np.int64], int]],
     n_threads: int,

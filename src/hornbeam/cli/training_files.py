@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +73,6 @@ def _counts_rows(name: str, texts: list[str]) -> bool:
 
 
 Named = dict[str, Cells]  # a batch
-Result = TypeVar("Result")
 
 _FEATURE_TYPES = {"category": "c", "boolean": "i"}
 _TIME_KINDS = {"date": "date", "time": "duration"}
@@ -128,7 +127,7 @@ class TrainingFiles:
         self._evidence: defaultdict[str, _Evidence] = defaultdict(_Evidence)
         self._n_rows = self._n_skipped = 0
 
-    def survey(self, read: Callable[[Iterator[Named]], Result], size: int | None = None) -> Result:
+    def survey[Result](self, read: Callable[[Iterator[Named]], Result], size: int | None = None) -> Result:
         """Runs the first pass through `read`, which must exhaust it. It repeats if a column must be read as text."""
         result = read(self.batches(size, observed=True))
         if codes := self._find_codes():

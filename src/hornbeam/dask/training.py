@@ -6,7 +6,7 @@ Callbacks therefore run once, on the client, with an ordinary model. A run that 
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client
 
@@ -23,8 +23,6 @@ from hornbeam.model.model import LOSS_STATE
 from hornbeam.training.loop import DEFAULT_ROUNDS, Loop, ModelSource, Parameters, read_parameters
 
 MOST_ATTEMPTS = 5  # the tries at one round before training gives up
-
-Result = TypeVar("Result")
 
 
 class ClusterBooster(Booster):
@@ -78,7 +76,7 @@ class ClusterBooster(Booster):
         self._original = self.copy()
         self._revisions: list[tuple[int, dict[str, Any]]] = []
 
-    def _retrying(self, work: Callable[[WorkerGroup], Result]) -> Result:
+    def _retrying[Result](self, work: Callable[[WorkerGroup], Result]) -> Result:
         """Runs `work` on the workers. Whenever one is lost, it reconnects to those that are left and tries again."""
         for attempt in range(1, MOST_ATTEMPTS + 1):
             try:

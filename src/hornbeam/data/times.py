@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from hornbeam.data.iso_text import parse_time
 from hornbeam.data.table import SparseTable
 from hornbeam.model.schema import Schema
 
-Part = TypeVar("Part", Features, Schema)
 _EXAMPLES = {"date": "2024-03-30T12:00:00", "duration": "P1DT12H"}
 
 
@@ -45,7 +43,7 @@ def is_empty(features: Features, index: int, missing: float = np.nan) -> bool:
     return not count_present(features.column(index), missing)
 
 
-def joined_time_kinds(
+def joined_time_kinds[Part: (Features, Schema)](
     parts: Sequence[Part], says_nothing: Callable[[Part, int], bool]
 ) -> dict[int, str] | None:
     """Merges the batches' `time_kinds`, which must agree. A batch `says_nothing` of a column that it has empty."""

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.parallel.communicator import Communicator, Value
+from hornbeam.parallel.communicator import Communicator
 
 SCATTERED_BYTES = 1 << 17  # from this size on, a sum's cost lies in its bytes rather than its number of steps
 
@@ -33,11 +33,11 @@ class ClusterCommunicator(Communicator):
         self._n_paired = 1 << (self.size.bit_length() - 1)
         self._distances = [1 << bit for bit in range(self.size.bit_length() - 1)]
 
-    def allgather(self, value: Value) -> list[Value]:
+    def allgather[Value](self, value: Value) -> list[Value]:
         by_rank = self.allreduce({self.rank: value}, or_)
         return [by_rank[rank] for rank in range(self.size)]
 
-    def allreduce(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+    def allreduce[Value](self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
         def double(joined: Value) -> Value:
             for distance in self._distances:
                 joined = join(joined, self._swap(distance, joined))
@@ -60,11 +60,11 @@ class ClusterCommunicator(Communicator):
             part = np.concatenate([other, part] if self.rank & distance else [part, other])
         return part
 
-    def _swap(self, distance: int, value: Value) -> Value:
+    def _swap[Value](self, distance: int, value: Value) -> Value:
         self._transport.send(self.rank ^ distance, value)
         return self._transport.receive(self.rank ^ distance)
 
-    def _among_pairs(
+    def _among_pairs[Value](
         self, value: Value, join: Callable[[Value, Value], Value], exchange: Callable[[Value], Value]
     ) -> Value:
         """Runs `exchange`, which needs a power of two of workers. Each extra worker hands its value to one of them."""

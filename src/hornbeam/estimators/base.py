@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
 from threading import Lock, RLock
-from typing import Any, TypeVar, cast, dataclass_transform
+from typing import Any, cast, dataclass_transform
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -21,8 +21,6 @@ from hornbeam.pickles import PickledByName
 
 PICKLE_KEY, PICKLE_VERSION = "_hornbeam_pickle", 1
 
-Wrapped = TypeVar("Wrapped", bound=Callable[..., Any])
-AnyEstimator = TypeVar("AnyEstimator")
 
 # The locks are kept here, by the estimator's identity, so that estimators can be copied and pickled.
 _WRITE_LOCKS: "WeakValueDictionary[int, RLock]" = WeakValueDictionary()
@@ -74,14 +72,14 @@ def as_seed(state: Any) -> Any:
     return int(state.integers(2**31 - 1)) if isinstance(state, np.random.Generator) else state
 
 
-def pinned(estimator: AnyEstimator) -> AnyEstimator:
+def pinned[AnyEstimator](estimator: AnyEstimator) -> AnyEstimator:
     """The estimator as it is now, which no later `fit` or `load_model` changes."""
     view = object.__new__(type(estimator))
     view.__dict__ = estimator.__dict__
     return view
 
 
-def on_snapshot(method: Wrapped) -> Wrapped:
+def on_snapshot[Wrapped: Callable[..., Any]](method: Wrapped) -> Wrapped:
     """Makes a method read the model that the estimator had when it was called."""
 
     @wraps(method)
@@ -91,7 +89,7 @@ def on_snapshot(method: Wrapped) -> Wrapped:
     return cast(Wrapped, call)
 
 
-def on_draft(method: Wrapped) -> Wrapped:
+def on_draft[Wrapped: Callable[..., Any]](method: Wrapped) -> Wrapped:
     """Makes a method change a copy, whose attributes the estimator takes all at once, and only on success.
 
     The method then returns the estimator.
@@ -115,6 +113,6 @@ def on_draft(method: Wrapped) -> Wrapped:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
-def with_constructor(cls: type[AnyEstimator]) -> type[AnyEstimator]:
+def with_constructor[AnyEstimator](cls: type[AnyEstimator]) -> type[AnyEstimator]:
     """Gives an estimator a constructor that stores its fields, which scikit-learn then takes for its parameters."""
     return dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]

@@ -5,7 +5,7 @@ import re
 import reprlib
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,12 +55,10 @@ def ranges(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
     return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], lengths)
 
 
-T = TypeVar("T")
-
 _NOUNS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "true or false"}
 
 
-def field(parent: Any, key: str, kind: type[T], default: T | None = None) -> T:
+def field[T](parent: Any, key: str, kind: type[T], default: T | None = None) -> T:
     """`parent[key]`, which is required unless it has a default."""
     value = parent.get(key, default) if isinstance(parent, dict) else None
     if value is None:

@@ -3,11 +3,9 @@
 import ctypes
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from hornbeam.jit.struct import FAILED, Struct
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -49,7 +47,7 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     return Kernel(function)
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that kernels may call. It is compiled into each of them.
 
     Python can call it too, unless it uses an intrinsic on pairs, arrays or threads: only those on single
@@ -60,7 +58,7 @@ def inline(function: Function) -> Function:
     return function
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inline`, but a kernel holds one copy however often it calls it: for long functions."""
     function.__dict__["inline"] = False
     return function

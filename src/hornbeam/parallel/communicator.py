@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-Value = TypeVar("Value")
 
 
 class Communicator:
@@ -19,11 +17,11 @@ class Communicator:
     rank = 0
     size = 1
 
-    def allgather(self, value: Value) -> list[Value]:
+    def allgather[Value](self, value: Value) -> list[Value]:
         """Every worker's value, by rank."""
         return [value]
 
-    def allreduce(self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
+    def allreduce[Value](self, value: Value, join: Callable[[Value, Value], Value]) -> Value:
         """Combines all the workers' values with `join`, which must be commutative and associative."""
         return reduce(join, self.allgather(value))
 
