@@ -48,7 +48,7 @@ def test_every_imported_library_is_declared():
     assert {module for module in imported if not names(providers.get(module, [])) & declared} == set()
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("python", ["3.14", "3.15"])
 @pytest.mark.parametrize("group", ["dev", "benchmark"])
 def test_lock_file_meets_pyproject(group, python):
     text = (ROOT / "requirements" / f"{group}.txt").read_text()

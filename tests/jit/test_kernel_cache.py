@@ -84,7 +84,6 @@ HOMELESS = """
     ],
 )
 def test_a_user_with_no_usable_home_does_without_the_cache(trouble, tmp_path):
-    # The imports come first, as Python 3.13.0 cannot import NumPy from a deleted working folder.
     assert run(HOMELESS, TINY, trouble, ASK, FOLDER=tmp_path) == "42 compiled"
     assert not list(tmp_path.iterdir())
 

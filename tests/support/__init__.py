@@ -18,7 +18,7 @@ def unavailable(reason):
 
 
 def oracle():
-    """XGBoost 3.5, which needs Python 3.12."""
+    """XGBoost 3.5."""
     try:
         xgboost = importlib.import_module("xgboost")
     except ImportError:
