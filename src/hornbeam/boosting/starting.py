@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from hornbeam.boosting.gradient_booster import TrainingContext
 from hornbeam.data.align import same_layout
+from hornbeam.data.features import Features
 from hornbeam.data.summary import learn_schema
 from hornbeam.errors import XGBoostError
 from hornbeam.matrix.dmatrix import DMatrix
@@ -29,11 +30,7 @@ UNFITTED_BASE_SCORE = 0.5
 def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
     """A model with no rounds, whose intercept is not fitted."""
     schema, n_outputs = schema_of(matrix), outputs_for(matrix, params, objective)
-    if not schema.n_features:
-        raise XGBoostError(
-            f"The training data has no columns: found 0 feature(s) (shape=({matrix.num_row()}, 0)) while a "
-            "minimum of 1 is required."
-        )
+    require_columns(matrix.features)
     schema = _with_constrained_zeros(_with_empty_columns_as_numbers(schema, params), params)
     base_score = np.array(params.base_score or [UNFITTED_BASE_SCORE], np.float64)
     if len(base_score) not in (1, n_outputs):
@@ -48,6 +45,14 @@ def new_model(matrix: DMatrix, params: Params, objective: Objective) -> Model:
         learner = Linear(coefficients, np.zeros(n_outputs, np.float32))
     base_score = objective.link.storable(np.resize(base_score, n_outputs))
     return Model(schema, learner, base_score, {**params.given, "objective": objective.name})
+
+
+def require_columns(features: Features) -> None:
+    if not features.n_features:
+        raise XGBoostError(
+            f"The training data has no columns: found 0 feature(s) (shape=({features.n_rows}, 0)) while a "
+            "minimum of 1 is required."
+        )
 
 
 def _with_empty_columns_as_numbers(schema: Schema, params: Params) -> Schema:

@@ -59,12 +59,12 @@ def span_value(b: Builder, address: Any, *shape: Any) -> Any:
     return value
 
 
-def _call(b: Builder, name: str, result: Any, *arguments: Any) -> Any:
+def call_llvm(b: Builder, name: str, result: Any, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return b.call(b.module.globals.get(name) or ir.Function(b.module, kind, name), arguments)
 
 
-def _repeat(b: Builder, value: Any, count: int) -> Any:
+def repeated(b: Builder, value: Any, count: int) -> Any:
     vector = ir.VectorType(value.type, count)(ir.Undefined)
     first = b.insert_element(vector, value, INT32(0))
     return b.shuffle_vector(first, vector, ir.VectorType(INT32, count)(None))
@@ -97,17 +97,17 @@ def to_float32(b: Builder, value: Any) -> Any:
 
 @intrinsic(float, python=lambda value: np.nan if value < 0 else math.sqrt(value))
 def sqrt(b: Builder, value: Any) -> Any:
-    return _call(b, "llvm.sqrt.f64", REAL, value)
+    return call_llvm(b, "llvm.sqrt.f64", REAL, value)
 
 
 @intrinsic(int, python=min)
 def imin(b: Builder, x: Any, y: Any) -> Any:
-    return _call(b, "llvm.smin.i64", INT, x, y)
+    return call_llvm(b, "llvm.smin.i64", INT, x, y)
 
 
 @intrinsic(int, python=max)
 def imax(b: Builder, x: Any, y: Any) -> Any:
-    return _call(b, "llvm.smax.i64", INT, x, y)
+    return call_llvm(b, "llvm.smax.i64", INT, x, y)
 
 
 @intrinsic(float, python=lambda x, y: y if y < x else x)
@@ -159,7 +159,7 @@ def mix(b: Builder, key: Any, counter: Any) -> Any:
 def leading_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
     """Of the 16 float64 `values` from `start`, how many come before the first that is above `limit`."""
     block = b.load(values.at(b, start, ir.VectorType(REAL, 16)), align=8)
-    above = b.bitcast(b.fcmp_ordered(">", block, _repeat(b, limit, 16)), ir.IntType(16))
+    above = b.bitcast(b.fcmp_ordered(">", block, repeated(b, limit, 16)), ir.IntType(16))
     return b.zext(b.cttz(above, ir.IntType(1)(0)), INT)
 
 
@@ -168,7 +168,7 @@ def count_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
     """How many of the 16 `values` from `start` are at most `limit`. All are int64, or all float64."""
     block = b.load(values.at(b, start, ir.VectorType(limit.type, 16)), align=8)
     compare = b.icmp_signed if limit.type == INT else b.fcmp_ordered
-    return b.zext(b.ctpop(b.bitcast(compare("<=", block, _repeat(b, limit, 16)), ir.IntType(16))), INT)
+    return b.zext(b.ctpop(b.bitcast(compare("<=", block, repeated(b, limit, 16)), ir.IntType(16))), INT)
 
 
 @intrinsic(int, python=lambda value: (int(value) % 2**64).bit_length())
@@ -194,7 +194,7 @@ def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any
 
     `constants` are `node, left, mask, low, span`. A row goes to `left`, plus 1 if `low <= code & mask < low + span`.
     """
-    node, left, mask, low, span = (_repeat(b, b.trunc(value, BYTE), 64) for value in constants)
+    node, left, mask, low, span = (repeated(b, b.trunc(value, BYTE), 64) for value in constants)
     target = nodes.at(b, start, node.type)
     before, code = b.load(target, align=1), b.load(codes.at(b, start, node.type), align=1)
     child = b.sub(left, b.sext(b.icmp_unsigned("<", b.sub(b.and_(code, mask), low), span), node.type))
@@ -206,20 +206,22 @@ def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any
 
 @intrinsic(None)
 def prefetch(b: Builder, array: Span, index: Any) -> None:
-    _call(b, "llvm.prefetch.p0", ir.VoidType(), array.at(b, index), INT32(0), INT32(2), INT32(1))
+    call_llvm(b, "llvm.prefetch.p0", ir.VoidType(), array.at(b, index), INT32(0), INT32(2), INT32(1))
 
 
 @intrinsic(None)
 def clear(b: Builder, array: Span) -> None:
     size = b.mul(array.length, INT(array.item_bytes))
-    _call(b, "llvm.memset.p0.i64", ir.VoidType(), array.address, BYTE(0), size, ir.IntType(1)(0))
+    call_llvm(b, "llvm.memset.p0.i64", ir.VoidType(), array.address, BYTE(0), size, ir.IntType(1)(0))
 
 
 @intrinsic(None)
 def copy(b: Builder, target: Span, source: Span) -> None:
     """Copies all of `source` to the front of `target`. They may overlap."""
     size = b.mul(source.length, INT(source.item_bytes))
-    _call(b, "llvm.memmove.p0.p0.i64", ir.VoidType(), target.address, source.address, size, ir.IntType(1)(0))
+    call_llvm(
+        b, "llvm.memmove.p0.p0.i64", ir.VoidType(), target.address, source.address, size, ir.IntType(1)(0)
+    )
 
 
 @intrinsic(None)
@@ -292,9 +294,9 @@ def compare_and_swap(b: Builder, array: Span, index: Any, expected: Any, value: 
 def relax(b: Builder) -> None:
     """Tells the processor that this loop is spinning, if it has an instruction for that."""
     if b.module.triple.startswith("x86"):
-        _call(b, "llvm.x86.sse2.pause", ir.VoidType())
+        call_llvm(b, "llvm.x86.sse2.pause", ir.VoidType())
     elif b.module.triple.startswith(("aarch64", "arm64")):
-        _call(b, "llvm.aarch64.isb", ir.VoidType(), INT32(15))
+        call_llvm(b, "llvm.aarch64.isb", ir.VoidType(), INT32(15))
 
 
 @intrinsic(int)

@@ -7,8 +7,7 @@ from scipy import special
 
 from hornbeam.data.info import RowInfo
 from hornbeam.jit.arrays import Array
-from hornbeam.jit.intrinsics import fmax, imin, to_float32
-from hornbeam.jit.kernel import kernel
+from hornbeam.jit.intrinsics import fmax, to_float32
 from hornbeam.numerics.exp_log import exp, log_of
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.base import POSITIVE_WEIGHT_SECTION, Objective
@@ -17,8 +16,8 @@ from hornbeam.objectives.rows import (
     TILE,
     GradientJob,
     TiledGradientJob,
+    TileKernel,
     gradient_kernel,
-    rows_of,
     weighted,
     weights_of,
 )
@@ -77,22 +76,19 @@ class Hinge(Objective):
         return np.sign(self.mean_labels() - 0.5)
 
 
-@kernel
-def _softmax(job: TiledGradientJob, task: int, thread: int) -> None:
+@TileKernel
+def _softmax(job: TiledGradientJob, start: int, count: int, thread: int) -> None:
     """The softmax loss's derivatives. The hessian is |gradient|, as in XGBoost, so no leaf's step exceeds 1."""
-    first, end = rows_of(job, task)
-    for start in range(first, end, TILE):
-        count = imin(TILE, end - start)
-        softmax(job.margins, start, count, job.tiles[thread])
-        classes, weights = job.label[start:], weights_of(job, start)
-        for output in range(len(job.margins)):
-            chances, out = job.tiles[thread][output], job.out[output][2 * start :]
-            for i in range(count):
-                # The hessians of a row in this class and a row outside it often add up to p + (1 - p), which ties
-                # with the default `min_child_weight`. Rounding p first, as XGBoost does, more often gives its result.
-                grad = to_float32(chances[i]) - (1.0 if classes[i] == output else 0.0)
-                out[2 * i] = weighted(grad, weights[i])
-                out[2 * i + 1] = weighted(fmax(abs(grad), LEAST_HESSIAN), weights[i])
+    softmax(job.margins, start, count, job.tiles[thread])
+    classes, weights = job.label[start:], weights_of(job, start)
+    for output in range(len(job.margins)):
+        chances, out = job.tiles[thread][output], job.out[output][2 * start :]
+        for i in range(count):
+            # The hessians of a row in this class and a row outside it often add up to p + (1 - p), which ties
+            # with the default `min_child_weight`. Rounding p first, as XGBoost does, more often gives its result.
+            grad = to_float32(chances[i]) - (1.0 if classes[i] == output else 0.0)
+            out[2 * i] = weighted(grad, weights[i])
+            out[2 * i + 1] = weighted(fmax(abs(grad), LEAST_HESSIAN), weights[i])
 
 
 class SoftProb(Objective):

@@ -1,6 +1,7 @@
 """The row loop that all row-wise losses share. `gradient_kernel` compiles a loss's formula into it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.external.cache_file import file_of
 from hornbeam.jit.arrays import F64, Array, F32x2, F64x2, F64x3
 from hornbeam.jit.intrinsics import imax, imin, local_f64
-from hornbeam.jit.kernel import Kernel, inline, kernel
+from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.jit.struct import Struct
 from hornbeam.parallel.thread_pool import ThreadPool
 
@@ -111,23 +112,35 @@ def weighted(value: float, weight: float) -> float:
 Derivatives = Callable[[GradientJob, int, int, float, float], tuple[float, float]]
 
 
+class TileKernel(Kernel):
+    """Wraps `tile(job, start, count, thread)`, which writes the gradients of up to TILE rows, in the row loop.
+
+    A GPU runs the same `tile` on one row at a time.
+    """
+
+    def __init__(self, tile: Callable[[Any, int, int, int], None]) -> None:
+        def gradients(job: GradientJob, task: int, thread: int) -> None:
+            first, end = rows_of(job, task)
+            for start in range(first, end, TILE):
+                tile(job, start, imin(TILE, end - start), thread)
+
+        self.tile = inline(tile)
+        super().__init__(gradients, tile.__annotations__["job"])
+
+
 def gradient_kernel(derivatives: Derivatives) -> Kernel:
     """Wraps `derivatives(job, output, row, margin, label) -> (gradient, hessian)` in the row loop."""
     inline(derivatives)
 
-    @kernel
-    def gradients(job: GradientJob, task: int) -> None:
-        first, end = rows_of(job, task)
-        scratch = local_f64(TILE)
-        for start in range(first, end, TILE):
-            count = imin(TILE, end - start)
-            weights = weights_of(job, start)
-            for output in range(len(job.margins)):
-                labels = labels_of(job, output, start, count, scratch)
-                margins, out = job.margins[output][start:], job.out[output][2 * start :]
-                for i in range(count):
-                    grad, hess = derivatives(job, output, start + i, margins[i], labels[i])
-                    weight = weights[i] * (job.positive_weight if labels[i] == 1.0 else 1.0)
-                    out[2 * i], out[2 * i + 1] = weighted(grad, weight), weighted(hess, weight)
+    @TileKernel
+    def tile(job: GradientJob, start: int, count: int, thread: int) -> None:
+        weights, scratch = weights_of(job, start), local_f64(TILE)
+        for output in range(len(job.margins)):
+            labels = labels_of(job, output, start, count, scratch)
+            margins, out = job.margins[output][start:], job.out[output][2 * start :]
+            for i in range(count):
+                grad, hess = derivatives(job, output, start + i, margins[i], labels[i])
+                weight = weights[i] * (job.positive_weight if labels[i] == 1.0 else 1.0)
+                out[2 * i], out[2 * i + 1] = weighted(grad, weight), weighted(hess, weight)
 
-    return gradients
+    return tile

@@ -10,8 +10,7 @@ import numpy as np
 
 from hornbeam.data.info import RowInfo
 from hornbeam.jit.arrays import Array
-from hornbeam.jit.intrinsics import clear, imin, local_f64
-from hornbeam.jit.kernel import kernel
+from hornbeam.jit.intrinsics import clear, local_f64
 from hornbeam.numerics.exp_log import exp, log_of, sigmoid
 from hornbeam.objectives import links, statistics
 from hornbeam.objectives.base import Objective
@@ -20,8 +19,8 @@ from hornbeam.objectives.rows import (
     TILE,
     GradientJob,
     TiledGradientJob,
+    TileKernel,
     gradient_kernel,
-    rows_of,
     weighted,
     weights_of,
 )
@@ -68,30 +67,28 @@ class Normal(Objective):
         return 2 * super().n_outputs(n_label_columns)
 
 
-@kernel
-def _expectiles(job: TiledGradientJob, task: int, thread: int) -> None:
+@TileKernel
+def _expectiles(job: TiledGradientJob, start: int, count: int, thread: int) -> None:
     """The expectile derivatives. A margin moves its own expectile and all higher ones, so sums run from the top."""
-    first, end = rows_of(job, task)
     grad, hess, slope = local_f64(TILE), local_f64(TILE), local_f64(TILE)
-    for start in range(first, end, TILE):
-        count, labels, weights = imin(TILE, end - start), job.label[start:], weights_of(job, start)
-        rising(job.margins, start, count, job.tiles[thread])
-        clear(grad)
-        clear(hess)
-        for output in range(len(job.margins) - 1, -1, -1):
-            level = job.per_output[output]
-            expectiles = job.tiles[thread][output]
-            out = job.out[output][2 * start :]
-            margins = job.margins[output][start:]
-            for i in range(count):
-                slope[i] = sigmoid(margins[i]) if output else 1.0
-            for i in range(count):
-                residual = expectiles[i] - labels[i]
-                tilt = 1.0 - level if residual >= 0.0 else level
-                grad[i] += tilt * residual
-                hess[i] += tilt
-                out[2 * i] = weighted(slope[i] * grad[i], weights[i])
-                out[2 * i + 1] = weighted(slope[i] * slope[i] * hess[i], weights[i])
+    labels, weights = job.label[start:], weights_of(job, start)
+    rising(job.margins, start, count, job.tiles[thread])
+    clear(grad[:count])
+    clear(hess[:count])
+    for output in range(len(job.margins) - 1, -1, -1):
+        level = job.per_output[output]
+        expectiles = job.tiles[thread][output]
+        out = job.out[output][2 * start :]
+        margins = job.margins[output][start:]
+        for i in range(count):
+            slope[i] = sigmoid(margins[i]) if output else 1.0
+        for i in range(count):
+            residual = expectiles[i] - labels[i]
+            tilt = 1.0 - level if residual >= 0.0 else level
+            grad[i] += tilt * residual
+            hess[i] += tilt
+            out[2 * i] = weighted(slope[i] * grad[i], weights[i])
+            out[2 * i + 1] = weighted(slope[i] * slope[i] * hess[i], weights[i])
 
 
 def _derivatives_at(centre: float, level: float, label: Array) -> list[Array]:

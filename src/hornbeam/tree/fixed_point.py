@@ -4,15 +4,73 @@ Integer sums are the same in any order, which is why threads, pages and workers 
 The scale is a power of two, as large as 64 bits allow, so most float32 gradients convert exactly.
 """
 
-from hornbeam.jit.intrinsics import bit_length, bits_of, from_bits
-from hornbeam.jit.kernel import inline
+import numpy as np
+
+from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x3
+from hornbeam.jit.intrinsics import bit_length, bits_of, from_bits, imax, pair
+from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.struct import Counter, Struct
+from hornbeam.tree.state import TreeState
 
 SUM_BITS = 61
 SPARE_BITS = 10  # if the sums leave this many bits unused, as one outlier makes them, it pays to scale again
 
+# What a thread has seen of one channel. The first three merge by maximum and the rest by sum.
+MOST_GRAD, MOST_HESS, MAY_CANCEL, GRAD, HESS, GRAD_SIZE, HESS_SIZE, N_STATS = 0, 1, 2, 4, 5, 6, 7, 8
+NOT_FINITE, RESCALED = -1, 1
+INFINITY_BITS = 0x7FF << 52
+
 
 class NotFiniteError(ArithmeticError):
     """A gradient or hessian is NaN or infinite."""
+
+
+class FixedPoint(Struct):
+    """A tree's gradients and their scales. An engine's subclass makes the passes over the rows."""
+
+    state: TreeState
+    gradients: F32x2  # (output, 2 * row): gradient, hessian, gradient...
+    # By row, or empty. They are applied here, exactly, so that a whole weight equals repeating the row.
+    row_weights: F32
+    scales: F64x2  # (channel, 2)
+    stats: I64x3  # (thread, channel, N_STATS)
+    all_rows: int  # on every worker together
+    # Some hessian is not positive, so a bin whose hessians sum to zero may still hold rows.
+    may_cancel: Counter
+
+    def __init__(self, state: TreeState, n_threads: int, all_rows: int) -> None:
+        stats = np.zeros((n_threads, len(state.units) + 2, N_STATS), np.int64)
+        super().__init__(state=state, scales=np.ones_like(state.units), stats=stats, all_rows=all_rows)
+
+    def choose_scales(self) -> None:
+        """Sets `scales`, the state's `units` and the root's totals."""
+        self.measure()
+        if _scale_by_largest(self) == NOT_FINITE:
+            raise NotFiniteError
+        for attempt in range(2):
+            self.add_up()
+            if _total_or_rescale(self, attempt) != RESCALED:
+                break
+
+    def measure(self) -> None:
+        """Fills in the `stats` that merge by maximum."""
+        raise NotImplementedError
+
+    def add_up(self) -> None:
+        """Fills in the `stats` that merge by sum. The channel after the outputs counts the sampled rows."""
+        raise NotImplementedError
+
+
+@inline
+def weighted_gradients(values: F32, row_weights: F32, row: int) -> tuple[float, float]:
+    times = row_weights[row] if len(row_weights) > 0 else 1.0
+    return values[2 * row] * times, values[2 * row + 1] * times
+
+
+@inline
+def can_cancel(grad: float, hess: float) -> bool:
+    """Whether a bin that holds this row could have a hessian of zero."""
+    return (hess < 0.0) | ((hess == 0.0) & (grad != 0.0))
 
 
 @inline
@@ -39,3 +97,46 @@ def rescaling(size: int, n_rows: int) -> float:
 @inline
 def _power_of_two(exponent: int) -> float:
     return from_bits((exponent + 1023) << 52)
+
+
+@inline
+def _take_stat(job: FixedPoint, channel: int, stat: int) -> int:
+    """Merges the threads' entries, and clears them for the next pass."""
+    merged = 0
+    for thread in range(len(job.stats)):
+        stats = job.stats[thread][channel]
+        merged = imax(merged, stats[stat]) if stat < GRAD else merged + stats[stat]
+        stats[stat] = 0
+    return merged
+
+
+@kernel
+def _scale_by_largest(job: FixedPoint) -> int:
+    """Sets each channel's first scale, and says whether some value is not finite."""
+    result, job.may_cancel = 0, 0
+    for output in range(job.state.n_outputs):
+        job.may_cancel |= _take_stat(job, output, MAY_CANCEL)
+        for part in range(2):
+            largest = _take_stat(job, output, MOST_GRAD + part)
+            if largest >= INFINITY_BITS:
+                result = NOT_FINITE
+            job.scales[output][part] = first_scale(from_bits(largest), job.all_rows)
+    return result
+
+
+@kernel
+def _total_or_rescale(job: FixedPoint, attempt: int) -> int:
+    """Sets the root's totals, and says whether a finer scale calls for summing again."""
+    state, result = job.state, 0
+    for channel in range(job.state.n_outputs + 1):
+        total = pair(_take_stat(job, channel, GRAD), _take_stat(job, channel, HESS))
+        if channel < len(state.units):
+            state.totals[0][channel] = total
+    for output in range(job.state.n_outputs):
+        for part in range(2):
+            factor = rescaling(_take_stat(job, output, GRAD_SIZE + part), job.all_rows)
+            if attempt == 0 and factor != 1.0:
+                job.scales[output][part] *= factor
+                result = RESCALED
+            state.units[output][part] = 1.0 / job.scales[output][part]
+    return result

@@ -19,7 +19,7 @@ HESSIAN_SHARE = 0.1  # of a row's size under gradient-based sampling, as in XGBo
 N_CERTAIN, N_LIVE = TALLY, TALLY + 1  # counts kept after a thread's tally
 
 
-class RowSampler(Struct):
+class Sampling(Struct):
     """Keeps each row with probability `rate` or, if `limit` is set, its size over that."""
 
     source: F32x2
@@ -28,6 +28,9 @@ class RowSampler(Struct):
     row_numbers: I64  # in the whole data; empty if this is the whole data
     rate: float
     limit: float
+
+
+class RowSampler(Sampling):
     tallies: I64x2  # (thread, TALLY + counts)
 
     def __init__(self, params: Params, n_rows: int, pool: ThreadPool, comm: Communicator) -> None:
@@ -93,7 +96,7 @@ def _add_sizes(job: RowSampler, task: int, thread: int) -> None:
 
 
 @inline
-def _draw(job: RowSampler, row: int) -> float:
+def _draw(job: Sampling, row: int) -> float:
     return uniform(job.key, job.row_numbers[row] if len(job.row_numbers) else row)
 
 
@@ -101,16 +104,21 @@ def _draw(job: RowSampler, row: int) -> float:
 def _sample(job: RowSampler, task: int) -> None:
     stop = imin((task + 1) * TASK_ROWS, len(job.source[0]) >> 1)
     for start in range(task * TASK_ROWS, stop, TILE):
-        factors = local_f64(TILE)[: stop - start]
-        if job.limit > 0.0:
-            _sizes(job.source, start, factors)
-            for i in range(len(factors)):
-                chance = fmin(factors[i] / job.limit, 1.0)
-                factors[i] = 1.0 / chance if _draw(job, start + i) < chance else 0.0
-        else:
-            for i in range(len(factors)):
-                factors[i] = 1.0 if _draw(job, start + i) < job.rate else 0.0
-        for output in range(len(job.source)):
-            source, target = job.source[output][2 * start :], job.target[output][2 * start :]
-            for i in range(len(factors)):
-                target[2 * i], target[2 * i + 1] = source[2 * i] * factors[i], source[2 * i + 1] * factors[i]
+        sample_tile(job, start, local_f64(TILE)[: stop - start])
+
+
+@inline
+def sample_tile(job: Sampling, start: int, factors: F64) -> None:
+    """Samples as many rows from `start` as there is room for in `factors`."""
+    if job.limit > 0.0:
+        _sizes(job.source, start, factors)
+        for i in range(len(factors)):
+            chance = fmin(factors[i] / job.limit, 1.0)
+            factors[i] = 1.0 / chance if _draw(job, start + i) < chance else 0.0
+    else:
+        for i in range(len(factors)):
+            factors[i] = 1.0 if _draw(job, start + i) < job.rate else 0.0
+    for output in range(len(job.source)):
+        source, target = job.source[output][2 * start :], job.target[output][2 * start :]
+        for i in range(len(factors)):
+            target[2 * i], target[2 * i + 1] = source[2 * i] * factors[i], source[2 * i + 1] * factors[i]

@@ -23,12 +23,12 @@ from hornbeam.jit.intrinsics import (
     REAL,
     Builder,
     Span,
-    _repeat,
     clear,
     imax,
     imin,
     intrinsic,
     local_i32,
+    repeated,
 )
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.model.tree import LEAF
@@ -58,7 +58,7 @@ class _Group:
 
     def __init__(self, b: Builder, value: Any) -> None:
         value = REAL(value) if isinstance(value, float) else value
-        self.b, self.value = b, value if value.type == _VECTOR else _repeat(b, value, GROUP)
+        self.b, self.value = b, value if value.type == _VECTOR else repeated(b, value, GROUP)
 
     def __add__(self, other: "_Group") -> "_Group":
         return _Group(self.b, self.b.fadd(self.value, other.value))
@@ -86,7 +86,7 @@ def _store(b: Builder, span: Span, index: Any, group: _Group) -> None:
 
 def _where(b: Builder, x: Any, y: Any, equal: _Group, unequal: _Group) -> _Group:
     """Selects `equal` if x == y, and otherwise `unequal`. It compares vectors, so that no branch is emitted."""
-    same = b.icmp_signed("==", _repeat(b, x, GROUP), _repeat(b, y, GROUP))
+    same = b.icmp_signed("==", repeated(b, x, GROUP), repeated(b, y, GROUP))
     return _Group(b, b.select(same, equal.value, unequal.value))
 
 

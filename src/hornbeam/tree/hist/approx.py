@@ -9,7 +9,7 @@ from hornbeam.binning.bins import edges_of
 from hornbeam.binning.cuts import choose_cuts
 from hornbeam.jit.arrays import I32
 from hornbeam.jit.intrinsics import imax
-from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.kernel import inline, subroutine
 from hornbeam.model.tree import FLOAT32_MAX
 from hornbeam.tree.hist.histograms import (
     SEGMENT_FEATURE,
@@ -22,7 +22,7 @@ from hornbeam.tree.splits import evaluate_numeric_splits
 from hornbeam.tree.state import best_split_slot, may_use
 
 
-@kernel
+@subroutine
 def search_approx(histograms: Histograms, node: int, thread: int) -> None:
     """Searches one numeric feature, first proposing its candidates if this is the root."""
     state, segment, page = histograms.state, histograms.scratch.segments[thread], histograms.page

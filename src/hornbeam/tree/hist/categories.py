@@ -2,7 +2,7 @@
 
 from hornbeam.jit.arrays import I64
 from hornbeam.jit.intrinsics import imax, imin, pair, to_float, to_float32, unsigned_below
-from hornbeam.jit.kernel import inline, kernel
+from hornbeam.jit.kernel import inline, subroutine
 from hornbeam.numerics.sorting import sort_ends, sort_key
 from hornbeam.tree.hist.histograms import (
     SEGMENT_FEATURE,
@@ -21,7 +21,7 @@ CATEGORY_BITS = 2**25 - 1
 MANY_CATEGORIES = 1024
 
 
-@kernel
+@subroutine
 def search_categories(histograms: Histograms, node: int, thread: int) -> None:
     """Searches one categorical feature. The listed categories are scored as the left side, wherever they go."""
     segment, evaluator = histograms.scratch.segments[thread], histograms.evaluator

@@ -7,6 +7,7 @@ from hornbeam.binning.dense_page import GROUP_BYTES, DensePage
 from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.jit.arrays import HUGE_PAGE, PAIR, aligned_empty, enlarged, mapped_empty
+from hornbeam.jit.kernel import Kernel
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.engine import Gradients, RowSet
@@ -27,19 +28,19 @@ from hornbeam.tree.hist.histograms import (
     Histograms,
     Plan,
     Scratch,
-    SearchRules,
     list_tree_cells,
     plan_step,
+    search_rules,
+    search_sizes,
 )
 from hornbeam.tree.hist.partition import (
     Partitioner,
-    RowPartition,
     make_rows,
     reserve_leaves,
     start_unsampled,
     sweep,
 )
-from hornbeam.tree.hist.root import make_fixed_point, start_tree
+from hornbeam.tree.hist.root import Root
 from hornbeam.tree.hist.search import count_absent, merge_parts, search_build, search_shared
 from hornbeam.tree.methods import TreeMethod
 from hornbeam.tree.splits import make_evaluator
@@ -52,6 +53,8 @@ PARTS_BYTES = 1 << 24  # for the threads that share a build; never less than two
 FEW_CHANNELS = 32
 MAX_BUILDS = 4096  # in one plan, unless a single pair of nodes has more
 
+_approx, _categories = Kernel(search_approx), Kernel(search_categories)
+
 
 class HistEngine:
     """The `Engine` that sums gradients by bin. That protocol describes the methods."""
@@ -63,7 +66,7 @@ class HistEngine:
         self._rows = make_rows(state, page.n_rows)
         self.training_rows = Partitioner(page, self._rows, pool)
         self._partitioners = [self.training_rows]
-        self._histograms = _allocate(page, self._rows, method, comm)
+        self._histograms = _allocate(page, Root(self._rows, pool, comm), method, comm)
         self._accumulate = accumulate_dense if isinstance(page, DensePage) else accumulate_sparse
         self._fixed_point = self._histograms.fixed_point
         self._n_nodes = 0
@@ -94,7 +97,7 @@ class HistEngine:
             list_tree_cells(histograms)
         histograms.kept_end[0], histograms.plan.next_pair = histograms.kept_start, 0
         self._fixed_point.gradients = gradients
-        start_tree(self._fixed_point, self._pool, self._comm)
+        self._fixed_point.choose_scales()
         for eval_set in self._partitioners[1:]:
             self._pool.run(start_unsampled, eval_set.rows, len(eval_set.rows.order))
 
@@ -138,9 +141,9 @@ class HistEngine:
             piece[:] = total
 
 
-def _allocate(page: Page, rows: RowPartition, method: TreeMethod, comm: Communicator) -> Histograms:
+def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) -> Histograms:
     """Lays out the engine's memory. Only what a tree touches becomes resident, so the limits can be generous."""
-    state, n_groups = rows.state, len(page.groups)
+    state, n_groups = root.state, len(page.groups)
     n_threads, n_channels = state.n_threads, len(state.units)
     entry_bytes = 4 + PAIR.itemsize * n_channels
     # A histogram holds only the cells that a feature owns, which on few rows are a small part of the groups'.
@@ -162,17 +165,15 @@ def _allocate(page: Page, rows: RowPartition, method: TreeMethod, comm: Communic
     sparingly = len(page.feature_of_cell) * entry_bytes < HUGE_PAGE or (
         n_channels > FEW_CHANNELS and whole * PAIR.itemsize < HUGE_PAGE
     )
-    bins = page.bins
-    max_categories, most_bins = bins.max_categories(), int(bins.counts.max(initial=0))
-    most_sorted = 2 * (most_bins if method.approx_bins else max_categories)
+    most_candidates, most_sorted = search_sizes(page, method)
     tile_sums = aligned_empty((n_threads, 2 * TILE), np.int64)
     histograms = DenseHistograms(dense=page) if isinstance(page, DensePage) else SparseHistograms(sparse=page)
     histograms.set_fields(
         state=state,
         page=page,
-        rows=rows,
-        fixed_point=make_fixed_point(rows, comm),
-        evaluator=make_evaluator(state, max(most_bins + 1, 2 * max_categories)),
+        rows=root.rows,
+        fixed_point=root,
+        evaluator=make_evaluator(state, most_candidates),
         cells=mapped_empty((n_entries,), np.int32, sparingly),
         sums=mapped_empty((n_channels, n_entries), PAIR, sparingly),
         full_starts=np.zeros(n_groups + 1, np.int64),
@@ -197,15 +198,11 @@ def _allocate(page: Page, rows: RowPartition, method: TreeMethod, comm: Communic
         places=np.zeros((n_threads, most_sorted + 32), np.int32),
         segments=aligned_empty((n_threads, 16), np.int64),
     )
-    histograms.rules = SearchRules(
-        missing_ways=method.missing_ways(page),
-        middle_left=method.classic,
-        approx_bins=method.approx_bins,
-        bin_starts=np.empty(len(page.feature_of_cell) + 1 if method.approx_bins else 0, np.int32),
-        approx_kernel=search_approx.address if method.approx_bins else 0,
-        in_tree=np.ones(len(page.features), np.uint8),
+    histograms.rules = search_rules(page, method)
+    histograms.rules.set_fields(
+        approx_kernel=_approx.address if method.approx_bins else 0,
         search_kernel=search_build.address,
         absent_kernel=count_absent.address if isinstance(page, SparsePage) and page.counts_absent else 0,
-        categories_kernel=search_categories.address if max_categories else 0,
+        categories_kernel=_categories.address if page.bins.max_categories() else 0,
     )
     return histograms

@@ -17,8 +17,9 @@ from hornbeam.jit.arrays import I32, I64, U8, Array, F32x2, I32x2, I64x2, Of, Pa
 from hornbeam.jit.intrinsics import imax, imin
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Counter, Struct
+from hornbeam.tree.fixed_point import FixedPoint
 from hornbeam.tree.hist.partition import SAMPLED, RowPartition, rows_of
-from hornbeam.tree.hist.root import FixedPoint
+from hornbeam.tree.methods import TreeMethod
 from hornbeam.tree.splits import SplitEvaluator
 from hornbeam.tree.state import NONE, TreeState
 
@@ -88,6 +89,23 @@ class SearchRules(Struct):
     absent_kernel: int
     categories_kernel: int
     approx_kernel: int
+
+
+def search_rules(page: Page, method: TreeMethod) -> SearchRules:
+    """The rules for a tree that may use every feature, with no kernels set."""
+    return SearchRules(
+        in_tree=np.ones(len(page.features), np.uint8),
+        missing_ways=method.missing_ways(page),
+        middle_left=method.classic,
+        approx_bins=method.approx_bins,
+        bin_starts=np.empty(len(page.feature_of_cell) + 1 if method.approx_bins else 0, np.int32),
+    )
+
+
+def search_sizes(page: Page, method: TreeMethod) -> tuple[int, int]:
+    """The most candidates that the search of one feature scores, and the most keys that it sorts."""
+    max_categories, most_bins = page.bins.max_categories(), int(page.bins.counts.max(initial=0))
+    return max(most_bins + 1, 2 * max_categories), 2 * (most_bins if method.approx_bins else max_categories)
 
 
 class Histograms(Struct):

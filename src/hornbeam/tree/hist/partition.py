@@ -3,29 +3,25 @@
 Rows are kept in blocks, so that a row's number fits 16 bits and a block's columns stay in cache. Within a
 block, each leaf has two spans of `order`: its *sampled* rows, which build the tree, and its *unsampled* ones
 (left out, of no weight, or in an eval set), which only need to find their leaf.
-
-Every split becomes a *route* over the codes of a column: the range of codes that go right or, for a
-categorical feature or a bundle of features, a table with 1 for each code that does.
 """
 
 from collections.abc import Iterator
-from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.bins import bins_below
 from hornbeam.binning.dense_page import DensePage
 from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.data.reader import first_from
-from hornbeam.jit.arrays import I32, U8, U16, Array, F32x2, F64x2, Of, U8x2, U16x2
-from hornbeam.jit.intrinsics import copy, imin, load_32, unsigned_below
+from hornbeam.jit.arrays import I32, U8, U16, Array, F32x2, F64x2, U8x2, U16x2
+from hornbeam.jit.intrinsics import copy, imin, load_32
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.parallel.thread_pool import ThreadPool
-from hornbeam.tree.state import CATEGORIES_LEFT, NONE, NUMERIC, TreeState
+from hornbeam.tree.routes import BY_TABLE, Route, Routes, goes_right, route_at, route_batch, route_feature
+from hornbeam.tree.state import NONE, TreeState
 
 LARGEST_BLOCK, SMALLEST_BLOCK = 1 << 15, 1 << 11
 SAMPLED, UNSAMPLED, SPAN_ENTRIES = 0, 2, 4  # a span is a start and a stop
@@ -132,17 +128,12 @@ def add_leaf_values(rows: RowPartition, block: int) -> None:
                 margins[i] += rows.values[leaves[i]][output]
 
 
-RANGE = np.dtype([("low", np.int64), ("span", np.int64)])
-BY_TABLE = -1  # as a span
-Route = tuple[int, int, U8]  # low, span, table
 _NO_MARGINS = np.empty((0, 0))
 
 
-class _Routing(Struct):
+class _Routing(Routes):
     page: Page
     rows: RowPartition
-    ranges: Annotated[Array, Of(RANGE)]  # by place in the batch
-    tables: U8x2
 
 
 class _DenseRouting(_Routing):
@@ -165,10 +156,9 @@ class Partitioner:
         else:
             sides = np.empty((pool.size, rows.block_rows + 64), np.uint8)
             self._job = _SparseRouting(sparse=page, sides=sides)
-            self._route, self._partition = _route_sparse, _partition_sparse
-        batch, max_categories = len(rows.state.batch), page.bins.max_categories()
-        tables = np.empty((batch, max(256, max_categories + 1)), np.uint8)
-        self._job.set_fields(page=page, rows=rows, ranges=np.empty(batch, RANGE), tables=tables)
+            self._route, self._partition = route_batch, _partition_sparse
+        self._job.lay_out(rows.state, page.bins)
+        self._job.set_fields(page=page, rows=rows)
         self.rows, self._pool, self._whole = rows, pool, (len(rows.order),)
 
     def partition(self) -> None:
@@ -192,35 +182,6 @@ class Partitioner:
         state = self.rows.state
         features = state.chosen.records["feature"][state.batch[: state.n_batch]]
         return sweep(self.rows, self._job.page, features)
-
-
-@inline
-def _route_feature(job: _Routing, place: int) -> None:
-    """The route for the codes of the split's own feature. The last of them stands for missing."""
-    bins, splits, node = job.page.bins, job.rows.state.chosen, job.rows.state.batch[place]
-    split, codes, table = splits.records[node], job.ranges[place], job.tables[place]
-    n_bins = bins.counts[split.feature]
-    if split.kind == NUMERIC:
-        codes.low = bins_below(bins, split.feature, split.threshold)
-        codes.span = n_bins - codes.low + 1 - split.default_left
-        return
-    codes.span = BY_TABLE
-    for code in range(n_bins):
-        table[code] = split.kind == CATEGORIES_LEFT
-    for k in range(split.n_split_categories):
-        table[splits.categories[node][k]] ^= 1
-    table[n_bins] = 1 - split.default_left
-
-
-@inline
-def _route_at(job: _Routing, place: int) -> Route:
-    return job.ranges[place].low, job.ranges[place].span, job.tables[place]
-
-
-@inline
-def _goes_right(route: Route, code: int) -> int:
-    low, span, table = route
-    return table[code] if span == BY_TABLE else 0 + unsigned_below(code - low, span)
 
 
 @subroutine
@@ -260,11 +221,11 @@ def _send(
     n_right = 0
     if last:
         for i in range(len(listed)):
-            leaves[listed[i]] = left + _goes_right(route, _code(codes, width, listed[i]))
+            leaves[listed[i]] = left + goes_right(route, _code(codes, width, listed[i]))
         return n_right
     for i in range(len(listed)):
         row = listed[i]
-        right = _goes_right(route, _code(codes, width, row))
+        right = goes_right(route, _code(codes, width, row))
         listed[i - n_right] = spill[n_right] = row  # written to both sides, so there is no branch
         n_right += right
     return n_right
@@ -277,12 +238,12 @@ def _send(
 def _route_dense(job: _DenseRouting) -> None:
     state, page = job.rows.state, job.dense
     for place in range(state.n_batch):
-        _route_feature(job, place)
+        route_feature(job, place)
         feature, table = page.features[state.chosen.records[state.batch[place]].feature], job.tables[place]
         if page.columns[feature.column].n_members > 1:
             # The feature's codes recur in the column's with a period, each `feature.place` times running.
             for code in range(feature.n_codes - 1, -1, -1):
-                right = _goes_right(_route_at(job, place), code)
+                right = goes_right(route_at(job, place), code)
                 for joint in range(code * feature.place, (code + 1) * feature.place):
                     table[joint] = right
             filled, n_codes = feature.n_codes * feature.place, page.columns[feature.column].n_codes
@@ -299,16 +260,10 @@ def _partition_dense(job: _DenseRouting, task: int, thread: int) -> None:
         node = state.batch[place]
         column = page.columns[page.features[state.chosen.records[node].feature].column]
         codes = page.by_column[column.byte_start + block * job.rows.block_rows * column.width :]
-        _divide(job.rows, thread, block, node, codes, column.width, _route_at(job, place))
+        _divide(job.rows, thread, block, node, codes, column.width, route_at(job, place))
 
 
 # Sparse pages
-
-
-@kernel
-def _route_sparse(job: _SparseRouting) -> None:
-    for place in range(job.rows.state.n_batch):
-        _route_feature(job, place)
 
 
 @kernel
@@ -318,9 +273,9 @@ def _partition_sparse(job: _SparseRouting, task: int, thread: int) -> None:
     block = rows.first_block + task
     first_row = block * rows.block_rows
     for k in range(rows.state.n_batch):
-        node, route = rows.state.batch[k], _route_at(job, k)
+        node, route = rows.state.batch[k], route_at(job, k)
         feature = rows.state.chosen.records[node].feature
-        absent, start = _goes_right(route, page.features[feature].absent_code), page.column_starts[feature]
+        absent, start = goes_right(route, page.features[feature].absent_code), page.column_starts[feature]
         column = page.rows[start : page.column_starts[feature + 1]]
         first, stop = first_from(column, first_row), first_from(column, first_row + rows.block_rows)
         stored, codes = column[first:stop], page.codes[start + first :]
@@ -329,12 +284,12 @@ def _partition_sparse(job: _SparseRouting, task: int, thread: int) -> None:
             for row in range(block_length(rows, block)):
                 sides[row] = absent
             for i in range(len(stored)):
-                sides[stored[i] - first_row] = _goes_right(route, codes[i])
+                sides[stored[i] - first_row] = goes_right(route, codes[i])
         else:
             for kind in range(SAMPLED, SPAN_ENTRIES, 2):
                 listed = rows_of(rows, block, node, kind)
                 for i in range(len(listed)):
                     place = first_from(stored, first_row + listed[i])
                     found = place < len(stored) and stored[place] == first_row + listed[i]
-                    sides[listed[i]] = _goes_right(route, codes[place]) if found else absent
+                    sides[listed[i]] = goes_right(route, codes[place]) if found else absent
         _divide(rows, thread, block, node, sides, 1, (1, 1, sides))
