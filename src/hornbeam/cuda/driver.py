@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from hornbeam.errors import XGBoostError
-from hornbeam.jit.target import OLDEST_GPU
 
 STREAM = 0
 
@@ -48,6 +47,8 @@ class Gpu:
     """One card. Addresses are plain integers, on the host and on the device alike."""
 
     def __init__(self, ordinal: int) -> None:
+        from hornbeam.jit.target import OLDEST_GPU
+
         device = _call("cuDeviceGet", ordinal)
 
         def attribute(name: str) -> int:
