@@ -61,7 +61,10 @@ def load(bench: Bench, name: str) -> Data:
 def describe(name: str) -> dict[str, Any]:
     if not REAL.is_dir():
         raise Unsupported("../shared/data is absent")
-    return json.loads((REAL / "datasets.json").read_text())[name]
+    if name in (listed := json.loads((REAL / "datasets.json").read_text())):
+        return listed[name]
+    about = json.loads((REAL / "arena/datasets.json").read_text())[name]
+    return about | {"file": f"arena/{about['file']}"}
 
 
 def _real(name: str) -> Data:

@@ -1,22 +1,23 @@
-"""`python -m benchmarks.accuracy [tuning] [ablation] [reporting]` runs those parts, then rewrites the page.
+"""`python -m benchmarks.accuracy HALF CONTESTANT...` runs those fits, and rewrites the tables of docs/auto.md.
 
-Rivals' fits run only where benchmarks/accuracy/results lacks them. Choose settings on `tuning` alone.
+Hornbeam's efforts always run. A rival runs only where benchmarks/accuracy/results lacks it. With no arguments, only
+the tables are rewritten. Choose settings on the tuning half alone.
 """
 
 import argparse
 
-from benchmarks.accuracy.contestants import OURS, RIVALS
-from benchmarks.accuracy.record import ABLATIONS, record
+from benchmarks.accuracy.contestants import OURS, warm_up
+from benchmarks.accuracy.record import record
+from benchmarks.accuracy.rivals import RIVALS
 from benchmarks.accuracy.sets import HALVES
 from benchmarks.accuracy.tables import write_page
 
 parser = argparse.ArgumentParser("python -m benchmarks.accuracy", description=__doc__)
-parser.add_argument("parts", nargs="*", choices=[*HALVES, "ablation"])
-for part in parser.parse_args().parts:
-    if part == "ablation":
-        for contestant, (_, names) in ABLATIONS.items():
-            record(contestant, names)
-    else:
-        for library in (*RIVALS, OURS):
-            record(library, HALVES[part])
+parser.add_argument("half", nargs="?", choices=HALVES)
+parser.add_argument("contestants", nargs="*", choices=[*OURS, *RIVALS])
+arguments = parser.parse_args()
+for name in arguments.contestants:
+    if name in OURS:
+        warm_up()
+    record(name, (OURS | RIVALS)[name], HALVES[arguments.half], again=name in OURS)
 write_page()

@@ -1,59 +1,61 @@
 """Runs fits and keeps their results, one file a contestant, so that a rival is run only once."""
 
 import json
+import statistics
+import time
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.accuracy.contestants import OURS, trial
-from benchmarks.accuracy.sets import HALVES, Split, seeds_of, split
-from hornbeam.auto.members import DEEP, SHALLOW, Method
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+from benchmarks.accuracy.rivals import PACKAGES, READS_SPARSE, RIVALS, Fitted
+from benchmarks.accuracy.sets import Split, seeds_of, split
 
 FOLDER = Path(__file__).with_name("results")
 Results = dict[str, dict[str, dict[str, float]]]  # by set, then by the split's seed
 
-_MANY_VALUED = ["mlc_churn", "amazon"]  # the only tuning sets that statistics change
-ABLATIONS = {
-    "the deep trees": (Method(trees=(SHALLOW,)), HALVES["tuning"]),
-    "the shallow trees": (Method(trees=(DEEP,)), HALVES["tuning"]),
-    "the linear model": (Method(linear=False), HALVES["tuning"]),
-    "the refit on all rows": (Method(refit=False), HALVES["tuning"]),
-    "fitted weights and calibration": (Method(fitted_blend=False), HALVES["tuning"]),
-    "statistics of categories": (Method(statistics=False), _MANY_VALUED),
-    "statistics of pairs": (Method(pairs=False), ["amazon"]),
-}
-
 
 def recorded(contestant: str) -> Results:
-    path = _path(contestant)
+    path = FOLDER / f"{contestant}.json"
     return json.loads(path.read_text())["sets"] if path.exists() else {}
 
 
-def record(contestant: str, names: Iterable[str], before_fit: Callable[[], None] = lambda: None) -> None:
-    """A library's name, or a key of `ABLATIONS`. A rival's recorded fits are not run again."""
-    method = ABLATIONS[contestant][0] if contestant in ABLATIONS else None
-    library, results = OURS if method else contestant, recorded(contestant)
+def record(
+    contestant: str, fit: Callable[[Split], Fitted], names: Iterable[str], again: bool = False
+) -> None:
+    """Fits that are on record are left alone, unless `again`."""
     for name in names:
         for seed in seeds_of(name):
-            if library != OURS and str(seed) in results.get(name, {}):
-                continue
-            before_fit()
             data = split(name, seed)
-            if library == OURS and not seed:
-                _load_kernels(data)
-            result = {key: float(f"{value:.6g}") for key, value in trial(library, data, method).items()}
+            unreadable = contestant in RIVALS and contestant not in READS_SPARSE and sparse.issparse(data.X)
+            if unreadable or (str(seed) in recorded(contestant).get(name, {}) and not again):
+                continue
+            result = {key: float(f"{value:.6g}") for key, value in trial(fit, data).items()}
+            results = recorded(contestant)
             results.setdefault(name, {})[str(seed)] = result
-            document = {"version": import_module(library).__version__, "sets": results}
-            _path(contestant).write_text(json.dumps(document, indent=1, sort_keys=True) + "\n")
-            print(contestant, name, seed, f"{result['seconds']:.1f} s", flush=True)
+            document = {"version": version(PACKAGES.get(contestant, "hornbeam")), "sets": results}
+            (FOLDER / f"{contestant}.json").write_text(json.dumps(document, indent=1, sort_keys=True) + "\n")
+            print(contestant, name, seed, result, flush=True)
 
 
-def _load_kernels(data: Split) -> None:
-    """A fit of a few rounds, so that no timed fit compiles."""
-    brief = Method(trees=tuple(replace(recipe, most_rounds=2) for recipe in (SHALLOW, DEEP)))
-    trial(OURS, replace(data, X_test=data.X, y_test=data.y), brief)
-
-
-def _path(contestant: str) -> Path:
-    return FOLDER / f"{'without ' * (contestant in ABLATIONS)}{contestant}.json".replace(" ", "-")
+def trial(fit: Callable[[Split], Fitted], data: Split) -> dict[str, float]:
+    """The held-out loss, the fit's CPU time, and the time to predict one row."""
+    start = time.process_time()
+    predict, remarks = fit(data)
+    seconds = time.process_time() - start - remarks.pop("probe_seconds", 0)
+    predicted = np.asarray(predict(data.X_test), float)
+    if data.n_classes:
+        shares = predicted / predicted.sum(axis=1, keepdims=True)
+        loss = log_loss(data.y_test, shares, labels=range(data.n_classes))
+    else:
+        loss = root_mean_squared_error(data.y_test, predicted)
+    remarks = {name: value() if callable(value) else value for name, value in remarks.items()}
+    row_times = []
+    for row in range(15):
+        one, start = data.X_test[row : row + 1], time.process_time()
+        predict(one)
+        row_times.append(time.process_time() - start)
+    return {"loss": loss, "seconds": seconds, "row_seconds": statistics.median(row_times), **remarks}
