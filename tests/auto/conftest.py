@@ -1,19 +1,14 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
-
-from hornbeam.auto import AutoModel
-from hornbeam.auto.members import Method
+from support.quick_auto import shorten
 
 
 @pytest.fixture(autouse=True)
 def few_rounds(request, monkeypatch):
     """Most tests need the method's every step, but not its accuracy."""
     if "whole_method" not in request.fixturenames:
-        trees = tuple(replace(recipe, most_rounds=10) for recipe in Method().trees)
-        monkeypatch.setattr(AutoModel, "_method", Method(trees))
+        shorten(monkeypatch)
 
 
 @pytest.fixture

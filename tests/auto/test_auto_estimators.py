@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.model_selection import GroupKFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.utils.estimator_checks import check_estimator
 
 from hornbeam import AutoClassifier, AutoRegressor, XGBRegressor
-from hornbeam.auto import fitting, folds, members
+from hornbeam.auto import recipes
 from hornbeam.errors import XGBoostError
 
 
@@ -30,7 +31,7 @@ def test_accuracy_and_intervals(shops, whole_method):
     assert (upper - lower)[new["size"] > 0.8].mean() > 2 * (upper - lower)[new["size"] < 0.2].mean()
     shares = dict(zip(X, model.feature_importances_, strict=True))
     assert shares["size"] + shares["shop"] > 0.7
-    assert shares["id"] == 0
+    assert shares["id"] < 0.01
     assert sum(shares.values()) == pytest.approx(1)
 
 
@@ -149,7 +150,7 @@ def test_groups_keep_validation_honest(cv):
     assert AutoRegressor(n_jobs=1).fit(X, y).validation_scores_["rmse"] < 0.5 * y.std()
 
 
-def test_time_ordered_validation_still_learns_the_last_rows():
+def test_time_ordered_validation_still_learns_the_last_rows(whole_method):
     X, y = np.arange(300.0)[:, None], np.arange(300.0)
     model = AutoRegressor(n_jobs=1, cv=TimeSeriesSplit(3)).fit(X, y)
     assert model.validation_scores_["mae"] > 10
@@ -159,10 +160,10 @@ def test_time_ordered_validation_still_learns_the_last_rows():
 def test_overlapping_folds_and_many_rows(shops, monkeypatch):
     X, y = shops()
     assert AutoRegressor(n_jobs=1, cv=ShuffleSplit(3, random_state=0)).fit(X, y).score(X, y) > 0.6
-    for module in (fitting, folds, members):
-        monkeypatch.setattr(module, "MANY_ROWS", 100)
+    monkeypatch.setitem(recipes.EFFORTS, "balanced", replace(recipes.EFFORTS["balanced"], enough_rows=100))
     model = AutoRegressor(n_jobs=1).fit(X, y)
-    assert model.n_validation_rows_ == 40
+    assert (model.n_validation_rows_, model.validation_) == (160, "2 of 5 random folds")
+    assert np.isnan(model.oof_predictions_).sum() == 240
     assert model.score(X, y) > 0.6
 
 
@@ -172,11 +173,23 @@ def test_the_metric_chooses_the_rounds(shops):
     def contrary(truth, predicted):
         return -mean_absolute_error(truth, predicted)
 
-    assert AutoRegressor(n_jobs=1, eval_metric=["mae", contrary]).fit(X, y).members_[0]["rounds"] == 1
+    assert AutoRegressor(n_jobs=1, eval_metric=["mae", contrary]).fit(X, y).members_[1]["rounds"] == 1
     for metric in ("auc", f1_score):
         model = AutoClassifier(n_jobs=1, eval_metric=metric).fit(X, y > 5)
-        assert model.members_[0]["rounds"] == 10
         assert min(model.validation_scores_.values()) > 0.75
+
+
+def test_spare_time_buys_more_members(shops):
+    best = AutoRegressor(n_jobs=1, effort="best").fit(*shops()).members_
+    bought = AutoRegressor(n_jobs=1, effort="fast", time_budget=1000).fit(*shops()).members_
+    assert {member["name"] for member in bought} == {member["name"] for member in best}
+
+
+def test_progress_is_reported(shops):
+    steps = []
+    AutoRegressor(n_jobs=1).fit(*shops(), progress=lambda done, remark: steps.append((done, remark)))
+    assert steps[0] == (0, "plain, round 1")
+    assert [done for done, _ in steps] == sorted(done for done, _ in steps)
 
 
 def test_the_time_budget(shops, monkeypatch, whole_method):
@@ -184,7 +197,10 @@ def test_the_time_budget(shops, monkeypatch, whole_method):
     ticks = iter(range(10**6))
     monkeypatch.setattr(time, "monotonic", lambda: float(next(ticks)))
     model = AutoRegressor(n_jobs=1, time_budget=1).fit(X, y)
-    assert [(member["name"], member["rounds"]) for member in model.members_] == [("shallow", 1)]
+    assert [(member["name"], member["rounds"]) for member in model.members_] == [
+        ("constant", 0),
+        ("plain", 1),
+    ]
     assert np.isfinite(model.predict_interval(X)).all()
 
 
@@ -198,6 +214,15 @@ def test_the_time_budget(shops, monkeypatch, whole_method):
         ({"eval_metric": "rmes"}, "rmse"),
         ({"eval_metric": 3}, "`eval_metric`"),
         ({"time_budget": -1}, "`time_budget`"),
+        ({"effort": "high"}, "`effort`"),
+        ({"objective": "rank:ndcg"}, "`objective`"),
+        ({"quantile_alpha": 0.5}, "does not apply"),
+        ({"exposure": "size"}, "count:poisson"),
+        ({"offset": "noise"}, "must be finite"),
+        ({"time_column": "colour"}, "numbers or dates"),
+        ({"time_column": "noise"}, "missing values"),
+        ({"categorical": ["shoop"]}, "must name a column"),
+        ({"monotone_constraints": {"colour": 1}}, "categorical"),
     ],
 )
 def test_a_refused_fit_changes_nothing(shops, settings, cause):

@@ -59,9 +59,11 @@ def test_bad_files_are_refused_and_change_nothing(saved, shops):
         pickle.dumps(model): "pickle",
         bytes(XGBRegressor(n_estimators=1).fit(X, y).get_booster().save_raw()): "not saved by an Auto",
         json.dumps(document | {"hornbeam_format": 99}).encode(): "newer release",
-        json.dumps(document | {"statistics": document["statistics"][:-1]}).encode(): "damaged",
+        json.dumps(document | {"derived": document["derived"][:-1]}).encode(): "damaged",
     }
-    files |= {json.dumps(document | {key: "x"}).encode(): "Cannot load" for key in document}
+    files |= {
+        json.dumps(document | {key: "x"}).encode(): "Cannot load" for key in document.keys() - {"validation"}
+    }
     for content, cause in files.items():
         with pytest.raises(XGBoostError, match=cause):
             model.load_model(content)

@@ -1,38 +1,49 @@
+"""Columns that are learnt from the labels."""
+
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from hornbeam.auto.encoding import PRIOR_ROWS, TargetEncoder
-from hornbeam.auto.folds import Folds
-from hornbeam.auto.target import Target
+from hornbeam.auto.folds import Folds, dealt
+from hornbeam.auto.inputs import learn_reader
+from hornbeam.auto.statistics import CategoryEncoder, LabelTerms, TextEncoder, honest_steps
+from hornbeam.auto.target import make_target
+from hornbeam.data.features import read_features
 
-RANDOM = np.random.default_rng(0)
-CODES, LABEL = {0: RANDOM.integers(1, 6, 60), 1: RANDOM.integers(1, 4, 60)}, RANDOM.normal(size=60)
+RANDOM, ROWS = np.random.default_rng(0), np.arange(300)
+WORDS = RANDOM.choice("ash oak elm yew fir box bay".split(), (300, 3))
+FEATURES = read_features(pd.DataFrame({"tree": WORDS[:, 0], "wood": [" ".join(row) for row in WORDS]}))
+INPUTS, FOLDS = learn_reader(FEATURES, ()).read(FEATURES), Folds(dealt(ROWS, None, 5, 0), 5, ROWS, "")
+LABEL = (WORDS == "oak").sum(axis=1) + RANDOM.normal(size=300) / 4
 
 
-def test_against_a_naive_mean():
-    weight = np.arange(60) % 4 + 1.0
-    *_, pair = TargetEncoder(CODES, Target(LABEL, weight), with_pairs=True).statistics
-    rows = (CODES[0] == 2) & (CODES[1] == 3)
-    mean = ((LABEL - np.average(LABEL, weights=weight)) * weight)[rows].sum() / (
-        weight[rows].sum() + PRIOR_ROWS
+def encoder_of(kind, label):
+    terms = LabelTerms(make_target(label, None, {"objective": "reg:squarederror"}, None))
+    return (
+        CategoryEncoder(terms, INPUTS, [0], ROWS)
+        if kind == "category"
+        else TextEncoder(terms, INPUTS, 1, FOLDS)
     )
-    found = pair.look_up({0: np.array([2, 9]), 1: np.array([3, 1])})
-    np.testing.assert_allclose(found, [[rows.sum(), 1], [mean, 0]], rtol=1e-6)
 
 
-@pytest.mark.parametrize("splitter", [KFold(2), KFold(5, shuffle=True, random_state=0), TimeSeriesSplit(4)])
-def test_no_value_depends_on_its_own_or_a_held_out_label(splitter):
-    pairs = list(splitter.split(LABEL))
-    folds, (training, test) = Folds(pairs, len(pairs), 60), pairs[-1]
+def test_a_category_gets_its_shrunk_mean():
+    encoder, standard = encoder_of("category", LABEL), (LABEL - LABEL.mean()) / LABEL.std()
+    groups = pd.Series(standard).groupby(WORDS[:, 0])
+    expected = groups.transform("sum") / (groups.transform("size") + encoder._prior)
+    np.testing.assert_allclose(encoder.fitted.values(INPUTS)[1], expected, atol=1e-6)
 
-    def values(row=test[0], change=0.0):
-        label = LABEL.copy()
-        label[row] += change
-        label[test[-1]] -= change  # the overall mean stays
-        return np.array(TargetEncoder(CODES, Target(label, None), with_pairs=True).values(folds, training))
 
-    np.testing.assert_allclose(values(test[0], 100), values(), atol=1e-6)
-    for row in training:
-        np.testing.assert_allclose(values(row, 100)[..., row], values()[..., row], atol=1e-6)
-    assert not np.allclose(values(training[0], 100), values())
+def test_a_text_is_read_by_its_words():
+    assert np.corrcoef(encoder_of("text", LABEL).values(honest_steps(FOLDS, ROWS))[1], LABEL)[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("kind", ["category", "text"])
+def test_no_row_sees_its_own_label_or_a_held_out_one(kind):
+    (training, test), encoder = FOLDS.pairs[0], encoder_of(kind, LABEL)
+    before = encoder.values(honest_steps(FOLDS, training))
+    encoder._terms.terms[:, test] += 5
+    np.testing.assert_array_equal(encoder.values(honest_steps(FOLDS, training)), before)
+    encoder._terms.terms[:, training[0]] += 5
+    after = encoder.values(honest_steps(FOLDS, training))
+    np.testing.assert_array_equal(after[:, training[0]], before[:, training[0]])
+    assert (after != before).any()

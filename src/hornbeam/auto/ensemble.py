@@ -2,97 +2,100 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hornbeam.auto.encoding import Encoder
+from hornbeam.auto.design import Design
+from hornbeam.auto.inputs import Inputs, Offset
 from hornbeam.auto.intervals import Intervals
-from hornbeam.auto.target import Floats
-from hornbeam.auto.terms import SparseTerms, Terms
-from hornbeam.core import Booster, DMatrix
-from hornbeam.data.features import Features, read_features
+from hornbeam.auto.parts import Part
+from hornbeam.auto.target import Units
+from hornbeam.data.features import Features
+from hornbeam.data.info import Floats
 from hornbeam.data.table import SparseTable
 
 _BATCH_CELLS = 2**23  # of the design, which may be far wider than the input
 
 
 @dataclass(frozen=True)
-class Blend:
-    """A margin is the sum of `intercept`, `forest` and `linear`. A regressor's is of the standardised label."""
+class Findings:
+    """What a fit has to report."""
 
-    encoder: Encoder
-    intercept: Floats  # (outputs,)
-    forest: Booster | None
-    linear: tuple[Terms, Booster] | None
-    intervals: Intervals | None
-    shift: float
-    scale: float
     importances: Floats  # by input column
     members: list[dict[str, Any]]  # each one's name, weight and rounds
     scores: dict[str, float]  # on the held-out rows
     n_held: int
+    validation: str
 
-    def boosters(self) -> list[Booster]:
-        parts = self.forest, self.linear and self.linear[1], self.intervals.spread if self.intervals else None
-        return [booster for booster in parts if booster is not None]
 
-    def margins(self, features: Features) -> Floats:
-        """(rows, outputs), in the label's unit."""
-        return self._in_batches(features, self._margins) * self.scale + self.shift
+@dataclass(frozen=True)
+class Blend:
+    """In the learnt units, a margin is the sum of the intercept, any offset, and the parts."""
 
-    def bounds(self, features: Features, coverage: float) -> Floats:
-        intervals, sparse = self.intervals, self.encoder.sparse
+    design: Design
+    units: Units
+    intercept: Floats  # (outputs,)
+    offset: Offset | None
+    parts: list[Part]
+    intervals: Intervals | None
+    findings: Findings
+
+    def learnt_margins(self, features: Features, threads: int) -> Floats:
+        """(rows, outputs)"""
+        return self._in_batches(features, partial(self._margins, threads=threads))
+
+    def bounds(self, features: Features, coverage: float, threads: int) -> Floats:
+        intervals = self.intervals
         assert intervals is not None
         intervals.check(coverage)
-        found = self._in_batches(
-            features, lambda rows: intervals.bounds(rows, self._margins(rows), coverage, sparse)
-        )
-        return found * self.scale + self.shift
 
-    def shap_values(self, features: Features) -> Floats:
+        def found(inputs: Inputs, design: Features) -> Floats:
+            return intervals.bounds(
+                design, self._margins(inputs, design, threads), self.units, coverage, threads
+            )
+
+        return self._in_batches(features, found)
+
+    def shap_values(self, features: Features, threads: int) -> Floats:
         """(rows, outputs, input columns + 1), with the bias last."""
-        values = self._in_batches(features, self._shap_values, len(self.intercept))
-        values *= self.scale
-        values[:, :, -1] += self.shift
+        values = self._in_batches(
+            features, partial(self._shap_values, threads=threads), 4 * len(self.intercept)
+        )
+        values *= self.units.scale
+        values[:, :, -1] += self.units.shift
         return values
 
-    def _in_batches(self, features: Features, work: Callable[[Features], Floats], depth: int = 0) -> Floats:
-        """`depth` is the number of values that `work` makes for each cell, sparse or not."""
-        compact = self.encoder.sparse and isinstance(features.values, SparseTable) and not depth
-        size = max(_BATCH_CELLS // (self.encoder.sources.shape[1] * max(depth, 1)), 1)
-        if compact or features.n_rows <= size:
-            return work(self.encoder.design(features))
-        batches = (features.take(slice(start, start + size)) for start in range(0, features.n_rows, size))
-        return np.concatenate([work(self.encoder.design(batch)) for batch in batches])
+    def _in_batches(self, features: Features, work: Callable[..., Floats], depth: int = 0) -> Floats:
+        """`work(inputs, design)` for all the rows. It makes `depth` values for each cell, sparse or not."""
 
-    def _margins(self, design: Features) -> Floats:
-        margins = np.tile(self.intercept, (design.n_rows, 1))
-        if self.forest is not None:
-            margins += self.forest.inplace_predict(design, strict_shape=True)
-        if self.linear:
-            terms, booster = self.linear
-            margins += booster.inplace_predict(terms.of(design), strict_shape=True)
+        def batch(rows: Features) -> Floats:
+            inputs = self.design.reader.read(rows)
+            return work(inputs, self.design.of(inputs))
+
+        is_compact = self.design.reader.sparse and isinstance(features.values, SparseTable) and not depth
+        row_cells, n_rows = (len(self.design.sources) + 256) * max(depth, 1), features.n_rows
+        size = max(_BATCH_CELLS // row_cells, 1)
+        if is_compact or n_rows <= size:
+            return batch(features)
+        return np.concatenate([batch(features.take(slice(at, at + size))) for at in range(0, n_rows, size)])
+
+    def _margins(self, inputs: Inputs, design: Features, threads: int) -> Floats:
+        margins = np.tile(self.intercept, (inputs.n_rows, 1))
+        if self.offset:
+            margins += self.offset.values(inputs)[:, None] / self.units.scale
+        for part in self.parts:
+            margins += part.margins(design, threads)
         return margins
 
-    def _shap_values(self, design: Features) -> Floats:
-        values = np.zeros((design.n_rows, len(self.intercept), self.encoder.schema.n_features + 1))
+    def _shap_values(self, inputs: Inputs, design: Features, threads: int) -> Floats:
+        values = np.zeros((inputs.n_rows, len(self.intercept), inputs.features.n_features + 1))
         values[:, :, -1] = self.intercept
-        if self.forest is not None:
-            found = _contributions(self.forest, design)
-            values[:, :, :-1] += self.encoder.by_column(found[:, :, :-1])
-            values[:, :, -1] += found[:, :, -1]
-        if self.linear:
-            terms, booster = self.linear
-            found = _contributions(booster, terms.of(design))
-            if isinstance(terms, SparseTerms):
-                typical = _contributions(booster, read_features(terms.means[None]))[:, :, :-1]
-                found[:, :, :-1] -= typical
-                found[:, :, -1] += typical.sum(axis=2)
-            values[:, :, :-1] += self.encoder.by_column(found[:, :, :-1], terms.sources)
-            values[:, :, -1] += found[:, :, -1]
+        if self.offset:
+            values[:, :, self.offset.column] = self.offset.values(inputs)[:, None] / self.units.scale
+        for part in self.parts:
+            found, columns, bias = part.contributions(design, threads)
+            values[:, :, :-1] += self.design.by_column(found, columns)
+            values[:, :, -1] += bias
         return values
-
-
-def _contributions(booster: Booster, inputs: Features) -> Any:
-    return booster.predict(DMatrix.borrowing(inputs), pred_contribs=True, strict_shape=True)

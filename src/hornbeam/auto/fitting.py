@@ -1,28 +1,43 @@
-"""The method from end to end: encode, train the members, blend them, and size the intervals."""
+"""The method, end to end: train a plain booster, derive columns, train the members, blend, and size the intervals."""
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from hornbeam.auto.blending import best_blend, even_blend
-from hornbeam.auto.encoding import TrainingDesign
-from hornbeam.auto.ensemble import Blend
-from hornbeam.auto.folds import MANY_ROWS, Folds, Validation
-from hornbeam.auto.intervals import fit_intervals
-from hornbeam.auto.members import CVTask, Member, Method, Ridge, TreeMember, gain_shares, intercept_of, merged
-from hornbeam.auto.target import Floats, Metric, RowIndices, Target
-from hornbeam.auto.terms import Terms, learn_terms
-from hornbeam.core import Booster
-from hornbeam.data.containers.arrays import to_scipy
-from hornbeam.data.features import Features
-from hornbeam.data.table import SparseTable
+from hornbeam.auto.design import ALL_ROWS, TrainingDesign
+from hornbeam.auto.ensemble import Blend, Findings
+from hornbeam.auto.folds import N_FOLDS, Folds, dealt
+from hornbeam.auto.inputs import InputReader, Inputs, Offset
+from hornbeam.auto.intervals import Intervals, distribution, with_margins
+from hornbeam.auto.members import MEMBER_TYPES, Course, Member, TreeMember
+from hornbeam.auto.parts import ForestPart, Part, WeightedTrees, bare_booster, merged_forests
+from hornbeam.auto.recipes import GIVEN, PLAIN, Effort, TreeRecipe
+from hornbeam.auto.selection import blend_weights, blended
+from hornbeam.auto.target import EvalMetric, make_target
+from hornbeam.data.info import Floats
+from hornbeam.model.model import Forest
+from hornbeam.numerics.exp_log import exp_of
 from hornbeam.parallel.thread_pool import ThreadPool
 
-_MOST_LINEAR_CELLS = 10**7  # of a dense design; each fold holds about twice as many terms
+_SPREAD = TreeRecipe(
+    "spread",
+    {
+        "eta": 0.15,
+        "max_depth": 3,
+        "subsample": 0.7,
+        "colsample_bynode": 0.5,
+        "min_child_weight": 10,
+        "reg_lambda": 10,
+        "max_bin": 32,
+    },
+    GIVEN,
+)
+_LEAST_ERROR = 0.05  # of the mean error, added to each: the gamma loss needs labels above 0
+_FAR_LESS, _FAR_MORE = 0.25, 2.0
+_JUDGED_ROWS = 64  # that the importances of parts without trees are judged on
 
 
 class Clock:
@@ -34,116 +49,118 @@ class Clock:
         now = time.monotonic()
         return now + (self.end - now) * part
 
-    @property
-    def has_run_out(self) -> bool:
-        return time.monotonic() >= self.end
-
 
 @dataclass(frozen=True)
 class AutoTask:
-    features: Features
-    target: Target
-    validation: Validation
-    metrics: Sequence[Metric]  # the last one decides
+    design: TrainingDesign
+    offset: Offset | None
+    effort: Effort
+    metrics: Sequence[EvalMetric]  # the last one decides
     seed: int
     pool: ThreadPool
     clock: Clock
-    method: Method
+    show: Callable[[int, str], None]
 
 
-def fit_ensemble(job: AutoTask) -> Blend:
-    method, target, clock = job.method, job.target, job.clock
-    design = TrainingDesign(job.features, target, statistics=method.statistics, pairs=method.pairs)
-    metric = job.metrics[-1] if job.metrics else None
-    task = CVTask(design.seen_from, target, job.validation.folds(0), metric, job.pool, job.seed)
-    start = task.start({})
-    trees = _train_trees(job, task, start)
-    terms, ridge = _train_ridge(job, task) or (None, None)
-    members: list[Member] = [*trees, *([ridge] if ridge else [])]
-
-    held, margins = target.take(task.folds.held), [member.held_out for member in members]
-    blend = (
-        best_blend(margins, held.weight, held.loss(job.pool))
-        if method.fitted_blend
-        else even_blend(margins, held.weight)
-    )
-    held_out, weights = blend.of(margins), blend.weights.tolist()
-    intervals = None
-    if not target.n_classes:
-        intervals = fit_intervals(task, held_out, job.validation.among(task.folds.held), clock.share(0.3))
-
-    refit = method.refit and (task.folds.n_rows <= MANY_ROWS or not task.folds.can_bag)
-    parts = [
-        (booster, weight * share)
-        for member, weight in zip(trees, weights, strict=False)
-        if weight
-        for booster, share in member.finish(refit, clock.end)
-    ]
-    encoder, linear = design.encoder, None
-    importances = encoder.by_column(gain_shares(parts)) if parts else np.zeros(job.features.n_features)
-    if terms and ridge and weights[-1]:
-        linear = terms, merged([(ridge.finish(), weights[-1])])
-        shares = _linear_shares(terms, linear[1], design.seen_from(task.folds))
-        importances += weights[-1] * encoder.by_column(shares)
-    return Blend(
-        encoder=encoder,
-        intercept=blend.of([intercept_of(start)] * len(members)),
-        forest=merged(parts) if parts else None,
-        linear=linear,
-        intervals=intervals,
-        shift=target.shift,
-        scale=target.scale,
-        importances=importances / (importances.sum() or 1.0),
-        members=[
-            {"name": m.name, "weight": w, "rounds": m.rounds} for m, w in zip(members, weights, strict=True)
-        ],
-        scores=held.scores(job.pool, job.metrics, held_out),
-        n_held=len(held.label),
-    )
-
-
-def _train_trees(job: AutoTask, task: CVTask, start: Booster) -> list[TreeMember]:
-    members: list[TreeMember] = []
-    for draw, recipe in enumerate(job.method.trees):
-        if members and job.clock.has_run_out:
-            continue
-        own = replace(task, folds=job.validation.folds(draw), seed=job.seed * 31 + draw)
-        deadline = job.clock.share(0.6 if members else 0.35)
-        members.append(TreeMember(own, start, recipe.for_rows(task.folds.n_rows), deadline))
+def train_members(task: AutoTask) -> list[Member]:
+    """The constant, the plain booster on the user's own columns, and then as many recipes as there is time for."""
+    design, effort, clock, members = task.design, task.effort, task.clock, list[Member]()
+    metric = task.metrics[-1] if task.metrics else None
+    end = clock.share(0.7)  # the rest is for the refits and the intervals
+    course = Course(design, metric, task.pool, task.seed, lambda remark: task.show(len(members), remark))
+    plain_recipe = replace(PLAIN, params={"eta": effort.plain_rate})
+    plain = TreeMember(replace(course, deadline=clock.share(0.3)), plain_recipe)
+    members += [Member(course), plain]
+    if time.monotonic() < end:
+        design.derive(plain.gains(), effort.n_numeric, effort.n_categorical)
+    reach = plain.reach
+    for number, recipe in enumerate(effort.recipes, 1):
+        if (now := time.monotonic()) >= end:
+            break
+        deadline = now + (end - now) * (0.6 if number < len(effort.recipes) else 1)
+        course = replace(course, seed=task.seed * 31 + number, deadline=deadline, reach=reach)
+        member = MEMBER_TYPES[type(recipe)](course, recipe)
+        # The first member shows how much there is to learn with the derived columns, which may be far more or less.
+        if number == 1 and isinstance(member, TreeMember):
+            if member.reach < reach * _FAR_LESS and member.is_hurried and time.monotonic() < deadline:
+                member = MEMBER_TYPES[type(recipe)](replace(course, reach=member.reach), recipe)
+            if not reach * _FAR_LESS <= member.reach <= reach * _FAR_MORE:
+                reach = member.reach
+        members.append(member)
     return members
 
 
-def _train_ridge(job: AutoTask, task: CVTask) -> tuple[Terms, Ridge] | None:
-    """With many rows, trees leave nothing for a linear model to add."""
-    if not job.method.linear or job.clock.has_run_out or task.folds.n_rows > MANY_ROWS:
-        return None
-    whole = task.design(task.folds, None)
-    if not isinstance(whole.values, SparseTable) and whole.n_rows * whole.n_features > _MOST_LINEAR_CELLS:
-        return None
-    terms = learn_terms(whole)
-    if not len(terms.sources):
-        return None
-    of_whole = terms.of(whole)
+def fit_blend(task: AutoTask) -> tuple[Blend, Floats]:
+    """The blend, and its out-of-fold margins for the held rows, in the learnt units."""
+    members, design = train_members(task), task.design
+    target, folds = design.target, design.folds
+    held, margins = target.take(folds.held), [member.held_out for member in members]
+    weights = blend_weights(margins, members[0].course.loss(), may_scale=folds.can_bag)
+    added, intervals = blended(margins, weights), None
+    if not target.has_classes and target.n_outputs == 1:
+        intervals = _fit_intervals(task, members[0].course, held.start + added)
+    trees: list[WeightedTrees] = []
+    others: list[tuple[Part, float]] = []
+    for member, weight in sorted(zip(members, weights.tolist(), strict=True), key=lambda pair: -pair[1]):
+        for part in member.parts(weight, task.clock.end) if weight else ():
+            if isinstance(part, WeightedTrees):
+                trees.append(part)
+            else:
+                others.append((part, weight))
+    listed = [
+        {"name": member.name, "weight": weight, "rounds": member.rounds}
+        for member, weight in zip(members, weights.tolist(), strict=True)
+    ]
+    importances, scores = _importances(design, trees, others), held.scores(task.metrics, added)
+    findings = Findings(importances, listed, scores, len(folds.held), folds.description)
+    parts = [*merged_forests(trees, design.schema(), target.n_outputs), *(part for part, _ in others)]
+    blend = Blend(design.design, target.units, target.intercept, task.offset, parts, intervals, findings)
+    return blend, held.start + added
 
-    def design(folds: Folds, training: RowIndices | None) -> Features:
-        seen = whole if training is None else task.design(folds, training)
-        return of_whole if seen is whole else terms.of(seen)
 
-    return terms, Ridge(replace(task, design=design), job.clock.share(0.3))
-
-
-def _linear_shares(terms: Terms, booster: Booster, design: Features) -> Floats:
-    """Each design column's share of the variance of the linear model's effects, which is akin to gain."""
-    learner: Any = booster.model.learner
-    coefficients, values = learner.coefficients.astype(np.float64), terms.of(design).values
-    if isinstance(values, SparseTable):
-        matrix = to_scipy(values, design.n_features).astype(np.float64)
-        variances = np.maximum(matrix.power(2).mean(axis=0).A1 - matrix.mean(axis=0).A1 ** 2, 0)
-        shares = variances * (coefficients**2).sum(axis=1)
-    else:
-        shares = np.zeros(design.n_features)
-        for column in np.unique(terms.sources):
-            own = np.flatnonzero(terms.sources == column)
-            effects = (np.asarray(values)[:, own, None] * coefficients[own]).sum(axis=1)
-            shares[column] = effects.var(axis=0).sum()
+def _importances(
+    design: TrainingDesign, trees: list[WeightedTrees], others: list[tuple[Part, float]]
+) -> Floats:
+    """Each input column's share of the gain. For a part without trees, the variance of its SHAP values stands in."""
+    n_columns, shares = len(design.design.sources), np.zeros(design.inputs.features.n_features)
+    for each in trees:
+        gains = design.design.by_column(each.gains(n_columns))
+        shares += each.weight * gains / (gains.sum() or 1.0)
+    if others:
+        rows = np.unique(np.linspace(0, design.folds.n_rows - 1, _JUDGED_ROWS).astype(np.intp))
+        sample = design.features(ALL_ROWS, np.arange(n_columns)).take(rows)
+        for part, weight in others:
+            values, columns, _ = part.contributions(sample, 1)
+            # Rounding keeps the last digits of a matrix product, which depend on the BLAS, out of the model's file.
+            variances = design.design.by_column(values, columns).var(axis=0).sum(axis=0)
+            shares += weight * np.round(variances / (variances.sum() or 1.0), 6)
     return shares / (shares.sum() or 1.0)
+
+
+def _fit_intervals(task: AutoTask, course: Course, learnt: Floats) -> Intervals:
+    """From the held rows' margins. The spread is cross-fitted too, so that no error is divided by one that saw it."""
+    design, rows = task.design, task.design.folds.held
+    target, given = design.target.take(rows), design.design.reader.schema
+    errors = (target.label - target.units.predictions(learnt)[:, 0]) / target.units.scale
+    sizes = np.abs(errors) / (np.abs(errors).mean() or 1.0) + _LEAST_ERROR
+    sizing = make_target(sizes, target.weight, {"objective": "reg:gamma"}, None)
+    units = np.unique(design.folds.units[rows], return_inverse=True)[1]
+    units = units if units.any() else np.arange(len(rows))
+    pairs = dealt(units, None, N_FOLDS, task.seed + 1) if len(rows) > 1 else []
+    features = with_margins(design.inputs.features.take(rows), learnt)
+    schema, whole = replace(given, n_features=features.n_features), design.schema()
+    whole = replace(whole, n_features=whole.n_features + features.n_features - given.n_features)
+    trees, logs = [], np.zeros(len(rows))
+    if pairs and all(len(training) for training, _ in pairs):
+        folds, reader = Folds(pairs, len(pairs), units, ""), InputReader(schema, design.design.reader.sparse)
+        own = TrainingDesign(reader, Inputs(features), sizing, folds, np.zeros(schema.n_features), set())
+        member = TreeMember(replace(course, design=own, metric=None, deadline=task.clock.share(0.3)), _SPREAD)
+        logs[folds.held] = member.held_out[:, 0]
+        for part in member.parts(1.0, -math.inf):
+            assert isinstance(part, WeightedTrees)
+            # The margins come after the user's columns here, and after the whole design in prediction.
+            columns = np.where(part.columns < given.n_features, part.columns, whole.n_features - 1)
+            trees.append(replace(part, columns=columns))
+    [spread] = merged_forests(trees, whole, 1) or [ForestPart(bare_booster(whole, Forest(), 1))]
+    weight = np.ones(len(rows)) if target.weight is None else target.weight
+    return Intervals(spread, *distribution(errors / exp_of(logs), weight))

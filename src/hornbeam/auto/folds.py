@@ -1,4 +1,4 @@
-"""Which rows validate which models."""
+"""Which rows validate which models. A *unit* is a set of rows that must stay on one side of every fold."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,24 +6,38 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
-from hornbeam.auto.target import RowIndices, Target
+from hornbeam.auto.target import Target
+from hornbeam.data.columns import CategoryColumn
+from hornbeam.data.features import Features
+from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
 from hornbeam.params.kinds import checked_count
-from hornbeam.training.splits import Fold, given_folds, units_of_groups
+from hornbeam.training.splits import Fold, RowIndices, given_folds, units_of_groups
 
-# Past this many rows, a tenth of them validates well enough, and one model is nearly as good as several.
-MANY_ROWS = 50_000
-N_FOLDS, N_FOLDS_OF_MANY_ROWS = 5, 10
+N_FOLDS = 5
+_ROWS_PER_RARE_ROW = 20  # for validation, a row of the rarest class is worth this many rows of a regression
+_CHANCE_COPIES = 0.01  # rows are copies only if chance would make fewer than this many rows equal to them
+_NEAR_SHARE = 0.02  # a test row that comes after this share of its fold counts half
+_FEW_COPIES, _MANY_DISTINCT_ROWS = 8, 200
 
 
 @dataclass(frozen=True)
 class Folds:
-    """All the pairs keep target statistics honest. Only the first `n_trained` get a model."""
+    """Pairs of training and test rows. All keep statistics of labels honest, but only the first few get models."""
 
     pairs: list[Fold]
     n_trained: int
-    n_rows: int
+    units: RowIndices  # by row
+    description: str
+    times: NDArray[Any] | None = None  # by row; without them, rows are taken to be in order of time
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.units)
 
     @property
     def trained(self) -> list[Fold]:
@@ -34,77 +48,205 @@ class Folds:
         """The rows that some model does not see."""
         return np.unique(np.concatenate([test for _, test in self.trained]))
 
-    @property
+    @cached_property
     def can_bag(self) -> bool:
-        """Models that saw only part of the rows open to them, such as an early period, would drag down the rest."""
+        """Whether the folds' models are fit to keep. One that saw only an early period would drag down the rest."""
         return all(len(training) + len(test) == self.n_rows for training, test in self.trained)
 
+    def nearness(self) -> NDArray[np.float64]:
+        """For each held row, a weight that falls from 1 with the share of its fold's test rows that come before it.
 
+        It stays 1 in a fold whose test rows do not all follow its training rows.
+        """
+        times, by_fold = np.arange(self.n_rows) if self.times is None else self.times, []
+        for training, test in self.trained:
+            shares = np.sort(times[test]).searchsorted(times[test]) / len(test)
+            follows = times[test].min() > times[training].max()
+            by_fold.append(1 / (1 + follows * shares[:, None] / _NEAR_SHARE))
+        return self.pooled(by_fold)[:, 0]
+
+    def pooled(self, by_fold: list[NDArray[Any]]) -> NDArray[np.float64]:
+        """Each held row's mean over the folds that test it, from an array for each fold's test rows."""
+        sums, counts = np.zeros((self.n_rows, by_fold[0].shape[1])), np.zeros((self.n_rows, 1))
+        for (_, test), values in zip(self.trained, by_fold, strict=True):
+            sums[test] += values
+            counts[test] += 1
+        return sums[self.held] / counts[self.held]
+
+
+@dataclass(frozen=True)
 class Validation:
-    """The folds that `cv` and `groups` ask for. `kept` lists the rows of non-zero weight among `n_given`."""
+    """What the user asked of the folds. `kept` lists the rows of non-zero weight among the `n_given`."""
 
-    def __init__(
-        self, cv: Any, groups: Any, target: Target, kept: RowIndices, n_given: int, seed: int
-    ) -> None:
-        self._n_rows, self._seed, self._fixed = len(kept), seed, None
-        self._classes = target.label if target.n_classes else np.zeros(len(kept))
-        self._groups = None if groups is None else units_of_groups(groups, n_given, kept)
-        if cv is not None and not isinstance(cv, Integral):
-            pairs = _given_pairs(cv, groups, target, kept, n_given)
-            self._fixed = Folds(pairs, len(pairs), self._n_rows)
-            return
-        n_units = self._n_rows if self._groups is None else int(self._groups.max()) + 1
-        if n_units < 2:
-            raise XGBoostError("Validation needs at least 2 groups, but `groups` names only one.")
-        if cv is not None and checked_count("cv", cv, 2) > n_units:
-            raise XGBoostError(f"`cv` is {cv}, but there are only {n_units} rows or groups.")
-        many = cv is None and self._n_rows > MANY_ROWS
-        self._n_folds = min(int(cv or (N_FOLDS_OF_MANY_ROWS if many else N_FOLDS)), n_units)
-        if many:
-            self._fixed = Folds(self.folds(0).pairs, 1, self._n_rows)
+    cv: Any
+    groups: Any
+    times: NDArray[Any] | None  # of the kept rows
+    kept: RowIndices
+    n_given: int
+    enough_rows: int  # unless `cv` says otherwise, folds get models only until this many rows are held out
+    seed: int
 
-    def folds(self, draw: int) -> Folds:
-        """Where the choice is ours, each draw deals the rows afresh, which makes the models differ more."""
-        if self._fixed:
-            return self._fixed
-        return self._dealt(np.arange(self._n_rows), self._n_folds, draw)
+    def folds(self, features: Features, target: Target) -> Folds:
+        units, notes = find_copies(features, target.label), []
+        if units.max() + 1 < len(units):
+            notes.append("copies of a row")
+        if self.groups is not None:
+            units = _joined(units, units_of_groups(self.groups, self.n_given, self.kept))
+            notes.append("each group")
+        kept_whole = f", with {' and '.join(notes)} on one side" if notes else ""
+        if self.cv is not None and not isinstance(self.cv, Integral):
+            pairs = _apart(self._given_pairs(target), find_copies(features, target.label))
+            return Folds(pairs, len(pairs), units, f"the {len(pairs)} given folds")
+        n_folds = N_FOLDS if self.cv is None else checked_count("cv", self.cv, 2)
+        if self.times is not None:
+            pairs = _apart(forward_folds(self.times, n_folds), units)
+            description = f"{len(pairs)} folds that each test on later times{kept_whole}"
+            return Folds(pairs, len(pairs), units, description, self.times)
+        if not units.any():
+            if self.groups is not None:
+                raise XGBoostError("Validation needs at least 2 groups, but `groups` names only one.")
+            units = np.arange(len(units))
+        if self.cv is not None and n_folds > units.max() + 1:
+            raise XGBoostError(f"`cv` is {self.cv}, but there are only {units.max() + 1} rows or groups.")
+        classes = target.label.astype(np.intp) if target.has_classes else None
+        pairs = dealt(units, classes, n_folds, self.seed)
+        n_trained = len(pairs) if self.cv is not None else self._n_needed(pairs, classes)
+        share = "" if n_trained == len(pairs) else f"{n_trained} of "
+        kind = "stratified" if target.has_classes else "random"
+        return Folds(pairs, n_trained, units, f"{share}{len(pairs)} {kind} folds{kept_whole}")
 
-    def among(self, rows: RowIndices) -> Folds:
-        """Folds of just these rows, which keep groups whole if there are enough of them."""
-        if len(rows) < 2:
-            raise XGBoostError("`cv` must hold out at least 2 rows.")
-        return self._dealt(rows, N_FOLDS, 2**16)
+    def _n_needed(self, pairs: list[Fold], classes: RowIndices | None) -> int:
+        """How many folds hold out enough rows, counting a rare class's rows too."""
+        worth = np.cumsum([len(test) for _, test in pairs])
+        if classes is not None:
+            commonest = np.bincount(classes).argmax()
+            others = np.cumsum([np.count_nonzero(classes[test] != commonest) for _, test in pairs])
+            worth = np.minimum(worth, _ROWS_PER_RARE_ROW * others)
+        return min(int(np.searchsorted(worth, self.enough_rows)) + 1, len(pairs))
 
-    def _dealt(self, rows: RowIndices, n_folds: int, draw: int) -> Folds:
-        random = np.random.RandomState([self._seed % 2**32, draw])
-        groups = None if self._groups is None else np.unique(self._groups[rows], return_inverse=True)[1]
-        if groups is None or not groups.any():
-            order = random.permutation(len(rows))
-            order = order[np.argsort(self._classes[rows][order], kind="stable")]
-            fold_of = np.argsort(order) % n_folds
-        else:
-            fold_of = random.permutation(groups.max() + 1)[groups] % n_folds
-        pairs = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)]
-        return Folds(pairs, len(pairs), len(rows))
+    def _given_pairs(self, target: Target) -> list[Fold]:
+        label = np.full(self.n_given, target.label[0])
+        label[self.kept] = target.label
+        try:
+            units = None if self.groups is None else units_of_groups(self.groups, self.n_given)
+            given = given_folds(self.cv, self.n_given, units, label)
+        except (XGBoostError, TypeError) as error:
+            raise XGBoostError(
+                f"`cv` gave no usable folds: {str(error).replace('`folds`', '`cv`')}"
+            ) from None
+        place = np.full(self.n_given, -1)
+        place[self.kept] = np.arange(len(self.kept))
+        pairs = [
+            (np.setdiff1d(place[training], -1), np.setdiff1d(place[test], -1)) for training, test in given
+        ]
+        for number, (training, test) in enumerate(pairs):
+            if len(shared := np.intersect1d(training, test, assume_unique=True)):
+                raise XGBoostError(
+                    f"Fold {number} of `cv` both trains and tests on row {self.kept[shared[0]]}."
+                )
+        return pairs
 
 
-def _given_pairs(cv: Any, groups: Any, target: Target, kept: RowIndices, n_given: int) -> list[Fold]:
-    label = np.full(n_given, target.label[0])
-    label[kept] = target.label
-    try:
-        units = None if groups is None else units_of_groups(groups, n_given)
-        given = given_folds(cv, n_given, units, label)
-    except (XGBoostError, TypeError) as error:
-        raise XGBoostError(f"`cv` gave no usable folds: {str(error).replace('`folds`', '`cv`')}") from None
-    place = np.full(n_given, -1)
-    place[kept] = np.arange(len(kept))
-    pairs = []
-    for number, sides in enumerate(given):
-        training, test = (np.setdiff1d(place[side], -1) for side in sides)
-        if len(shared := np.intersect1d(training, test, assume_unique=True)):
-            raise XGBoostError(f"Fold {number} of `cv` both trains and tests on row {kept[shared[0]]}.")
-        if len(training) and len(test):
-            pairs.append((training, test))
-    if not pairs:
-        raise XGBoostError("No fold of `cv` has rows of non-zero weight on both sides.")
-    return pairs
+def dealt(units: RowIndices, classes: RowIndices | None, n_folds: int, seed: int) -> list[Fold]:
+    """Random folds of about one size, over which each class is spread as evenly as its units allow.
+
+    A unit is never held out if training would then lack one of its classes, or most of the rows.
+    """
+    n_units, sizes = int(units.max()) + 1, np.bincount(units)
+    classes = np.zeros(len(units), np.intp) if classes is None else classes
+    table = sp.csr_array((np.ones(len(units)), (units, classes)))  # (unit, class): rows
+    n_holders = np.bincount(table.indices)
+    # A unit counts for the one of its classes that the fewest units hold.
+    rarity = np.minimum.reduceat(
+        (n_holders * len(n_holders) + np.arange(len(n_holders)))[table.indices], table.indptr[:-1]
+    )
+    always_trained = (rarity < 2 * len(n_holders)) | (sizes > 0.6 * len(units))
+    if np.count_nonzero(~always_trained) < 1 + (sizes.max() == 1):
+        always_trained[:] = False
+    order = np.random.RandomState(seed % 2**32).permutation(n_units)
+    # They are dealt class by class, and the large ones first.
+    order = order[np.lexsort((-np.frexp(sizes[order])[1], rarity[order]))]
+    order = order[~always_trained[order]]
+    fold_of = np.full(n_units, -1)
+    fold_of[order] = np.arange(len(order)) % n_folds
+    tested = fold_of[units]
+    return [
+        (np.flatnonzero(tested != k), np.flatnonzero(tested == k)) for k in range(min(n_folds, len(order)))
+    ]
+
+
+def forward_folds(times: NDArray[Any], n_folds: int) -> list[Fold]:
+    """Divides the later half of the rows into periods, each of which is tested on a model of all earlier times."""
+    if np.isnan(times).any():
+        raise XGBoostError("`time_column` has missing values. Fill them in, or drop those rows.")
+    distinct = np.unique(times)
+    if len(distinct) < 2:
+        raise XGBoostError("`time_column` holds only one time, so there are no later rows to validate on.")
+    starts = np.sort(times)[(np.linspace(0.5, 1, n_folds + 1)[:-1] * len(times)).astype(np.intp)]
+    starts = np.unique(np.maximum(starts, distinct[1]))
+    periods = zip(starts, [*starts[1:], np.inf], strict=True)
+    return [(np.flatnonzero(times < a), np.flatnonzero((times >= a) & (times < b))) for a, b in periods]
+
+
+def _apart(pairs: list[Fold], units: RowIndices) -> list[Fold]:
+    """The folds without the test rows whose unit is also trained on."""
+    pairs = [(training, test[~np.isin(units[test], units[training])]) for training, test in pairs]
+    if not (usable := [(training, test) for training, test in pairs if len(training) and len(test)]):
+        raise XGBoostError(
+            "No fold has rows on both sides. A row is not tested if its weight is 0, or if training has a copy of "
+            "it or, under `time_column`, another row of its group."
+        )
+    return usable
+
+
+def _joined(units: RowIndices, groups: RowIndices) -> RowIndices:
+    """The least units that keep both kinds whole."""
+    size = int(units.max() + groups.max()) + 2
+    links = sp.coo_array((np.ones(len(units), bool), (units, groups + units.max() + 1)), (size, size))
+    joined = connected_components(links, directed=False)[1][units]
+    # Copies that would tie all the groups together must give way.
+    return joined.astype(np.intp) if joined.any() else groups
+
+
+def find_copies(features: Features, label: NDArray[np.float64]) -> RowIndices:
+    """Numbers the rows from 0, with one number for all the copies of a row.
+
+    Equal rows are not copies where coarse columns would make them by chance, since new rows will then equal them too.
+    """
+    keys = _hashed(np.zeros(len(label), np.uint64), label)
+    columns = [] if isinstance(features.values, SparseTable) else _as_numbers(features)
+    for column in columns:
+        keys = _hashed(keys, column)
+    if isinstance(table := features.values, SparseTable):
+        entries = np.cumsum(np.append(np.uint64(0), _hashed(table.columns.astype(np.uint64), table.values)))
+        keys += np.diff(entries[table.row_starts])
+    _, firsts, equal, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    if counts.max() == 1:
+        return np.arange(len(label))
+    chances, n_fine = np.full(len(firsts), float(len(label))), np.zeros(len(firsts), int)
+    for column in (label, *columns):
+        _, value_of_row, rows_of_value = np.unique(column[firsts], return_inverse=True, return_counts=True)
+        chances *= rows_of_value[value_of_row] / len(firsts)
+        n_fine += 2 * len(rows_of_value) > len(firsts) >= _MANY_DISTINCT_ROWS and bool((column % 1 > 0).any())
+    if isinstance(table, SparseTable):
+        chances[np.diff(table.row_starts)[firsts] >= 5] = 0
+    are_copies = (chances < _CHANCE_COPIES) & ((counts <= _FEW_COPIES) | (n_fine >= 2))
+    originals = np.where(are_copies[equal], firsts[equal], np.arange(len(label)))
+    return np.unique(originals, return_inverse=True)[1]
+
+
+def _as_numbers(features: Features) -> list[NDArray[Any]]:
+    """Each column as numbers that are equal where its values are."""
+    columns = map(features.column, range(features.n_features))
+    return [
+        np.append(np.unique(each.values, return_inverse=True)[1], -1)[each.codes]
+        if isinstance(each, CategoryColumn)
+        else np.nan_to_num(each, nan=-1.5e38, posinf=3e38, neginf=-3e38)
+        for each in columns
+    ]
+
+
+def _hashed(keys: NDArray[np.uint64], values: NDArray[Any]) -> NDArray[np.uint64]:
+    keys = keys * np.uint64(0x9E3779B97F4A7C15) + (values.astype(np.float64) + 0.0).view(np.uint64)
+    keys = (keys ^ keys >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+    return keys ^ keys >> np.uint64(29)

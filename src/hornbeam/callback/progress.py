@@ -130,3 +130,9 @@ def _last_score(history: EvalsLog) -> str:
     metric, scores = next(reversed(metrics.items()))
     score = scores[-1][0] if isinstance(scores[-1], tuple) else scores[-1]
     return f"{data}-{metric}: {score:.5g}" if isinstance(score, float) else ""
+
+
+def delayed(show: Show, seconds: float) -> Show:
+    """Passes steps on to `show`, but only once so many seconds have gone by."""
+    due = time.monotonic() + seconds
+    return lambda done, remark: show(done, remark) if time.monotonic() >= due else None

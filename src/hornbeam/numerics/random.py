@@ -18,6 +18,7 @@ class Purpose(enum.IntEnum):
     PAIRS = 4
     FEATURE_ORDER = 5
     PROJECTION = 6
+    NETWORK = 7
 
 
 @inline
