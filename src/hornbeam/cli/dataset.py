@@ -70,6 +70,7 @@ class Dataset:
     weight: NDArray[np.float64] | None
     groups: NDArray[np.intp] | None  # numbered from 0, in the order in which they first appear
     columns: Columns
+    skipped: Sequence[int] = ()  # the files' rows that had no target
 
     def take(self, rows: NDArray[np.intp]) -> "Dataset":
         return replace(
@@ -171,7 +172,7 @@ def load_dataset(paths: Sequence[str], roles: Roles, reading: Reading, numeric_t
     for place, name in enumerate(columns.features):
         if isinstance(column := features.column(place), CategoryColumn):
             _note_respellings(name, column)
-    return Dataset(features, label, weight, groups, columns)
+    return Dataset(features, label, weight, groups, columns, files.skipped)
 
 
 def _note_respellings(name: str, column: CategoryColumn) -> None:
@@ -215,7 +216,7 @@ def _load_libsvm(paths: Sequence[str], roles: Roles) -> Dataset:
     data = Dataset(features, label, None, _in_order_met(qid) if len(qid) else None, Columns())
     if 0 < len(kept := np.flatnonzero(~np.isnan(label))) < len(label):
         note(f"Skipped {counted(len(label) - len(kept), 'row')} with no label.")
-        return data.take(kept)
+        return replace(data.take(kept), skipped=np.flatnonzero(np.isnan(label)).tolist())
     return data
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.auto.estimators import AutoClassifier, AutoModel, AutoRegressor
+from hornbeam.auto.folds import N_FOLDS
 from hornbeam.callback import EarlyStopping
 from hornbeam.callback.progress import Progress
 from hornbeam.cli.dataset import TOO_FEW_ROWS, Dataset, Outline, TrainingData
@@ -27,6 +28,7 @@ from hornbeam.sklearn.model import BOOSTER_NAMES, OWN_NAMES
 from hornbeam.sklearn.samples import Sample
 from hornbeam.tabular.cells import tidied
 from hornbeam.tabular.messages import counted, listed
+from hornbeam.tabular.names import Header
 
 _MOST_NUMERIC_CLASSES = 10
 _HIGHEST_GRADE = 31
@@ -36,6 +38,9 @@ _ESTIMATOR_NAMES = {*OWN_NAMES, "class_weight"} - {*BOOSTER_NAMES, "callbacks"}
 # The Auto estimators' parameters, by canonical name. Any other asks for a single booster.
 _AUTO_PARAMETERS = {"seed": "random_state", "nthread": "n_jobs"}
 _AUTO_PARAMETERS |= {name: name for name in ("eval_metric", "time_budget")}
+_LOSS_PARAMETERS = "quantile_alpha", "tweedie_variance_power"  # these are theirs too, beside --objective
+# The options that only a blend takes, with their parameters. All but the first name a column.
+_BLEND_OPTIONS = {"effort": "effort", "time": "time_column", "exposure": "exposure", "offset": "offset"}
 # Parameters that leave the choice of trees to us.
 _NOT_TREE_PARAMETERS = {*vars(General), *vars(TaskParameters)} - {"booster"}
 _NOT_TREE_PARAMETERS |= {"time_budget", "class_weight", "n_estimators"}
@@ -52,9 +57,10 @@ class Recipe:
     seed: int
     automatic: dict[str, Any] | None = None  # an Auto estimator's parameters, if it can meet all the options
     positive: Any = None  # the text of --positive, and after `with_positive` the label that it names
+    blend_options: tuple[str, ...] = ()  # those given that one booster cannot meet
 
     @classmethod
-    def of(cls, learning: Learning, threads: int | None) -> "Recipe":
+    def of(cls, learning: Learning, threads: int | None, out_of_fold: bool = False) -> "Recipe":
         params = _read_params(learning.param or ())
         if "pos_label" in params:
             raise XGBoostError("Name the positive class with --positive, not with --param pos_label.")
@@ -64,6 +70,8 @@ class Recipe:
             "early_stopping_rounds": ("--early-stopping", learning.early_stopping),
             "random_state": ("--seed", learning.seed),
             "n_jobs": ("--threads", threads),
+            "objective": ("--objective", learning.objective),
+            "monotone_constraints": ("--monotone", _read_signs(learning.monotone or ()) or None),
         }
         for name, (option, value) in options.items():
             spellings = {name, ALIASES.get(name, name)} & params.keys()
@@ -73,8 +81,11 @@ class Recipe:
                 )
             params |= {} if value is None else {name: value}
         checked = explicit({name: value for name, value in params.items() if name not in _ESTIMATOR_NAMES})
-        names = [_AUTO_PARAMETERS.get(ALIASES.get(name, name), "") for name in params]
-        automatic = dict(zip(names, params.values(), strict=True)) if all(names) else None
+        blend_options = [name for name in _BLEND_OPTIONS if getattr(learning, name) is not None]
+        automatic = _auto_parameters(params, learning)
+        if automatic is not None:
+            automatic |= {_BLEND_OPTIONS[name]: getattr(learning, name) for name in blend_options}
+            automatic |= {"cv": N_FOLDS} if out_of_fold else {}  # which gives every fold its models
         validation = params.pop("validation_fraction", 0.2)
         if not isinstance(validation, int | float) or not 0 <= validation < 1:
             raise XGBoostError(f"--validation must be at least 0 and under 1, not {validation}.")
@@ -86,11 +97,27 @@ class Recipe:
             if task and task != objective_type(objective).task:
                 raise XGBoostError(f"--task {task} does not fit the objective {objective}.")
             task = objective_type(objective).task
+        if learning.exposure is not None:
+            task = task or "regression"
         if learning.positive is not None:
             if task not in (None, "classification"):
                 raise XGBoostError(f"--positive applies to classification, not to {task}.")
             task = "classification"
-        return cls(task, params, validation, patience, checked.get("seed", 0), automatic, learning.positive)
+        seed, for_blends = checked.get("seed", 0), (*blend_options, *["oof"] * out_of_fold)
+        return cls(task, params, validation, patience, seed, automatic, learning.positive, for_blends)
+
+    def with_columns(self, features: Sequence[str]) -> "Recipe":
+        """A copy whose options spell the features as the files do."""
+        header, params, automatic = Header(features, "The set of features"), dict(self.params), self.automatic
+        if isinstance(signs := params.get("monotone_constraints"), dict) and features:
+            params["monotone_constraints"] = {
+                features[header.require([name])[0]]: signs[name] for name in signs
+            }
+        if automatic is not None:
+            automatic = automatic | {name: params[name] for name in {"monotone_constraints"} & params.keys()}
+            for role in {"time_column", "exposure", "offset"} & automatic.keys():
+                automatic[role] = features[header.require([automatic[role]])[0]]
+        return replace(self, params=params, automatic=automatic)
 
     def with_positive(self, label: NDArray[Any], task: Task) -> "Recipe":
         """A copy with the class that --positive names. Without that option, "true" is positive however it is spelt."""
@@ -119,6 +146,27 @@ class Recipe:
     @property
     def sets_trees(self) -> bool:
         return any(ALIASES.get(name, name) not in _NOT_TREE_PARAMETERS for name in self.params)
+
+
+def _auto_parameters(params: dict[str, Any], learning: Learning) -> dict[str, Any] | None:
+    """The parameters under an Auto estimator's names, or None if one of them asks for a single booster.
+
+    So does an objective or a constraint that is given as a --param, and not by its own option.
+    """
+    own = [*(("objective", *_LOSS_PARAMETERS) if learning.objective else ())]
+    own += ["monotone_constraints"] if learning.monotone else []
+    names = [name if name in own else _AUTO_PARAMETERS.get(ALIASES.get(name, name), "") for name in params]
+    return dict(zip(names, params.values(), strict=True)) if all(names) else None
+
+
+def _read_signs(pairs: Sequence[str]) -> dict[str, int]:
+    signs = {}
+    for pair in pairs:
+        name, _, sign = map(str.strip, pair.rpartition("="))
+        if not name or sign not in ("1", "+1", "-1"):
+            raise XGBoostError(f"--monotone takes COLUMN=1 or COLUMN=-1, not {pair!r}.")
+        signs[name] = int(sign)
+    return signs
 
 
 def _read_params(pairs: Any) -> dict[str, Any]:
@@ -230,6 +278,11 @@ class Fit(NamedTuple):
 
 def fit(data: TrainingData, task: Task, recipe: Recipe, title: str = "Training") -> Fit:
     """Fits one booster. Early stopping cuts it at its best round, so every reader of its file predicts alike."""
+    if recipe.blend_options:
+        raise XGBoostError(
+            f"--{recipe.blend_options[0]} needs a blend, but ranking, --rounds, --validation, --early-stopping, "
+            "--memory-limit and a booster's --param each ask for one booster."
+        )
     training, held = data.split(task, recipe.validation, recipe.seed)
     patience = recipe.patience if held else 0
     estimator = choose_estimator(task, replace(recipe, patience=patience))
@@ -257,11 +310,16 @@ def fit_auto(data: Dataset, task: Task, recipe: Recipe, title: str = "Training")
     settings: dict[str, Any] = dict(recipe.automatic or {})
     if recipe.positive is not None:
         settings["pos_label"] = recipe.positive
-    estimator = (AutoClassifier if task == "classification" else AutoRegressor)(**settings)
+    kind = AutoClassifier if task == "classification" else AutoRegressor
+    if kind is AutoClassifier and settings.get("objective") in ("binary:logistic", "multi:softprob"):
+        del settings["objective"]  # it is what the classifier would choose
+    if unknown := sorted(settings.keys() - kind().get_params().keys()):
+        raise XGBoostError(f"A blend for {task} has no such `{unknown[0]}`. For one booster, pass --rounds.")
+    estimator = kind(**settings)
     if len(data.label) < 2 or (data.groups is not None and data.groups.min() == data.groups.max()):
         raise XGBoostError(TOO_FEW_ROWS)
-    with progress(title):
-        estimator.fit(data.features, data.label, data.weight, groups=data.groups)
+    with progress(title) as show:
+        estimator.fit(data.features, data.label, data.weight, groups=data.groups, progress=show)
     data.columns.save_in(estimator.header_)
     return estimator
 

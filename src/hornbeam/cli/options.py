@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -54,9 +54,22 @@ class Learning:
         int | None,
         Option(min=0, metavar="N", help="Stop after N rounds with no gain; 0 never. [default: 50]"),
     ] = None
-    seed: Annotated[int | None, Option(min=0, metavar="N", help="For splits and sampling. [default: 0]")] = (
-        None
-    )
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="For all random draws. [default: 0]")] = None
+    objective: Annotated[
+        str | None, Option(metavar="NAME", help="The loss, such as count:poisson or reg:quantileerror.")
+    ] = None
+    monotone: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=SIGN", help="The prediction only rises (1) or falls (-1) with it. Repeatable."
+        ),
+    ] = None
+    effort: Annotated[
+        Literal["fast", "balanced", "best"] | None, Option(help="A blend's. [default: balanced]")
+    ] = None
+    time: Annotated[str | None, _column("A blend is validated on later times than it learnt from.")] = None
+    exposure: Annotated[str | None, _column("A blend's prediction is proportional to it.")] = None
+    offset: Annotated[str | None, _column("It is added to a blend's margin, and not learnt from.")] = None
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -27,6 +27,17 @@ _BREAKS = "\r\n\v\f\x1c\x1d\x1e\x85\u2028\u2029\t;,"
 _SQL_TYPES = dict(float32="FLOAT", float64="DOUBLE", int64="BIGINT", int32="BIGINT", bool="BOOLEAN")  # noqa: C408
 
 
+def numbered(name: str, values: NDArray[Any]) -> ResultColumns:
+    """One column of that name, or a numbered one for each of several outputs."""
+    if values.ndim == 1:
+        return [(name, values)]
+    return [(f"{name}_{at}", each) for at, each in enumerate(values.T)]
+
+
+def probabilities(classes: NDArray[Any], chances: NDArray[Any]) -> ResultColumns:
+    return [(f"probability_{label}", column) for label, column in zip(classes, chances.T, strict=True)]
+
+
 def write_results(batches: Iterable[ResultColumns], path: str | None, as_json: bool = False) -> int:
     """Writes the batches in the format that the path names, and counts the rows. At least one batch must come."""
     n_rows = 0

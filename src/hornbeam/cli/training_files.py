@@ -4,6 +4,7 @@ Training in memory and under `--memory-limit` both read through this, so they de
 """
 
 import re
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -125,7 +126,8 @@ class TrainingFiles:
         self._spared_classes: set[str] = set()
         self._spellings: dict[str, str] = {}
         self._evidence: defaultdict[str, _Evidence] = defaultdict(_Evidence)
-        self._n_rows = self._n_skipped = 0
+        self._n_rows = 0
+        self.skipped = array("q")  # the rows with no target, counted through all the files
 
     def survey[Result](self, read: Callable[[Iterator[Named]], Result], size: int | None = None) -> Result:
         """Runs the first pass through `read`, which must exhaust it. It repeats if a column must be read as text."""
@@ -133,17 +135,18 @@ class TrainingFiles:
         if codes := self._find_codes():
             self._categorical |= codes
             self._evidence.clear()
-            self._n_rows = self._n_skipped = 0
+            self.skipped.clear()
+            self._n_rows = 0
             result = read(self.batches(size, observed=True))
         if not self._n_rows:
-            lacks = f"no row with a value of {self.target!r}" if self._n_skipped else "no rows of data"
+            lacks = f"no row with a value of {self.target!r}" if self.skipped else "no rows of data"
             raise XGBoostError(f"{self._tables[0].path} has {lacks}.")
-        if self._n_skipped:
+        if self.skipped:
             target = self._evidence[self.target]
             words = sorted(target.markers - self._spared_classes - {"", *self.columns.missing})
             may_be_class = words and target.is_text
             hint = f" If {words[0]!r} is a class, pass --not-na {words[0]!r}." if may_be_class else ""
-            note(f"Skipped {counted(self._n_skipped, 'row')} with no value of {self.target!r}.{hint}")
+            note(f"Skipped {counted(len(self.skipped), 'row')} with no value of {self.target!r}.{hint}")
         self._settle_features()
         return result
 
@@ -154,11 +157,12 @@ class TrainingFiles:
         for table in self._tables:
             for batch in table.batches(requests, size):
                 cells = dict(zip(self.names, batch.columns, strict=True))
-                kept = np.flatnonzero(~cells[self.target].absent(self._spared_classes))
+                absent = cells[self.target].absent(self._spared_classes)
+                kept = np.flatnonzero(~absent)
                 if observed:
+                    self.skipped.extend((np.flatnonzero(absent) + self._n_rows + len(self.skipped)).tolist())
                     self._observe_target(cells[self.target])
                     self._n_rows += len(kept)
-                    self._n_skipped += batch.n_rows - len(kept)
                 if not len(kept):
                     continue
                 if len(kept) < batch.n_rows:

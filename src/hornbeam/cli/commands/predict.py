@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 from typer import Option
 
 from hornbeam.auto import AutoClassifier, AutoRegressor
@@ -15,6 +14,7 @@ from hornbeam.cli.options import AsJson, Files, Ids, ModelPath
 from hornbeam.cli.scoring import AnyModel, load_estimator, model_of, positive_of, read_rows
 from hornbeam.cli.terminal import Report, progress
 from hornbeam.data.features import Features
+from hornbeam.errors import XGBoostError
 from hornbeam.objectives import objective_type
 from hornbeam.sklearn import XGBClassifier, XGBModel
 from hornbeam.tabular.messages import counted
@@ -32,6 +32,10 @@ def predict(
     ] = None,
     id: Ids = None,
     margin: Annotated[bool, Option("--margin", help="Write raw margins instead.")] = False,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="P", help="Predict the positive class from this probability up. [default: over 0.5]"),
+    ] = None,
     reading: Reading,
     as_json: AsJson = False,
 ) -> None:
@@ -41,6 +45,10 @@ def predict(
     estimator = load_estimator(model, reading.threads)
     saved = model_of(estimator)
     target = Columns.of(saved).target or "prediction"
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise XGBoostError(f"--threshold is a probability, from 0 to 1, not {threshold}.")
+    if threshold is not None and (margin or positive_of(estimator) is None):
+        raise XGBoostError("--threshold needs a model of two classes, and does not go with --margin.")
 
     with (
         progress("Predicting", shown=out is not None) as update,
@@ -50,7 +58,7 @@ def predict(
         def batches() -> Iterator[results.ResultColumns]:
             done = 0
             for rows in source:
-                yield rows.ids + _predictions(estimator, rows.features, target, margin)
+                yield rows.ids + _predictions(estimator, rows.features, target, margin, threshold)
                 done += rows.features.n_rows
                 update(done, counted(done, "row"))
 
@@ -62,27 +70,23 @@ def predict(
         report.finish()
 
 
-def _predictions(estimator: AnyModel, features: Features, target: str, margin: bool) -> results.ResultColumns:
+def _predictions(
+    estimator: AnyModel, features: Features, target: str, margin: bool, threshold: float | None
+) -> results.ResultColumns:
     if margin or not isinstance(estimator, XGBClassifier | AutoClassifier):
-        if isinstance(estimator, AutoClassifier):
-            values = estimator.predict(features, output_margin=True)
-        elif isinstance(estimator, AutoRegressor):
-            values = estimator.predict(features)
+        if isinstance(estimator, AutoClassifier | AutoRegressor):
+            values = estimator.predict(features, output_margin=margin)
         else:
             values = XGBModel.predict(estimator, features, output_margin=margin)
-        return _numbered("margin" if margin else target, values)
-    chances, classes = estimator.predict_proba(features), estimator.classes_
-    model = model_of(estimator)
-    if (
-        model.n_outputs > 1 and not objective_type(model.params["objective"]).is_multiclass
-    ):  # several yes-or-no labels
-        return _numbered(target, estimator.predict(features)) + _numbered("probability", chances)
+        return results.numbered("margin" if margin else target, values)
+    chances, classes, model = estimator.predict_proba(features), estimator.classes_, model_of(estimator)
+    is_multi_label = model.n_outputs > 1 and not objective_type(model.params["objective"]).is_multiclass
+    if is_multi_label:
+        labels = estimator.predict(features) if threshold is None else (chances >= threshold).astype(int)
+        return results.numbered(target, labels) + results.numbered("probability", chances)
     chances = chances[:, : len(classes)]
-    named = [(f"probability_{label}", column) for label, column in zip(classes, chances.T, strict=True)]
-    return [(target, classes[np.argmax(chances, axis=1)]), *named]
-
-
-def _numbered(name: str, values: NDArray[Any]) -> results.ResultColumns:
-    return (
-        [(name, values)] if values.ndim == 1 else [(f"{name}_{at}", each) for at, each in enumerate(values.T)]
-    )
+    chosen = np.argmax(chances, axis=1)
+    if threshold is not None:
+        positive = classes.tolist().index(positive_of(estimator))
+        chosen = np.where(chances[:, positive] >= threshold, positive, 1 - positive)
+    return [(target, classes[chosen]), *results.probabilities(classes, chances)]

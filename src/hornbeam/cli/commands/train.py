@@ -1,19 +1,23 @@
 """`hornbeam train`, and `hornbeam cv`, which runs it on each fold."""
 
+import os
 import time
 import warnings
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from typing import Annotated
 
 import numpy as np
 from typer import Option
 
 from hornbeam.auto.estimators import AutoClassifier, AutoModel
+from hornbeam.auto.folds import forward_folds
 from hornbeam.cli.commands.explain import importance_of, report_features
 from hornbeam.cli.dataset import Dataset, Outline, TrainingData, labels_for, load_dataset
 from hornbeam.cli.fitting import Fit, Recipe, fit, fit_auto, infer_task, rounds_of, score
 from hornbeam.cli.options import AsJson, Files, Learning, Roles
-from hornbeam.cli.scoring import AnyModel, positive_of
+from hornbeam.cli.results import ResultColumns, numbered, probabilities, write_results
+from hornbeam.cli.scoring import AnyModel, positive_of, read_rows
 from hornbeam.cli.streamed import StreamedDataset
 from hornbeam.cli.terminal import Report, figure, progress
 from hornbeam.errors import XGBoostError
@@ -31,6 +35,9 @@ def train(
     out: Annotated[
         str, Option("--out", "-o", metavar="FILE", help="The model: .json or .ubj.")
     ] = "model.json",
+    oof: Annotated[
+        str | None, Option(metavar="FILE", help="Write a blend's out-of-fold prediction for each row.")
+    ] = None,
     roles: Roles,
     learning: Learning,
     reading: Reading,
@@ -41,8 +48,15 @@ def train(
 ) -> None:
     """Train a model and save it: a blend that needs no tuning or, given its settings, one booster."""
     started = time.perf_counter()
-    paths, recipe, report = expand(files), Recipe.of(learning, reading.threads), Report(as_json)
+    paths, recipe, report = (
+        expand(files),
+        Recipe.of(learning, reading.threads, oof is not None),
+        Report(as_json),
+    )
     check_output(out, paths)
+    check_output(oof, paths)
+    if oof is not None and os.path.realpath(oof) == os.path.realpath(out):
+        raise XGBoostError("--oof and --out name the same file.")
     with ExitStack() as resources:
         data: TrainingData
         estimator: AnyModel
@@ -58,6 +72,9 @@ def train(
             estimator = fit_auto(data, task, recipe)
             estimator.save_model(out)
             _report_auto(report, estimator)
+            if oof is not None:
+                write_results(_out_of_fold(estimator, data, paths, reading), oof)
+                report.line("Out of fold", oof, oof=oof)
         else:
             result = fit(data, task, recipe)
             scores = score(result.estimator, result.held, task) if result.held else ({}, 0)
@@ -65,6 +82,21 @@ def train(
             _report_fit(report, result, task, recipe)
             _report_scores(report, *scores)
     _report_model(report, estimator, out, started)
+
+
+def _out_of_fold(
+    estimator: AutoModel, data: Dataset, paths: Sequence[str], reading: Reading
+) -> Iterator[ResultColumns]:
+    """Each row of the files with its ids. One that had no target, or that no fold tested, gets NaN."""
+    places = np.array(data.skipped, np.intp) - np.arange(len(data.skipped))
+    values, done = np.insert(estimator.oof_predictions_, places, np.nan, axis=0), 0
+    with closing(read_rows(estimator.header_, paths, reading, None)) as source:
+        for rows in source:
+            own = values[done : (done := done + rows.features.n_rows)]
+            if isinstance(estimator, AutoClassifier):
+                yield rows.ids + probabilities(estimator.classes_, own)
+            else:
+                yield rows.ids + numbered(data.columns.target or "prediction", own)
 
 
 def _report_model(report: Report, estimator: AnyModel, out: str, started: float) -> None:
@@ -84,7 +116,7 @@ def settle_task(data: Outline, recipe: Recipe, report: Report) -> tuple[Task, Re
     for name in columns.features:
         if name.lower() == "id":
             note(f"{name!r} is being used as a feature. If it only names the rows, pass --id {name}.")
-    return task, recipe.with_positive(labels_for(data.targets, task), task)
+    return task, recipe.with_columns(columns.features).with_positive(labels_for(data.targets, task), task)
 
 
 def _report_fit(report: Report, result: Fit, task: Task, recipe: Recipe) -> None:
@@ -113,6 +145,7 @@ def _report_auto(report: Report, estimator: AutoModel) -> None:
         members=estimator.members_,
         classes=estimator.classes_.tolist() if isinstance(estimator, AutoClassifier) else None,
     )
+    report.line("Validation", estimator.validation_, validation=estimator.validation_)
     _report_scores(report, estimator.validation_scores_, estimator.n_validation_rows_)
 
 
@@ -144,7 +177,7 @@ def cv(
         data = load_dataset(expand(files), roles, reading, recipe.numeric_target)
     task, recipe = settle_task(data.outline(), recipe, report)
     data, results, positive = data.for_task(task), [], None
-    for number, (training, test) in enumerate(_folds(data, task, folds, recipe.seed), 1):
+    for number, (training, test) in enumerate(_folds(data, task, folds, recipe), 1):
         title = f"Fold {number}/{folds}"
         if recipe.is_automatic(task):
             blend, held = fit_auto(data.take(training), task, recipe, title), data.take(test)
@@ -175,14 +208,19 @@ def cv(
     report.finish()
 
 
-def _folds(data: Dataset, task: Task, count: int, seed: int) -> list[Fold]:
+def _folds(data: Dataset, task: Task, count: int, recipe: Recipe) -> list[Fold]:
+    if recipe.automatic and (column := recipe.automatic.get("time_column")):
+        times = data.features.column(data.columns.features.index(column))
+        if not isinstance(times, np.ndarray):
+            raise XGBoostError(f"--time must name a column of numbers or dates, which {column!r} is not.")
+        return forward_folds(times, count)
     n_units = len(data.label) if data.groups is None else int(data.groups.max()) + 1
     if count > n_units:
         raise XGBoostError(f"--folds is {count}, but there are only {n_units} rows or groups.")
     codes = data.class_codes() if task == "classification" else None
     with warnings.catch_warnings(action="ignore"):  # of small classes; those too small are refused below
         units = None if data.groups is None else units_of_groups(data.groups, len(data.label))
-        folds = k_folds(len(data.label), count, seed % 2**32, True, units, codes)
+        folds = k_folds(len(data.label), count, recipe.seed % 2**32, True, units, codes)
     if codes is None:
         return folds
     for training, _ in folds:
