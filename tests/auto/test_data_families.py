@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import log_loss
 
 from hornbeam import AutoClassifier, AutoRegressor, XGBClassifier, XGBRegressor
+from hornbeam.auto.folds import find_copies
+from hornbeam.data.features import read_features
 
 pytestmark = pytest.mark.usefixtures("whole_method")
 N_NEW = 4000
@@ -130,3 +132,36 @@ def test_drift_is_scored_on_later_rows():
     )
     lower, upper = model.predict_interval(X[3600:]).T
     assert np.mean((lower <= y[3600:]) & (y[3600:] <= upper)) > 0.84
+
+
+@pytest.mark.parametrize("copying", ["a few rows often", "every row often", "numbered afterwards"])
+def test_copies_stay_together(copying):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 10**5, (300, 4)) / (1 + 6 * (copying == "every row often")), rng.normal(size=300)
+    times = {"a few rows often": np.where(y > 1.3, 12, 1), "every row often": 12, "numbered afterwards": 3}[
+        copying
+    ]
+    rows = np.repeat(np.arange(300), times)
+    X = np.column_stack([X[rows], np.arange(len(rows)) * (copying == "numbered afterwards")])
+    assert np.array_equal(find_copies(read_features(X), y[rows]), rows)
+
+
+def test_a_small_table_that_is_sampled_many_times_has_no_copies():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, 60, 1500)
+    X, y = rng.integers(0, 50, (60, 4))[rows], rng.integers(0, 3, 60)[rows] * 1.0
+    assert find_copies(read_features(X), y).max() == 1499
+
+
+def test_one_wild_label_among_mostly_equal_ones():
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    y = np.append(1e6, X[1:, 0] > 2.4)
+    assert np.median(AutoRegressor(effort="fast", n_jobs=1).fit(X, y).predict(X)) < 0.02
+
+
+def test_uneven_weights_widen_the_intervals():
+    rng = np.random.default_rng(0)
+    X, y = noisy(rng, 1000)
+    model = AutoRegressor(effort="fast", n_jobs=1).fit(X[:1000], y[:1000], rng.lognormal(0, 3, 1000))
+    lower, upper = model.predict_interval(X[1000:]).T
+    assert np.mean((lower <= y[1000:]) & (y[1000:] <= upper)) > 0.82

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from hornbeam import AutoClassifier, AutoRegressor
+from hornbeam.errors import XGBoostError
 
 pytestmark = pytest.mark.usefixtures("whole_method")
 
@@ -89,3 +90,51 @@ def test_ordered_folds_keep_the_latest_level_of_a_wandering_series():
     X, y = np.column_stack([np.arange(2400), x]), level + x
     model = AutoRegressor(cv=TimeSeriesSplit(), n_jobs=1).fit(X[:2000], y[:2000])
     assert model.evaluate(X[2000:], y[2000:])["rmse"] < 0.3 * abs(level[1999] - y[:2000].mean())
+
+
+def test_a_large_exposure_is_not_a_wild_label():
+    X, _ = policies(1000)
+    X.loc[0, "years"] = 10_000
+    y = np.random.default_rng(0).poisson(2 * X.years)
+    model = AutoRegressor(objective="count:poisson", exposure="years", effort="fast", n_jobs=1).fit(X, y)
+    assert model.predict(X.assign(years=1.0)).mean() == pytest.approx(2, rel=0.05)
+
+
+def test_a_class_that_appears_in_the_last_period_is_learnt():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(3000), rng.normal(size=(3000, 2))])
+    y = np.where((X[:, 0] > 1820) & (X[:, 2] > 0.5), 2, X[:, 1] + rng.normal(size=3000) / 2 > 0)
+    model = AutoClassifier(time_column=0, n_jobs=1).fit(X[:2000], y[:2000])
+    assert model.evaluate(X[2000:], y[2000:])["mlogloss"] < 0.45
+
+
+def test_intervals_allow_for_a_trend():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(1100), rng.normal(size=1100)])
+    y = 0.05 * X[:, 0] + X[:, 1] + rng.normal(size=1100)
+    lower, upper = AutoRegressor(time_column=0, n_jobs=1).fit(X[:1000], y[:1000]).predict_interval(X[1000:]).T
+    assert np.mean((lower <= y[1000:]) & (y[1000:] <= upper)) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("settings", "groups", "cause"),
+    [
+        ({"time_column": "age", "cv": TimeSeriesSplit()}, None, "must be a number"),
+        ({"cv": KFold()}, np.arange(1500) % 20, "parts the rows of a group"),
+        ({"time_column": "age"}, np.maximum(np.arange(1500) - 1490, 0), "too few rows"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_validation_that_would_mislead_is_refused(settings, groups, cause):
+    with pytest.raises(XGBoostError, match=cause):
+        AutoRegressor(**settings).fit(*policies(), groups=groups)
+
+
+def test_columns_that_are_named_by_numbers(tmp_path):
+    X, y = policies(200)
+    with pytest.raises(XGBoostError, match="a position or a name"):
+        AutoRegressor(offset=1).fit(X.set_axis([1, 2, 3], axis=1), y)
+    AutoRegressor(monotone_constraints={0: -1}, effort="fast").fit(X.to_numpy(), y).save_model(
+        tmp_path / "model"
+    )
+    assert AutoRegressor().load_model(tmp_path / "model").monotone_constraints == [-1, 0, 0]

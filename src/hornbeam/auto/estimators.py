@@ -30,6 +30,7 @@ from hornbeam.estimators.base import (
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels, read_labels
 from hornbeam.model.constraints import monotone_signs
 from hornbeam.model.model import Forest, Model
+from hornbeam.model.schema import Schema
 from hornbeam.objectives import objective_type
 from hornbeam.objectives.links import LOG
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
@@ -164,11 +165,11 @@ class AutoModel(Estimator, AutoParameters):
         folds = Validation(self.cv, groups, times, kept, matrix.num_row(), enough_rows, seed).folds(
             features, target
         )
-        signs = monotone_signs(
-            Params(explicit({"monotone_constraints": self.monotone_constraints})), reader.schema
-        )
         unused = {offset.column} if offset else set()
-        return TrainingDesign(reader, inputs, target, folds, signs, unused), offset
+        return TrainingDesign(reader, inputs, target, folds, self._signs(reader.schema), unused), offset
+
+    def _signs(self, schema: Schema) -> NDArray[np.int8]:
+        return monotone_signs(Params(explicit({"monotone_constraints": self.monotone_constraints})), schema)
 
     def _objective(self, classes: ClassLabels | None) -> dict[str, Any]:
         """The objective, with its parameters."""
@@ -314,6 +315,8 @@ class AutoModel(Estimator, AutoParameters):
             name: value.tolist() if isinstance(value, np.generic | np.ndarray) else value
             for name, value in given.items()
         }
+        if not _is_plain(given["monotone_constraints"]) and given["monotone_constraints"] is not None:
+            given["monotone_constraints"] = fitted._signs(blend.design.reader.schema).tolist()
         settings = {name: value for name, value in given.items() if _is_plain(value)}
         header = replace(fitted._header, extras=fitted._header.extras | {"estimator": settings})
         formats.write(files.to_bytes(blend, header), fname)

@@ -22,7 +22,9 @@ N_FOLDS = 5
 _ROWS_PER_RARE_ROW = 20  # for validation, a row of the rarest class is worth this many rows of a regression
 _CHANCE_COPIES = 0.01  # rows are copies only if chance would make fewer than this many rows equal to them
 _NEAR_SHARE = 0.02  # a test row that comes after this share of its fold counts half
-_FEW_COPIES, _MANY_DISTINCT_ROWS = 8, 200
+_FEW_COPIES, _MANY_DISTINCT_ROWS = 8, 30
+_COMMON_SHARE = 0.05  # a row that makes up this share of the data will come again
+_LEAST_TESTED = 0.1  # the share of the folds' test rows that must be apart from their training rows
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,18 @@ class Folds:
         """Whether the folds' models are fit to keep. One that saw only an early period would drag down the rest."""
         return all(len(training) + len(test) == self.n_rows for training, test in self.trained)
 
-    def nearness(self) -> NDArray[np.float64]:
+    def relevance(self, classes: NDArray[Any] | None) -> NDArray[np.float64]:
         """For each held row, a weight that falls from 1 with the share of its fold's test rows that come before it.
 
-        It stays 1 in a fold whose test rows do not all follow its training rows.
+        It stays 1 in a fold whose test rows do not all follow its training rows. It is next to nothing for a row
+        of a class that its fold never saw.
         """
         times, by_fold = np.arange(self.n_rows) if self.times is None else self.times, []
         for training, test in self.trained:
             shares = np.sort(times[test]).searchsorted(times[test]) / len(test)
             follows = times[test].min() > times[training].max()
-            by_fold.append(1 / (1 + follows * shares[:, None] / _NEAR_SHARE))
+            is_known = True if classes is None else np.isin(classes[test], classes[training])
+            by_fold.append((np.where(is_known, 1.0, 1e-9) / (1 + follows * shares / _NEAR_SHARE))[:, None])
         return self.pooled(by_fold)[:, 0]
 
     def pooled(self, by_fold: list[NDArray[Any]]) -> NDArray[np.float64]:
@@ -95,6 +99,10 @@ class Validation:
             notes.append("each group")
         kept_whole = f", with {' and '.join(notes)} on one side" if notes else ""
         if self.cv is not None and not isinstance(self.cv, Integral):
+            if self.times is not None:
+                raise XGBoostError(
+                    "With `time_column`, `cv` must be a number. A splitter would ignore the times."
+                )
             pairs = _apart(self._given_pairs(target), find_copies(features, target.label))
             return Folds(pairs, len(pairs), units, f"the {len(pairs)} given folds")
         n_folds = N_FOLDS if self.cv is None else checked_count("cv", self.cv, 2)
@@ -134,6 +142,10 @@ class Validation:
             raise XGBoostError(
                 f"`cv` gave no usable folds: {str(error).replace('`folds`', '`cv`')}"
             ) from None
+        if units is not None and any(np.isin(units[test], units[training]).any() for training, test in given):
+            raise XGBoostError(
+                "`cv` parts the rows of a group. Use a splitter of groups, or leave out `groups`."
+            )
         place = np.full(self.n_given, -1)
         place[self.kept] = np.arange(len(self.kept))
         pairs = [
@@ -190,11 +202,14 @@ def forward_folds(times: NDArray[Any], n_folds: int) -> list[Fold]:
 
 def _apart(pairs: list[Fold], units: RowIndices) -> list[Fold]:
     """The folds without the test rows whose unit is also trained on."""
+    n_tested = sum(len(test) for _, test in pairs)
     pairs = [(training, test[~np.isin(units[test], units[training])]) for training, test in pairs]
-    if not (usable := [(training, test) for training, test in pairs if len(training) and len(test)]):
+    usable = [(training, test) for training, test in pairs if len(training) and len(test)]
+    if sum(len(test) for _, test in usable) <= _LEAST_TESTED * n_tested:
         raise XGBoostError(
-            "No fold has rows on both sides. A row is not tested if its weight is 0, or if training has a copy of "
-            "it or, under `time_column`, another row of its group."
+            "The folds leave too few rows to test on. A row is not tested if its weight is 0, or if training has a "
+            "copy of it or, under `time_column`, another row of its group. To forecast for the same groups, leave "
+            "out `groups`."
         )
     return usable
 
@@ -211,10 +226,12 @@ def _joined(units: RowIndices, groups: RowIndices) -> RowIndices:
 def find_copies(features: Features, label: NDArray[np.float64]) -> RowIndices:
     """Numbers the rows from 0, with one number for all the copies of a row.
 
-    Equal rows are not copies where coarse columns would make them by chance, since new rows will then equal them too.
+    Equal rows are not copies where new rows will equal them too. That is so if coarse columns would make them by
+    chance, if they are very common, or if the whole table is many repeats of a few coarse rows.
     """
     keys = _hashed(np.zeros(len(label), np.uint64), label)
     columns = [] if isinstance(features.values, SparseTable) else _as_numbers(features)
+    columns = [column for column in columns if not _is_id(column)]
     for column in columns:
         keys = _hashed(keys, column)
     if isinstance(table := features.values, SparseTable):
@@ -230,9 +247,16 @@ def find_copies(features: Features, label: NDArray[np.float64]) -> RowIndices:
         n_fine += 2 * len(rows_of_value) > len(firsts) >= _MANY_DISTINCT_ROWS and bool((column % 1 > 0).any())
     if isinstance(table, SparseTable):
         chances[np.diff(table.row_starts)[firsts] >= 5] = 0
-    are_copies = (chances < _CHANCE_COPIES) & ((counts <= _FEW_COPIES) | (n_fine >= 2))
+    has_singles = 4 * np.count_nonzero(counts == 1) >= len(counts)
+    most_copies = _COMMON_SHARE * len(label) if has_singles else _FEW_COPIES
+    are_copies = (chances < _CHANCE_COPIES) & ((counts <= max(most_copies, _FEW_COPIES)) | (n_fine >= 2))
     originals = np.where(are_copies[equal], firsts[equal], np.arange(len(label)))
     return np.unique(originals, return_inverse=True)[1]
+
+
+def _is_id(column: NDArray[Any]) -> bool:
+    """Whether each row has a whole number of its own, as copies that were numbered afterwards do."""
+    return not (column[:100] % 1).any() and len(np.unique(column)) == len(column)
 
 
 def _as_numbers(features: Features) -> list[NDArray[Any]]:

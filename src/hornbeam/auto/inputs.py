@@ -89,6 +89,10 @@ def column_position(features: Features, name: Any, parameter: str) -> int:
     if features.names is not None and isinstance(name, str) and name in features.names:
         return features.names.index(name)
     if isinstance(name, int | np.integer) and not isinstance(name, bool) and 0 <= name < features.n_features:
+        if features.names and str(name) in features.names and features.names[name] != str(name):
+            raise XGBoostError(
+                f"`{parameter}`={name} could be a position or a name. For the column of that name, pass '{name}'."
+            )
         return int(name)
     known = (
         f"{list(features.names[:20])}" if features.names else f"numbered from 0 to {features.n_features - 1}"

@@ -13,6 +13,7 @@ from hornbeam.data.table import SparseTable
 from hornbeam.errors import XGBoostError
 from hornbeam.numerics.exp_log import exp_of
 
+_HEAVIEST = 5.0  # times the mean weight
 _MOST_SCORES = 4001  # more are thinned to this many, half of them in the two tails
 
 
@@ -36,16 +37,21 @@ class Intervals:
         most = 1 - 2 * max(self.chances[0], 1 - self.chances[-1])
         if coverage > most + 1e-9:
             raise XGBoostError(
-                f"The training rows are too few to promise a `coverage` of {coverage}. Ask for at most "
+                f"The training rows are too few, or too unevenly weighted, for a `coverage` of {coverage}. "
+                "Ask for at most "
                 f"{np.floor(max(most, 0) * 1e4) / 1e4:g}, or train on more rows."
             )
 
 
 def distribution(scores: Floats, weight: Floats) -> tuple[Floats, Floats]:
-    """The sorted scores and their chances. With equal weights, that of the k-th of n is k / (n + 1)."""
+    """The sorted scores and their chances. With equal weights, that of the k-th of n is k / (n + 1).
+
+    Uneven weights are worth fewer rows, so n is their effective number. None may outweigh many others.
+    """
     order = np.argsort(scores, kind="stable")
-    weight = weight[order] / weight.mean()
-    chances = (np.cumsum(weight) - weight / 2 + 0.5) / (len(scores) + 1)
+    weight = np.minimum(weight[order] / weight.mean(), _HEAVIEST)
+    weight *= weight.sum() / (weight**2).sum()
+    chances = (np.cumsum(weight) - weight / 2 + 0.5) / (weight.sum() + 1)
     ends = np.arange(min(_MOST_SCORES // 4, len(scores)))
     middle = np.linspace(0, len(scores) - 1, _MOST_SCORES // 2).astype(np.intp)
     kept = np.unique(np.concatenate([ends, middle, len(scores) - 1 - ends]))

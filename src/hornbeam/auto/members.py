@@ -15,14 +15,14 @@ import numpy as np
 
 from hornbeam.auto.design import ALL_ROWS, Origin, TrainingDesign
 from hornbeam.auto.folds import Folds
-from hornbeam.auto.network import Network, NetworkSettings, Trainer
+from hornbeam.auto.network import Network, NetworkSettings, Terms, Trainer
 from hornbeam.auto.parts import LinearPart, NetworkPart, Part, WeightedTrees, bare_booster
 from hornbeam.auto.recipes import ENCODED, LinearRecipe, NetworkRecipe, TreeRecipe
 from hornbeam.auto.target import EvalMetric, Loss, Target
 from hornbeam.auto.terms import Curves, SparseTerms, learn_curves
 from hornbeam.callback.stopping import Patience
 from hornbeam.core.booster import Booster
-from hornbeam.data.features import Features
+from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import Floats
 from hornbeam.errors import XGBoostError
 from hornbeam.matrix.dmatrix import DMatrix
@@ -72,8 +72,8 @@ class Course:
         """
         folds, held = self.folds, self.target.take(self.folds.held)
         if not folds.can_bag:
-            nearness = folds.nearness()
-            held = replace(held, weight=nearness if held.weight is None else held.weight * nearness)
+            relevance = folds.relevance(self.target.label if self.target.has_classes else None)
+            held = replace(held, weight=relevance if held.weight is None else held.weight * relevance)
         return held.loss(metric)
 
 
@@ -307,6 +307,19 @@ def _curves(
     )
 
 
+def _terms_of(design: TrainingDesign, curves: Curves, columns: RowIndices, fold: int) -> Terms:
+    """All the rows' terms for a fold's model.
+
+    A curve is flat beyond the rows that it was laid out by. A fold that tests on later rows must find it flat there
+    too, or its score would promise a trend that the final model does not follow.
+    """
+    terms = curves.matrix(design.features(fold, columns), columns)
+    if fold != ALL_ROWS and not design.folds.can_bag:
+        seen = terms[design.folds.pairs[fold][0]]
+        terms.clip(seen.min(axis=0), seen.max(axis=0), out=terms)
+    return terms
+
+
 class LinearMember(_Boosters):
     """A ridge regression, whose penalty is relaxed for as long as that helps."""
 
@@ -329,7 +342,10 @@ class LinearMember(_Boosters):
         del self._runs
 
     def _begin(self, fold: int) -> _Boosting:
-        terms = self._terms.of(self.course.design.features(fold, self._columns), self._columns)
+        if isinstance(self._terms, Curves):
+            terms = read_features(_terms_of(self.course.design, self._terms, self._columns, fold))
+        else:
+            terms = self._terms.of(self.course.design.inputs.features)
         return self._start({"booster": "gblinear", "eta": 0.7}, Schema(terms.n_features), terms, fold)
 
     def _keep(self) -> None:
@@ -389,7 +405,7 @@ class NetworkMember(_Learning):
 
     def _begin(self, fold: int, rows: RowIndices) -> tuple[Any, Trainer]:
         design = self.course.design
-        terms = self._curves.matrix(design.features(fold, self._columns), self._columns)
+        terms = _terms_of(design, self._curves, self._columns, fold)
         seed = (self.course.seed * 1009 + fold) % 2**63
         return terms, Trainer(terms, design.target, rows, self._settings, seed)
 

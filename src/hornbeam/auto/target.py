@@ -26,6 +26,7 @@ EvalMetric = str | Function
 Loss = Callable[[Floats], float]  # of (rows, outputs) margins in the learnt units; lower is better
 _FOR_MANY_CLASSES = {"logloss": "mlogloss", "error": "merror"}
 _MOST_WILD_LABELS, _WILD_GAP = 3, 5.0
+_WILD_GAP_FROM_FEW = 1000.0  # where nearly all labels are equal, the few others say little of their range
 _OFFSET_STEPS = 40
 
 
@@ -130,6 +131,10 @@ def make_target(
     objective.bind(RowInfo(label[:, None], weight), len(label), ThreadPool(1), LOCAL)  # it checks the labels
     if objective.link is LOG:
         learnt = _without_wild(label)
+        if offset is not None:  # a large label is not wild if its exposure is as large
+            exposure = exp_of(offset - offset.max())
+            tame_rate = _without_wild(label / exposure)
+            learnt = np.where(tame_rate < label / exposure, np.maximum(learnt, tame_rate * exposure), label)
         mean = float(np.average(learnt, weights=weight)) or 1.0
         units, learnt = Units(params, float(log_of(mean)), 1.0, 0.0), learnt / mean
     elif objective.task == "regression":
@@ -176,8 +181,8 @@ def _without_wild(label: Floats) -> Floats:
     sizes = np.sort(np.abs(label - centre))
     for count in range(min(_MOST_WILD_LABELS, len(label) // 20), 0, -1):
         rest, wild = sizes[:-count], sizes[-count]
-        is_spread = np.count_nonzero(rest) >= 10
-        if is_spread and wild > _WILD_GAP * rest[-1] and ((rest / wild) ** 2).sum() < 1:
+        gap = _WILD_GAP if np.count_nonzero(rest) >= 10 else _WILD_GAP_FROM_FEW
+        if wild > gap * rest[-1] > 0 and ((rest / wild) ** 2).sum() < 1:
             tame = label[np.abs(label - centre) < wild]
             return label.clip(tame.min(), tame.max())
     return label

@@ -83,8 +83,8 @@ class Curves:
             _evaluate(job)
         return out
 
-    def of(self, design: Features, columns: RowIndices | None = None) -> Features:
-        return read_features(self.matrix(design, columns))
+    def of(self, design: Features) -> Features:
+        return read_features(self.matrix(design))
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class SparseTerms:
     def sources(self) -> Integers:
         return np.arange(len(self.typical))
 
-    def of(self, design: Features, columns: RowIndices | None = None) -> Features:
+    def of(self, design: Features) -> Features:
         matrix = _stored(design)
         matrix.data = _squashed(matrix, self.typical)
         return read_features(matrix.astype(np.float32))

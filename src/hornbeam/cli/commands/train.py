@@ -74,7 +74,7 @@ def train(
             _report_auto(report, estimator)
             if oof is not None:
                 write_results(_out_of_fold(estimator, data, paths, reading), oof)
-                report.line("Out of fold", oof, oof=oof)
+                report.line("OOF", oof, oof=oof)
         else:
             result = fit(data, task, recipe)
             scores = score(result.estimator, result.held, task) if result.held else ({}, 0)
