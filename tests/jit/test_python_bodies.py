@@ -54,7 +54,7 @@ def assert_same_bits(call, reals=(), wholes=(), rules=None):
 
 
 ON_A_REAL = [intrinsics.bits_of, intrinsics.to_float32, intrinsics.sqrt]
-ON_A_WHOLE = [intrinsics.from_bits, intrinsics.bit_length, intrinsics.to_float]
+ON_A_WHOLE = [intrinsics.from_bits, intrinsics.bit_length, intrinsics.bit_count, intrinsics.to_float]
 ON_TWO_REALS = [intrinsics.fmin, intrinsics.fmax]
 ON_TWO_WHOLES = [intrinsics.imin, intrinsics.imax, intrinsics.unsigned_below, intrinsics.mix]
 
@@ -81,6 +81,16 @@ def test_functions_of_two_integers(function):
     assert_same_bits(lambda _, x, n: function(n[0], n[1]), wholes=itertools.product(WHOLES, repeat=2))
 
 
+def test_to_int():
+    to_int, sizes = (
+        intrinsics.to_int,
+        [*(rng.random(62) * 2.0 ** np.arange(62)), 0.0, 0.999, 2.0**32, 2.0**32 - 0.5],
+    )
+    assert_same_bits(
+        lambda _, x, n: to_int(x[0]), reals=[(sign * size,) for size in sizes for sign in (1, -1)]
+    )
+
+
 def test_choose():
     choose = intrinsics.choose
     assert_same_bits(lambda _, x, n: choose(n[0] < 0, n[0], n[1]), wholes=itertools.product(WHOLES, repeat=2))
@@ -100,7 +110,7 @@ def test_the_gain_formulas(l1, l2):
 
 
 def test_every_other_intrinsic_says_that_it_needs_a_kernel():
-    scalar = [*ON_A_REAL, *ON_A_WHOLE, *ON_TWO_REALS, *ON_TWO_WHOLES, intrinsics.choose]
+    scalar = [*ON_A_REAL, *ON_A_WHOLE, *ON_TWO_REALS, *ON_TWO_WHOLES, intrinsics.choose, intrinsics.to_int]
     others = [
         each for _, each in inspect.getmembers(intrinsics) if hasattr(each, "emit") and each not in scalar
     ]

@@ -176,12 +176,28 @@ def bit_length(b: Builder, value: Any) -> Any:
     return b.sub(INT(64), b.ctlz(value, ir.IntType(1)(0)))
 
 
+def _converts_by_halves() -> bool:
+    from hornbeam.jit.target import has_feature
+
+    return has_feature("avx2") and not has_feature("avx512dq")
+
+
+@intrinsic(int, python=int)
+def to_int(b: Builder, value: Any) -> Any:
+    """`int(value)`, which must fit. Before AVX-512, x86 has no vector instruction for it either."""
+    if not _converts_by_halves():
+        return b.fptosi(value, INT)
+    high = call_llvm(b, "llvm.trunc.f64", REAL, b.fmul(value, REAL(2.0**-32)))
+    low = call_llvm(b, "llvm.trunc.f64", REAL, b.fsub(value, b.fmul(high, REAL(2.0**32))))
+    # Adding 1.5 * 2**52 leaves a whole number in the low bits.
+    high, low = (b.bitcast(b.fadd(half, REAL(1.5 * 2.0**52)), INT) for half in (high, low))
+    return b.add(b.shl(high, INT(32)), b.sub(low, INT(0x4338 << 48)))
+
+
 @intrinsic(float, python=float)
 def to_float(b: Builder, value: Any) -> Any:
     """`float(value)`. Before AVX-512, x86 has no vector instruction for it, so there each half is converted alone."""
-    from hornbeam.jit.target import processor
-
-    if not b.module.triple.startswith("x86") or "+avx512dq" in processor()[1]:
+    if not _converts_by_halves():
         return b.sitofp(value, REAL)
     low = b.bitcast(b.or_(b.and_(value, INT(2**32 - 1)), INT(0x433 << 52)), REAL)
     high = b.bitcast(b.xor(b.lshr(value, INT(32)), INT(0x453 << 52 | 1 << 31)), REAL)
@@ -199,6 +215,36 @@ def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any
     before, code = b.load(target, align=1), b.load(codes.at(b, start, node.type), align=1)
     child = b.sub(left, b.sext(b.icmp_unsigned("<", b.sub(b.and_(code, mask), low), span), node.type))
     b.store(b.select(b.icmp_unsigned("==", before, node), child, before), target, align=1)
+
+
+@intrinsic(None)
+def shuffle_twice(b: Builder, source: Span, patterns: Span, first: Span, second: Span) -> None:
+    """Rearranges the first 16 bytes of `source` into `first` and into `second`, either of which may overlap it.
+
+    Byte k of `first` is the one that byte k of `patterns` numbers, and the next 16 of `patterns` do so for `second`.
+    """
+    from hornbeam.jit.target import has_feature
+
+    vector = ir.VectorType(BYTE, 16)
+    block = b.load(source.at(b, INT(0), vector), align=1)
+    for start, target in ((0, first), (16, second)):
+        pattern = b.load(patterns.at(b, INT(start), vector), align=1)
+        if has_feature("ssse3"):
+            shuffled = call_llvm(b, "llvm.x86.ssse3.pshuf.b.128", vector, block, pattern)
+        elif b.module.triple.startswith(("aarch64", "arm64")):
+            shuffled = call_llvm(b, "llvm.aarch64.neon.tbl1.v16i8", vector, block, pattern)
+        else:
+            shuffled = block
+            for k in map(INT32, range(16)):
+                shuffled = b.insert_element(
+                    shuffled, b.extract_element(block, b.extract_element(pattern, k)), k
+                )
+        b.store(shuffled, target.at(b, INT(0), vector), align=1)
+
+
+@intrinsic(int, python=lambda value: (int(value) % 2**64).bit_count())
+def bit_count(b: Builder, value: Any) -> Any:
+    return b.ctpop(value)
 
 
 # Memory
@@ -235,6 +281,13 @@ def copy_bytes(b: Builder, target: Span, to: Any, source: Span, start: Any, coun
 def load_32(b: Builder, array: Span, index: Any) -> Any:
     """The four bytes from an item on, as an unsigned little-endian number."""
     return b.zext(b.load(array.at(b, index, INT32), align=1), INT)
+
+
+@intrinsic(int)
+def lowest_bits(b: Builder, array: Span, index: Any) -> Any:
+    """The lowest bits of the eight bytes from an item on, as one byte. The first gives bit 0."""
+    eight = b.load(array.at(b, index, ir.VectorType(BYTE, 8)), align=1)
+    return b.zext(b.bitcast(b.trunc(eight, ir.VectorType(ir.IntType(1), 8)), BYTE), INT)
 
 
 def _local(dtype: Any) -> Any:

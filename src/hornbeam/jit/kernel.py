@@ -81,3 +81,22 @@ def unrolled(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int,
         return steps
 
     return lambda step: from_step(0, inline(step))
+
+
+def unrolled_by_bits(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int, Any], None]]:
+    """Like `unrolled`, but `steps(bits, state)` takes step `i` if bit `i` is set."""
+
+    def from_step(first: int, step: Callable[[int, Any], None]) -> Callable[[int, Any], None]:
+        rest = from_step(first + 1, step) if first + 1 < most else inline(lambda bits, state: None)
+
+        @inline
+        def steps(bits: int, state: Any) -> None:
+            if bits & 1 << first:
+                step(first, state)
+            elif bits < 1 << first:
+                return
+            rest(bits, state)
+
+        return steps
+
+    return lambda step: from_step(0, inline(step))

@@ -459,7 +459,7 @@ def linked_module(function: Callable[..., Any], job_type: type[Struct], symbol: 
     argument_types = value_type(job_type), types.int64, types.int64
     result = _lower(function, argument_types[: function.__code__.co_argcount])
 
-    module = llvm.parse_assembly(str(_entry_point(result, symbol)))
+    module = llvm.parse_assembly(str(_entry_point(result, job_type, symbol)))
     libraries = [result.library]
     for library in libraries:
         if isinstance(library, _Fragment):
@@ -544,11 +544,13 @@ def _register(function: Any) -> None:
         return context.call_internal(builder, result.fndesc, result.signature, values)
 
 
-def _entry_point(result: Any, symbol: str) -> ir.Module:
+def _entry_point(result: Any, job_type: type[Struct], symbol: str) -> ir.Module:
     """Wraps Numba's calling convention in C's."""
     context, word = cpu_target.target_context, ir.IntType(64)
     module = context.create_module(symbol)
     entry = ir.Function(module, ir.FunctionType(word, [ir.IntType(8).as_pointer(), word, word]), symbol)
+    # A field can then be read ahead of the branch that needs it, without which a loop would not vectorise.
+    entry.args[0].attributes.dereferenceable, entry.args[0].attributes.align = 8 * job_type._size, 8
     builder = ir.IRBuilder(entry.append_basic_block())
     arguments = entry.args[: len(result.signature.args)]
     status, value = context.call_internal_no_propagate(builder, result.fndesc, result.signature, arguments)

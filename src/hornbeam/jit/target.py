@@ -40,3 +40,13 @@ def processor() -> tuple[str, str]:
     except RuntimeError:  # LLVM cannot list them on every system; the name implies them
         features = ""
     return llvm.get_host_cpu_name(), os.environ.get("NUMBA_CPU_FEATURES", features)
+
+
+# The features that kernels ask about, which these names imply.
+_LEVELS = {"x86-64-v2": "+ssse3", "x86-64-v3": "+ssse3,+avx2", "x86-64-v4": "+ssse3,+avx2,+avx512f,+avx512dq"}
+
+
+def has_feature(feature: str) -> bool:
+    """Whether an x86 processor is known to have the feature. Kernels give the same bits either way."""
+    name, features = processor()
+    return f"+{feature}" in (features or _LEVELS.get(name, "")).split(",")

@@ -16,13 +16,11 @@ ROWS, COLUMNS = 4, 32  # of the block that is summed in registers; a product's s
 
 @intrinsic(None)
 def _multiply_block(b: Builder, out: Span, left: Span, right: Span, *sizes: Any) -> None:
-    from hornbeam.jit.target import processor
+    from hornbeam.jit.target import has_feature
 
     row_step, inner_step, n_inner, width = sizes
     single = ir.FloatType()
-    lanes = (
-        COLUMNS if "+avx512f" in processor()[1] else COLUMNS // 2
-    )  # narrower registers hold half the block
+    lanes = COLUMNS if has_feature("avx512f") else COLUMNS // 2  # narrower registers hold half the block
     vector = ir.VectorType(single, lanes)
     for column in map(INT, range(0, COLUMNS, lanes)):
         before, loop, after = b.block, b.append_basic_block(), b.append_basic_block()

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit.arrays import F64
-from hornbeam.jit.intrinsics import mix
+from hornbeam.jit.intrinsics import mix, to_float
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 
@@ -24,7 +24,7 @@ class Purpose(enum.IntEnum):
 @inline
 def uniform(key: int, counter: int) -> float:
     """Draw number `counter` of a stream, in [0, 1)."""
-    return (mix(key, counter) & (2**53 - 1)) * 2.0**-53
+    return to_float(mix(key, counter) & (2**53 - 1)) * 2.0**-53
 
 
 class _Draws(Struct):

@@ -6,8 +6,8 @@ The scale is a power of two, as large as 64 bits allow, so most float32 gradient
 
 import numpy as np
 
-from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x3
-from hornbeam.jit.intrinsics import bit_length, bits_of, from_bits, imax, pair
+from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x2, I64x3
+from hornbeam.jit.intrinsics import bit_length, bits_of, from_bits, imax, pair, to_int
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Counter, Struct
 from hornbeam.tree.state import TreeState
@@ -33,6 +33,8 @@ class FixedPoint(Struct):
     # By row, or empty. They are applied here, exactly, so that a whole weight equals repeating the row.
     row_weights: F32
     scales: F64x2  # (channel, 2)
+    # The gradients in fixed point, if they are few enough to stay in cache. Otherwise each node converts its own.
+    converted: I64x2
     stats: I64x3  # (thread, channel, N_STATS)
     all_rows: int  # on every worker together
     # Some hessian is not positive, so a bin whose hessians sum to zero may still hold rows.
@@ -76,8 +78,8 @@ def can_cancel(grad: float, hess: float) -> bool:
 @inline
 def quantise(grad: float, hess: float, grad_scale: float, hess_scale: float) -> tuple[int, int]:
     """A pair in fixed point. A positive hessian stays positive, so that only an empty bin has a zero hessian."""
-    whole = int(hess * hess_scale)
-    return int(grad * grad_scale), whole + ((whole == 0) & (hess > 0.0))
+    whole = to_int(hess * hess_scale)
+    return to_int(grad * grad_scale), whole + ((whole == 0) & (hess > 0.0))
 
 
 @inline

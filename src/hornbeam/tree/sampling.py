@@ -115,9 +115,12 @@ def sample_tile(job: Sampling, start: int, factors: F64) -> None:
         for i in range(len(factors)):
             chance = fmin(factors[i] / job.limit, 1.0)
             factors[i] = 1.0 / chance if _draw(job, start + i) < chance else 0.0
+    elif len(job.row_numbers):
+        for i in range(len(factors)):
+            factors[i] = 1.0 if uniform(job.key, job.row_numbers[start + i]) < job.rate else 0.0
     else:
         for i in range(len(factors)):
-            factors[i] = 1.0 if _draw(job, start + i) < job.rate else 0.0
+            factors[i] = 1.0 if uniform(job.key, start + i) < job.rate else 0.0
     for output in range(len(job.source)):
         source, target = job.source[output][2 * start :], job.target[output][2 * start :]
         for i in range(len(factors)):

@@ -13,6 +13,7 @@ from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import INF
 from hornbeam.numerics.random import uniform
 from hornbeam.tree.gain import TreeParams, bounded_split_score, leaf_score
+from hornbeam.tree.screening import may_reach
 from hornbeam.tree.state import NUMERIC, TreeState, beats, best_split_slot
 
 VECTOR = 8  # candidates are scored in whole vectors, so the arrays are padded by this much
@@ -67,7 +68,11 @@ def evaluate_splits(
     if params.extra_trees and count > 1:
         first, count = first + int(uniform(mix(~state.key, node), feature) * count), 1
     candidates = thread, node, feature, first, count, missing_left
+    index = best_split_slot(state, node, thread)
+    best_split = state.best_splits.records[index]
     if len(totals) == 1 and not params.bounded:
+        if best_split.gain > 0.0 and not _may_beat(evaluator, params, candidates, best_split.gain):
+            return -1
         best = _add_gains(evaluator, params, candidates, 0, False, True)
     else:
         for output in range(state.n_outputs):
@@ -77,8 +82,7 @@ def evaluate_splits(
                 _add_gains(evaluator, params, candidates, output, False, False)
         best = _rule_out_small(evaluator, candidates)
 
-    gain, index = from_bits(best), best_split_slot(state, node, thread)
-    best_split = state.best_splits.records[index]
+    gain = from_bits(best)
     if not beats(gain, feature, best_split):
         return -1
     chosen = count - 1 if missing_left else 0
@@ -119,6 +123,14 @@ def evaluate_numeric_splits(
     if chosen >= 0:
         evaluator.state.best_splits.records[best_split_slot(evaluator.state, node, thread)].kind = NUMERIC
     return chosen
+
+
+@inline
+def _may_beat(evaluator: SplitEvaluator, params: TreeParams, candidates: Candidates, gain: float) -> bool:
+    thread, node, _, first, count, missing_left = candidates
+    added, sums = evaluator.missing[thread][0] if missing_left else pair(0, 0), evaluator.prefix_sums[thread]
+    left_sums = sums[0][first:], sums[1][first:], added.grad, added.hess
+    return may_reach(evaluator.state, node, params.l2, gain, left_sums, count)
 
 
 @inline

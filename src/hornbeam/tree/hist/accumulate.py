@@ -14,7 +14,7 @@ from hornbeam.jit.intrinsics import (
     pair,
     prefetch,
 )
-from hornbeam.jit.kernel import inline, kernel, subroutine, unrolled
+from hornbeam.jit.kernel import inline, kernel, subroutine, unrolled, unrolled_by_bits
 from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.tree.fixed_point import quantise
 from hornbeam.tree.hist.histograms import Histograms, sums_start
@@ -23,7 +23,6 @@ from hornbeam.tree.state import NONE
 
 TILE = 2048  # rows gathered at a time
 WIDEST_STRIPE, MOST_LANES = 11, 6  # columns added up in one pass over a tile
-AHEAD = 32  # rows between asking memory for one and using it
 LANE_ENTRIES = 3 * GROUP_BYTES
 CACHED_ROWS = 1 << 16  # a page of fewer rows is not worth fetching ahead
 
@@ -102,6 +101,10 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
         for i in range(count):
             sums[2 * i], sums[2 * i + 1] = 0, 1
         return histograms.scratch.tile_pairs[thread][:count]
+    if len(fixed_point.converted):
+        for i in range(count):
+            copy_bytes(sums, 2 * i, fixed_point.converted[channel], 2 * rows[i], 16)
+        return histograms.scratch.tile_pairs[thread][:count]
     gradients, gathered = fixed_point.gradients[channel], histograms.scratch.tile_gradients[thread]
     if _consecutive(rows):
         gathered = gradients[2 * rows[0] :]
@@ -139,7 +142,7 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
     tile, coming = histograms.scratch.tile_rows[thread][:TILE], histograms.scratch.tile_rows[thread][TILE:]
     block, stop = _open_task(histograms, task, thread)
     lanes = local_i64(LANE_ENTRIES)
-    n_neighbours, n_lanes = _choose_columns(histograms, thread, build.group, lanes)
+    n_neighbours, in_use, n_lanes = _choose_columns(histograms, thread, build.group, lanes)
     n_stripes = 1 if 0 < n_neighbours <= WIDEST_STRIPE else (n_neighbours + 7) >> 3
     count = n_coming = passed = 0
     while count or block < stop:
@@ -154,9 +157,8 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
                     first, last = stripe * n_neighbours // n_stripes, (stripe + 1) * n_neighbours // n_stripes
                     fetched = coming[stripe * n_fetched // n_stripes : (stripe + 1) * n_fetched // n_stripes]
                     stripe_cells = cells[page.columns[group.first_column + first].first_cell :]
-                    _add_stripe(
-                        histograms, stripe_cells, codes[first:], step, pairs, last - first, source, fetched
-                    )
+                    wanted = (in_use >> first) & ((1 << last - first) - 1)
+                    _add_stripe(histograms, stripe_cells, codes[first:], step, pairs, wanted, source, fetched)
                 for first in range(0, n_lanes, MOST_LANES):
                     _add_lanes(cells, codes, step, pairs, lanes[3 * first : 3 * n_lanes])
                 n_fetched = 0
@@ -169,14 +171,15 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
 
 
 @inline
-def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes: I64) -> tuple[int, int]:
+def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes: I64) -> tuple[int, int, int]:
     """Sorts the columns that the tree uses into the two kinds that are added up.
 
-    A group's byte columns come first. If the tree uses most of them, all are added up, in *stripes* of neighbours.
-    Any other column in use is a *lane*: its position, mask and first cell. Returns how many there are of each.
+    A group's byte columns come first. Unless the tree uses few of them, they are added up in *stripes* of neighbours.
+    Any other column in use is a *lane*: its position, mask and first cell. Returns the number of neighbours, a bit
+    for each of them that is in use, and the number of lanes.
     """
     page, group = histograms.dense, histograms.dense.groups[index]
-    n_neighbours = n_lanes = 0
+    n_neighbours = in_use = n_lanes = 0
     for k in range(group.n_columns):
         column, used = page.columns[group.first_column + k], 0
         for member in range(column.first_member, column.first_member + column.n_members):
@@ -187,10 +190,10 @@ def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes:
                 clear(dense[column.first_cell : column.first_cell + column.n_codes])
         lanes[3 * n_lanes], lanes[3 * n_lanes + 1] = column.position, (1 << 8 * column.width) - 1
         lanes[3 * n_lanes + 2] = column.first_cell
-        n_lanes += used
-        if k + 1 == group.n_bytes and 3 * n_lanes > 2 * group.n_bytes:
+        n_lanes, in_use = n_lanes + used, in_use | used << k
+        if k + 1 == group.n_bytes and 5 * n_lanes > 2 * group.n_bytes:
             n_neighbours, n_lanes = group.n_bytes, 0
-    return n_neighbours, n_lanes
+    return n_neighbours, in_use, n_lanes
 
 
 @inline
@@ -200,7 +203,6 @@ def _gather_codes(source: U8, step: int, rows: I32, tile: U8) -> U8:
         return source[rows[0] * step :]
     if step <= 8:  # a wider copy would often straddle two cache lines
         for i in range(len(rows)):
-            prefetch(source, rows[imin(i + AHEAD, len(rows) - 1)] * step)
             copy_bytes(tile, i * step, source, rows[i] * step, 8)
     else:
         for i in range(len(rows)):
@@ -215,28 +217,32 @@ def _add_stripe(
     codes: U8,
     step: int,
     pairs: Pairs,
-    count: int,
+    wanted: int,
     source: U8,
     fetched: I32,
 ) -> None:
     """Adds a tile's rows to about eight columns, whose 32 KB of cells stay in the first-level cache.
 
-    Fewer would be slow too, as a cell that neighbouring rows share takes ten cycles to update.
+    Fewer would be slow too, as a cell that neighbouring rows share takes ten cycles to update. `wanted` has a bit
+    for each column that the tree uses.
     """
-    gradients = histograms.fixed_point.gradients[0]
+    gradients, converted = histograms.fixed_point.gradients[0], histograms.fixed_point.converted
     stride = imax(len(pairs) // imax(len(fetched), 1), 1)  # rows added for each one fetched
     start = 0
     for k in range(imin(len(fetched), len(pairs))):
         prefetch(source, fetched[k] * step)
-        prefetch(gradients, 2 * fetched[k])
+        if len(converted):
+            prefetch(converted[0], 2 * fetched[k])
+        else:
+            prefetch(gradients, 2 * fetched[k])
         for i in range(start, start + stride):
-            _add_row(count, (cells, codes[i * step :], pairs[i]))
+            _add_row(wanted, (cells, codes[i * step :], pairs[i]))
         start += stride
     for i in range(start, len(pairs)):
-        _add_row(count, (cells, codes[i * step :], pairs[i]))
+        _add_row(wanted, (cells, codes[i * step :], pairs[i]))
 
 
-@unrolled(WIDEST_STRIPE)
+@unrolled_by_bits(WIDEST_STRIPE)
 def _add_row(column: int, row: tuple[Pairs, U8, Pair]) -> None:
     cells, codes, sums = row
     cells[column * BYTE_CELLS + codes[column]] += sums

@@ -66,7 +66,8 @@ class HistEngine:
         self._rows = make_rows(state, page.n_rows)
         self.training_rows = Partitioner(page, self._rows, pool)
         self._partitioners = [self.training_rows]
-        self._histograms = _allocate(page, Root(self._rows, pool, comm), method, comm)
+        root = Root(self._rows, pool, comm, in_memory=not page.window_rows)
+        self._histograms = _allocate(page, root, method, comm)
         self._accumulate = accumulate_dense if isinstance(page, DensePage) else accumulate_sparse
         self._fixed_point = self._histograms.fixed_point
         self._n_nodes = 0

@@ -5,7 +5,7 @@ block, each leaf has two spans of `order`: its *sampled* rows, which build the t
 (left out, of no weight, or in an eval set), which only need to find their leaf.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.data.reader import first_from
 from hornbeam.jit.arrays import I32, U8, U16, Array, F32x2, F64x2, U8x2, U16x2
-from hornbeam.jit.intrinsics import copy, imin, load_32
+from hornbeam.jit.intrinsics import bit_count, copy, imin, load_32, shuffle_twice
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.integers import ceil_div, round_up
@@ -25,6 +25,17 @@ from hornbeam.tree.state import NONE, TreeState
 
 LARGEST_BLOCK, SMALLEST_BLOCK = 1 << 15, 1 << 11
 SAMPLED, UNSAMPLED, SPAN_ENTRIES = 0, 2, 4  # a span is a start and a stop
+Lookup = tuple[U8, int, Route]  # a block's codes, their width in bytes, and the route for them
+
+
+def _parting_patterns() -> U8:
+    """For each of the 256 ways to part eight rows, the byte shuffles that put the left ones first, and the right."""
+    sides = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    orders = np.argsort(np.stack([sides, 1 - sides], axis=1), kind="stable")
+    return (2 * orders[..., None] + [0, 1]).astype(np.uint8).reshape(-1)
+
+
+PARTING_PATTERNS = _parting_patterns()
 
 
 class RowPartition(Struct):
@@ -36,6 +47,7 @@ class RowPartition(Struct):
     order: U16x2  # (block, position): row numbers within the block, ascending in each span
     spans: U16x2  # (block, SPAN_ENTRIES * leaf number + entry)
     spill: U16x2  # (thread, position)
+    patterns: U8  # PARTING_PATTERNS
     leaf_of_row: I32
     # For adding the finished tree to the margins.
     values: F32x2  # (node, output)
@@ -57,6 +69,7 @@ def make_rows(state: TreeState, n_rows: int) -> RowPartition:
         order=np.empty((n_blocks, block_rows), np.uint16),
         spans=np.zeros((n_blocks, 0), np.uint16),
         spill=np.empty((n_threads, block_rows + 32), np.uint16),
+        patterns=PARTING_PATTERNS,
         leaf_of_row=np.empty(n_rows, np.int32),
     )
 
@@ -196,11 +209,11 @@ def _divide(
         last = not rows.state.nodes[left].holds_rows
         # The same call thrice, so that the usual cases get loops of their own.
         if width == 1 and span == BY_TABLE:
-            n_right = _send(listed, spill, leaves, left, last, codes, 1, (0, BY_TABLE, table))
+            n_right = _send(rows, listed, spill, leaves, left, last, (codes, 1, (0, BY_TABLE, table)))
         elif width == 1:
-            n_right = _send(listed, spill, leaves, left, last, codes, 1, (low, span & 511, table))
+            n_right = _send(rows, listed, spill, leaves, left, last, (codes, 1, (low, span & 511, table)))
         else:
-            n_right = _send(listed, spill, leaves, left, last, codes, width, route)
+            n_right = _send(rows, listed, spill, leaves, left, last, (codes, width, route))
         if not last:
             copy(listed[len(listed) - n_right :], spill[:n_right])
             left_span, right_span = span_of(rows, block, left, kind), span_of(rows, block, left + 1, kind)
@@ -209,26 +222,48 @@ def _divide(
 
 
 @inline
-def _code(codes: U8, width: int, row: int) -> int:
-    return codes[row] if width == 1 else load_32(codes, row * width) & ((1 << 8 * width) - 1)
+def _side_of_one(listed: U16, i: int, lookup: Lookup) -> int:
+    codes, width, route = lookup
+    row = listed[i]
+    return goes_right(
+        route, codes[row] if width == 1 else load_32(codes, row * width) & ((1 << 8 * width) - 1)
+    )
+
+
+def _twice(sides_of: Callable[[U16, int, Lookup], int], count: int) -> Callable[[U16, int, Lookup], int]:
+    """From the sides of `count` rows, one bit each, to those of twice as many."""
+    return inline(
+        lambda listed, i, lookup: sides_of(listed, i, lookup) + (sides_of(listed, i + count, lookup) << count)
+    )
+
+
+_sides_of_eight = _twice(_twice(_twice(_side_of_one, 1), 2), 4)
 
 
 @inline
 def _send(
-    listed: U16, spill: U16, leaves: I32, left: int, last: bool, codes: U8, width: int, route: Route
+    rows: RowPartition, listed: U16, spill: U16, leaves: I32, left: int, last: bool, lookup: Lookup
 ) -> int:
     """Tells each row its leaf if this is its `last` split. Otherwise moves those that go right to `spill`."""
     n_right = 0
     if last:
         for i in range(len(listed)):
-            leaves[listed[i]] = left + goes_right(route, _code(codes, width, listed[i]))
+            leaves[listed[i]] = left + _side_of_one(listed, i, lookup)
         return n_right
-    for i in range(len(listed)):
-        row = listed[i]
-        right = goes_right(route, _code(codes, width, row))
-        listed[i - n_right] = spill[n_right] = row  # written to both sides, so there is no branch
+    for i in range(0, len(listed) & -8, 8):
+        n_right = part_eight(rows, listed, spill, i, n_right, _sides_of_eight(listed, i, lookup))
+    for i in range(len(listed) & -8, len(listed)):
+        right = _side_of_one(listed, i, lookup)
+        listed[i - n_right] = spill[n_right] = listed[i]  # written to both sides, so there is no branch
         n_right += right
     return n_right
+
+
+@inline
+def part_eight(rows: RowPartition, listed: U16, spill: U16, start: int, n_right: int, sides: int) -> int:
+    """Moves the eight rows from `start` to the ends of both sides. Returns the new number on the right."""
+    shuffle_twice(listed[start:], rows.patterns[32 * sides :], listed[start - n_right :], spill[n_right:])
+    return n_right + bit_count(sides)
 
 
 # Dense pages

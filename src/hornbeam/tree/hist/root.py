@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hornbeam.jit.arrays import F32
-from hornbeam.jit.intrinsics import bits_of, copy, imax, imin
+from hornbeam.jit.arrays import F32, U8x2, aligned_empty
+from hornbeam.jit.intrinsics import bits_of, clear, copy, imax, imin, lowest_bits
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
@@ -20,17 +20,23 @@ from hornbeam.tree.fixed_point import (
     quantise,
     weighted_gradients,
 )
-from hornbeam.tree.hist.partition import RowPartition, block_length, gather_at_root, list_in_order
+from hornbeam.tree.hist.partition import RowPartition, block_length, gather_at_root, list_in_order, part_eight
+
+MOST_CONVERTED = 1 << 19  # rows times outputs, at 16 bytes each
 
 
 class Root(FixedPoint):
     """The passes over the gradients that `choose_scales` asks for, a block of rows at a time."""
 
     rows: RowPartition
+    left_out: U8x2  # (thread, row of its block)
 
-    def __init__(self, rows: RowPartition, pool: ThreadPool, comm: Communicator) -> None:
+    def __init__(self, rows: RowPartition, pool: ThreadPool, comm: Communicator, in_memory: bool) -> None:
         super().__init__(rows.state, pool.size, sum(comm.allgather(rows.n_rows)))
         self.rows, self._pool, self._comm = rows, pool, comm
+        if in_memory and rows.n_rows * rows.state.n_outputs <= MOST_CONVERTED:
+            self.converted = aligned_empty((rows.state.n_outputs, 2 * rows.n_rows), np.int64)
+        self.left_out = np.empty((pool.size, rows.block_rows + 64), np.uint8)
 
     def measure(self) -> None:
         self._pool.run(_measure, self, len(self.rows.order))
@@ -87,36 +93,57 @@ def _measure(job: Root, block: int, thread: int) -> None:
 @kernel
 def _sum_and_list(job: Root, block: int, thread: int) -> None:
     """Adds up a block's gradients, and lists its sampled rows before the others."""
-    rows, length = job.rows, block_length(job.rows, block)
-    n_positive_rows, row_weights = 0, _block_weights(job, block)
+    rows, length, n_positive_rows = job.rows, block_length(job.rows, block), 0
     for output in range(len(job.gradients)):
-        values, stats = _block_gradients(job, output, block), job.stats[thread][output]
-        grad_scale, hess_scale = job.scales[output][0], job.scales[output][1]
-        grads = hessians = grad_size = hess_size = n_positive = 0
-        for i in range(length):
-            real_grad, real_hess = weighted_gradients(values, row_weights, i)
-            grad, hess = quantise(real_grad, real_hess, grad_scale, hess_scale)
-            grads, grad_size = grads + grad, grad_size + abs(grad)
-            hessians, hess_size = hessians + hess, hess_size + abs(hess)
-            n_positive += hess > 0
-        stats[GRAD] += grads
-        stats[HESS] += hessians
-        stats[GRAD_SIZE] += grad_size
-        stats[HESS_SIZE] += hess_size
+        # The same call twice, so that each case gets a loop of its own.
+        if len(job.converted):
+            n_positive = _sum_block(job, output, block, thread, True)
+        else:
+            n_positive = _sum_block(job, output, block, thread, False)
         n_positive_rows = imax(n_positive_rows, n_positive)
 
     order, n_sampled = rows.order[block], length
-    if n_positive_rows == length:
-        list_in_order(order)
-    else:
-        spill, n_sampled = rows.spill[thread], 0
-        for i in range(length):
-            sampled = False
-            for output in range(len(job.gradients)):
-                values = _block_gradients(job, output, block)
-                sampled |= (values[2 * i] != 0.0) | (values[2 * i + 1] != 0.0)
-            order[n_sampled] = spill[i - n_sampled] = i
-            n_sampled += sampled
-        copy(order[n_sampled:], spill[: length - n_sampled])
+    list_in_order(order)
+    if n_positive_rows < length:
+        n_sampled = _list_sampled(job, block, thread)
     gather_at_root(rows, block, n_sampled)
     job.stats[thread][len(job.gradients)][HESS] += n_sampled
+
+
+@inline
+def _sum_block(job: Root, output: int, block: int, thread: int, keeps: bool) -> int:
+    """Adds one output's gradients to the `stats`. Returns how many of the hessians are positive."""
+    values, row_weights = _block_gradients(job, output, block), _block_weights(job, block)
+    grad_scale, hess_scale, stats = job.scales[output][0], job.scales[output][1], job.stats[thread][output]
+    converted = job.converted[output][2 * block * job.rows.block_rows :] if keeps else stats
+    grads = hessians = grad_size = hess_size = n_positive = 0
+    for i in range(block_length(job.rows, block)):
+        real_grad, real_hess = weighted_gradients(values, row_weights, i)
+        grad, hess = quantise(real_grad, real_hess, grad_scale, hess_scale)
+        grads, grad_size = grads + grad, grad_size + abs(grad)
+        hessians, hess_size = hessians + hess, hess_size + abs(hess)
+        n_positive += hess > 0
+        if keeps:
+            converted[2 * i], converted[2 * i + 1] = grad, hess
+    stats[GRAD] += grads
+    stats[HESS] += hessians
+    stats[GRAD_SIZE] += grad_size
+    stats[HESS_SIZE] += hess_size
+    return n_positive
+
+
+@inline
+def _list_sampled(job: Root, block: int, thread: int) -> int:
+    """Moves the block's rows whose gradients are all zero behind the others. Returns how many come before them."""
+    length, left_out = block_length(job.rows, block), job.left_out[thread]
+    for output in range(len(job.gradients)):
+        values = _block_gradients(job, output, block)
+        for i in range(length):
+            is_zero = (values[2 * i] == 0.0) & (values[2 * i + 1] == 0.0)
+            left_out[i] = is_zero & ((output == 0) | (left_out[i] != 0))
+    clear(left_out[length : length + 8])
+    order, spill, n_left_out = job.rows.order[block], job.rows.spill[thread], 0
+    for i in range(0, length, 8):
+        n_left_out = part_eight(job.rows, order, spill, i, n_left_out, lowest_bits(left_out, i))
+    copy(order[length - n_left_out :], spill[:n_left_out])
+    return length - n_left_out
