@@ -4,15 +4,13 @@ import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from benchmarks.results import Results
 
 OURS = "hornbeam"
 THREADS = 2
-
-T = TypeVar("T")
 
 
 class Unsupported(Exception):
@@ -26,7 +24,7 @@ class Bench:
     scratch: Path
     quick: bool
 
-    def once(self, name: str, make: Callable[[], T]) -> T:
+    def once[T](self, name: str, make: Callable[[], T]) -> T:
         """The result of `make`, which is called only by the first process that asks for `name`."""
         path = self.scratch / f"{name}.pickle"
         if path.exists():

@@ -9,6 +9,7 @@ from benchmarks.suites import (
     family,
     files,
     fits,
+    long_fits,
     native,
     objectives,
     prediction,
@@ -18,6 +19,8 @@ from benchmarks.suites import (
 )
 
 SUITES = [
+    long_fits.NATIVE,
+    long_fits.AVX2,
     fits.SHAPES,
     fits.SETTINGS,
     untuned.SUITE,

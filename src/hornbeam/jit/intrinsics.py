@@ -290,6 +290,12 @@ def lowest_bits(b: Builder, array: Span, index: Any) -> Any:
     return b.zext(b.bitcast(b.trunc(eight, ir.VectorType(ir.IntType(1), 8)), BYTE), INT)
 
 
+@intrinsic(Of(np.dtype(np.int64)))
+def as_i64(b: Builder, array: Span) -> Any:
+    """The array's memory, eight bytes to an item."""
+    return span_value(b, array.address, b.lshr(b.mul(array.length, INT(array.item_bytes)), INT(3)))
+
+
 def _local(dtype: Any) -> Any:
     """Makes an intrinsic that gives a fixed-length array on the stack. Nothing aliases it, so its loops vectorise."""
     item_bytes = np.dtype(dtype).itemsize

@@ -10,6 +10,8 @@ from hornbeam.jit.intrinsics import mix, to_float
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 
+DRAWS = 2**53
+
 
 class Purpose(enum.IntEnum):
     ROWS = 1
@@ -22,9 +24,15 @@ class Purpose(enum.IntEnum):
 
 
 @inline
+def draw_bits(key: int, counter: int) -> int:
+    """Draw number `counter` of a stream, as a whole number below DRAWS."""
+    return mix(key, counter) & (DRAWS - 1)
+
+
+@inline
 def uniform(key: int, counter: int) -> float:
-    """Draw number `counter` of a stream, in [0, 1)."""
-    return to_float(mix(key, counter) & (2**53 - 1)) * 2.0**-53
+    """That draw in [0, 1)."""
+    return to_float(draw_bits(key, counter)) * (1 / DRAWS)
 
 
 class _Draws(Struct):

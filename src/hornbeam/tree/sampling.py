@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit.arrays import F64, I64, F32x2, I64x2
-from hornbeam.jit.intrinsics import fmin, imin, local_f64, sqrt
+from hornbeam.jit.intrinsics import as_i64, fmin, imin, local_f64, sqrt, to_int
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.numerics.integers import ceil_div
-from hornbeam.numerics.random import uniform
+from hornbeam.numerics.random import DRAWS, draw_bits, uniform
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
@@ -111,16 +111,29 @@ def _sample(job: RowSampler, task: int) -> None:
 def sample_tile(job: Sampling, start: int, factors: F64) -> None:
     """Samples as many rows from `start` as there is room for in `factors`."""
     if job.limit > 0.0:
-        _sizes(job.source, start, factors)
-        for i in range(len(factors)):
-            chance = fmin(factors[i] / job.limit, 1.0)
-            factors[i] = 1.0 / chance if _draw(job, start + i) < chance else 0.0
-    elif len(job.row_numbers):
-        for i in range(len(factors)):
-            factors[i] = 1.0 if uniform(job.key, job.row_numbers[start + i]) < job.rate else 0.0
+        _sample_by_size(job, start, factors)
+        return
+    # The test on a draw's bits is the same as `uniform(...) < rate`, and a row's two float32 move as one word.
+    masks, limit = as_i64(factors), to_int(job.rate * DRAWS)
+    limit += limit < job.rate * DRAWS
+    if len(job.row_numbers):
+        for i in range(len(masks)):
+            masks[i] = (draw_bits(job.key, job.row_numbers[start + i]) - limit) >> 63
     else:
-        for i in range(len(factors)):
-            factors[i] = 1.0 if uniform(job.key, start + i) < job.rate else 0.0
+        for i in range(len(masks)):
+            masks[i] = (draw_bits(job.key, start + i) - limit) >> 63
+    for output in range(len(job.source)):
+        source, target = as_i64(job.source[output][2 * start :]), as_i64(job.target[output][2 * start :])
+        for i in range(len(masks)):
+            target[i] = source[i] & masks[i]
+
+
+@inline
+def _sample_by_size(job: Sampling, start: int, factors: F64) -> None:
+    _sizes(job.source, start, factors)
+    for i in range(len(factors)):
+        chance = fmin(factors[i] / job.limit, 1.0)
+        factors[i] = 1.0 / chance if _draw(job, start + i) < chance else 0.0
     for output in range(len(job.source)):
         source, target = job.source[output][2 * start :], job.target[output][2 * start :]
         for i in range(len(factors)):
