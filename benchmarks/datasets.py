@@ -94,7 +94,7 @@ def _split(task: str, whole: Part) -> Data:
     return Data(task, whole.take(train), whole.take(test))
 
 
-def synthetic(bench: Bench, rows: int, width: int = 28, missing: float = 0, seed: int = 0) -> Data:
+def _synthetic(bench: Bench, rows: int, width: int = 28, missing: float = 0, seed: int = 0) -> Data:
     """A binary task with the shape of HIGGS: continuous features, interactions and noisy labels."""
     rows = QUICK_ROWS if bench.quick else rows
     width = min(width, 100) if bench.quick else width
@@ -192,19 +192,19 @@ def _five_classes(bench: Bench) -> Data:
 
 PADDED_WIDTHS = (100, 1000, 10_000, 100_000)
 MADE: dict[str, Callable[[Bench], Data]] = {
-    "tall": partial(synthetic, rows=1_000_000),
-    "tall_nan": partial(synthetic, rows=1_000_000, missing=0.1),
-    "tall_4m": partial(synthetic, rows=4_000_000),
-    "tall_10m": partial(synthetic, rows=10_000_000),
-    "medium": partial(synthetic, rows=200_000),
-    "small": partial(synthetic, rows=50_000),
-    "wide": partial(synthetic, rows=20_000, width=2000),
-    "gappy": partial(synthetic, rows=200_000, width=50, missing=0.8),
+    "tall": partial(_synthetic, rows=1_000_000),
+    "tall_nan": partial(_synthetic, rows=1_000_000, missing=0.1),
+    "tall_4m": partial(_synthetic, rows=4_000_000),
+    "tall_10m": partial(_synthetic, rows=10_000_000),
+    "medium": partial(_synthetic, rows=200_000),
+    "small": partial(_synthetic, rows=50_000),
+    "wide": partial(_synthetic, rows=20_000, width=2000),
+    "gappy": partial(_synthetic, rows=200_000, width=50, missing=0.8),
     "sparse": partial(_sparse, rows=200_000, width=10_000, per_row=30),
     "sparse_50k": partial(_sparse, rows=50_000, width=2000, per_row=20),
-    "narrow": partial(synthetic, rows=700_000, width=5, seed=11),
-    "square": partial(synthetic, rows=3000, width=350, missing=0.3, seed=12),
-    "broad": partial(synthetic, rows=70_000, width=130, seed=13),
+    "narrow": partial(_synthetic, rows=700_000, width=5, seed=11),
+    "square": partial(_synthetic, rows=3000, width=350, missing=0.3, seed=12),
+    "broad": partial(_synthetic, rows=70_000, width=130, seed=13),
     "short_sparse": partial(_sparse, rows=90_000, width=700, per_row=12, seed=14),
     "five_classes": _five_classes,
     "mq2008_x50": _more_queries,

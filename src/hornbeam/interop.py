@@ -33,14 +33,12 @@ def _interface_version() -> str:
 
 
 def build_info() -> dict[str, Any]:
-    """XGBoost's feature flags, and the versions of what compiles the kernels. `USE_CUDA` is the `cuda` extra."""
+    """XGBoost's feature flags, which are all off, and the versions of what compiles the kernels."""
     from importlib.metadata import version
-    from importlib.util import find_spec
 
     features = ("CUDA", "DLOPEN_NCCL", "FEDERATED", "NCCL", "OPENMP", "RMM", "THREADPOOL")
     flags = ["DEBUG", *(f"USE_{feature}" for feature in features)]
     return dict.fromkeys(flags, False) | {
-        "USE_CUDA": bool(find_spec("cuda") and find_spec("cuda.bindings")),
         "HORNBEAM_VERSION": sys.modules["hornbeam"].__version__,
         "XGBOOST_INTERFACE": _interface_version(),
         "PYTHON_VERSION": platform.python_version(),

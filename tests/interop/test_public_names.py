@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -137,9 +136,7 @@ def test_unsupported_options_raise_by_name(params, name):
 def test_build_info_has_xgboosts_flags():
     flags = {key for key in oracle().build_info() if key.startswith("USE_")}
     info = hornbeam.build_info()
-    assert {key: info[key] for key in flags} == dict.fromkeys(flags, False) | {
-        "USE_CUDA": sys.platform != "darwin"
-    }
+    assert {key: info[key] for key in flags} == dict.fromkeys(flags, False)
     assert info["HORNBEAM_VERSION"] == hornbeam.__version__
 
 

@@ -47,6 +47,12 @@ def test_retired_parameters_change_nothing():
     assert xgb.train(old, MATRIX, 2).save_raw() == xgb.train({}, MATRIX, 2).save_raw()
 
 
+def test_a_gpu_request_warns_and_trains_on_the_cpu():
+    with pytest.warns(UserWarning, match="Device is changed from GPU to CPU"):
+        booster = xgb.train({"device": "cuda"}, MATRIX, 2)
+    assert booster.save_raw() == xgb.train({}, MATRIX, 2).save_raw()
+
+
 @pytest.mark.parametrize(
     "params",
     [

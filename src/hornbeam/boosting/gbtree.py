@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.page import Page
 from hornbeam.boosting.dart import Dropout
 from hornbeam.boosting.gradient_booster import (
     GradientBooster,
@@ -16,12 +15,11 @@ from hornbeam.boosting.gradient_booster import (
 from hornbeam.boosting.starting import refuse_if_scale_blocks_splits
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import check_memory
-from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.matrix.pages import max_bin_of, scored_page, training_page
 from hornbeam.model.tree import Tree
 from hornbeam.numerics.random import Purpose, stream
 from hornbeam.params import Params
-from hornbeam.tree.engine import EngineType, Gradients, RowSet
+from hornbeam.tree.engine import Gradients, RowSet
 from hornbeam.tree.grower import Grower
 from hornbeam.tree.hist.engine import HistEngine
 from hornbeam.tree.methods import TreeMethod
@@ -32,8 +30,6 @@ from hornbeam.tree.sampling import RowSampler
 
 
 class GBTree(GradientBooster):
-    _engine_type: EngineType = HistEngine
-
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         model, params, train = context.model, context.params, context.train
@@ -72,12 +68,12 @@ class GBTree(GradientBooster):
                 tree, values = self._pruned(self._grow(*sampled, number, shrinkage), shrinkage)
                 # 5. Update: each row's margin gains the value of its leaf.
                 for cache, rows in row_sets.items():
-                    rows.add_leaf_values(values, self._margins_to_update(cache), output)
+                    rows.add_leaf_values(values, cache.margins, output)
                 trees.append(tree)
                 outputs.append(output)
 
         if not forest.trees and all(len(tree.nodes) == 1 for tree in trees):
-            refuse_if_scale_blocks_splits(self.context, self._grower, np.asarray(gradients))
+            refuse_if_scale_blocks_splits(self.context, self._grower, gradients)
         if self._dropout:
             forest.scales = self._dropout.scales_after(len(trees), shrinkage)
         forest.trees += trees
@@ -93,9 +89,6 @@ class GBTree(GradientBooster):
     def _margins(self) -> NDArray[np.float64]:
         context = self.context
         return context.train.update(context.scoring, context.pool)
-
-    def _margins_to_update(self, cache: PredictionCache) -> NDArray[np.float64]:
-        return cache.margins
 
     def _margins_after_dropout(self) -> NDArray[np.float64]:
         assert self._dropout
@@ -147,7 +140,8 @@ class GBTree(GradientBooster):
         if not grower.method.exact:  # its thresholds fall inside the bins of other data
             for cache in current:
                 if cache not in known:
-                    known[cache] = grower.engine.add_eval_set(self._scored_page(cache))
+                    page = scored_page(cache.tables, grower.page.bins, context.pool)
+                    known[cache] = grower.engine.add_eval_set(page)
         return {cache: known[cache] for cache in current if cache in known}
 
     def _make_grower(self, n_outputs: int) -> None:
@@ -163,18 +157,12 @@ class GBTree(GradientBooster):
             params = Params(params.given | {"gamma": 0.0, "max_leaves": 0, "grow_policy": "depthwise"})
         elif self._projection:  # the projected gain is about this share of the whole
             params = Params(params.given | {"gamma": params.gamma * n_outputs / self._leaf_width})
-        page, weights = self._training_page(matrix, method.max_bin), train.info.feature_weights
+        page, weights = training_page(matrix, schema, method.max_bin, pool), train.info.feature_weights
         comm = context.comm
-        self._grower = Grower(self._engine_type, page, schema, params, method, n_outputs, pool, comm, weights)
+        self._grower = Grower(HistEngine, page, schema, params, method, n_outputs, pool, comm, weights)
         # `exact` gives a row of zero weight no bin of its own, so such data must be scored by its values.
         by_value = method.exact and train.info.weight is not None and not train.info.weight.all()
         self._row_sets = {} if by_value else {train: self._grower.engine.training_rows}
-
-    def _training_page(self, matrix: DMatrix, max_bin: int) -> Page:
-        return training_page(matrix, self.context.model.schema, max_bin, self.context.pool)
-
-    def _scored_page(self, cache: PredictionCache) -> Page:
-        return scored_page(cache.tables, self._grower.page.bins, self.context.pool)
 
     def _expect_split_gradients(self, n_outputs: int) -> None:
         if self.context.params.multi_strategy != "multi_output_tree":

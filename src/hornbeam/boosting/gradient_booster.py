@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cuda.arrays import OnDevice, copy_out
 from hornbeam.data.align import Tables, check_columns
 from hornbeam.data.features import sliced
 from hornbeam.data.table import Table
@@ -43,25 +42,10 @@ class PredictionCache:
         check_columns(matrix.features, scoring.model.schema)
         self.matrix = weakref.ref(matrix)
         self.features, self.info, self.n_rows = matrix.features, matrix.info, matrix.num_row()
-        self._margins = scoring.start(self.n_rows, self.info.base_margin)
-        self._on_device: OnDevice = None
-        self._is_behind = False  # whether the device's margins may be newer than the host's
+        self.margins = scoring.start(self.n_rows, self.info.base_margin)  # (outputs, rows)
         self._n_trees = 0  # how many trees the margins include, or INVALID
         self.scorers: list[tuple[str, Scorer]] | None = None
         self._schema, self._unseen = scoring.model.schema, unseen
-
-    @property
-    def margins(self) -> NDArray[np.float64]:
-        """The (outputs, rows) margins. Those that a GPU has changed are fetched only now."""
-        if self._is_behind:
-            copy_out(self._on_device, self._margins)
-            self._is_behind = False
-        return self._margins
-
-    def lend_margins(self, upload: Callable[[NDArray[np.float64]], OnDevice]) -> OnDevice:
-        """The margins on a GPU, for it to change. They stay there from round to round."""
-        self._on_device, self._is_behind = self._on_device or upload(self._margins), True
-        return self._on_device
 
     @cached_property
     def tables(self) -> Tables:
@@ -94,7 +78,6 @@ class PredictionCache:
         if self._n_trees == n_trees:
             return self.margins
         done, self._n_trees = self._n_trees, INVALID
-        self._margins, self._on_device = self.margins, None
         if done > 0 and isinstance(learner, Forest) and learner.scales is None:
             predictor = ForestPredictor(learner.trees[done:], learner.outputs[done:], self._schema)
             for rows, table in self.tables:
@@ -138,13 +121,6 @@ class GradientBooster(ABC):
 
         Each of the `caches` is brought up to date, left for its own `update` to finish, or invalidated.
         """
-
-    def gradients(
-        self, loss: Objective, margins: NDArray[np.float64], out: Gradients, round_index: int
-    ) -> Gradients:
-        """The bound loss's gradients at the margins. They may be written to `out`."""
-        loss.gradients(margins, out, round_index)
-        return out
 
     def take_row_weights(self, weights: NDArray[np.float32]) -> bool:
         """Offers the row weights to the booster. Returns True if it will apply them exactly, in place of the loss."""

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from hornbeam.boosting.gbtree import GBTree
 from hornbeam.boosting.gradient_booster import GradientBooster, PredictionCache, TrainingContext
-from hornbeam.cuda.driver import gpu_for
 from hornbeam.errors import XGBoostError
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.metrics import make_metric
@@ -96,9 +95,10 @@ class Session:
         ) -> tuple[Gradients, Gradients | None]:
             self._round_index = round_index
             if custom:
-                return gradients, custom(np.asarray(margins), gradients)
+                return gradients, custom(margins, gradients)
             self._loss = self._loss or self._bind_loss(booster)
-            return booster.gradients(self._loss, margins, gradients, round_index), None
+            self._loss.gradients(margins, gradients, round_index)
+            return gradients, None
 
         try:
             booster.add_round(gradients_at, self._caches)
@@ -139,14 +139,6 @@ class Session:
 
 def _make_booster(context: TrainingContext) -> GradientBooster:
     params = context.params
-    if params.booster != "gblinear" and params.process_type != "update" and "grow" not in params.updater:
-        raise XGBoostError(
-            f"`updater`={params.updater} grows no trees. Set `process_type`=update to revise a model's."
-        )
-    if gpu := gpu_for(params.device):
-        from hornbeam.boosting.cuda_gbtree import CudaGBTree
-
-        return CudaGBTree(context, gpu)
     if params.booster == "gblinear":
         from hornbeam.boosting.gblinear import GBLinear
 
@@ -155,6 +147,10 @@ def _make_booster(context: TrainingContext) -> GradientBooster:
         from hornbeam.boosting.updaters import TreeUpdater
 
         return TreeUpdater(context)
+    if "grow" not in params.updater:
+        raise XGBoostError(
+            f"`updater`={params.updater} grows no trees. Set `process_type`=update to revise a model's."
+        )
     return GBTree(context)
 
 

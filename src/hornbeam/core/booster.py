@@ -17,7 +17,6 @@ from hornbeam.boosting.dart import Dropout
 from hornbeam.boosting.session import CustomLoss, Session
 from hornbeam.boosting.starting import adapt_model, fit_intercept, new_model, outputs_for
 from hornbeam.core.snapshot import Floats, Snapshot
-from hornbeam.cuda.driver import NoGpuError, open_gpu
 from hornbeam.data.align import check_columns
 from hornbeam.data.features import Categories, Features, read_features
 from hornbeam.errors import XGBoostError
@@ -397,8 +396,9 @@ class Booster(BestRound, PickledByName):
             now = self.snapshot
             old = now.params.given
             changes = {name: new for name, new in changes.items() if name not in old or old[name] != new}
-            if changes.get("device", "cpu") != "cpu":
-                _check_gpu(Params(old | changes))
+            if changes.get("device", "cpu") != "cpu" and changes.get("verbosity", now.params.verbosity):
+                message = "Device is changed from GPU to CPU, as Hornbeam has no GPU engine."
+                warnings.warn(message, stacklevel=2)
             if changes.keys() == {"eta"} and self._session:  # what a learning-rate schedule does each round
                 self.snapshot = now.with_settings(Params(old | changes), now.attributes)
                 self._session.set_eta(self.params)
@@ -658,14 +658,3 @@ def _chosen_rounds(rounds: Any, n_rounds: int) -> range:
     if start >= stop:
         raise XGBoostError(f"The slice {start}:{stop} holds no rounds.")
     return range(start, stop, step)
-
-
-def _check_gpu(params: Params) -> None:
-    """Warns if the GPU that is asked for cannot be had, or raises if `fail_on_invalid_gpu_id` is set."""
-    try:
-        open_gpu(params.device)
-    except NoGpuError as reason:
-        if params.fail_on_invalid_gpu_id:
-            raise XGBoostError(f"`device`={params.device} cannot be used, as {reason}.") from None
-        if params.verbosity:
-            warnings.warn(f"Device is changed from GPU to CPU, as {reason}.", stacklevel=3)

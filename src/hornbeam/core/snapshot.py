@@ -84,7 +84,7 @@ class Snapshot:
 
     @cached_property
     def scoring(self) -> Scoring:
-        return Scoring(self.model, self.objective.to_margin(self.model.base_score), self.params.device)
+        return Scoring(self.model, self.objective.to_margin(self.model.base_score))
 
     def shaped(self, values: NDArray[Any], strict: bool) -> Floats:
         """Turns (rows, columns) values into the shape and type that users get."""

@@ -190,14 +190,12 @@ def transpose(reader: SparseReader) -> Transposed:
     return columns
 
 
-def require_few_enough_rows(n_rows: int) -> None:
-    if n_rows > MOST_ROWS:
-        raise XGBoostError(f"The data has {n_rows} rows; at most {MOST_ROWS} can be held in memory at once.")
-
-
 def columns_of(table: Table, schema: Schema) -> DenseReader | Transposed:
     """A reader through which kernels get the table's columns."""
-    require_few_enough_rows(table.n_rows)
+    if table.n_rows > MOST_ROWS:
+        raise XGBoostError(
+            f"The data has {table.n_rows} rows; at most {MOST_ROWS} can be held in memory at once."
+        )
     if isinstance(table, DenseTable):
         return DenseReader(traits=column_traits(schema)).point_at(table)
     return transpose(SparseReader(traits=column_traits(schema)).point_at(table))

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.containers.arrays import on_host
 from hornbeam.errors import XGBoostError
 
 POSITIVE_FIRST = "positive_first"  # its key in `Model.extras`
@@ -139,7 +138,7 @@ class ClassLabels:
 
 def read_labels(y: Any, name: str = "y") -> NDArray[Any]:
     """Reads `y` as (rows,), or as (rows, labels) for multi-label data. Missing labels are refused."""
-    labels = np.asarray(y.toarray() if hasattr(y, "toarray") else on_host(y))
+    labels = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         labels = np.array(y, object)  # NumPy has turned any NaN or number among the strings into text
     if labels.ndim == 2 and labels.shape[1] == 1:

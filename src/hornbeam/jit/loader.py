@@ -13,7 +13,6 @@ from functools import cache
 from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import llvmlite
@@ -36,33 +35,18 @@ def load(function: Callable[..., Any], job_type: type[Struct]) -> int:
     with _lock:
         symbol = f"{function.__name__}_{fingerprint(function, job_type, _environment())}"
         if symbol not in _addresses:
-            code = _cached(
-                symbol, lambda backend: backend.compile_kernel(function, job_type, symbol, bounds_checked())
-            )
+            code = disk.read(symbol)
+            if code is None:
+                _explain_wait()
+                from hornbeam.jit.numba_backend import compile_kernel
+
+                code = compile_kernel(function, job_type, symbol, target_machine(), bounds_checked())
+                disk.write(symbol, code)
             engine = _engine()
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
             _addresses[symbol] = engine.get_function_address(symbol)
         return _addresses[symbol]
-
-
-def load_ptx(function: Callable[..., Any], job_type: type[Struct], n_threads: int) -> tuple[str, bytes]:
-    """The name and the code of a GPU kernel."""
-    with _lock:
-        symbol = f"{function.__name__}_{fingerprint(function, job_type, f'{_environment()} PTX {n_threads}')}"
-        arguments = function, job_type, symbol, bounds_checked(), n_threads
-        return symbol, _cached(symbol, lambda backend: backend.compile_ptx(*arguments))
-
-
-def _cached(symbol: str, compile_with: Callable[[ModuleType], bytes]) -> bytes:
-    code = disk.read(symbol)
-    if code is None:
-        _explain_wait()
-        from hornbeam.jit import numba_backend
-
-        code = compile_with(numba_backend)
-        disk.write(symbol, code)
-    return code
 
 
 @cache

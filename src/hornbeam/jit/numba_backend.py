@@ -1,4 +1,4 @@
-"""Compiles a kernel's Python source to an object file or PTX. Only this module uses Numba, and its internals.
+"""Compiles a kernel's Python source to an object file. This is the only module that uses Numba, and its internals.
 
 It teaches Numba the values that kernels handle: arrays without reference counts, structs, records and pairs. Numba
 then types each function and lowers it to LLVM IR. Left to itself, it would also optimise every helper and emit
@@ -9,7 +9,7 @@ which is most of why the first run is short.
 import contextlib
 import gc
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from itertools import zip_longest
 from numbers import Integral
@@ -40,7 +40,6 @@ from hornbeam.jit.arrays import PAIR, Of
 from hornbeam.jit.intrinsics import BYTE, INT, INT32, PAIR_VECTOR, UNBOUNDED, Span, span_value
 from hornbeam.jit.sources import describe, references
 from hornbeam.jit.struct import FAILED, Counter, Struct
-from hornbeam.jit.target import gpu_machine, target_machine
 
 
 class Settings:
@@ -396,61 +395,23 @@ class _Fragment(JITCodeLibrary):
         self._finalized = True
 
 
-def compile_kernel(function: Callable[..., Any], job_type: type[Struct], symbol: str, checked: bool) -> bytes:
-    """An object file that defines `int64 symbol(void *job, int64 task, int64 thread)`."""
-    machine = target_machine()
-    with _without_collection():
-        module = linked_module(function, job_type, symbol, checked)
-        optimise(module, symbol, machine, for_gpu=False)
-        return machine.emit_object(module)
-
-
-def compile_ptx(
-    function: Callable[..., Any], job_type: type[Struct], symbol: str, checked: bool, n_threads: int
+def compile_kernel(
+    function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
 ) -> bytes:
-    """PTX text that defines the GPU kernel `symbol(void *job)`, for blocks of up to `n_threads` threads."""
-    machine = gpu_machine()
-    with _without_collection():
-        module = linked_module(function, job_type, "body", checked)
-        entry = llvm.parse_assembly(_GPU_ENTRY.format(symbol=symbol, n_threads=n_threads, failed=FAILED))
-        entry.triple, entry.data_layout = module.triple, module.data_layout
-        module.link_in(entry)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        optimise(module, symbol, machine, for_gpu=True)
-        return machine.emit_assembly(module).encode()
-
-
-_GPU_ENTRY = """
-declare i64 @body(ptr, i64, i64)
-declare void @llvm.trap()
-define ptx_kernel void @{symbol}(ptr %job) "nvvm.maxntid"="{n_threads}" {{
-  %result = call i64 @body(ptr %job, i64 0, i64 0) alwaysinline
-  %failed = icmp eq i64 %result, {failed}
-  br i1 %failed, label %stop, label %done
-stop:
-  call void @llvm.trap()
-  unreachable
-done:
-  ret void
-}}
-"""
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Pauses the garbage collector, which would spend a fifth of the time on the compiler's lasting objects."""
+    """An object file that defines `int64 symbol(void *job, int64 task, int64 thread)`."""
     collecting = gc.isenabled()
-    gc.disable()
+    gc.disable()  # the compiler makes millions of lasting objects, and scanning them takes a fifth of its time
     try:
-        yield
+        return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
     finally:
         if collecting:
             gc.enable()
 
 
 @global_compiler_lock
-def linked_module(function: Callable[..., Any], job_type: type[Struct], symbol: str, checked: bool) -> Any:
-    """The IR of the kernel and of all that it calls, with the entry point that `compile_kernel` describes."""
+def optimised_module(
+    function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
+) -> Any:
     Settings.bounds_checked = checked
     for member in describe(function):
         _register(member)
@@ -468,25 +429,22 @@ def linked_module(function: Callable[..., Any], job_type: type[Struct], symbol: 
             libraries += dict.fromkeys(other for other in linked if other not in libraries)
         else:
             module.link_in(library._get_module_for_linking(), preserve=True)
-    return module
-
-
-def optimise(module: Any, symbol: str, machine: Any, for_gpu: bool) -> None:
-    """Optimises the module in place, keeping only what `symbol` needs."""
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
+
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     # Many hot loops are short, and would never enter a body that is several vectors long.
-    tuning.loop_vectorization, tuning.loop_interleaving, tuning.slp_vectorization = not for_gpu, False, False
-    # Unrolling would double LLVM's time. The few loops that gain from it on a CPU use `unrolled`.
-    tuning.loop_unrolling = for_gpu
+    tuning.loop_vectorization, tuning.loop_interleaving, tuning.slp_vectorization = True, False, False
+    # Unrolling would double LLVM's time. The few loops that gain from it use `unrolled`.
+    tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)
     # Anything else would have to come from Numba, which a later process does not import.
     foreign = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
     if foreign:
-        raise TypeError(f"kernel {symbol} calls {foreign}, which kernels may not use")
+        raise TypeError(f"kernel {function.__qualname__} calls {foreign}, which kernels may not use")
+    return module
 
 
 _lowered_from: dict[Any, list[Any]] = {}

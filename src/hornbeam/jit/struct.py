@@ -81,10 +81,6 @@ class Struct:
         own["address"] = ctypes.addressof(ctypes.c_char.from_buffer(memory))
         self.set_fields(**values)
 
-    def __bytes__(self) -> bytes:
-        """The words that a kernel reads."""
-        return self.__dict__["_ints"].tobytes()
-
     def set_fields(self, **values: Any) -> None:
         for name, value in values.items():
             if name not in self.fields:

@@ -1,12 +1,10 @@
-"""The machines that kernels are compiled for."""
+"""The machine that kernels are compiled for."""
 
 import os
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
-
-OLDEST_GPU = 75  # a compute capability, times ten
 
 
 @cache
@@ -21,13 +19,6 @@ def target_machine() -> Any:
     name, features = processor()
     reloc = "static" if target.name.startswith("x86") else "default"
     return target.create_target_machine(name, features, opt=3, reloc=reloc, codemodel="jitdefault", jit=True)
-
-
-def gpu_machine() -> Any:
-    """NVIDIA's portable instruction set, PTX, which the driver translates for the card that it finds."""
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(f"sm_{OLDEST_GPU}", opt=3)
 
 
 @cache

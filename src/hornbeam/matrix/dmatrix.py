@@ -348,7 +348,7 @@ class DMatrix(PickledByName):
 
     def get_quantile_cut(self) -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
         """Each feature's offset into the cut values, and those values."""
-        if self.cache.any_binned() is None and not self._bins_at_once:
+        if self.cache.binned is None and not self._bins_at_once:
             raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
         return quantile_cut(self)
 

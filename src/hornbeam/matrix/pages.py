@@ -1,7 +1,7 @@
 """From a DMatrix to its page of bin codes, made once and kept with the matrix."""
 
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from hornbeam.binning.disk_pages import batched_page, unshared
 from hornbeam.binning.merged_cuts import Runs, merged_cuts, sorted_runs
 from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import sparse_page
-from hornbeam.cuda.driver import Gpu
 from hornbeam.data.align import Tables, same_layout
 from hornbeam.data.columns import ColumnError
 from hornbeam.data.reader import DenseReader, Transposed, columns_of, has_gaps
@@ -32,20 +31,12 @@ class Binned(NamedTuple):
     max_bin: int
     page: Page
 
-    def suits(self, schema: Schema, max_bin: int) -> bool:
-        return self.max_bin == max_bin and same_layout(self.schema, schema)
-
 
 @dataclass
 class MatrixCache:
     schema: Schema | None = None  # of a new model trained on the matrix
     binned: Binned | None = None
     runs: Runs | None = None  # sorted under `schema` by an iterator's first pass, and used once
-    on_gpu: dict[Gpu, Binned] = field(default_factory=dict)
-
-    def any_binned(self) -> Binned | None:
-        """The page on the host or, failing that, one on a GPU."""
-        return self.binned or next(iter(self.on_gpu.values()), None)
 
 
 if TYPE_CHECKING:
@@ -78,7 +69,7 @@ def training_page(
     """The matrix's page, binned on first use. A new one is laid out for `n_outputs` per leaf, but suits any tree."""
     with matrix.cache_lock:
         known = matrix.cache.binned
-        if known is None or not known.suits(schema, max_bin):
+        if known is None or known.max_bin != max_bin or not same_layout(known.schema, schema):
             page = _new_training_page(matrix, schema, max_bin, pool, n_outputs)
             known = matrix.cache.binned = Binned(schema, max_bin, page)
     return unshared(known.page)
@@ -176,8 +167,7 @@ def bin_ahead(matrix: "DMatrix") -> None:
 
 def quantile_cut(matrix: "DMatrix") -> tuple[NDArray[np.uint64], NDArray[np.float32]]:
     """Each feature's offset into the cuts, and the cuts: its edges between -inf and +inf, or its category codes."""
-    known = matrix.cache.any_binned()
-    bins = (known.page if known else _own_page(matrix)).bins
+    bins = matrix.cache.binned.page.bins if matrix.cache.binned else _own_page(matrix).bins
     cuts = [
         np.arange(count) if categorical else np.concatenate([[-np.inf], edges, [np.inf]])
         for edges, count, categorical in zip(

@@ -16,8 +16,8 @@ from hornbeam.objectives.rows import (
     TILE,
     GradientJob,
     TiledGradientJob,
-    TileKernel,
     gradient_kernel,
+    tile_kernel,
     weighted,
     weights_of,
 )
@@ -76,7 +76,7 @@ class Hinge(Objective):
         return np.sign(self.mean_labels() - 0.5)
 
 
-@TileKernel
+@tile_kernel
 def _softmax(job: TiledGradientJob, start: int, count: int, thread: int) -> None:
     """The softmax loss's derivatives. The hessian is |gradient|, as in XGBoost, so no leaf's step exceeds 1."""
     softmax(job.margins, start, count, job.tiles[thread])

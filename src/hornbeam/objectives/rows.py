@@ -112,27 +112,23 @@ def weighted(value: float, weight: float) -> float:
 Derivatives = Callable[[GradientJob, int, int, float, float], tuple[float, float]]
 
 
-class TileKernel(Kernel):
-    """Wraps `tile(job, start, count, thread)`, which writes the gradients of up to TILE rows, in the row loop.
+def tile_kernel(tile: Callable[[Any, int, int, int], None]) -> Kernel:
+    """Wraps `tile(job, start, count, thread)`, which writes the gradients of up to TILE rows, in the row loop."""
+    inline(tile)
 
-    A GPU runs the same `tile` on one row at a time.
-    """
+    def gradients(job: GradientJob, task: int, thread: int) -> None:
+        first, end = rows_of(job, task)
+        for start in range(first, end, TILE):
+            tile(job, start, imin(TILE, end - start), thread)
 
-    def __init__(self, tile: Callable[[Any, int, int, int], None]) -> None:
-        def gradients(job: GradientJob, task: int, thread: int) -> None:
-            first, end = rows_of(job, task)
-            for start in range(first, end, TILE):
-                tile(job, start, imin(TILE, end - start), thread)
-
-        self.tile = inline(tile)
-        super().__init__(gradients, tile.__annotations__["job"])
+    return Kernel(gradients, tile.__annotations__["job"])
 
 
 def gradient_kernel(derivatives: Derivatives) -> Kernel:
     """Wraps `derivatives(job, output, row, margin, label) -> (gradient, hessian)` in the row loop."""
     inline(derivatives)
 
-    @TileKernel
+    @tile_kernel
     def tile(job: GradientJob, start: int, count: int, thread: int) -> None:
         weights, scratch = weights_of(job, start), local_f64(TILE)
         for output in range(len(job.margins)):

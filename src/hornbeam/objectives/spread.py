@@ -19,8 +19,8 @@ from hornbeam.objectives.rows import (
     TILE,
     GradientJob,
     TiledGradientJob,
-    TileKernel,
     gradient_kernel,
+    tile_kernel,
     weighted,
     weights_of,
 )
@@ -67,7 +67,7 @@ class Normal(Objective):
         return 2 * super().n_outputs(n_label_columns)
 
 
-@TileKernel
+@tile_kernel
 def _expectiles(job: TiledGradientJob, start: int, count: int, thread: int) -> None:
     """The expectile derivatives. A margin moves its own expectile and all higher ones, so sums run from the top."""
     grad, hess, slope = local_f64(TILE), local_f64(TILE), local_f64(TILE)

@@ -39,10 +39,8 @@ class General:
     device: str = declare(
         "cpu",
         text("cpu, cuda or gpu, the last two with an optional :N", r"cpu|(cuda|gpu)(:\d+)?"),
-        "Where trees are grown and large tables are scored. The model does not depend on it. Without that GPU, "
-        "Hornbeam warns and uses the CPU.",
+        "Hornbeam runs on the CPU, and warns if another device is named.",
     )
-    fail_on_invalid_gpu_id: bool = declare(False, FLAG, "Raise, in place of that warning.")
     verbosity: int = declare(1, integer(0, 3), "0 is silent. Defaults to `set_config`'s value.")
 
 
@@ -255,6 +253,7 @@ class Compatibility:
 
     validate_parameters: bool = declare(True, FLAG, "No effect: parameters are always checked.")
     seed_per_iteration: bool = declare(False, FLAG, "No effect: draws always follow the seed and the round.")
+    fail_on_invalid_gpu_id: bool = declare(False, FLAG, "No effect on the CPU.")
     sparse_threshold: float = declare(0.2, FRACTION, "No effect: it tunes XGBoost's speed.")
     max_cached_hist_node: int = declare(65536, kinds.INT64, "No effect: histogram memory is capped in bytes.")
     debug_synchronize: bool = declare(False, FLAG, "No effect: it debugs XGBoost's workers.")

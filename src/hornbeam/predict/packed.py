@@ -149,12 +149,6 @@ def _pack_set(job: _Packing, node: Record, step: Record, sets: U32) -> None:
 
 
 @inline
-def category_code(code: int, missing: int) -> int:
-    """A categorical feature's code as its steps read it."""
-    return 0 if code == missing else code + CATEGORY_OFFSET
-
-
-@inline
 def child_of(step: Record, code: int, sets: U32, categorical: bool) -> int:
     """The child that a code goes to, or LEAF at a leaf. A constant False for `categorical` compiles that case out."""
     right = unsigned_below(code - step.low, step.span)

@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.cuda.driver import gpu_for
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.model.model import Linear, Model
@@ -14,14 +13,13 @@ from hornbeam.predict.forest import ForestPredictor
 
 Rounds = tuple[int, int]
 ALL_ROUNDS = (0, 0)
-GPU_ROWS = 1 << 14  # fewer rows would leave most of a GPU idle
 
 
 class Scoring:
     """Computes a model's margins and leaves. It is valid only for the model as it stood when this was made."""
 
-    def __init__(self, model: Model, intercept: NDArray[np.float64], device: str = "cpu") -> None:
-        self.model, self.intercept, self._device = model, intercept, device
+    def __init__(self, model: Model, intercept: NDArray[np.float64]) -> None:
+        self.model, self.intercept = model, intercept
         self._column = intercept[:, None]
         self._last_range: tuple[Rounds, NDArray[np.int64] | None] = (ALL_ROUNDS, None)
 
@@ -62,12 +60,7 @@ class Scoring:
                 raise XGBoostError("`iteration_range` needs trees: gblinear keeps only its latest weights.")
             add_linear_margins(learner, self.model.schema, table, margins, threads)
         elif (trees := self.trees_in(rounds)) is not None or learner.trees:
-            if table.n_rows >= GPU_ROWS and (gpu := gpu_for(self._device)):
-                from hornbeam.predict.cuda_forest import add_margins_on_gpu
-
-                add_margins_on_gpu(gpu, self.predictor, self.model.schema, table, margins, trees)
-            else:
-                self.predictor.add_margins(table, margins, threads, trees)
+            self.predictor.add_margins(table, margins, threads, trees)
         return margins
 
     def leaves(

@@ -34,7 +34,7 @@ from hornbeam.jit.struct import Struct
 from hornbeam.model.tree import LEAF
 from hornbeam.numerics.integers import ceil_div
 from hornbeam.parallel.thread_pool import run_kernel
-from hornbeam.predict.packed import CATEGORY_OFFSET, PackedForest, category_code, child_of, starts_of
+from hornbeam.predict.packed import CATEGORY_OFFSET, PackedForest, child_of, starts_of
 
 SWEEP_ROWS = 128  # a tile is a multiple of this
 COLUMN_CODES = 254
@@ -236,7 +236,7 @@ def _finish_codes(job: Traversal, thread: int, slot: int, first: int, stop: int)
     codes, missing = job.codes[thread][start + first : start + stop], bins.counts[feature]
     if bins.categorical[feature]:
         for i in range(len(codes)):
-            codes[i] = category_code(codes[i], missing)
+            codes[i] = 0 if codes[i] == missing else codes[i] + CATEGORY_OFFSET
     if len(job.top_levels.first_columns):
         fill_byte_columns(job.top_levels, slot, codes, missing, job.byte_columns[thread][first:], job.stride)
 

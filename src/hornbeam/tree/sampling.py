@@ -19,7 +19,7 @@ HESSIAN_SHARE = 0.1  # of a row's size under gradient-based sampling, as in XGBo
 N_CERTAIN, N_LIVE = TALLY, TALLY + 1  # counts kept after a thread's tally
 
 
-class Sampling(Struct):
+class RowSampler(Struct):
     """Keeps each row with probability `rate` or, if `limit` is set, its size over that."""
 
     source: F32x2
@@ -28,9 +28,6 @@ class Sampling(Struct):
     row_numbers: I64  # in the whole data; empty if this is the whole data
     rate: float
     limit: float
-
-
-class RowSampler(Sampling):
     tallies: I64x2  # (thread, TALLY + counts)
 
     def __init__(self, params: Params, n_rows: int, pool: ThreadPool, comm: Communicator) -> None:
@@ -96,7 +93,7 @@ def _add_sizes(job: RowSampler, task: int, thread: int) -> None:
 
 
 @inline
-def _draw(job: Sampling, row: int) -> float:
+def _draw(job: RowSampler, row: int) -> float:
     return uniform(job.key, job.row_numbers[row] if len(job.row_numbers) else row)
 
 
@@ -108,7 +105,7 @@ def _sample(job: RowSampler, task: int) -> None:
 
 
 @inline
-def sample_tile(job: Sampling, start: int, factors: F64) -> None:
+def sample_tile(job: RowSampler, start: int, factors: F64) -> None:
     """Samples as many rows from `start` as there is room for in `factors`."""
     if job.limit > 0.0:
         _sample_by_size(job, start, factors)
@@ -129,7 +126,7 @@ def sample_tile(job: Sampling, start: int, factors: F64) -> None:
 
 
 @inline
-def _sample_by_size(job: Sampling, start: int, factors: F64) -> None:
+def _sample_by_size(job: RowSampler, start: int, factors: F64) -> None:
     _sizes(job.source, start, factors)
     for i in range(len(factors)):
         chance = fmin(factors[i] / job.limit, 1.0)

@@ -83,7 +83,6 @@ class TreeState(Struct):
     allowed: U8x2  # (new node, feature); no rows if a node may use any of the tree's features
     best_splits: Splits  # each thread's best split so far for each new node
     n_threads: int
-    thread_slots: int  # from one thread's `best_splits` to the next one's
 
 
 def tree_params(params: Params, schema: Schema) -> TreeParams:
@@ -149,7 +148,6 @@ def make_state(
         batch=np.empty(batch, np.int32),
         best_splits=splits(n_threads * 2 * batch),
         n_threads=n_threads,
-        thread_slots=2 * batch,
     )
 
 
@@ -164,7 +162,7 @@ def reserve_nodes(state: TreeState, n_nodes: int) -> None:
 @inline
 def best_split_slot(state: TreeState, node: int, thread: int) -> int:
     """Where in `best_splits` this thread keeps its best split for a new node."""
-    return thread * state.thread_slots + node - state.first_new
+    return thread * 2 * len(state.batch) + node - state.first_new
 
 
 @inline

@@ -7,30 +7,22 @@ from importlib import import_module
 from itertools import product
 from tempfile import TemporaryFile
 from types import ModuleType
-from typing import Annotated, Any
 
 import numpy as np
-from typer import Option
 
 import hornbeam
 from hornbeam.cli.options import AsJson
 from hornbeam.cli.terminal import Report, progress
-from hornbeam.cuda.kernel import CudaKernel
 from hornbeam.errors import XGBoostError
 from hornbeam.jit import cache
 from hornbeam.jit.kernel import Kernel
-from hornbeam.objectives.rows import TileKernel
 from hornbeam.tabular.messages import counted
 
-# These hold no kernel, and importing them would load Numba or an optional library.
+# These hold no kernel for the CPU, and importing them would load Numba or an optional library.
 _SKIPPED = {"__main__", "cli", "dask", "plotting", "numba_backend"}
 
 
-def warmup(
-    *,
-    cuda: Annotated[bool, Option("--cuda", help="Also those for a GPU, which need not be present.")] = False,
-    as_json: AsJson = False,
-) -> None:
+def warmup(*, as_json: AsJson = False) -> None:
     """Compile every kernel now, so that no later run waits. For container images."""
     started, folder = time.perf_counter(), cache.directory()
     try:
@@ -41,11 +33,11 @@ def warmup(
             f"Cannot keep kernels in {folder}: {error.strerror}. Set HORNBEAM_CACHE_DIR to a writable folder."
         ) from None
     with progress("Compiling"):
-        kernels: list[Kernel | CudaKernel] = [*all_kernels(), *(all_cuda_kernels() if cuda else ())]
+        kernels = all_kernels()
     with progress("Compiling", len(kernels)) as update:
         for done, kernel in enumerate(kernels):
             update(done, f"{done} of {len(kernels)}")
-            _ = kernel.address if isinstance(kernel, Kernel) else kernel.ptx()
+            _ = kernel.address
     seconds, report = time.perf_counter() - started, Report(as_json)
     text = f"{counted(len(kernels), 'kernel')}, in {seconds:.1f} s"
     report.line("Ready", text, kernels=len(kernels), seconds=round(seconds, 3))
@@ -54,29 +46,10 @@ def warmup(
 
 
 def all_kernels() -> list[Kernel]:
-    """Every kernel for the CPU."""
+    """Every kernel in the package. The garbage collector finds them, whether in a module, class, table or closure."""
     _import_all(hornbeam)
     _make_kernels_that_parameters_choose()
-    return _instances(Kernel)
-
-
-def all_cuda_kernels() -> list[CudaKernel]:
-    """Every kernel for a GPU."""
-    from hornbeam.binning.cuda_page import STRIP_WIDTHS
-    from hornbeam.objectives.cuda_gradients import gradient_kernel_of
-    from hornbeam.tree.cuda.accumulate import strip_kernel
-
-    for kernel in all_kernels():
-        if isinstance(kernel, TileKernel):
-            gradient_kernel_of(kernel)
-    for width in STRIP_WIDTHS:
-        strip_kernel(width)
-    return _instances(CudaKernel)
-
-
-def _instances(kind: type) -> list[Any]:
-    """The garbage collector finds our kernels of a kind, whether in a module, class, table or closure."""
-    kernels = [each for each in gc.get_objects() if issubclass(type(each), kind)]
+    kernels = [each for each in gc.get_objects() if type(each) is Kernel]
     return [each for each in kernels if each.function.__module__.startswith("hornbeam.")]
 
 

@@ -25,16 +25,11 @@ from hornbeam.errors import XGBoostError
 _OBJECT_KINDS = "OUST"
 
 
-def on_host(data: Any) -> Any:
-    """A NumPy copy of an array in a GPU's memory, such as CuPy's or PyTorch's. Anything else is returned as it is."""
-    return np.from_dlpack(data, device="cpu") if hasattr(data, "__cuda_array_interface__") else data
-
-
 def to_array(data: Any) -> NDArray[Any]:
     if isinstance(data, np.ma.MaskedArray):
         return data
     try:
-        array = np.asarray(on_host(data))
+        array = np.asarray(data)
     except ValueError as error:
         raise XGBoostError(f"The rows of the data must all have the same length: {error}") from None
     if array.dtype.kind in "US" and not isinstance(data, np.ndarray):

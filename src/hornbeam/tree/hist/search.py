@@ -1,7 +1,5 @@
 """From a built histogram to the best splits of its node and, by subtraction, of the sibling."""
 
-from collections.abc import Callable
-
 from hornbeam.binning.bins import edges_of, values_of
 from hornbeam.binning.page import NO_CELL
 from hornbeam.jit.intrinsics import (
@@ -128,54 +126,44 @@ def _drop_empty(
     return length, sibling_length
 
 
-def histogram_search(search_segment: Callable[[Histograms, int, int, bool], None]) -> Callable[..., None]:
-    """Makes the search of one histogram, given how to reach the searches of categories and of `approx`."""
+@subroutine
+def _search_histogram(
+    histograms: Histograms, thread: int, node: int, group: int, start: int, length: int
+) -> None:
+    """Searches each feature of the node's histogram in turn."""
+    state, page, cells = histograms.state, histograms.page, histograms.cells
+    owners = page.feature_of_cell[page.groups[group].cell_start :]
+    hessians = histograms.evaluator.prefix_sums[thread][1]
+    may_strike = state.n_outputs == 1 and not histograms.fixed_point.may_cancel
+    least_hess = state.params.min_child_weight / state.units[0][1]
+    stop = start + length
+    while start < stop:
+        feature = owners[cells[start]]
+        if len(page.features) > CACHED_FEATURES:
+            prefetch(owners, cells[imin(start + 64, stop - 1)])
+            coming = owners[cells[imin(start + 24, stop - 1)]]
+            prefetch(page.features, coming)
+            prefetch(page.bins.counts, coming)
+        missing_cell = page.features[feature].first_cell + page.bins.counts[feature]
+        count = _fill_prefix_sums(histograms, thread, start, stop, missing_cell)
+        any_missing = _fill_missing_sums(histograms, thread, node, count)
+        end = start + count
+        end += end < stop and owners[cells[end]] == feature
 
-    @subroutine
-    def search(histograms: Histograms, thread: int, node: int, group: int, start: int, length: int) -> None:
-        """Searches each feature of the node's histogram in turn."""
-        state, page, cells = histograms.state, histograms.page, histograms.cells
-        owners = page.feature_of_cell[page.groups[group].cell_start :]
-        hessians = histograms.evaluator.prefix_sums[thread][1]
-        may_strike = state.n_outputs == 1 and not histograms.fixed_point.may_cancel
-        least_hess = state.params.min_child_weight / state.units[0][1]
-        stop = start + length
-        while start < stop:
-            feature = owners[cells[start]]
-            if len(page.features) > CACHED_FEATURES:
-                prefetch(owners, cells[imin(start + 64, stop - 1)])
-                coming = owners[cells[imin(start + 24, stop - 1)]]
-                prefetch(page.features, coming)
-                prefetch(page.bins.counts, coming)
-            missing_cell = page.features[feature].first_cell + page.bins.counts[feature]
-            count = _fill_prefix_sums(histograms, thread, start, stop, missing_cell)
-            any_missing = _fill_missing_sums(histograms, thread, node, count)
-            end = start + count
-            end += end < stop and owners[cells[end]] == feature
-
-            if count + any_missing < 2 or (may_strike and hessians[count] < least_hess):
-                if may_strike:  # no node below can split on this feature either, so its cells are struck out
-                    for k in range(start, end):
-                        cells[k], histograms.sums[0][k] = NO_CELL, pair(0, 0)
-            elif page.bins.categorical[feature] or histograms.rules.approx_bins:
-                segment = histograms.scratch.segments[thread]
-                segment[SEGMENT_START], segment[SEGMENT_LENGTH] = start, count
-                segment[SEGMENT_FEATURE], segment[SEGMENT_MISSING] = feature, any_missing
-                search_segment(histograms, node, thread, page.bins.categorical[feature] != 0)
-            elif may_use(state, node, feature):
-                _search_numeric(histograms, thread, node, feature, start, count, any_missing)
-            start = end
-
-    return search
-
-
-@inline
-def _search_by_address(histograms: Histograms, node: int, thread: int, categorical: bool) -> None:
-    rules = histograms.rules
-    run_kernel(rules.categories_kernel if categorical else rules.approx_kernel, histograms, node, thread)
-
-
-_search_histogram = histogram_search(_search_by_address)
+        if count + any_missing < 2 or (may_strike and hessians[count] < least_hess):
+            if may_strike:  # no node below can split on this feature either, so its cells are struck out
+                for k in range(start, end):
+                    cells[k], histograms.sums[0][k] = NO_CELL, pair(0, 0)
+        elif page.bins.categorical[feature] or histograms.rules.approx_bins:
+            segment = histograms.scratch.segments[thread]
+            segment[SEGMENT_START], segment[SEGMENT_LENGTH] = start, count
+            segment[SEGMENT_FEATURE], segment[SEGMENT_MISSING] = feature, any_missing
+            rules = histograms.rules
+            search = rules.categories_kernel if page.bins.categorical[feature] else rules.approx_kernel
+            run_kernel(search, histograms, node, thread)
+        elif may_use(state, node, feature):
+            _search_numeric(histograms, thread, node, feature, start, count, any_missing)
+        start = end
 
 
 @inline
