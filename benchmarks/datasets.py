@@ -25,7 +25,7 @@ class Part:
     y: np.ndarray
     info: dict[str, np.ndarray] = field(default_factory=dict)  # further arguments of DMatrix, by row
 
-    def take(self, rows: slice | np.ndarray) -> "Part":
+    def take(self, rows: slice | np.ndarray) -> Part:
         X = self.X.iloc[rows].reset_index(drop=True) if isinstance(self.X, pd.DataFrame) else self.X[rows]
         return Part(X, self.y[rows], {name: values[rows] for name, values in self.info.items()})
 
@@ -36,13 +36,13 @@ class Data:
     train: Part
     test: Part
 
-    def each(self, change: Callable[[Part], Part]) -> "Data":
+    def each(self, change: Callable[[Part], Part]) -> Data:
         return Data(self.task, change(self.train), change(self.test))
 
-    def head(self, rows: int) -> "Data":
+    def head(self, rows: int) -> Data:
         return self.each(lambda part: part.take(slice(rows)))
 
-    def miniature(self, rows: int) -> "Data":
+    def miniature(self, rows: int) -> Data:
         """Narrow as well as short, since some libraries' time follows the width alone."""
         few = self.head(rows)
         if few.train.X.shape[1] <= MINIATURE_WIDTH:

@@ -63,7 +63,7 @@ class Library:
     def codes(self, X: Any, names: Any) -> Any:
         return X.assign(**{name: X[name].cat.codes for name in names}) if names else X
 
-    def fit(self, data: Data, settings: Settings) -> "Library":
+    def fit(self, data: Data, settings: Settings) -> Library:
         X = self.convert(data.train.X)
         self.model = self.estimator(data.task, settings)
         options = self.queries(data.train.info["qid"]) if data.task == "ranking" else {}

@@ -85,5 +85,5 @@ class Suite:
     title: str
     about: str
     rows: Sequence[Row]
-    verdicts: Callable[["Results"], list[Verdict]] = lambda _: []
-    charts: dict[str, Callable[[Any, "Results"], None]] = field(default_factory=dict)  # draw(axes, results)
+    verdicts: Callable[[Results], list[Verdict]] = lambda _: []
+    charts: dict[str, Callable[[Any, Results], None]] = field(default_factory=dict)  # draw(axes, results)

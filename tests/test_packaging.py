@@ -1,5 +1,6 @@
 """What pyproject.toml, the lock files and the README promise."""
 
+import inspect
 import re
 import runpy
 import subprocess
@@ -13,6 +14,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from support import unavailable
+
+import hornbeam
 
 ROOT = Path(__file__).resolve().parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -116,3 +119,10 @@ print(hornbeam.XGBClassifier(n_estimators=3).fit(rows, [0, 1] * 10).predict(rows
 def test_quickstart_predicts_prices(capsys):
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
     assert float(re.search(r"R2: (\S+)", capsys.readouterr().out)[1]) > 0.8
+
+
+def test_every_public_signature_can_be_inspected():
+    public = [getattr(hornbeam, name) for name in hornbeam.__all__]
+    methods = [each for cls in filter(inspect.isclass, public) for each in vars(cls).values()]
+    functions = list(filter(inspect.isfunction, public + methods))
+    assert len([inspect.signature(function) for function in functions]) > 100

@@ -36,7 +36,7 @@ def main(folder):
             try:
                 booster = xgb.Booster(model_file=str(folder / "ours" / f"{name}.{ending}"))
                 results[f"ours/{name}.{ending}"] = predicted(booster, rows, types)
-            except (xgb.core.XGBoostError, UnicodeDecodeError):  # its message may hold half a letter
+            except xgb.core.XGBoostError, UnicodeDecodeError:  # its message may hold half a letter
                 results[f"ours/{name}.{ending}"] = None
         if not isinstance(rows, np.ndarray):
             continue

@@ -33,7 +33,7 @@ def public(module):
 def signature_gaps(name, theirs, ours):
     try:
         wanted, have = (inspect.signature(each).parameters for each in (theirs, ours))
-    except (TypeError, ValueError):  # not a function
+    except TypeError, ValueError:  # not a function
         return
     if inspect.isclass(ours) and any(each.kind is each.VAR_KEYWORD for each in have.values()):
         have = dict(inspect.signature(ours.__base__.__init__).parameters) | dict(have)  # they are passed on

@@ -54,7 +54,7 @@ class CalendarParts:
         return np.where(known, parts, np.nan).astype(np.float32)
 
     @classmethod
-    def learn(cls, inputs: Inputs, column: int) -> "CalendarParts":
+    def learn(cls, inputs: Inputs, column: int) -> CalendarParts:
         """Keeps the parts that vary, and whose cycle the dates go through more than once."""
         seconds = inputs.numbers([column])[0]
         parts = cls.all_parts(seconds := seconds[np.abs(seconds) < _LATEST])
@@ -86,7 +86,7 @@ class Arithmetic:
         return found
 
     @classmethod
-    def learn(cls, inputs: Inputs, pairs: list[tuple[int, int]], dates: set[int]) -> "Arithmetic":
+    def learn(cls, inputs: Inputs, pairs: list[tuple[int, int]], dates: set[int]) -> Arithmetic:
         """Every operation on each pair. Two columns of like spread add as they are, and others in their own spreads."""
         used = sorted({column for pair in pairs for column in pair})
         spreads = {
@@ -124,7 +124,7 @@ class GroupOffsets:
         return offsets.clip(-MAX_FEATURE_VALUE, MAX_FEATURE_VALUE).astype(np.float32)
 
     @classmethod
-    def learn(cls, inputs: Inputs, column: int, n_categories: int, numeric: list[int]) -> "GroupOffsets":
+    def learn(cls, inputs: Inputs, column: int, n_categories: int, numeric: list[int]) -> GroupOffsets:
         """Each mean counts the overall mean as one more row, so that an unseen category gets that."""
         codes, means = inputs.codes(column), []
         for values in inputs.numbers(numeric):

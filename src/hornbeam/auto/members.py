@@ -175,7 +175,7 @@ class _Learning(Member, ABC):
 class _Boosters(_Learning):
     """A member whose model for each fold is a `Booster`."""
 
-    def _start(self, params: dict[str, Any], schema: Schema, features: Features, fold: int) -> "_Boosting":
+    def _start(self, params: dict[str, Any], schema: Schema, features: Features, fold: int) -> _Boosting:
         target, folds, n_outputs = self.course.target, self.course.folds, self.course.target.n_outputs
         learner: Forest | Linear = Forest()
         if params.get("booster") == "gblinear":

@@ -67,7 +67,7 @@ class Target:
     def has_classes(self) -> bool:
         return self.units.objective.task == "classification"
 
-    def take(self, rows: RowIndices) -> "Target":
+    def take(self, rows: RowIndices) -> Target:
         weight = None if self.weight is None else self.weight[rows]
         return replace(
             self, label=self.label[rows], weight=weight, learnt=self.learnt[rows], start=self.start[rows]

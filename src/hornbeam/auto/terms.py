@@ -60,7 +60,7 @@ class Curves:
     missing: Floats
 
     @classmethod
-    def joined(cls, found: list[tuple[int, Curve]]) -> "Curves":
+    def joined(cls, found: list[tuple[int, Curve]]) -> Curves:
         xs, ys = (np.concatenate([[], *(curve[part] for _, curve in found)]) for part in (0, 1))  # type: ignore[arg-type]
         starts = np.cumsum([0, *(len(curve[0]) for _, curve in found)])
         sources, missing = (
@@ -104,7 +104,7 @@ class SparseTerms:
         return read_features(matrix.astype(np.float32))
 
     @classmethod
-    def learn(cls, design: Features) -> "SparseTerms":
+    def learn(cls, design: Features) -> SparseTerms:
         matrix = _stored(design)
         sums = np.bincount(matrix.indices, np.abs(matrix.data), design.n_features)
         typical = np.where(sums > 0, sums / np.maximum(matrix.getnnz(axis=0), 1), 1.0)

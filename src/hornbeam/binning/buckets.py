@@ -67,7 +67,7 @@ def _feature_sets(counts: NDArray[np.int64], max_bin: int) -> Iterator[NDArray[n
     return filter(len, np.split(features, np.flatnonzero(np.diff(turns)) + 1))
 
 
-def _cut(job: "_BucketCuts", features: NDArray[np.int64], survey: Survey) -> NDArray[np.float64]:
+def _cut(job: _BucketCuts, features: NDArray[np.int64], survey: Survey) -> NDArray[np.float64]:
     """Splits these features' buckets until their cuts are exact, and returns the value that opens each bin."""
     _, buckets = _occupied(survey, features, np.tile([-np.inf, np.inf], (len(features), 1)))
     while True:

@@ -54,7 +54,7 @@ def block_ranges(n_blocks: int, block_rows: int, window_rows: int) -> list[tuple
 
 
 Strips = list[tuple[int, int]]  # each column's or group's first byte, and its bytes per row
-Parts = Generator[tuple[int, DensePage], None, None]  # each with its first row
+Parts = Generator[tuple[int, DensePage]]  # each with its first row
 
 
 def _strips(page: DensePage, by_row: bool) -> Strips:
@@ -172,7 +172,7 @@ class SparseCodes:
         row_bytes = _ENTRY_BYTES * int(column_starts[-1]) // n_rows + 8 * len(self._first_features)
         self.window_rows = max(4 * batches.budget.buffer_bytes // row_bytes, 1)
 
-    def page(self) -> "DiskSparsePage":
+    def page(self) -> DiskSparsePage:
         """A new page over these codes. Moving its window changes a page, so each user needs its own."""
         return DiskSparsePage(self)
 

@@ -65,8 +65,8 @@ class Split:
     feature: int
     threshold: float
     missing_left: bool
-    left: "Leaf | Split"
-    right: "Leaf | Split"
+    left: Leaf | Split
+    right: Leaf | Split
 
     def values(self, X: Floats) -> Floats:
         """The value of each row's leaf."""

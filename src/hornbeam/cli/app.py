@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> int:
             status = typer.main.get_command(app).main(arguments, "hornbeam", standalone_mode=False)
             sys.stdout.flush()
         return status or 0
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

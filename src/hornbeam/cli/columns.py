@@ -43,7 +43,7 @@ class Columns:
         }
 
     @classmethod
-    def of(cls, model: Model) -> "Columns":
+    def of(cls, model: Model) -> Columns:
         """Reads and checks a model's record. It is empty for a model that was not trained from the command line."""
         saved = model.extras.get(_KEY, {})
         try:
@@ -61,6 +61,6 @@ class Columns:
             columns = cls(**known, years=years, ways=ways)
             if len(columns.kinds) != len(columns.features) or set(columns.kinds) - set(get_args(Kind)):
                 raise TypeError("kinds")
-        except (TypeError, AttributeError):
+        except TypeError, AttributeError:
             raise XGBoostError("The model's record of its training columns is damaged.") from None
         return columns

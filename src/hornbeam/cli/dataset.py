@@ -56,7 +56,7 @@ class TrainingData(Protocol):
 
     def outline(self) -> Outline: ...
 
-    def for_task(self, task: Task) -> "TrainingData":
+    def for_task(self, task: Task) -> TrainingData:
         """The rows as an estimator of this task needs them."""
 
     def split(self, task: Task, share: float, seed: int) -> tuple[Sample, Sample | None]:
@@ -72,7 +72,7 @@ class Dataset:
     columns: Columns
     skipped: Sequence[int] = ()  # the files' rows that had no target
 
-    def take(self, rows: NDArray[np.intp]) -> "Dataset":
+    def take(self, rows: NDArray[np.intp]) -> Dataset:
         return replace(
             self,
             features=self.features.take(rows),
@@ -81,7 +81,7 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
         )
 
-    def outline(self) -> "Outline":
+    def outline(self) -> Outline:
         if self.label.dtype == object:  # sorting all the texts would be slow
             targets, rows = counted_values(Counter(self.label.tolist()))
         else:
@@ -89,7 +89,7 @@ class Dataset:
         n_groups = 0 if self.groups is None else int(self.groups.max()) + 1
         return Outline(self.columns, self.features.n_rows, self.features.n_features, n_groups, targets, rows)
 
-    def for_task(self, task: Task) -> "Dataset":
+    def for_task(self, task: Task) -> Dataset:
         """The rows as the task needs them: grouped by query for a ranker, and with integer labels for a classifier."""
         if task == "ranking" and self.groups is not None and (np.diff(self.groups) < 0).any():
             return self.take(np.argsort(self.groups, kind="stable"))

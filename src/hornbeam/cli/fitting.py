@@ -60,7 +60,7 @@ class Recipe:
     blend_options: tuple[str, ...] = ()  # those given that one booster cannot meet
 
     @classmethod
-    def of(cls, learning: Learning, threads: int | None, out_of_fold: bool = False) -> "Recipe":
+    def of(cls, learning: Learning, threads: int | None, out_of_fold: bool = False) -> Recipe:
         params = _read_params(learning.param or ())
         if "pos_label" in params:
             raise XGBoostError("Name the positive class with --positive, not with --param pos_label.")
@@ -106,7 +106,7 @@ class Recipe:
         seed, for_blends = checked.get("seed", 0), (*blend_options, *["oof"] * out_of_fold)
         return cls(task, params, validation, patience, seed, automatic, learning.positive, for_blends)
 
-    def with_columns(self, features: Sequence[str]) -> "Recipe":
+    def with_columns(self, features: Sequence[str]) -> Recipe:
         """A copy whose options spell the features as the files do."""
         header, params, automatic = Header(features, "The set of features"), dict(self.params), self.automatic
         if isinstance(signs := params.get("monotone_constraints"), dict) and features:
@@ -119,7 +119,7 @@ class Recipe:
                 automatic[role] = features[header.require([automatic[role]])[0]]
         return replace(self, params=params, automatic=automatic)
 
-    def with_positive(self, label: NDArray[Any], task: Task) -> "Recipe":
+    def with_positive(self, label: NDArray[Any], task: Task) -> Recipe:
         """A copy with the class that --positive names. Without that option, "true" is positive however it is spelt."""
         if task != "classification":
             return self

@@ -135,7 +135,7 @@ class _Feature:
 
 def read_rows(
     model: Model, paths: Sequence[str], reading: Reading, ids: Sequence[str] | None
-) -> Generator[ScoredRows, None, None]:
+) -> Generator[ScoredRows]:
     """The files' rows in order, in batches of bounded size."""
     schema, saved = model.schema, Columns.of(model)
     if are_libsvm(paths):

@@ -102,7 +102,7 @@ class Booster(BestRound, PickledByName):
         self,
         params: Mapping[str, Any] | Sequence[tuple[str, Any]] | None = None,
         cache: Sequence[DMatrix] | None = None,
-        model_file: "Source | Booster | None" = None,
+        model_file: Source | Booster | None = None,
         *,
         custom_objective: bool | None = None,
     ) -> None:

@@ -50,7 +50,7 @@ class Snapshot:
     @staticmethod
     def of(
         model: Model | None, given: Mapping[str, Any], attributes: dict[str, str], unfitted: bool = False
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """A snapshot of the model under these parameters. It raises if they do not go together."""
         params = Params(given)
         objective = make_objective(params)
@@ -58,7 +58,7 @@ class Snapshot:
             objective.to_margin(model.base_score)
         return Snapshot(params, objective, model, attributes, unfitted)
 
-    def with_settings(self, params: Params, attributes: dict[str, str]) -> "Snapshot":
+    def with_settings(self, params: Params, attributes: dict[str, str]) -> Snapshot:
         """The same model, with other attributes or with parameters that change none of its predictions."""
         source = vars(self).get("model", self.source)
         changed = Snapshot(params, self.objective, source, attributes, self.unfitted)

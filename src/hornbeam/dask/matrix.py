@@ -27,7 +27,7 @@ class DaskDMatrix:
     """
 
     max_bin: int | None = None
-    ref: "DaskDMatrix | None" = None
+    ref: DaskDMatrix | None = None
     _may_sort = False
 
     def __init__(

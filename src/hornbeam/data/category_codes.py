@@ -103,7 +103,7 @@ class Lookup:
         return found
 
     @cached_property
-    def _in_float32(self) -> "Lookup | None":
+    def _in_float32(self) -> Lookup | None:
         """A lookup of the categories rounded to float32, or None if rounding would merge any."""
         with np.errstate(over="ignore"):
             singles = self.values.astype(np.float32)

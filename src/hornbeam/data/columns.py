@@ -47,7 +47,7 @@ class CategoryColumn:
         used.put(self.codes if rows is None else self.codes[rows], True)
         return used[:-1]
 
-    def take(self, rows: NDArray[np.intp]) -> "CategoryColumn":
+    def take(self, rows: NDArray[np.intp]) -> CategoryColumn:
         declared = None if self.declared is None else self.declared[rows]
         if len(self.values) <= len(rows):
             return CategoryColumn(self.codes[rows], self.values, declared)

@@ -29,7 +29,7 @@ class Categories(PickledByName):
     values: tuple[NDArray[Any] | None, ...]
 
     @classmethod
-    def of(cls, schema: Schema) -> "Categories":
+    def of(cls, schema: Schema) -> Categories:
         """The categories that a model's `schema` lists."""
         columns = range(schema.n_features)
         named = {index: each.values.copy() for index, each in schema.categories.items() if not each.coded}
@@ -75,11 +75,11 @@ class Features:
         """Whether `values` holds all the rows. Otherwise only `batches` and `whole` reach them."""
         return True
 
-    def batches(self) -> Iterator[tuple[slice, "Features"]]:
+    def batches(self) -> Iterator[tuple[slice, Features]]:
         """Yields each batch's row range and features, valid until the next. Data in memory is one batch."""
         yield slice(0, self.n_rows), self
 
-    def whole(self, user: str | None = None) -> "Features":
+    def whole(self, user: str | None = None) -> Features:
         """All the rows, in memory. If `user` names a caller, data that may not fit is refused in its name."""
         return self
 
@@ -88,7 +88,7 @@ class Features:
         assert not isinstance(self.values, SparseTable)
         return self.values[index] if isinstance(self.values, list) else self.values[:, index]
 
-    def take(self, rows: ArrayLike | slice) -> "Features":
+    def take(self, rows: ArrayLike | slice) -> Features:
         """A copy of some rows, given as indices, a mask or a slice."""
         rows = row_indices(rows, self.n_rows)
         values = self.values
@@ -100,10 +100,10 @@ class Features:
             values = values[rows]
         return replace(self, values=values, n_rows=len(rows))
 
-    def copy(self) -> "Features":
+    def copy(self) -> Features:
         return self.map_arrays(lambda array: array.copy(order="K"))
 
-    def map_arrays(self, convert: Callable[[NDArray[Any]], Any]) -> "Features":
+    def map_arrays(self, convert: Callable[[NDArray[Any]], Any]) -> Features:
         """The same features with `convert` applied to each array that grows with the rows."""
 
         def convert_column(column: Column) -> Column:
@@ -124,14 +124,14 @@ class Features:
             return replace(self, values=list(map(convert_column, values)))
         return replace(self, values=convert(values))
 
-    def with_names(self, names: Iterable[str] | None) -> "Features":
+    def with_names(self, names: Iterable[str] | None) -> Features:
         if names is None:
             return replace(self, names=None)
         if isinstance(names, str) or not isinstance(names, Iterable):
             raise XGBoostError(f"feature_names must be a list of strings, not {names!r}.")
         return replace(self, names=_distinct(self._one_per_column("feature_names", names)))
 
-    def with_types(self, types: Iterable[str] | str | Categories | None) -> "Features":
+    def with_types(self, types: Iterable[str] | str | Categories | None) -> Features:
         if types is None:
             return replace(self.with_numbers(), types=None)
         if isinstance(types, Categories):
@@ -157,7 +157,7 @@ class Features:
                     ) from None
         return replace(self, values=values, types=checked)
 
-    def with_numbers(self, but: Container[int] = ()) -> "Features":
+    def with_numbers(self, but: Container[int] = ()) -> Features:
         """The features with each column not of type "c" turned into plain numbers, except those in `but`."""
         if not isinstance(self.values, list) or self.types is None:
             return self
@@ -168,7 +168,7 @@ class Features:
                     values[index] = as_numbers(values[index])
         return replace(self, values=values)
 
-    def with_decoded(self, categories: Categories) -> "Features":
+    def with_decoded(self, categories: Categories) -> Features:
         """The features with their category codes replaced by the categories. Sparse data is left as it is."""
         if isinstance(self.values, SparseTable) or categories.empty():
             return self
@@ -290,7 +290,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 def _missing_value(missing: Any) -> float | None:
     try:
         value = float(missing)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise XGBoostError(f"missing must be a number, not {missing!r}.") from None
     return value if value == value else None
 

@@ -31,7 +31,7 @@ class RowInfo:
 
     def updated(
         self, n_rows: int, n_features: int, *, groups_may_follow: bool = False, **given: Any
-    ) -> "RowInfo":
+    ) -> RowInfo:
         """A copy with fields set from any containers. None leaves a field alone; an empty list clears it.
 
         Groups are given as `group` (sizes), `qid` (an id per row) or `group_starts`. With `groups_may_follow`,
@@ -82,7 +82,7 @@ class RowInfo:
         _refuse_any(differs, self.weight, "weight", "Ranking takes one weight a group.")
         return first
 
-    def take(self, rows: NDArray[np.intp]) -> "RowInfo":
+    def take(self, rows: NDArray[np.intp]) -> RowInfo:
         """The info of the chosen rows. Groups are kept if the rows of each stay together."""
         taken = {name: array[rows] for name, array in self.arrays().items() if name in _BY_ROW}
         weight, starts = self.row_weight(), None

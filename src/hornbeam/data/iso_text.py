@@ -26,7 +26,7 @@ def parse_time(text: str, kind: str) -> float | None:
         return math.nan
     try:
         return _date_seconds(text) if kind == "date" else _duration_seconds(text)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return None
 
 

@@ -40,7 +40,7 @@ class DenseReader(Reader):
     column_step: int  # in bytes
     kind: int
 
-    def point_at(self, table: DenseTable) -> "DenseReader":
+    def point_at(self, table: DenseTable) -> DenseReader:
         values = table.values
         self.table, self.missing, self.n_rows = table, table.missing, table.n_rows
         if isinstance(values, list):
@@ -62,7 +62,7 @@ class SparseReader(Reader):
     singles: F32  # the values are in one of these two
     doubles: F64
 
-    def point_at(self, table: SparseTable) -> "SparseReader":
+    def point_at(self, table: SparseTable) -> SparseReader:
         self.missing, self.n_rows = table.missing, table.n_rows
         self.row_starts, self.columns = table.row_starts, table.columns
         single = table.values.dtype == np.float32

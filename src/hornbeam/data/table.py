@@ -22,7 +22,7 @@ class DenseTable:
     n_rows: int
     missing: float = np.nan
 
-    def between(self, start: int, stop: int) -> "DenseTable":
+    def between(self, start: int, stop: int) -> DenseTable:
         """Some rows, which share the table's memory."""
         values = self.values
         values = [column[start:stop] for column in values] if isinstance(values, list) else values[start:stop]
@@ -39,7 +39,7 @@ class SparseTable:
     n_rows: int
     missing: float = np.nan
 
-    def between(self, start: int, stop: int) -> "SparseTable":
+    def between(self, start: int, stop: int) -> SparseTable:
         """Some rows, which share the table's memory."""
         starts = self.row_starts[start : stop + 1]
         entries = slice(starts[0], starts[-1])

@@ -32,7 +32,7 @@ class Shard:
     def _arrays(self) -> list[NDArray[Any]]:
         return [*arrays_of(self.features), *self.info.arrays().values()]
 
-    def take(self, rows: NDArray[np.intp]) -> "Shard":
+    def take(self, rows: NDArray[np.intp]) -> Shard:
         qid = None if self.qid is None else self.qid[rows]
         return Shard(self.features.take(rows), self.info.take(rows), qid)
 

@@ -23,7 +23,7 @@ PICKLE_KEY, PICKLE_VERSION = "_hornbeam_pickle", 1
 
 
 # The locks are kept here, by the estimator's identity, so that estimators can be copied and pickled.
-_WRITE_LOCKS: "WeakValueDictionary[int, RLock]" = WeakValueDictionary()
+_WRITE_LOCKS: WeakValueDictionary[int, RLock] = WeakValueDictionary()
 _TABLE_LOCK = Lock()
 
 

@@ -35,7 +35,7 @@ class Budget:
     limit: int | None = None
 
     @classmethod
-    def of(cls, memory_limit: object) -> "Budget":
+    def of(cls, memory_limit: object) -> Budget:
         """Parses a `memory_limit`: a number of bytes, or text such as "1.5GB" or "800 MiB"."""
         size = memory_limit
         if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
@@ -72,7 +72,7 @@ class Budget:
 
 
 # An iterator has one position, so its passes take turns, even if they serve different matrices.
-_LOCKS: "WeakValueDictionary[int, threading.RLock]" = WeakValueDictionary()  # by the iterator's identity
+_LOCKS: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()  # by the iterator's identity
 _LOCKS_GUARD = threading.Lock()
 
 

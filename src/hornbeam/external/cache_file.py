@@ -69,7 +69,7 @@ class CacheFile:
         return self._file.fileno()
 
     @contextmanager
-    def closing_on_error(self) -> Iterator["CacheFile"]:
+    def closing_on_error(self) -> Iterator[CacheFile]:
         """Closes the file if the block raises, since a traceback could keep it, and its disk space, for long."""
         try:
             yield self

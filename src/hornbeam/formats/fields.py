@@ -146,7 +146,7 @@ def _joined(lists: list[Any], key: str, type_code: str) -> Ragged:
     try:
         for items in lists:
             joined.fromlist(items.tolist() if isinstance(items, np.ndarray) else items)
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         raise XGBoostError(
             f"`{key}` should be a list of {'integers' if type_code == 'q' else 'numbers'}"
         ) from None

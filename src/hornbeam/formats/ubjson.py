@@ -214,7 +214,7 @@ class _Decoder:
                 if not raw.startswith(b"}", at):
                     return None
                 at += 1
-        except (struct.error, OverflowError):
+        except struct.error, OverflowError:
             return None
         self.at = at
         columns: dict[str, Ragged | list[Any]] = {
@@ -237,7 +237,7 @@ class _Entry(NamedTuple):
     joined: bytearray
 
     @classmethod
-    def like(cls, key: str, item: Any, opens: bool) -> "_Entry":
+    def like(cls, key: str, item: Any, opens: bool) -> _Entry:
         typed = isinstance(item, np.ndarray)
         head = b"{" * opens + _text(key) + (b"[$" + _MARKERS[item.dtype] + b"#L" if typed else b"")
         layout = struct.Struct(f">{len(head)}s{'Q' if typed else '0s'}")

@@ -31,7 +31,7 @@ def directory() -> Path:
 def read(name: str) -> bytes | None:
     try:
         stored = (directory() / name).read_bytes()
-    except (OSError, XGBoostError):
+    except OSError, XGBoostError:
         return None
     code = stored[_DIGEST_BYTES:]
     return code if stored[:_DIGEST_BYTES] == _digest(name, code) else None

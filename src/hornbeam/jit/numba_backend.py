@@ -494,7 +494,7 @@ def _register(function: Any) -> None:
     @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: ir.IRBuilder, called: Any, values: list[Any]) -> Any:
         if emits_ir:
-            operands = map(operand, [builder] * len(values), called.args, values)
+            operands = map(operand, [builder] * len(values), called.args, values, strict=True)
             value = function.emit(builder, *operands)
             return context.get_dummy_value() if function.returns is None else value
         result = _lower(function, called.args)

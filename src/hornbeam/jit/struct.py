@@ -24,7 +24,7 @@ class Field(NamedTuple):
 def address_of(array: Array) -> int:
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # three times as fast as `array.ctypes`
-    except (TypeError, ValueError):  # read-only, strided or empty
+    except TypeError, ValueError:  # read-only, strided or empty
         return array.ctypes.data
 
 

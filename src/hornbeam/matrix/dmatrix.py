@@ -73,7 +73,7 @@ class DMatrix(PickledByName):
     cache: MatrixCache
     comm: Communicator = LOCAL  # a worker's shard has its own, which knows its rows' places in the whole data
     max_bin: int | None = None  # these two are set only in a matrix that is binned at once
-    ref: "DMatrix | None" = None
+    ref: DMatrix | None = None
     _borrows = _bins_at_once = False
 
     def __init__(
@@ -352,7 +352,7 @@ class DMatrix(PickledByName):
             raise XGBoostError("The matrix has no cuts yet: train on it first, or use a QuantileDMatrix.")
         return quantile_cut(self)
 
-    def slice(self, rindex: ArrayLike, allow_groups: bool = False) -> "DMatrix":
+    def slice(self, rindex: ArrayLike, allow_groups: bool = False) -> DMatrix:
         """A new matrix of the rows `rindex`. With `allow_groups`, groups are kept if the rows of each stay together."""
         if self.info.group_starts is not None and not allow_groups:
             raise XGBoostError("Slicing may cut this matrix's groups apart. Pass allow_groups=True to do so.")

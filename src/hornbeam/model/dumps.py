@@ -144,7 +144,7 @@ def _style(options: str) -> Style:
         keys = "graph_attrs", "condition_node_params", "leaf_node_params"
         looks = (dict(given.get(key, {})) for key in keys)
         return Style(next(looks), next(looks), next(looks), **given.get("edge", {}))
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise XGBoostError(f"`dump_format` has bad Graphviz options: {options!r}.") from None
 
 

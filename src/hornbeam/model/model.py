@@ -24,13 +24,13 @@ class Forest:
     scales: list[float] | None = None  # dropout's float32 multiplier for each tree
     num_parallel_tree: int = 1
     # While `process_type="update"` works through a forest: that forest, and how many rounds are done. Not saved.
-    revising: "tuple[Forest, int] | None" = None
+    revising: tuple[Forest, int] | None = None
 
     @property
     def n_rounds(self) -> int:
         return len(self.round_starts) - 1
 
-    def of_rounds(self, rounds: range) -> "Forest":
+    def of_rounds(self, rounds: range) -> Forest:
         """A forest of just those rounds."""
         chosen = [range(*self.round_starts[index : index + 2]) for index in rounds]
         trees = [tree for each in chosen for tree in each]
@@ -42,7 +42,7 @@ class Forest:
             num_parallel_tree=self.num_parallel_tree,
         )
 
-    def first_rounds(self, n_rounds: int) -> "Forest":
+    def first_rounds(self, n_rounds: int) -> Forest:
         """A forest of the first `n_rounds` rounds, with lists of its own."""
         n_trees = self.round_starts[n_rounds]
         return replace(
@@ -60,7 +60,7 @@ class Linear:
     bias: NDArray[np.float32]  # (outputs,)
     n_rounds: int = 0
 
-    def first_rounds(self, n_rounds: int) -> "Linear":
+    def first_rounds(self, n_rounds: int) -> Linear:
         """A copy. A linear model keeps only its latest weights, so `n_rounds` must be all of its rounds."""
         assert n_rounds == self.n_rounds
         return replace(self)

@@ -39,7 +39,7 @@ class ColumnCategories:
         """Whether the codes that the user knows differ from the positions here."""
         return self.declared is not None and not np.array_equal(self.declared, np.arange(len(self.values)))
 
-    def as_recoded(self) -> "ColumnCategories":
+    def as_recoded(self) -> ColumnCategories:
         return replace(self, declared=np.full(len(self.values), -1))
 
 

@@ -18,7 +18,7 @@ from hornbeam.params import Params
 
 POSITIVE_WEIGHT_SECTION = "reg_loss_param", ("scale_pos_weight",)
 Task = Literal["regression", "classification", "ranking"]
-OBJECTIVES: dict[str, type["Objective"]] = {}  # every class that has a `name`
+OBJECTIVES: dict[str, type[Objective]] = {}  # every class that has a `name`
 
 
 class Objective:

@@ -285,7 +285,7 @@ class RankPairwise(Objective):
                 if not labels.NON_NEGATIVE.holds(saved).all():
                     raise ValueError
                 biases[: len(saved)] = saved
-            except (TypeError, ValueError, IndexError):
+            except TypeError, ValueError, IndexError:
                 raise XGBoostError(f"The model's position biases `{name}` are damaged.") from None
             self.state[name] = biases.tolist()
 

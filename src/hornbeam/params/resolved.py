@@ -50,7 +50,7 @@ def _pairs(given: Given) -> list[tuple[str, Any]]:
     try:
         pairs = given.items() if isinstance(given, Mapping) else given
         return [(str(name), value) for name, value in pairs]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise XGBoostError(
             f"Parameters must be a dict or a list of (name, value) pairs, not {reprlib.repr(given)}."
         ) from None

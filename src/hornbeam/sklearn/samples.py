@@ -30,7 +30,7 @@ class Sample:
     def arrays(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Sample)}
 
-    def is_same(self, other: "Sample") -> bool:
+    def is_same(self, other: Sample) -> bool:
         return all(mine is getattr(other, name) for name, mine in self.arrays().items())
 
     def matrix(self, **settings: Any) -> Any:

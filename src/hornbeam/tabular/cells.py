@@ -63,7 +63,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.raw)
 
-    def take(self, rows: NDArray[np.intp]) -> "Cells":
+    def take(self, rows: NDArray[np.intp]) -> Cells:
         return replace(self, raw=np.asarray(self.raw, None if self.known else object)[rows], places=rows)
 
     def row_number(self, place: int) -> int:

@@ -199,7 +199,7 @@ def read_date(text: str, first_year: int = USUAL_FIRST_YEAR, year_first: bool = 
         try:
             year = _full_year(midnight.year % 100, first_year) if days.is_short else midnight.year
             return (midnight.replace(year, tzinfo=zone) + timedelta(seconds=whole)).timestamp() + fraction
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return None
 
     dmy = seconds(days.dmy)
@@ -222,7 +222,7 @@ def _read_day(text: str, year_first: bool, has_clock: bool) -> _Days | None:
         return _Days(_midnight(c, b, a), _midnight(c, a, b), len(c) == 2)
     try:
         return _read_worded_day(text, year_first, has_clock)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

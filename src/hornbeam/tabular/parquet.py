@@ -46,20 +46,20 @@ class _FlatTable(NamedTuple):
         offset = self._read("H", offsets + 4 + 2 * field) if 4 + 2 * field < self._read("H", offsets) else 0
         return offset and self.at + offset
 
-    def _follow(self, at: int) -> "_FlatTable":
+    def _follow(self, at: int) -> _FlatTable:
         return _FlatTable(self.data, at + self._read("I", at))
 
     def number(self, field: int, code: str, default: int) -> int:
         return self._read(code, at) if (at := self._place(field)) else default
 
-    def table(self, field: int) -> "_FlatTable":
+    def table(self, field: int) -> _FlatTable:
         return self._follow(self._place(field))
 
     def text(self, field: int) -> bytes:
         at = self.table(field).at
         return self.data[at + 4 : at + 4 + self._read("I", at)] if self._place(field) else b""
 
-    def tables(self, field: int) -> list["_FlatTable"]:
+    def tables(self, field: int) -> list[_FlatTable]:
         if not self._place(field):
             return []
         at = self.table(field).at
@@ -121,7 +121,7 @@ class ParquetFile(TableFile):
         about = dict(self._rows(f"SELECT key, value FROM parquet_kv_metadata({local_file(self.path)})"))
         try:
             types = read_arrow_types(about[b"ARROW:schema"]) if b"ARROW:schema" in about else []
-        except (struct.error, ValueError, KeyError):
+        except struct.error, ValueError, KeyError:
             raise XGBoostError(f"Cannot read {self.path}: its Arrow schema is damaged.") from None
         # A tool that drops columns may leave the old schema behind, which is then of no use.
         return types if len(types) == len(self._types) else []

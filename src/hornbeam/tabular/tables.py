@@ -71,7 +71,7 @@ class TableFile(ABC):
             if (place := self.header.find(name)) is not None:
                 self._habits[place].learnt = way
 
-    def batches(self, requests: Sequence[Request], size: int | None = None) -> Generator[Batch, None, None]:
+    def batches(self, requests: Sequence[Request], size: int | None = None) -> Generator[Batch]:
         """The rows in order, `size` at a time, or all in one batch."""
         import duckdb
 
@@ -237,7 +237,7 @@ class TextFile(TableFile):
 
 def _as_numbers(texts: Sequence[str]) -> tuple[Any, Kind | None]:
     try:
-        return np.array(list(map(float, map(_NAN_OF.get, texts, texts)))), "number"
+        return np.array(list(map(float, map(_NAN_OF.get, texts, texts, strict=True)))), "number"
     except ValueError:
         return texts, None
 

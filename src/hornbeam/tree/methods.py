@@ -33,7 +33,7 @@ class TreeMethod:
     )
 
     @classmethod
-    def of(cls, params: Params, max_bin: int, constant_hessian: bool) -> "TreeMethod":
+    def of(cls, params: Params, max_bin: int, constant_hessian: bool) -> TreeMethod:
         if params.tree_method == "exact":
             direction = params.default_direction
             return cls(EVERY_VALUE, default_direction=direction, dense_share=params.opt_dense_col)

@@ -44,7 +44,7 @@ def read_objects(items: list[Any]) -> Typed:
         items = [math.nan if _kind(type(item)) == "null" else item for item in items]
     try:
         values = np.array(items, np.float64 if kinds & {"float", "null"} else np.int64)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         values = np.array(list(map(_to_float, items)))
     return unrounded(values, lambda: _integers(items)), feature_type
 
@@ -59,7 +59,7 @@ def read_strings(items: list[str | None]) -> CategoryColumn:
 class UnreadableValue(ColumnError):
     """A cell of a type that has no meaning as a feature."""
 
-    def naming(self, column: int, names: Any) -> "_CellTypeError":
+    def naming(self, column: int, names: Any) -> _CellTypeError:
         return _CellTypeError(*super().naming(column, names).args)
 
 

@@ -120,7 +120,7 @@ class Private:
             return
         try:
             record = json.loads(text.replace("%5C", "\\").replace("%25", "%"))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise XGBoostError(f"the attribute `{ATTRIBUTE}` is damaged") from None
         if fields.field(record, "version", int) > VERSION:
             raise XGBoostError("a newer release of Hornbeam wrote it; upgrade to read it")
@@ -263,6 +263,6 @@ def _unpack_rules(packed: Any, n_features: int) -> NDArray[np.uint8] | None:
         return np.full(n_features, packed, np.uint8) if 0 <= packed <= CONSTRAINED_ZERO else None
     try:
         bits = np.unpackbits(np.frombuffer(base64.b64decode(packed), np.uint8))[: 2 * n_features]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return (bits[::2] << 1 | bits[1::2]).astype(np.uint8) if len(bits) == 2 * n_features else None

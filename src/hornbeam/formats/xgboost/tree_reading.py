@@ -67,9 +67,12 @@ class TreeReader:
             cells = [Ragged(flat.reshape(-1, width), self.sizes).split() for flat in (values, weights)]
         else:
             pieces = (Ragged(flat, self.sizes * self.widths).split() for flat in (values, weights))
-            cells = [list(map(np.reshape, each, [(size, -1) for size in self.sizes])) for each in pieces]
+            cells = [
+                list(map(np.reshape, each, [(size, -1) for size in self.sizes], strict=True))
+                for each in pieces
+            ]
         sets = [words[start:stop] for start, stop in pairwise(tree_word_starts.tolist())]
-        return list(map(Tree, Ragged(nodes, self.sizes).split(), cells[0], cells[1], sets))
+        return list(map(Tree, Ragged(nodes, self.sizes).split(), cells[0], cells[1], sets, strict=True))
 
     def _weights(self) -> NDArray[np.float32]:
         """All nodes' `base_weights`, flat. A tree grown on projected gradients has too few, and gets zeros."""

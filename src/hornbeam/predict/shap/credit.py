@@ -60,19 +60,19 @@ class _Group:
         value = REAL(value) if isinstance(value, float) else value
         self.b, self.value = b, value if value.type == _VECTOR else repeated(b, value, GROUP)
 
-    def __add__(self, other: "_Group") -> "_Group":
+    def __add__(self, other: _Group) -> _Group:
         return _Group(self.b, self.b.fadd(self.value, other.value))
 
-    def __sub__(self, other: "_Group") -> "_Group":
+    def __sub__(self, other: _Group) -> _Group:
         return _Group(self.b, self.b.fsub(self.value, other.value))
 
-    def __mul__(self, other: "_Group") -> "_Group":
+    def __mul__(self, other: _Group) -> _Group:
         return _Group(self.b, self.b.fmul(self.value, other.value))
 
-    def __rsub__(self, number: float) -> "_Group":
+    def __rsub__(self, number: float) -> _Group:
         return _Group(self.b, number) - self
 
-    def __rtruediv__(self, number: float) -> "_Group":
+    def __rtruediv__(self, number: float) -> _Group:
         return _Group(self.b, self.b.fdiv(_Group(self.b, number).value, self.value))
 
 
