@@ -42,7 +42,18 @@ def _ratios(contestant: str, base: str, names: list[str], measure: str) -> np.nd
 
 
 def _summary() -> list[list[str]]:
-    lines = [["Effort", "Against", "Loss", "Sets won", "Worst set", "Time to fit", "Time for one row"]]
+    lines = [
+        [
+            "Effort",
+            "Against",
+            "Loss",
+            "Sets won",
+            "Median set",
+            "Worst set",
+            "Time to fit",
+            "Time for one row",
+        ]
+    ]
     pairs = [("balanced", rival) for rival in _TITLES] + [
         ("best", "catboost"),
         ("fast", "catboost"),
@@ -56,9 +67,8 @@ def _summary() -> list[list[str]]:
         if len(losses):
             loss, fit, row = (np.exp(np.log(ratios).mean()) for ratios in (losses, fits, rows))
             won, title = f"{(losses < 1).sum()} of {len(losses)}", _TITLES.get(base, "Hornbeam 0.1's Auto")
-            lines.append(
-                [effort, title, f"{loss:.3f}", won, f"{losses.max():.3f}", f"{fit:.2f}", f"{row:.2f}"]
-            )
+            spread = f"{np.median(losses):.3f}", f"{losses.max():.3f}"
+            lines.append([effort, title, f"{loss:.3f}", won, *spread, f"{fit:.2f}", f"{row:.2f}"])
     return lines
 
 

@@ -146,6 +146,15 @@ def test_copies_stay_together(copying):
     assert np.array_equal(find_copies(read_features(X), y[rows]), rows)
 
 
+@pytest.mark.parametrize(("n_kinds", "mixed_labels"), [(1, True), (1, False), (6, True)])
+def test_placeholder_rows_are_not_copies(n_kinds, mixed_labels):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 4)), rng.integers(0, 2, 3000) * 1.0
+    X[:140] = -9 - np.arange(140)[:, None] % n_kinds
+    y[:140] = np.arange(140) < 70 * mixed_labels
+    assert find_copies(read_features(X), y).max() == 2999
+
+
 def test_a_small_table_that_is_sampled_many_times_has_no_copies():
     rng = np.random.default_rng(0)
     rows = rng.integers(0, 60, 1500)

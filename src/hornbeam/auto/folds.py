@@ -22,7 +22,7 @@ N_FOLDS = 5
 _ROWS_PER_RARE_ROW = 20  # for validation, a row of the rarest class is worth this many rows of a regression
 _CHANCE_COPIES = 0.01  # rows are copies only if chance would make fewer than this many rows equal to them
 _NEAR_SHARE = 0.02  # a test row that comes after this share of its fold counts half
-_FEW_COPIES, _MANY_DISTINCT_ROWS = 8, 30
+_FEW_COPIES, _FEW_PLACEHOLDERS, _MANY_DISTINCT_ROWS = 8, 3, 30
 _COMMON_SHARE = 0.05  # a row that makes up this share of the data will come again
 _LEAST_TESTED = 0.1  # the share of the folds' test rows that must be apart from their training rows
 
@@ -227,9 +227,9 @@ def find_copies(features: Features, label: NDArray[np.float64]) -> RowIndices:
     """Numbers the rows from 0, with one number for all the copies of a row.
 
     Equal rows are not copies where new rows will equal them too. That is so if coarse columns would make them by
-    chance, if they are very common, or if the whole table is many repeats of a few coarse rows.
+    chance, if they are placeholders or very common, or if the whole table is many repeats of a few coarse rows.
     """
-    keys = _hashed(np.zeros(len(label), np.uint64), label)
+    keys = np.zeros(len(label), np.uint64)
     columns = [] if isinstance(features.values, SparseTable) else _as_numbers(features)
     columns = [column for column in columns if not _is_id(column)]
     for column in columns:
@@ -237,7 +237,9 @@ def find_copies(features: Features, label: NDArray[np.float64]) -> RowIndices:
     if isinstance(table := features.values, SparseTable):
         entries = np.cumsum(np.append(np.uint64(0), _hashed(table.columns.astype(np.uint64), table.values)))
         keys += np.diff(entries[table.row_starts])
-    _, firsts, equal, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    _, firsts, equal, counts = np.unique(
+        _hashed(keys, label), return_index=True, return_inverse=True, return_counts=True
+    )
     if counts.max() == 1:
         return np.arange(len(label))
     chances, n_fine = np.full(len(firsts), float(len(label))), np.zeros(len(firsts), int)
@@ -250,8 +252,19 @@ def find_copies(features: Features, label: NDArray[np.float64]) -> RowIndices:
     has_singles = 4 * np.count_nonzero(counts == 1) >= len(counts)
     most_copies = _COMMON_SHARE * len(label) if has_singles else _FEW_COPIES
     are_copies = (chances < _CHANCE_COPIES) & ((counts <= max(most_copies, _FEW_COPIES)) | (n_fine >= 2))
+    are_copies &= ~_are_placeholders(keys[firsts], counts)
     originals = np.where(are_copies[equal], firsts[equal], np.arange(len(label)))
     return np.unique(originals, return_inverse=True)[1]
+
+
+def _are_placeholders(feature_keys: NDArray[np.uint64], counts: RowIndices) -> NDArray[np.bool_]:
+    """Which distinct rows stand for many different cases, as one with "no record" in every column does.
+
+    Such a row is frequent, and either its features come with other labels too, or hardly any other row is frequent.
+    """
+    _, same_features, n_labels = np.unique(feature_keys, return_inverse=True, return_counts=True)
+    frequent = counts > _FEW_COPIES
+    return frequent & ((n_labels[same_features] > 1) | (np.count_nonzero(frequent) <= _FEW_PLACEHOLDERS))
 
 
 def _is_id(column: NDArray[Any]) -> bool:
