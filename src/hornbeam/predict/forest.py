@@ -22,6 +22,7 @@ from hornbeam.predict.traversal import (
     SparseTraversal,
     TopLevels,
     descend,
+    descend_few,
     find_top_levels,
     traverse_dense,
     traverse_full,
@@ -111,7 +112,7 @@ class ForestPredictor:
             stride=stride,
             tiles_per_task=1,
             codes=aligned_empty((n_threads, self._n_slots * stride), np.int32),
-            descend_kernel=descend.address,
+            descend_kernel=(descend if tile_rows > FEW_ROWS else descend_few).address,
         )
         if tile_rows > FEW_ROWS:
             job.top_levels = self._top_levels

@@ -8,7 +8,7 @@ of depth 7. Each reads one byte a row, from a *byte column*. Column c of a numer
 of its splits, which a table gives for each category, 32 at a time.
 
 Below a tree's top levels, the rows that are not yet at a leaf take one step each in turn, so that their loads
-overlap and nothing is mispredicted.
+overlap and nothing is mispredicted. For a few rows, the trees take such turns, from their roots.
 """
 
 from typing import Annotated
@@ -25,6 +25,7 @@ from hornbeam.jit.intrinsics import (
     imin,
     local_f64,
     local_i32,
+    local_i64,
     local_u8,
     prefetch,
     step_bytes,
@@ -40,6 +41,7 @@ SWEEP_ROWS = 128  # a tile is a multiple of this
 COLUMN_CODES = 254
 MAX_CATEGORIES = 1 << 13  # a feature with more is not worth tabulating, so the top levels stop at its splits
 LARGEST_TILE = 1024  # rows
+TREES_AT_ONCE = 32
 
 # Rows at `node` go to `left`, plus 1 if `low <= byte & mask < low + span`.
 SWEEP_STEP = np.dtype(
@@ -196,7 +198,7 @@ def _step_vectors(vector: int, state: tuple[U8, U8, Record]) -> None:
 
 class Traversal(Struct):
     forest: PackedForest
-    top_levels: TopLevels  # unset for a few rows, which are walked one by one from the root
+    top_levels: TopLevels  # unset for a few rows, which `descend_few` walks from the root
     trees: I64  # the indices of the trees to use
     scales: F64  # by tree, for its values; empty if all are 1
     n_rows: int
@@ -301,35 +303,66 @@ def traverse_full(job: FullTraversal, task: int, thread: int) -> None:
 
 @kernel
 def descend(job: Traversal, start: int, thread: int) -> None:
-    """Takes a binned tile down each tree, and adds the leaves' values to its margins or records the leaves."""
-    forest, codes, count = job.forest, job.codes[thread], imin(job.tile_rows, job.n_rows - start)
+    """Takes a binned tile down each tree in turn."""
+    forest, count = job.forest, imin(job.tile_rows, job.n_rows - start)
     nodes = local_i32(LARGEST_TILE)[:count]
     for place in range(len(job.trees)):
         index = job.trees[place]
         tree, steps = forest.trees[index], forest.steps[forest.trees[index].first_node :]
-        if len(job.top_levels.first_columns) == 0:
-            for i in range(count):
-                node = 0
-                while steps[node].left != LEAF:
-                    node = child_of(steps[node], codes[steps[node].slot * job.stride + i], forest.sets, True)
-                nodes[i] = node
-        else:
-            for node in range(256, imin(tree.n_nodes, 16 * count), 4):  # four steps fill a cache line
-                prefetch(steps, node)
-            sweep(job.top_levels, index, job.byte_columns[thread], job.stride, nodes)
-            if job.top_levels.levels_below[index]:
-                _walk(job, thread, tree, nodes, job.top_levels.levels_below[index])
+        for node in range(256, imin(tree.n_nodes, 16 * count), 4):  # four steps fill a cache line
+            prefetch(steps, node)
+        sweep(job.top_levels, index, job.byte_columns[thread], job.stride, nodes)
+        if job.top_levels.levels_below[index]:
+            _walk(job, thread, tree, nodes, job.top_levels.levels_below[index])
+        _record_leaves(job, place, start, nodes)
 
-        if len(job.leaves):
-            for i in range(count):
-                job.leaves[start + i][place] = forest.node_ids[tree.first_node + nodes[i]]
-            continue
-        scale = job.scales[index] if len(job.scales) else 1.0
-        for output in range(tree.width):
-            values = forest.values[output][tree.first_node :]
-            margins = job.margins[tree.output + output][start:]
-            for i in range(count):
-                margins[i] += scale * values[nodes[i]]
+
+@kernel
+def descend_few(job: Traversal, start: int, thread: int) -> None:
+    """Takes each row down many trees at once, a step in each by turns, so that their loads overlap."""
+    forest, roots, nodes = job.forest, local_i64(TREES_AT_ONCE), local_i32(TREES_AT_ONCE)
+    for row in range(imin(job.tile_rows, job.n_rows - start)):
+        codes = job.codes[thread][row:]
+        for first in range(0, len(job.trees), TREES_AT_ONCE):
+            trees = job.trees[first : first + TREES_AT_ONCE]
+            for k in range(len(trees)):
+                roots[k], nodes[k] = forest.trees[trees[k]].first_node, 0
+            moving = len(codes) > 0  # a forest with no splits has no codes
+            while moving:
+                if len(forest.sets) > 1:
+                    moving = _step_trees(job, codes, roots, nodes[: len(trees)], True)
+                else:
+                    moving = _step_trees(job, codes, roots, nodes[: len(trees)], False)
+            for k in range(len(trees)):
+                _record_leaves(job, first + k, start + row, nodes[k : k + 1])
+
+
+@inline
+def _step_trees(job: Traversal, codes: I32, roots: I64, nodes: I32, categorical: bool) -> bool:
+    """Moves one row a step down each tree, and says whether it moved in any."""
+    steps, sets, furthest = job.forest.steps, job.forest.sets, LEAF
+    for k in range(len(nodes)):
+        step = steps[roots[k] + nodes[k]]
+        child = child_of(step, codes[step.slot * job.stride], sets, categorical)
+        nodes[k], furthest = imax(nodes[k], child), imax(furthest, child)
+    return furthest != LEAF
+
+
+@inline
+def _record_leaves(job: Traversal, place: int, start: int, nodes: I32) -> None:
+    """Adds the values of one tree's leaves to the margins of rows from `start`, or else notes the leaves."""
+    forest, index = job.forest, job.trees[place]
+    tree = forest.trees[index]
+    if len(job.leaves):
+        for i in range(len(nodes)):
+            job.leaves[start + i][place] = forest.node_ids[tree.first_node + nodes[i]]
+        return
+    scale = job.scales[index] if len(job.scales) else 1.0
+    for output in range(tree.width):
+        values = forest.values[output][tree.first_node :]
+        margins = job.margins[tree.output + output][start:]
+        for i in range(len(nodes)):
+            margins[i] += scale * values[nodes[i]]
 
 
 @inline

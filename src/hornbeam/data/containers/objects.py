@@ -51,8 +51,8 @@ def read_objects(items: list[Any]) -> Typed:
 
 def read_strings(items: list[str | None]) -> CategoryColumn:
     """Encodes a short list of strings and nulls as a column."""
-    if len(items) == 1 and items[0] is not None:
-        return CategoryColumn(np.zeros(1, np.intp), np.array(items, object))
+    if len({*items, None}) > len(items):  # all are distinct strings, as in a dictionary or a single row
+        return CategoryColumn(np.arange(len(items)), np.array(items, object))
     return _read_text(items)
 
 
