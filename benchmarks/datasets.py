@@ -197,6 +197,7 @@ MADE: dict[str, Callable[[Bench], Data]] = {
     "tall_4m": partial(_synthetic, rows=4_000_000),
     "tall_10m": partial(_synthetic, rows=10_000_000),
     "medium": partial(_synthetic, rows=200_000),
+    "middling": partial(_synthetic, rows=100_000, width=50),
     "small": partial(_synthetic, rows=50_000),
     "wide": partial(_synthetic, rows=20_000, width=2000),
     "gappy": partial(_synthetic, rows=200_000, width=50, missing=0.8),

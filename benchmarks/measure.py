@@ -99,7 +99,7 @@ def _time(trial: Trial, library: str, pipe: Connection) -> tuple[Entry, bool]:
 def _timed(trial: Trial) -> tuple[float, Any]:
     start = time.perf_counter()
     result = trial.run()
-    return time.perf_counter() - start, result
+    return trial.estimate(result) if trial.estimate else time.perf_counter() - start, result
 
 
 def _cached_kernels() -> set[Path]:

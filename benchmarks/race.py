@@ -48,6 +48,7 @@ class Trial:
     judge: Callable[[Any], dict[str, float]] = lambda _: {}
     calls: int = 1  # how many calls `run` makes; the time is given for one
     patience: float = 0.5  # seconds to spend on repeats
+    estimate: Callable[[Any], float] | None = None  # gives the time from the result, in place of the clock
     in_process: bool = True  # false if the work is in other processes, whose memory we cannot see
 
 
