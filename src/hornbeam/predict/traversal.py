@@ -322,17 +322,16 @@ def descend_few(job: Traversal, start: int, thread: int) -> None:
     """Takes each row down many trees at once, a step in each by turns, so that their loads overlap."""
     forest, roots, nodes = job.forest, local_i64(TREES_AT_ONCE), local_i32(TREES_AT_ONCE)
     for row in range(imin(job.tile_rows, job.n_rows - start)):
-        codes = job.codes[thread][row:]
         for first in range(0, len(job.trees), TREES_AT_ONCE):
             trees = job.trees[first : first + TREES_AT_ONCE]
             for k in range(len(trees)):
                 roots[k], nodes[k] = forest.trees[trees[k]].first_node, 0
-            moving = len(codes) > 0  # a forest with no splits has no codes
+            moving = len(forest.features) > 0  # a forest with no splits has no codes
             while moving:
                 if len(forest.sets) > 1:
-                    moving = _step_trees(job, codes, roots, nodes[: len(trees)], True)
+                    moving = _step_trees(job, job.codes[thread][row:], roots, nodes[: len(trees)], True)
                 else:
-                    moving = _step_trees(job, codes, roots, nodes[: len(trees)], False)
+                    moving = _step_trees(job, job.codes[thread][row:], roots, nodes[: len(trees)], False)
             for k in range(len(trees)):
                 _record_leaves(job, first + k, start + row, nodes[k : k + 1])
 
