@@ -40,7 +40,7 @@ def trained(**params):
     return hornbeam.train(params, hornbeam.DMatrix(X, y, feature_types=types), 6), X, types
 
 
-@pytest.mark.parametrize("n_rows", [1, 7, 8, 65, 600])
+@pytest.mark.parametrize("n_rows", [1, 4, 7, 8, 65, 600])
 @pytest.mark.parametrize(
     "params",
     [
@@ -102,3 +102,12 @@ def test_threads_may_predict_at_once():
             sizes, pool.map(lambda n: booster.inplace_predict(X[-n:]), sizes), strict=True
         ):
             np.testing.assert_array_equal(result, expected[-size:])
+
+
+def test_a_few_rows_score_as_in_a_batch_on_a_long_forest():
+    X = np.random.default_rng(0).normal(size=(500, 4))
+    params = {"objective": "multi:softprob", "num_class": 3, "max_depth": 5}
+    booster = hornbeam.train(params, hornbeam.DMatrix(X, X[:, :3].argmax(axis=1)), 35)
+    for rounds in (0, 0), (3, 30):
+        few, batch = (booster.inplace_predict(rows, iteration_range=rounds) for rows in (X[:3], X))
+        np.testing.assert_array_equal(few, batch[:3])
