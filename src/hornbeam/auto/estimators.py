@@ -241,8 +241,7 @@ class AutoModel(Estimator, AutoParameters):
         The shape is (rows, columns + 1), or (rows, classes, columns + 1) for more than two classes.
         """
         blend, features, threads = self._ready(X)
-        values = blend.shap_values(features, threads)
-        return values[:, 0] if values.shape[1] == 1 else values
+        return _squeezed(blend.shap_values(features, threads))
 
     @on_snapshot
     def evaluate(self, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:

@@ -91,7 +91,8 @@ class Validation:
     seed: int
 
     def folds(self, features: Features, target: Target) -> Folds:
-        units, notes = find_copies(features, target.label), []
+        units = copies = find_copies(features, target.label)
+        notes = []
         if units.max() + 1 < len(units):
             notes.append("copies of a row")
         if self.groups is not None:
@@ -103,7 +104,7 @@ class Validation:
                 raise XGBoostError(
                     "With `time_column`, `cv` must be a number. A splitter would ignore the times."
                 )
-            pairs = _apart(self._given_pairs(target), find_copies(features, target.label))
+            pairs = _apart(self._given_pairs(target), copies)
             return Folds(pairs, len(pairs), units, f"the {len(pairs)} given folds")
         n_folds = N_FOLDS if self.cv is None else checked_count("cv", self.cv, 2)
         if self.times is not None:

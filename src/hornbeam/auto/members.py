@@ -64,6 +64,9 @@ class Course:
     def folds(self) -> Folds:
         return self.design.folds
 
+    def seed_for(self, fold: int) -> int:
+        return (self.seed * 1009 + fold) % 2**63
+
     def loss(self, metric: EvalMetric | None = None) -> Loss:
         """The loss on the held rows, by which rounds and weights are chosen.
 
@@ -182,7 +185,7 @@ class _Boosters(_Learning):
             learner = Linear(
                 np.zeros((schema.n_features, n_outputs), np.float32), np.zeros(n_outputs, np.float32)
             )
-        seed = (self.course.seed * 1009 + fold) % 2**63
+        seed = self.course.seed_for(fold)
         fixed = {"seed": seed, "nthread": self.course.pool.size, "disable_default_eval_metric": True}
         params = explicit(target.units.params | params | fixed)
         base_score = target.units.objective.link.to_score(np.zeros(n_outputs))
@@ -406,8 +409,7 @@ class NetworkMember(_Learning):
     def _begin(self, fold: int, rows: RowIndices) -> tuple[Any, Trainer]:
         design = self.course.design
         terms = _terms_of(design, self._curves, self._columns, fold)
-        seed = (self.course.seed * 1009 + fold) % 2**63
-        return terms, Trainer(terms, design.target, rows, self._settings, seed)
+        return terms, Trainer(terms, design.target, rows, self._settings, self.course.seed_for(fold))
 
     def _keep(self) -> None:
         self._networks = dict(self._latest)
@@ -419,7 +421,8 @@ class NetworkMember(_Learning):
         terms, trainer = self._begin(ALL_ROWS, np.arange(self.course.folds.n_rows))
         for _ in range(self.rounds):
             trainer.train_epoch()
-        return trainer.network(), trainer.network().margins(terms, self.course.folds.held)
+        network = trainer.network()
+        return network, network.margins(terms, self.course.folds.held)
 
     def _model(self, fold: int) -> Any:
         return self._networks[fold]

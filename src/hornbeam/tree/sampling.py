@@ -101,11 +101,11 @@ def _draw(job: RowSampler, row: int) -> float:
 def _sample(job: RowSampler, task: int) -> None:
     stop = imin((task + 1) * TASK_ROWS, len(job.source[0]) >> 1)
     for start in range(task * TASK_ROWS, stop, TILE):
-        sample_tile(job, start, local_f64(TILE)[: stop - start])
+        _sample_tile(job, start, local_f64(TILE)[: stop - start])
 
 
 @inline
-def sample_tile(job: RowSampler, start: int, factors: F64) -> None:
+def _sample_tile(job: RowSampler, start: int, factors: F64) -> None:
     """Samples as many rows from `start` as there is room for in `factors`."""
     if job.limit > 0.0:
         _sample_by_size(job, start, factors)
