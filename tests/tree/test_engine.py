@@ -9,8 +9,10 @@ import hornbeam as hb
 from hornbeam.boosting import reference
 from hornbeam.matrix.pages import schema_of, training_page
 from hornbeam.parallel.communicator import LOCAL
+from hornbeam.parallel.steps import in_python, in_turn
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
+from hornbeam.tree.engine import EngineSteps
 from hornbeam.tree.grower import Grower
 from hornbeam.tree.hist.engine import HistEngine
 from hornbeam.tree.methods import TreeMethod
@@ -28,12 +30,17 @@ EDGES = [reference.bin_edges(column, 256) for column in X.T]
 class CheckedEngine(HistEngine):
     """Keeps each node's rows by plain indexing, and compares the engine's work with what they give."""
 
-    def start(self, gradients, in_tree):
-        super().start(gradients, in_tree)
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         self.rows_of, self.n_histograms, self.n_searches = {0: np.arange(len(X))}, 0, 0
+        start, search, partition = self.steps
+        self.steps = EngineSteps(
+            start,
+            in_turn(search, in_python(self.check_search)),
+            in_turn(partition, in_python(self.follow_rows)),
+        )
 
-    def search(self):
-        super().search()
+    def check_search(self):
         state = self._state
         for node in range(state.first_new, state.n_nodes):
             if state.nodes["splittable"][node]:
@@ -76,8 +83,7 @@ class CheckedEngine(HistEngine):
         assert (best["feature"], best["gain"]) == (np.argmax(gains), pytest.approx(max(gains)))
         self.n_searches += 1
 
-    def partition(self):
-        super().partition()
+    def follow_rows(self):
         state = self._state
         for node in state.batch[: state.n_batch]:
             split, rows, left = state.chosen.records[node], self.rows_of[node], state.nodes["left"][node]

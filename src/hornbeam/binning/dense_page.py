@@ -1,13 +1,15 @@
 """A dense page, which holds one to four bytes for each row of each column. Features with few codes share a column."""
 
+import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.binning.bins import Bins, code_column
-from hornbeam.binning.page import FEATURE, GROUP, NO_CELL, Page, name_cells
+from hornbeam.binning.page import FEATURE, GROUP, GROUPS_PER_THREAD, NO_CELL, Page, name_cells
 from hornbeam.data.reader import DenseReader, Transposed, read_column, spread_column
 from hornbeam.jit.arrays import F64, I32, U8, Array, Of, aligned_empty
 from hornbeam.jit.intrinsics import clear, imin, local_f64, local_i32
@@ -21,6 +23,8 @@ BYTE_CELLS = 260  # from one byte column's cells to the next; not 256, where all
 GROUP_CELLS = 1 << 15  # what the second-level cache holds
 GROUP_SUMS = 1 << 23  # cells times outputs; a thread works on two copies, at 16 bytes per sum
 ROWS_PER_BUNDLE_CODE = 32  # sharing a column pays only when nodes have more rows than it has codes
+NARROWEST_GROUP, TEAM_ROWS = 12, 1 << 15  # columns; and rows a thread, below which more groups are made
+ROWS_PER_CODE = 100  # searching one code in a tree's nodes takes as long as adding up this many rows
 TILE = 512
 
 COLUMN = np.dtype(
@@ -53,24 +57,32 @@ def dense_page(
     trained: bool,
     all_rows: int = 0,
     n_outputs: int = 1,
+    n_threads: int = 1,
 ) -> DensePage:
-    """Bins a table's rows into a new dense page. `lay_out` explains the last three arguments."""
+    """Bins a table's rows into a new dense page. `lay_out` explains the last four arguments."""
     if isinstance(reader, DenseReader):
-        page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows, n_outputs)
+        page = lay_out(bins, n_codes, reader.n_rows, trained, all_rows, n_outputs, n_threads)
         pool.run(_fill, _Filling(page=page, reader=reader), ceil_div(page.n_rows, TILE))
     else:
-        page = lay_out(bins, n_codes, reader.reader.n_rows, trained, all_rows, n_outputs)
+        page = lay_out(bins, n_codes, reader.reader.n_rows, trained, all_rows, n_outputs, n_threads)
         pool.run(_fill_from_sparse, _SparseFilling(page=page, reader=reader), ceil_div(page.n_rows, TILE))
     return page
 
 
 def lay_out(
-    bins: Bins, n_codes: NDArray[np.int32], n_rows: int, trained: bool, all_rows: int = 0, n_outputs: int = 1
+    bins: Bins,
+    n_codes: NDArray[np.int32],
+    n_rows: int,
+    trained: bool,
+    all_rows: int = 0,
+    n_outputs: int = 1,
+    n_threads: int = 1,
 ) -> DensePage:
     """Allocates a page and lays out its columns and groups. One that is not `trained` on has only codes by column.
 
     Pages that are parts of the same `all_rows` get the same columns and cells. Trees of very many
     `n_outputs` get smaller groups, to bound their memory, though never smaller than a full row of bytes.
+    The groups suit `n_threads` best, and any number can use them.
     """
     most_codes = min(256, (all_rows or n_rows) // ROWS_PER_BUNDLE_CODE) if trained else 0
     bundles = _bundle_features(n_codes, most_codes)
@@ -82,7 +94,7 @@ def lay_out(
     column_of, places, first_cells = ([0] * len(sizes) for _ in range(3))
     column_bytes = row_bytes = n_members = 0
     most_cells = min(GROUP_CELLS, max(GROUP_SUMS // n_outputs, GROUP_BYTES * 256))
-    for members in _into_groups(bundles, most_cells):
+    for members in _for_threads(bundles, most_cells, n_rows, n_threads):
         position, cell = 0, NO_CELL + 4
         spare_cell = cell + sum(BYTE_CELLS if size <= 256 else size for size, _ in members)
         for size, sharing in members:
@@ -152,6 +164,24 @@ def _into_groups(columns: list[Shared], most_cells: int) -> list[list[Shared]]:
             n_bytes, n_cells = _width(column[0]), column[0]
         groups[-1].append(column)
     return groups
+
+
+def _for_threads(columns: list[Shared], most_cells: int, n_rows: int, n_threads: int) -> list[list[Shared]]:
+    """Groups of about equal work, as many as lets each have a team of threads to itself.
+
+    Threads that share a group must each clear and merge its whole histogram, which is slow unless they have many rows
+    each. But each further group costs another gathering of the gradients.
+    """
+    fewest = _into_groups(columns, most_cells)
+    if n_threads == 1 or not 0 < len(fewest) < GROUPS_PER_THREAD * n_threads:
+        return fewest
+    most = max(len(fewest), min(len(columns) // NARROWEST_GROUP, n_threads * TEAM_ROWS // max(n_rows, 1)))
+    count = max(range(len(fewest), most + 1), key=lambda count: math.gcd(count, n_threads))
+    costs = np.array([n_rows + ROWS_PER_CODE * min(n_codes, n_rows // 16) for n_codes, _ in columns])
+    middles = np.cumsum(costs) - costs / 2
+    bounds = np.searchsorted(middles, np.arange(count + 1) * costs.sum() / count).tolist()
+    even = [columns[start:stop] for start, stop in pairwise(bounds)]
+    return even if all(len(_into_groups(group, most_cells)) == 1 for group in even) else fewest
 
 
 class _Filling(Struct):

@@ -10,6 +10,7 @@ from hornbeam.jit.arrays import I32, Array, Of
 from hornbeam.jit.struct import Struct
 
 NO_CELL = 0  # each group's cell 0 belongs to no feature and is always empty
+GROUPS_PER_THREAD = 4  # with this many, groups alone keep the threads evenly busy
 
 FEATURE = np.dtype(
     [

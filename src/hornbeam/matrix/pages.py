@@ -136,7 +136,11 @@ def _page(
             return sparse_page(source, bins, pool, trained, comm)
         if trained:  # other rows need a column for any feature that a tree may split, gaps or none
             n_codes = bins.counts + np.any(comm.allgather(has_gaps(source)), axis=0)
-    return dense_page(source, bins, np.where(n_codes > 1, n_codes, 0), pool, trained, all_rows, n_outputs)
+    n_codes, n_threads = (
+        np.where(n_codes > 1, n_codes, 0),
+        pool.size if comm.size == 1 else 1,
+    )  # workers must agree
+    return dense_page(source, bins, n_codes, pool, trained, all_rows, n_outputs, n_threads)
 
 
 def _with_edges_of(reference: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool) -> Bins:

@@ -9,8 +9,8 @@ import ctypes
 import os
 import sys
 import threading
-import time
-from functools import cache
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -28,13 +28,16 @@ from hornbeam.jit.intrinsics import (
 )
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.jit.struct import FAILED, Struct
+from hornbeam.parallel.steps import Step
 
 MOST_THREADS = 1024
+VARYING = -1
 # A waiting thread offers its core to others every PAUSES spins, and sleeps after OFFERS offers: about 0.5 ms in all.
 PAUSES, OFFERS = 64, 256
 
 UNCLAIMED, END = 0, 1  # a thread's share: its tasks are those from END - UNCLAIMED up to END
-KERNEL, JOB, STOPPING, UNFINISHED, FAILURES = 0, 1, 2, 8, 9  # the last two have their own cache line
+KERNEL, JOB = 2, 3  # beside them, so that a worker learns all that it needs from one cache line
+STOPPING, ON_CALL, UNFINISHED, FAILURES = 0, 1, 8, 9  # the last two have their own cache line
 
 
 class TaskQueue(Struct):
@@ -62,7 +65,7 @@ def _work_through(queue: TaskQueue, thread: int) -> None:
                 break
             if compare_and_swap(share, UNCLAIMED, unclaimed, unclaimed - 1):
                 task = atomic_load(share, END) - unclaimed
-                if call_kernel(atomic_load(state, KERNEL), atomic_load(state, JOB), task, thread) == FAILED:
+                if call_kernel(atomic_load(share, KERNEL), atomic_load(share, JOB), task, thread) == FAILED:
                     atomic_add(state, FAILURES, 1)
                 finished += 1
     if finished:
@@ -81,34 +84,48 @@ def _idle(queue: TaskQueue, spell: int) -> bool:
 @kernel
 def _serve(queue: TaskQueue, _: int, thread: int) -> None:
     spell = 0
-    while not atomic_load(queue.state, STOPPING) and _idle(queue, spell):
+    while not atomic_load(queue.state, STOPPING) and (
+        _idle(queue, spell) or atomic_load(queue.state, ON_CALL)
+    ):
         spell += 1
         if atomic_load(queue.shares[thread], UNCLAIMED) > 0:
             _work_through(queue, thread)
             spell = 0
 
 
+class _Tasks(Struct):
+    queue: TaskQueue
+    kernel: int
+    job: int
+    count: int  # VARYING if it comes with each call
+
+
 @kernel
-def _lead(queue: TaskQueue, n_tasks: int) -> int:
-    """Shares the tasks out, works on them, and waits a while for the rest. Returns 0 if all finished without error."""
+def _lead(tasks: _Tasks, count: int) -> None:
+    """Shares the tasks out, works on them, and waits for the rest."""
+    queue, n_tasks = tasks.queue, count if tasks.count == VARYING else tasks.count
     state, n_threads = queue.state, len(queue.shares)
+    if n_tasks <= 1 or n_threads <= 1:
+        for task in range(n_tasks):
+            if call_kernel(tasks.kernel, tasks.job, task, 0) == FAILED:
+                fail()
+        return
     atomic_store(state, UNFINISHED, n_tasks)
     start = 0
     for thread in range(n_threads):
-        end = ((thread + 1) * n_tasks + n_threads - 1) // n_threads
-        atomic_store(queue.shares[thread], END, end)
-        atomic_store(queue.shares[thread], UNCLAIMED, end - start)
+        share, end = queue.shares[thread], ((thread + 1) * n_tasks + n_threads - 1) // n_threads
+        if end > start:
+            share[END], share[KERNEL], share[JOB] = end, tasks.kernel, tasks.job
+            atomic_store(share, UNCLAIMED, end - start)
         start = end
     _work_through(queue, 0)
     spell = 0
-    while atomic_load(state, UNFINISHED) and _idle(queue, spell):
+    while atomic_load(state, UNFINISHED):
+        _idle(queue, spell)
         spell += 1
-    return atomic_load(state, UNFINISHED) + atomic_load(state, FAILURES)
-
-
-@kernel
-def _unfinished(queue: TaskQueue) -> int:
-    return atomic_load(queue.state, UNFINISHED)
+    if atomic_load(state, FAILURES):
+        atomic_store(state, FAILURES, 0)
+        fail()
 
 
 class ThreadPool:
@@ -119,7 +136,7 @@ class ThreadPool:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._depth = 0
+        self._depth, self._started = 0, False
         self._workers: list[threading.Thread] = []
         self._asleep: list[threading.Event] = []
 
@@ -138,32 +155,55 @@ class ThreadPool:
             if n_tasks and task.native(job.address, 0, 0) == FAILED:
                 raise task.failure()
             return
-        if not self._depth and self.size > 1:
-            with self:
-                return self.run(task, job, n_tasks)
-        if "_queue" not in self.__dict__:
-            self._start()
-        self._wake()
-        state = self._state
-        state[KERNEL], state[JOB] = task.address, job.address
-        try:
-            if _lead.native(self._queue.address, n_tasks, 0):
-                while _unfinished(self._queue):
-                    time.sleep(50e-6)
-                if state[FAILURES]:
-                    raise task.failure()
-        except BaseException:
-            self._stop()  # tasks may still be running, on memory that the caller is about to free
-            raise
+        tasks = self._tasks
+        tasks.kernel, tasks.job = task.address, job.address
+        if self._on_call(_lead.native, tasks.address, n_tasks, 0) == FAILED:
+            raise task.failure()
 
-    def _start(self) -> None:
+    def step(self, task: Kernel, job: Struct, n_tasks: int = VARYING) -> Step:
+        """What `run` does, as a step. A kernel that takes it must have been started by `take`."""
+        tasks = _Tasks(queue=self._tasks.queue, kernel=task.address, job=job.address, count=n_tasks)
+        return Step(
+            lambda count: self.run(task, job, count if n_tasks == VARYING else n_tasks), _lead.address, tasks
+        )
+
+    def take(self, step: Step) -> None:
+        """Takes a step that may hold others. The threads stay awake for as long as a kernel leads them."""
+        if step.entry:
+            self._on_call(step.run, 0)
+        else:
+            step.run(0)
+
+    def flush(self) -> None:
+        """Finishes any work that was put off. This pool puts none off."""
+
+    def _on_call(self, work: Callable[..., int], *arguments: int) -> int:
+        if self.size == 1:
+            return work(*arguments)
+        with self:
+            if not self._started:
+                self._start()
+            try:
+                self._state[ON_CALL] = 1
+                self._wake()
+                return work(*arguments)
+            finally:
+                self._state[ON_CALL] = 0
+
+    @cached_property
+    def _tasks(self) -> _Tasks:
         lines = aligned_empty((self.size + 1, 16), np.int64)
         lines[:] = 0
-        self._queue = TaskQueue(shares=lines[1:], state=lines[0], offer_core=_offer_core())
-        self._state = memoryview(lines[0])
+        queue = TaskQueue(shares=lines[1:], state=lines[0], offer_core=_offer_core())
+        return _Tasks(queue=queue, count=VARYING)
+
+    def _start(self) -> None:
+        queue = self._tasks.queue
+        self._state, self._started = memoryview(queue.state), True
+        self._state[STOPPING] = 0
+        _serve.address  # noqa: B018 (compiled here, so that a fault reaches the caller)
         for thread in range(1, self.size):
-            _serve.address  # noqa: B018 (compiled here, so that a fault reaches the caller)
-            worker = threading.Thread(None, self._work, "hornbeam", (self._queue, thread), daemon=True)
+            worker = threading.Thread(None, self._work, "hornbeam", (queue, thread), daemon=True)
             try:
                 worker.start()
             except RuntimeError:  # the system allows no more threads; those that run will take their shares
@@ -176,7 +216,7 @@ class ThreadPool:
             _serve(queue, 0, thread)
             alarm.clear()
             self._asleep.append(alarm)
-            if not queue.state[STOPPING]:
+            if not (queue.state[STOPPING] or queue.state[ON_CALL]):
                 alarm.wait()
 
     def _wake(self) -> None:
@@ -184,13 +224,13 @@ class ThreadPool:
             self._asleep.pop().set()
 
     def _stop(self) -> None:
-        if "_queue" in self.__dict__:
+        if self._started:
             self._state[STOPPING] = 1
             self._wake()
             while self._workers:
                 self._workers[-1].join()
                 self._workers.pop()
-            del self._queue
+            self._started = False
 
 
 def resolve_threads(requested: int | None) -> int:

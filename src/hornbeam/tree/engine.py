@@ -1,13 +1,14 @@
 """All that the grower and its callers ask of the code that works on rows."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.binning.page import Page
 from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.steps import Step
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.methods import TreeMethod
 from hornbeam.tree.state import TreeState
@@ -25,8 +26,17 @@ class RowSet(Protocol):
         """Adds the `values` (nodes, outputs) of each row's leaf to its `margins`, from `output` on."""
 
 
+class EngineSteps(NamedTuple):
+    # Puts every row at the root, and sets the state's `units` and the root's `totals`. It may give NOT_FINITE.
+    start: Step
+    search: Step  # finds the best splits of the new nodes, and writes them to the state's `best_splits`
+    partition: Step  # sends the rows of the nodes in the state's `batch` to their children
+
+
 class Engine(Protocol):
     """It reads the grower's decisions from a `TreeState`, and writes there what it finds."""
+
+    steps: EngineSteps  # replaced when the eval sets change
 
     @property
     def training_rows(self) -> RowSet:
@@ -44,17 +54,8 @@ class Engine(Protocol):
     def reserve(self, n_nodes: int) -> None:
         """Makes room for a tree of this many nodes."""
 
-    def start(self, gradients: Gradients, in_tree: NDArray[np.uint8] | None) -> None:
-        """Puts every row at the root, and sets the state's `units` and the root's `totals`.
-
-        `in_tree` marks the features that this tree may use, or is None if they are the same as before.
-        """
-
-    def search(self) -> None:
-        """Finds the best splits of the new nodes, and writes them to the state's `best_splits`."""
-
-    def partition(self) -> None:
-        """Sends the rows of the nodes in the state's `batch` to their children."""
+    def set_gradients(self, gradients: Gradients) -> None:
+        """Gives it the gradients for the next tree."""
 
 
 EngineType = Callable[[TreeState, Page, TreeMethod, ThreadPool, Communicator], Engine]

@@ -10,6 +10,7 @@ from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exp_log import log
 from hornbeam.numerics.random import uniform
 from hornbeam.numerics.sorting import select_lowest, sort_key
+from hornbeam.parallel.steps import Step, in_turn, step_of
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 from hornbeam.tree.state import NONE, TreeState
@@ -19,12 +20,10 @@ TREE, LEVEL, NODE = range(3)  # each draws from its own stream
 
 class FeatureSampler(Struct):
     state: TreeState
-    key: int
     weights: F64  # by feature; empty if all are equally likely
     n_for_level: int
     n_for_node: int
     of_tree: I64  # the tree's features
-    in_tree: U8  # by feature
     groups: U8x2  # (group, feature): the features that may share a path
     scratch: I64x2  # two rows a thread
 
@@ -40,27 +39,22 @@ class FeatureSampler(Struct):
             n_for_level=n_for_level,
             n_for_node=_share(params.colsample_bynode, n_for_level),
             of_tree=np.arange(n_for_tree, dtype=np.int64),
-            in_tree=np.ones(n_features, np.uint8),
             groups=np.zeros((len(groups), n_features), np.uint8),
         )
         for row, features in zip(self.groups, groups, strict=True):
             row[features] = 1
-        self.varies_by_tree = n_for_tree < n_features
+        state.samples_features = n_for_tree < n_features
         self.varies_by_node = self.n_for_node < n_for_tree or bool(groups)
         self.random = self.n_for_node < n_features
-        if self.varies_by_tree or self.varies_by_node:
+        if state.samples_features or self.varies_by_node:
             self.scratch = np.empty((2 * state.n_threads, n_features), np.int64)
         if self.varies_by_node:
             state.allowed = np.empty((2 * len(state.batch), n_features), np.uint8)
 
-    def start_tree(self, key: int) -> None:
-        self.key = key
-        if self.varies_by_tree:
-            _choose_for_tree(self)
-
-    def choose_for_new_nodes(self, pool: ThreadPool) -> None:
-        if self.varies_by_node:
-            pool.run(_choose_for_node, self, self.state.n_nodes - self.state.first_new)
+    def steps(self, pool: ThreadPool) -> tuple[Step, Step]:
+        """The steps that choose for a new tree, and for a `count` of new nodes."""
+        for_tree = step_of(_choose_for_tree, self) if self.state.samples_features else in_turn()
+        return for_tree, pool.step(_choose_for_node, self) if self.varies_by_node else in_turn()
 
 
 def _share(rate: float, count: int) -> int:
@@ -73,7 +67,7 @@ def _draw(sampler: FeatureSampler, features: I64, count: int, stream: int, count
     """Moves a random `count` of the features to the front: those whose exponential clocks ring first."""
     if count == len(features):
         return
-    key = mix(mix(sampler.key, stream), counter)
+    key = mix(mix(sampler.state.key, stream), counter)
     for i in range(len(features)):
         feature = features[i]
         time = uniform(key, feature)
@@ -91,10 +85,10 @@ def _choose_for_tree(sampler: FeatureSampler) -> None:
     for feature in range(len(features)):
         features[feature] = feature
     _draw(sampler, features, len(sampler.of_tree), TREE, 0, spare)
-    clear(sampler.in_tree)
+    clear(sampler.state.in_tree)
     for i in range(len(sampler.of_tree)):
         sampler.of_tree[i] = features[i]
-        sampler.in_tree[features[i]] = 1
+        sampler.state.in_tree[features[i]] = 1
 
 
 @kernel

@@ -10,6 +10,7 @@ from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x2, I64x3
 from hornbeam.jit.intrinsics import bit_length, bits_of, from_bits, imax, pair, to_int
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Counter, Struct
+from hornbeam.parallel.steps import Step, in_turn, step_of, take
 from hornbeam.tree.state import TreeState
 
 SUM_BITS = 61
@@ -26,7 +27,7 @@ class NotFiniteError(ArithmeticError):
 
 
 class FixedPoint(Struct):
-    """A tree's gradients and their scales. An engine's subclass makes the passes over the rows."""
+    """A tree's gradients and their scales. An engine makes the passes over the rows."""
 
     state: TreeState
     gradients: F32x2  # (output, 2 * row): gradient, hessian, gradient...
@@ -44,23 +45,31 @@ class FixedPoint(Struct):
         stats = np.zeros((n_threads, len(state.units) + 2, N_STATS), np.int64)
         super().__init__(state=state, scales=np.ones_like(state.units), stats=stats, all_rows=all_rows)
 
-    def choose_scales(self) -> None:
-        """Sets `scales`, the state's `units` and the root's totals."""
-        self.measure()
-        if _scale_by_largest(self) == NOT_FINITE:
-            raise NotFiniteError
-        for attempt in range(2):
-            self.add_up()
-            if _total_or_rescale(self, attempt) != RESCALED:
-                break
+    def scaling(self, measure: Step, add_up: Step) -> Step:
+        """The step that sets `scales`, the state's `units` and the root's totals, or gives NOT_FINITE.
 
-    def measure(self) -> None:
-        """Fills in the `stats` that merge by maximum."""
-        raise NotImplementedError
+        `measure` fills in the `stats` that merge by maximum, and `add_up` those that merge by sum. The channel after
+        the outputs counts the sampled rows.
+        """
+        scale, total = step_of(_scale_by_largest, self), step_of(_total_or_rescale, self)
+        return step_of(_choose_scales, _Scaling(scale=in_turn(measure, scale), add_up=add_up, total=total))
 
-    def add_up(self) -> None:
-        """Fills in the `stats` that merge by sum. The channel after the outputs counts the sampled rows."""
-        raise NotImplementedError
+
+class _Scaling(Struct):
+    scale: Step
+    add_up: Step
+    total: Step
+
+
+@kernel
+def _choose_scales(steps: _Scaling) -> int:
+    if take(steps.scale) == NOT_FINITE:
+        return NOT_FINITE
+    for attempt in range(2):
+        take(steps.add_up)
+        if take(steps.total, attempt) != RESCALED:
+            break
+    return 0
 
 
 @inline

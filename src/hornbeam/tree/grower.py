@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 
 from hornbeam.binning.page import Page
 from hornbeam.jit.kernel import inline, kernel, subroutine
+from hornbeam.jit.struct import Counter, Struct
 from hornbeam.model.constraints import interaction_groups
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
 from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.steps import Step, in_turn, step_of, take
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
-from hornbeam.tree.engine import EngineType, Gradients
+from hornbeam.tree.engine import EngineSteps, EngineType, Gradients
 from hornbeam.tree.export import Export
 from hornbeam.tree.features import FeatureSampler
+from hornbeam.tree.fixed_point import NOT_FINITE, NotFiniteError
 from hornbeam.tree.gain import child_bounds, leaf_score
 from hornbeam.tree.methods import TreeMethod, with_float32_midpoints
 from hornbeam.tree.state import (
@@ -31,6 +34,38 @@ from hornbeam.tree.state import (
     real_sums,
     reserve_nodes,
 )
+
+GROWN, NEEDS_ROOM = 0, 1
+
+
+class _Growth(Struct):
+    state: TreeState
+    outcome: Counter  # GROWN, NEEDS_ROOM or NOT_FINITE
+    start: Step
+    make_root: Step
+    choose_features: Step
+    search: Step
+    split_best_leaves: Step
+    partition: Step
+
+
+@kernel
+def grow_tree(growth: _Growth) -> None:
+    """Grows a tree, a batch of splits at a time. If it stops for want of room, another call carries on."""
+    state = growth.state
+    if state.n_nodes == 0:
+        growth.outcome = take(growth.start)
+        if growth.outcome == NOT_FINITE:
+            return
+        take(growth.make_root)
+    while state.n_nodes <= state.capacity:
+        take(growth.choose_features, state.n_nodes - state.first_new)
+        take(growth.search)
+        if take(growth.split_best_leaves) == 0:
+            growth.outcome = GROWN
+            return
+        take(growth.partition)
+    growth.outcome = NEEDS_ROOM
 
 
 class Grower:
@@ -58,27 +93,48 @@ class Grower:
         self.features = FeatureSampler(self.state, params, feature_weights, groups)
         self.engine = engine_type(self.state, page, method, pool, comm)
         self._export = Export(self.state, schema)
-        self._capacity = 0  # the most nodes that may exist before a step, for the arrays to hold its children
+        self._engine_steps: EngineSteps | None = None
+        self._reserve()
 
     def grow(self, gradients: Gradients, key: int, shrinkage: float) -> Tree:
         """A tree fitted to the gradients, with its leaves scaled by `shrinkage`. `key` seeds its random draws."""
-        state, features, engine = self.state, self.features, self.engine
-        state.params.shrinkage, state.key = shrinkage, key
-        if not self._capacity:
+        self.begin(gradients, key, shrinkage)
+        return self.finish()
+
+    def begin(self, gradients: Gradients, key: int, shrinkage: float) -> None:
+        """Gives the work of `grow` to the pool."""
+        if self._engine_steps is not self.engine.steps:
+            self._join_steps()
+        state = self.state
+        state.params.shrinkage, state.key, state.n_nodes = shrinkage, key, 0
+        self.engine.set_gradients(gradients)
+        self._pool.take(self._grow)
+
+    def finish(self) -> Tree:
+        """Waits for that work, and returns the tree."""
+        self._pool.flush()
+        while self._growth.outcome == NEEDS_ROOM:
             self._reserve()
-        features.start_tree(key)
-        engine.start(gradients, features.in_tree if features.varies_by_tree else None)
-        make_root(state)
-        while True:
-            features.choose_for_new_nodes(self._pool)
-            engine.search()
-            if state.n_nodes > self._capacity:
-                self._reserve()
-            if not split_best_leaves(state):
-                break
-            engine.partition()
+            self._pool.take(self._grow)
+            self._pool.flush()
+        if self._growth.outcome == NOT_FINITE:
+            raise NotFiniteError
         tree = self._export.tree()
         return with_float32_midpoints(tree, self.page.bins) if self.method.exact else tree
+
+    def _join_steps(self) -> None:
+        state, engine = self.state, self.engine.steps
+        for_tree, for_nodes = self.features.steps(self._pool)
+        self._growth = _Growth(
+            state=state,
+            start=in_turn(for_tree, engine.start),
+            make_root=step_of(make_root, state),
+            choose_features=for_nodes,
+            search=engine.search,
+            split_best_leaves=step_of(split_best_leaves, state),
+            partition=engine.partition,
+        )
+        self._grow, self._engine_steps = step_of(grow_tree, self._growth), engine
 
     def _reserve(self) -> None:
         """Doubles the room for nodes, up to the most that the limits allow a tree."""
@@ -87,7 +143,7 @@ class Grower:
         reserve_nodes(state, n_nodes)
         self._export.reserve(n_nodes)
         self.engine.reserve(n_nodes)
-        self._capacity = n_nodes if n_nodes == state.max_nodes else n_nodes - 2 * len(state.batch)
+        state.capacity = n_nodes if n_nodes == state.max_nodes else n_nodes - 2 * len(state.batch)
 
 
 # A gain this small beside the node's score is rounding error. It is relative, so labels may have any scale.

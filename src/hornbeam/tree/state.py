@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
-from hornbeam.jit.arrays import I32, PAIR, Array, F64x2, I32x2, Of, Pair, Pairsx2, Record, U8x2, enlarged
+from hornbeam.jit.arrays import I32, PAIR, U8, Array, F64x2, I32x2, Of, Pair, Pairsx2, Record, U8x2, enlarged
 from hornbeam.jit.intrinsics import copy, to_float
 from hornbeam.jit.kernel import inline
 from hornbeam.jit.struct import Counter, Struct
@@ -62,7 +62,10 @@ class TreeState(Struct):
     set_params: TreeParams  # the same, with the heavier penalty for splits into two sets of categories
     key: int  # of the tree's random draws
     n_outputs: int
+    samples_features: bool
+    in_tree: U8  # by feature: whether column sampling gives it to this tree
     max_nodes: int
+    capacity: int  # the most nodes that may exist before a step, for the arrays to hold its children
     units: F64x2  # (channel, 2): what 1 stands for in the sums of gradients and of hessians
 
     # By node.
@@ -139,6 +142,7 @@ def make_state(
         params=limits,
         set_params=set_limits,
         n_outputs=n_outputs,
+        in_tree=np.ones(schema.n_features, np.uint8),
         max_nodes=max_nodes,
         units=np.ones((n_channels, 2)),
         totals=np.empty((0, n_channels), PAIR),

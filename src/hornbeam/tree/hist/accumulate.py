@@ -183,7 +183,7 @@ def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes:
     for k in range(group.n_columns):
         column, used = page.columns[group.first_column + k], 0
         for member in range(column.first_member, column.first_member + column.n_members):
-            used |= histograms.rules.in_tree[page.members[member]]
+            used |= histograms.state.in_tree[page.members[member]]
         if column.n_members > 1:
             for channel in range(len(histograms.sums)):
                 dense = histograms.scratch.dense[thread][channel]

@@ -1,16 +1,21 @@
 """The histogram engine's steps, and the memory that they work in."""
 
+import math
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.binning.dense_page import GROUP_BYTES, DensePage
-from hornbeam.binning.page import Page
+from hornbeam.binning.page import GROUPS_PER_THREAD, Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.jit.arrays import HUGE_PAGE, PAIR, aligned_empty, enlarged, mapped_empty
-from hornbeam.jit.kernel import Kernel
+from hornbeam.jit.kernel import Kernel, kernel
+from hornbeam.jit.struct import Struct
 from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.steps import Step, in_python, in_turn, step_of, take
 from hornbeam.parallel.thread_pool import ThreadPool
-from hornbeam.tree.engine import Gradients, RowSet
+from hornbeam.tree.engine import EngineSteps, Gradients, RowSet
 from hornbeam.tree.hist.accumulate import (
     TILE,
     DenseHistograms,
@@ -23,15 +28,14 @@ from hornbeam.tree.hist.categories import search_categories
 from hornbeam.tree.hist.histograms import (
     BUILD,
     EXTENT,
-    GROUPS_PER_THREAD,
     TASK,
     Histograms,
     Plan,
     Scratch,
-    list_tree_cells,
     plan_step,
     search_rules,
     search_sizes,
+    start_histograms,
 )
 from hornbeam.tree.hist.partition import (
     Partitioner,
@@ -62,25 +66,38 @@ class HistEngine:
     def __init__(
         self, state: TreeState, page: Page, method: TreeMethod, pool: ThreadPool, comm: Communicator
     ) -> None:
-        self._state, self._pool, self._comm = state, pool, comm
+        self._state, self._pool = state, pool
         self._rows = make_rows(state, page.n_rows)
         self.training_rows = Partitioner(page, self._rows, pool)
         self._partitioners = [self.training_rows]
-        root = Root(self._rows, pool, comm, in_memory=not page.window_rows)
-        self._histograms = _allocate(page, root, method, comm)
-        self._accumulate = accumulate_dense if isinstance(page, DensePage) else accumulate_sparse
-        self._fixed_point = self._histograms.fixed_point
-        self._n_nodes = 0
-        list_tree_cells(self._histograms)
+        root = Root(self._rows, comm, in_memory=not page.window_rows)
+        self._histograms = histograms = _allocate(page, root, method, comm)
+        self._fixed_point, self._n_nodes = root, 0
+        self._start = in_turn(
+            pool.step(start_histograms, histograms, len(page.groups)), root.start(pool, comm)
+        )
+        self._search = _search_step(histograms, pool, comm)
+        self._join_steps()
 
     def add_eval_set(self, page: Page) -> RowSet:
         rows = make_rows(self._state, page.n_rows)
         reserve_leaves(rows, self._n_nodes // 2 + 1)
         self._partitioners.append(Partitioner(page, rows, self._pool))
+        self._join_steps()
         return self._partitioners[-1]
 
     def remove_eval_set(self, rows: RowSet) -> None:
         self._partitioners = [each for each in self._partitioners if each is not rows]
+        self._join_steps()
+
+    def _join_steps(self) -> None:
+        eval_sets = [each.rows for each in self._partitioners[1:]]
+        start = in_turn(
+            *(self._pool.step(start_unsampled, rows, len(rows.order)) for rows in eval_sets), self._start
+        )
+        self.steps = EngineSteps(
+            start, self._search, in_turn(*(each.partition for each in self._partitioners))
+        )
 
     def set_row_weights(self, weights: NDArray[np.float32]) -> None:
         self._fixed_point.row_weights = weights
@@ -91,55 +108,72 @@ class HistEngine:
         for partitioner in self._partitioners:
             reserve_leaves(partitioner.rows, n_nodes // 2 + 1)
 
-    def start(self, gradients: Gradients, in_tree: NDArray[np.uint8] | None) -> None:
-        histograms = self._histograms
-        if in_tree is not None:
-            histograms.rules.in_tree = in_tree
-            list_tree_cells(histograms)
-        histograms.kept_end[0], histograms.plan.next_pair = histograms.kept_start, 0
-        self._fixed_point.gradients = gradients
-        self._fixed_point.choose_scales()
-        for eval_set in self._partitioners[1:]:
-            self._pool.run(start_unsampled, eval_set.rows, len(eval_set.rows.order))
+    def set_gradients(self, gradients: Gradients) -> None:
+        if self._fixed_point.gradients is not gradients:
+            self._fixed_point.gradients = gradients
 
-    def search(self) -> None:
-        """Plans the builds, sums their rows and searches them.
 
-        A task that has a whole build to itself goes straight on to `search_build`, while the sums are in cache.
-        Builds that threads, pages or workers share are merged first, and searched afterwards.
-        """
-        histograms, page, pool = self._histograms, self._histograms.page, self._pool
-        while len(page.groups):
-            n_tasks = plan_step(histograms)
-            if page.window_rows and n_tasks:
-                for _ in sweep(self._rows, page):
-                    pool.run(self._accumulate, histograms, n_tasks)
-            else:
-                pool.run(self._accumulate, histograms, n_tasks)
-            if n_shared := histograms.plan.n_shared:
-                pool.run(merge_parts, histograms, n_shared * pool.size)
-                if self._comm.size > 1:
-                    self._allreduce_histograms()
-                pool.run(search_shared, histograms, n_shared)
-            if not histograms.plan.next_pair:
-                break
+class _Search(Struct):
+    plan: Plan
+    n_threads: int
+    make_plan: Step
+    accumulate: Step
+    merge: Step
+    allreduce: Step
+    search_shared: Step
 
-    def partition(self) -> None:
-        for partitioner in self._partitioners:
-            partitioner.partition()
 
-    def _allreduce_histograms(self) -> None:
-        histograms = self._histograms
-        builds = histograms.plan.builds[histograms.plan.shared[: histograms.plan.n_shared]]
-        sums = histograms.sums.view(np.int64)
-        pieces = [
-            sums[:, 2 * start : 2 * (start + length)] for start, length in builds[["sums", "length"]].tolist()
-        ]
-        totals = self._comm.allreduce_sum(np.concatenate(pieces, axis=1))
-        for piece, total in zip(
-            pieces, np.split(totals, 2 * np.cumsum(builds["length"])[:-1], axis=1), strict=True
-        ):
-            piece[:] = total
+@kernel
+def _search(steps: _Search) -> None:
+    """Plans the builds, sums their rows and searches them.
+
+    A task that has a whole build to itself goes straight on to `search_build`, while the sums are in cache.
+    Builds that threads, pages or workers share are merged first, and searched afterwards.
+    """
+    while True:
+        n_tasks = take(steps.make_plan)
+        take(steps.accumulate, n_tasks)
+        if steps.plan.n_shared:
+            take(steps.merge, steps.plan.n_shared * steps.n_threads)
+            take(steps.allreduce)
+            take(steps.search_shared, steps.plan.n_shared)
+        if not steps.plan.next_pair:
+            break
+
+
+def _search_step(histograms: Histograms, pool: ThreadPool, comm: Communicator) -> Step:
+    page = histograms.page
+    if not len(page.groups):
+        return in_turn()
+    accumulate = accumulate_dense if isinstance(page, DensePage) else accumulate_sparse
+
+    def accumulate_windows(n_tasks: int) -> None:
+        for _ in sweep(histograms.rows, page) if n_tasks else ():
+            pool.run(accumulate, histograms, n_tasks)
+
+    steps = _Search(
+        plan=histograms.plan,
+        n_threads=pool.size,
+        make_plan=step_of(plan_step, histograms),
+        accumulate=Step(accumulate_windows) if page.window_rows else pool.step(accumulate, histograms),
+        merge=pool.step(merge_parts, histograms),
+        allreduce=in_python(partial(_allreduce, histograms, comm)) if comm.size > 1 else in_turn(),
+        search_shared=pool.step(search_shared, histograms),
+    )
+    return step_of(_search, steps)
+
+
+def _allreduce(histograms: Histograms, comm: Communicator) -> None:
+    builds = histograms.plan.builds[histograms.plan.shared[: histograms.plan.n_shared]]
+    sums = histograms.sums.view(np.int64)
+    pieces = [
+        sums[:, 2 * start : 2 * (start + length)] for start, length in builds[["sums", "length"]].tolist()
+    ]
+    totals = comm.allreduce_sum(np.concatenate(pieces, axis=1))
+    for piece, total in zip(
+        pieces, np.split(totals, 2 * np.cumsum(builds["length"])[:-1], axis=1), strict=True
+    ):
+        piece[:] = total
 
 
 def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) -> Histograms:
@@ -148,10 +182,14 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
     n_threads, n_channels = state.n_threads, len(state.units)
     entry_bytes = 4 + PAIR.itemsize * n_channels
     # A histogram holds only the cells that a feature owns, which on few rows are a small part of the groups'.
-    whole = int(np.count_nonzero(page.feature_of_cell >= 0)) + 1
+    full = np.zeros(n_groups, EXTENT)
+    owned = np.append(0, np.cumsum(page.feature_of_cell >= 0))
+    full["start"] = owned[page.groups["cell_start"]] + np.arange(n_groups)  # each has one entry to spare
+    whole = int(owned[-1]) + n_groups + 1
     longest = int(page.groups["n_cells"].max(initial=0)) + 8
     deferred = comm.size > 1 or page.window_rows > 0
-    shares_builds = deferred or (n_threads > 1 and n_groups < GROUPS_PER_THREAD * n_threads)
+    team = 1 if n_groups >= GROUPS_PER_THREAD * n_threads else n_threads // math.gcd(n_groups, n_threads)
+    shares_builds = deferred or team > 1
     working_start = whole
     parts_start = working_start + n_threads * longest
     most_firsts = min(PARTS_BYTES // entry_bytes, 2 * len(state.batch) * whole)
@@ -177,7 +215,7 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
         evaluator=make_evaluator(state, most_candidates),
         cells=mapped_empty((n_entries,), np.int32, sparingly),
         sums=mapped_empty((n_channels, n_entries), PAIR, sparingly),
-        full_starts=np.zeros(n_groups + 1, np.int64),
+        full=full,
         working_start=working_start,
         max_length=longest,
         parts_start=parts_start,
@@ -187,7 +225,9 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
         extents=np.empty((0, n_groups), EXTENT),
     )
     builds, tasks = np.empty(n_builds, BUILD), np.empty(n_builds * n_threads, TASK)
-    histograms.plan = Plan(builds=builds, tasks=tasks, shared=np.empty(n_builds, np.int32), deferred=deferred)
+    histograms.plan = Plan(
+        builds=builds, tasks=tasks, shared=np.empty(n_builds, np.int32), team=team, deferred=deferred
+    )
     histograms.scratch = Scratch(
         dense=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
         tile_rows=aligned_empty((n_threads, 2 * TILE), np.int32),

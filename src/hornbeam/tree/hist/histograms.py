@@ -57,6 +57,7 @@ class Plan(Struct):
     shared: I32  # the builds that are searched only once all tasks are done
     n_shared: Counter
     next_pair: Counter  # the next pair of new nodes to plan, as one plan may not have room for all
+    team: int  # the most threads that share a build
     deferred: bool  # other pages or workers add to every build, so all are shared
 
 
@@ -79,7 +80,6 @@ class Scratch(Struct):
 class SearchRules(Struct):
     """Where a histogram may be cut, and the kernels that search it."""
 
-    in_tree: U8  # by feature
     missing_ways: U8  # by feature: the sides that missing values are tried on
     middle_left: bool  # a value exactly midway between two others goes left
     approx_bins: int  # the candidates that `approx` proposes for a feature; 0 for the other methods
@@ -92,9 +92,8 @@ class SearchRules(Struct):
 
 
 def search_rules(page: Page, method: TreeMethod) -> SearchRules:
-    """The rules for a tree that may use every feature, with no kernels set."""
+    """The rules for this page and method, with no kernels set."""
     return SearchRules(
-        in_tree=np.ones(len(page.features), np.uint8),
         missing_ways=method.missing_ways(page),
         middle_left=method.classic,
         approx_bins=method.approx_bins,
@@ -124,7 +123,7 @@ class Histograms(Struct):
     # each thread to work in; the parts of builds that several tasks share; and those kept for subtraction.
     cells: I32  # ascending within a histogram, except those that are struck out with NO_CELL
     sums: Pairsx2  # (channel, entry)
-    full_starts: I64  # (groups + 1,)
+    full: Annotated[Array, Of(EXTENT)]  # by group
     working_start: int
     max_length: int
     parts_start: int
@@ -145,7 +144,6 @@ def sums_start(histograms: Histograms, build: int, part: int, thread: int) -> in
 
 # Each part of a build clears, reads and merges a whole histogram. That pays only with this many updates per cell.
 UPDATES_PER_CELL = 12
-GROUPS_PER_THREAD = 4  # with this many, groups alone keep the threads evenly busy
 
 
 @kernel
@@ -201,10 +199,8 @@ def plan_step(histograms: Histograms) -> int:
 @inline
 def _parent_extent(histograms: Histograms, parent: int, inherits: bool, group: int) -> tuple[int, int, int]:
     """The extent of the histogram at whose cells the parent's children are read off: its own, or the full one."""
-    if inherits:
-        source = histograms.extents[parent][group]
-        return source.start, source.length, source.capacity
-    return histograms.full_starts[group], histograms.full_starts[group + 1] - histograms.full_starts[group], 0
+    source = histograms.extents[parent][group] if inherits else histograms.full[group]
+    return source.start, source.length, source.capacity
 
 
 @subroutine
@@ -228,11 +224,8 @@ def _size(histograms: Histograms, node: int) -> int:
 @inline
 def _divide(histograms: Histograms, first_build: int, parts_end: int) -> int:
     """Divides the rows of a node's builds among threads, where that pays. Returns the new end of the parts."""
-    groups, n_threads = histograms.page.groups, histograms.state.n_threads
-    n_rows = _count_rows(histograms, histograms.plan.builds[first_build].node)
-    most_parts = (
-        1 if len(groups) >= GROUPS_PER_THREAD * n_threads else imin(n_threads, len(histograms.rows.order))
-    )
+    groups, most_parts = histograms.page.groups, imin(histograms.plan.team, len(histograms.rows.order))
+    n_rows = _count_rows(histograms, histograms.plan.builds[first_build].node) if most_parts > 1 else 0
     for group in range(len(groups)):
         build = histograms.plan.builds[first_build + group]
         worth = int(n_rows * groups[group].row_cost / (UPDATES_PER_CELL * build.length + 1024))
@@ -248,31 +241,38 @@ def _divide(histograms: Histograms, first_build: int, parts_end: int) -> int:
 
 @inline
 def _assign_tasks(histograms: Histograms, n_builds: int) -> int:
-    """Lists the tasks thread by thread. In a build that all share, each gets the rows that it partitioned."""
-    n_threads, turn, n_tasks = histograms.state.n_threads, 0, 0
-    for index in range(n_builds):
-        build = histograms.plan.builds[index]
-        build.first_thread = 0 if build.n_parts == n_threads else turn
-        turn = (turn + build.n_parts) % n_threads
-    for thread in range(n_threads):
-        for index in range(n_builds):
-            part = thread - histograms.plan.builds[index].first_thread
-            part += n_threads if part < 0 else 0
-            if part < histograms.plan.builds[index].n_parts:
-                histograms.plan.tasks[n_tasks].build, histograms.plan.tasks[n_tasks].part = index, part
-                n_tasks += 1
+    """Lists the tasks group by group, so that the pool gives a group to the same threads at every step.
+
+    In a build that a whole team shares, each of its threads also gets the same rows every time.
+    """
+    plan, n_groups, n_tasks = histograms.plan, len(histograms.page.groups), 0
+    for group in range(n_groups):
+        turn = 0
+        for index in range(group, n_builds, n_groups):
+            build = plan.builds[index]
+            build.first_thread = 0 if build.n_parts == plan.team else turn
+            turn = (turn + build.n_parts) % plan.team
+        for thread in range(plan.team):
+            for index in range(group, n_builds, n_groups):
+                part = thread - plan.builds[index].first_thread
+                part += plan.team if part < 0 else 0
+                if part < plan.builds[index].n_parts:
+                    plan.tasks[n_tasks].build, plan.tasks[n_tasks].part = index, part
+                    n_tasks += 1
     return n_tasks
 
 
 @kernel
-def list_tree_cells(histograms: Histograms) -> None:
-    """Lists every cell of the tree's features, group by group."""
-    page, count = histograms.page, 0
-    for index in range(len(page.groups)):
-        group = page.groups[index]
-        owners = page.feature_of_cell[group.cell_start : group.cell_start + group.n_cells]
-        histograms.full_starts[index] = count
-        for cell in range(len(owners)):
-            histograms.cells[count] = cell
-            count += owners[cell] >= 0 and histograms.rules.in_tree[owners[cell]] != 0
-    histograms.full_starts[len(page.groups)] = count
+def start_histograms(histograms: Histograms, index: int) -> None:
+    """Lists every cell of the tree's features in one group, and forgets the last tree's histograms."""
+    page, state, full = histograms.page, histograms.state, histograms.full[index]
+    if index == 0:
+        histograms.kept_end[0], histograms.plan.next_pair = histograms.kept_start, 0
+    if full.length and not state.samples_features:
+        return
+    group, cells, count = page.groups[index], histograms.cells[full.start :], 0
+    owners = page.feature_of_cell[group.cell_start : group.cell_start + group.n_cells]
+    for cell in range(len(owners)):
+        cells[count] = cell
+        count += owners[cell] >= 0 and state.in_tree[owners[cell]] != 0
+    full.length = count

@@ -6,6 +6,7 @@ block, each leaf has two spans of `order`: its *sampled* rows, which build the t
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,10 @@ from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.data.reader import first_from
 from hornbeam.jit.arrays import I32, U8, U16, Array, F32x2, F64x2, U8x2, U16x2
 from hornbeam.jit.intrinsics import bit_count, copy, imin, load_32, shuffle_twice
-from hornbeam.jit.kernel import inline, kernel, subroutine
+from hornbeam.jit.kernel import Kernel, inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.integers import ceil_div, round_up
+from hornbeam.parallel.steps import in_python, in_turn, step_of
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.routes import BY_TABLE, Route, Routes, goes_right, route_at, route_batch, route_feature
 from hornbeam.tree.state import NONE, TreeState
@@ -165,19 +167,19 @@ class Partitioner:
         self._job: _Routing
         if isinstance(page, DensePage):
             self._job = _DenseRouting(dense=page)
-            self._route, self._partition = _route_dense, _partition_dense
+            route, partition = _route_dense, _partition_dense
         else:
             sides = np.empty((pool.size, rows.block_rows + 64), np.uint8)
             self._job = _SparseRouting(sparse=page, sides=sides)
-            self._route, self._partition = route_batch, _partition_sparse
+            route, partition = route_batch, _partition_sparse
         self._job.lay_out(rows.state, page.bins)
         self._job.set_fields(page=page, rows=rows)
-        self.rows, self._pool, self._whole = rows, pool, (len(rows.order),)
-
-    def partition(self) -> None:
-        self._route(self._job)
-        for n_blocks in self._sweep() if self._job.page.window_rows else self._whole:
-            self._pool.run(self._partition, self._job, n_blocks)
+        self.rows, self._pool = rows, pool
+        if page.window_rows:
+            divide = in_python(partial(_partition_windows, self._job, partition, pool))
+        else:
+            divide = pool.step(partition, self._job, len(rows.order))
+        self.partition = in_turn(step_of(route, self._job), divide)
 
     def leaves(self) -> NDArray[np.int32]:
         self.rows.margins = _NO_MARGINS
@@ -191,10 +193,12 @@ class Partitioner:
         rows.values, rows.first_output = values, output
         self._pool.run(add_leaf_values, rows, len(rows.order))
 
-    def _sweep(self) -> Iterator[int]:
-        state = self.rows.state
-        features = state.chosen.records["feature"][state.batch[: state.n_batch]]
-        return sweep(self.rows, self._job.page, features)
+
+def _partition_windows(job: _Routing, partition: Kernel, pool: ThreadPool) -> None:
+    state = job.rows.state
+    features = state.chosen.records["feature"][state.batch[: state.n_batch]]
+    for n_blocks in sweep(job.rows, job.page, features):
+        pool.run(partition, job, n_blocks)
 
 
 @subroutine

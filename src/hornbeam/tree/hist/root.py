@@ -1,11 +1,14 @@
 """Starts a tree: measures and sums the gradients, and lists the rows that take part."""
 
+from functools import partial
+
 import numpy as np
 
-from hornbeam.jit.arrays import F32, U8x2, aligned_empty
+from hornbeam.jit.arrays import F32, I64x3, U8x2, aligned_empty
 from hornbeam.jit.intrinsics import bits_of, clear, copy, imax, imin, lowest_bits
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.steps import Step, in_python, in_turn
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.fixed_point import (
     GRAD,
@@ -26,34 +29,28 @@ MOST_CONVERTED = 1 << 19  # rows times outputs, at 16 bytes each
 
 
 class Root(FixedPoint):
-    """The passes over the gradients that `choose_scales` asks for, a block of rows at a time."""
+    """The passes over the gradients that `scaling` asks for, a block of rows at a time."""
 
     rows: RowPartition
     left_out: U8x2  # (thread, row of its block)
 
-    def __init__(self, rows: RowPartition, pool: ThreadPool, comm: Communicator, in_memory: bool) -> None:
-        super().__init__(rows.state, pool.size, sum(comm.allgather(rows.n_rows)))
-        self.rows, self._pool, self._comm = rows, pool, comm
+    def __init__(self, rows: RowPartition, comm: Communicator, in_memory: bool) -> None:
+        n_threads = rows.state.n_threads
+        super().__init__(rows.state, n_threads, sum(comm.allgather(rows.n_rows)))
         if in_memory and rows.n_rows * rows.state.n_outputs <= MOST_CONVERTED:
             self.converted = aligned_empty((rows.state.n_outputs, 2 * rows.n_rows), np.int64)
-        self.left_out = np.empty((pool.size, rows.block_rows + 64), np.uint8)
+        self.rows, self.left_out = rows, np.empty((n_threads, rows.block_rows + 64), np.uint8)
 
-    def measure(self) -> None:
-        self._pool.run(_measure, self, len(self.rows.order))
-        self._allreduce_stats()
+    def start(self, pool: ThreadPool, comm: Communicator) -> Step:
+        merge = [in_python(partial(_allreduce, self.stats, comm))] if comm.size > 1 else []
+        passes = (pool.step(each, self, len(self.rows.order)) for each in (_measure, _sum_and_list))
+        return self.scaling(*(in_turn(each, *merge) for each in passes))
 
-    def add_up(self) -> None:
-        self._pool.run(_sum_and_list, self, len(self.rows.order))
-        self._allreduce_stats()
 
-    def _allreduce_stats(self) -> None:
-        if self._comm.size > 1:
-            stats = np.concatenate(self._comm.allgather(self.stats))
-            self.stats[:] = 0
-            self.stats[0, :, :GRAD], self.stats[0, :, GRAD:] = (
-                stats[..., :GRAD].max(0),
-                stats[..., GRAD:].sum(0),
-            )
+def _allreduce(stats: I64x3, comm: Communicator) -> None:
+    gathered = np.concatenate(comm.allgather(stats))
+    stats[:] = 0
+    stats[0, :, :GRAD], stats[0, :, GRAD:] = gathered[..., :GRAD].max(0), gathered[..., GRAD:].sum(0)
 
 
 @inline
