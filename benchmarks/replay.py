@@ -15,7 +15,8 @@ from unittest import mock
 from hornbeam.binning import cuts
 from hornbeam.jit.kernel import Kernel, kernel
 from hornbeam.jit.struct import Struct
-from hornbeam.parallel.thread_pool import TaskQueue, ThreadPool
+from hornbeam.parallel.steps import Step
+from hornbeam.parallel.thread_pool import VARYING, TaskQueue, ThreadPool
 
 HANDOVER_SECONDS = 2e-6  # assumed for each step, to give the tasks out and to learn that all are done
 
@@ -37,9 +38,25 @@ class Replay:
             self._step("sort", lambda k, _: found.update({k: function(*blocks[k])}), len(blocks), n_threads)
             return [found[k] for k in range(len(blocks))]
 
+        def step(pool: ThreadPool, task: Kernel, job: Struct, n_tasks: int = VARYING) -> Step:
+            return Step(lambda count: run_tasks(pool, task, job, count if n_tasks == VARYING else n_tasks))
+
+        def call(work: Kernel, job: Struct, task: int = 0, thread: int = 0) -> int:
+            native, address, start = work.native, job.address, time.perf_counter()
+            result = native(address, task, thread)
+            self.steps[work.function.__name__] += max(time.perf_counter() - start - _call_seconds(), 0)
+            return result
+
+        def take(pool: ThreadPool, step: Step) -> None:
+            """A real fit takes these steps in a kernel, so only their own times count."""
+            before, start = self._seconds_in_steps, time.perf_counter()
+            with mock.patch.object(Kernel, "__call__", call):
+                step.run(0)
+            self._seconds_in_steps = before + time.perf_counter() - start
+
         _call_seconds()
         with (
-            mock.patch.object(ThreadPool, "run", run_tasks),
+            mock.patch.multiple(ThreadPool, run=run_tasks, step=step, take=take),
             mock.patch.object(cuts, "map_blocks", map_blocks),
         ):
             start = time.perf_counter()

@@ -133,7 +133,7 @@ def merge_equal(values: F64, weights: I64, rounded: bool) -> int:
 
 
 BLOCK_VALUES = 1 << 17  # a block of columns fits the second-level cache, unless one column is longer
-# More than two threads sort only if all their blocks fit in this many bytes, or in the size of the page.
+# More than two threads sort only if all their blocks fit in this many bytes, or in twice the size of the pages.
 SORTING_BYTES = 1 << 23
 TILE = 512
 
@@ -315,7 +315,8 @@ def plan_blocks(
     """Divides the features into blocks to sort. Returns them, and how many threads there is memory for."""
     # Sorting takes about as much memory as the pages will afterwards, so it does not raise the peak.
     room = max(SORTING_BYTES, 2 * n_rows * len(numeric) * isinstance(source, DenseReader)) // 8
-    n_threads = min(n_threads, max(2, room // (2 * max(n_rows, BLOCK_VALUES))))
+    # Many threads may take twice that, since sorting would otherwise be much of their fit.
+    n_threads = min(n_threads, max(2, room // max(n_rows, BLOCK_VALUES)))
     return list(_blocks(source, numeric, room // n_threads - n_rows)), n_threads
 
 

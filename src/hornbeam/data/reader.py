@@ -121,8 +121,12 @@ def read_column(reader: DenseReader, feature: int, start: int, out: F64) -> None
     else:
         _widen(u8_at(address), start, step, out)
     traits = reader.traits[feature]
-    for i in range(len(out)):
-        out[i] = clean(out[i], traits, reader.missing)
+    if traits == 0 and reader.missing != reader.missing:  # the usual case gets a loop of its own
+        for i in range(len(out)):
+            out[i] = clean(out[i], 0, NAN)
+    else:
+        for i in range(len(out)):
+            out[i] = clean(out[i], traits, reader.missing)
 
 
 MOST_ROWS = 2**31 - 1  # in one page

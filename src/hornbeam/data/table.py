@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 READABLE = tuple(map(np.dtype, ("float32", "float64", "int32", "int64", "uint8")))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # freezing it would add a twentieth to the time for one row
 class DenseTable:
     values: NDArray[Any] | list[NDArray[Any]]  # one (rows, columns) matrix, or a (rows,) array per column
     n_rows: int

@@ -156,11 +156,12 @@ def mix(b: Builder, key: Any, counter: Any) -> Any:
 
 
 @intrinsic(int)
-def leading_not_above(b: Builder, values: Span, start: Any, limit: Any) -> Any:
-    """Of the 16 float64 `values` from `start`, how many come before the first that is above `limit`."""
-    block = b.load(values.at(b, start, ir.VectorType(REAL, 16)), align=8)
-    above = b.bitcast(b.fcmp_ordered(">", block, repeated(b, limit, 16)), ir.IntType(16))
-    return b.zext(b.cttz(above, ir.IntType(1)(0)), INT)
+def leading_not_above(b: Builder, values: Span, start: Any, count: Any, limit: Any) -> Any:
+    """Of a constant `count` of float64 `values` from `start`, how many come before the first above `limit`."""
+    block = b.load(values.at(b, start, ir.VectorType(REAL, count.constant)), align=8)
+    above = b.fcmp_ordered(">", block, repeated(b, limit, count.constant))
+    bits = b.or_(b.zext(b.bitcast(above, ir.IntType(count.constant)), INT), INT(1 << count.constant))
+    return b.cttz(bits, ir.IntType(1)(1))
 
 
 @intrinsic(int)
@@ -205,16 +206,17 @@ def to_float(b: Builder, value: Any) -> Any:
 
 
 @intrinsic(None)
-def step_bytes(b: Builder, nodes: Span, codes: Span, start: Any, *constants: Any) -> None:
-    """Of the 64 rows from `start`, moves those that are at `node` to one of its children.
+def step_bytes(b: Builder, marks: Span, codes: Span, start: Any, *constants: Any) -> None:
+    """Of the 64 rows from `start`, gives the mark `right` to those that have `mark` and go right.
 
-    `constants` are `node, left, mask, low, span`. A row goes to `left`, plus 1 if `low <= code & mask < low + span`.
+    `constants` are `mark, right, mask, low, span`. A row goes right if `(code & mask) - low < span` in signed
+    bytes, which is the comparison that every processor has.
     """
-    node, left, mask, low, span = (repeated(b, b.trunc(value, BYTE), 64) for value in constants)
-    target = nodes.at(b, start, node.type)
-    before, code = b.load(target, align=1), b.load(codes.at(b, start, node.type), align=1)
-    child = b.sub(left, b.sext(b.icmp_unsigned("<", b.sub(b.and_(code, mask), low), span), node.type))
-    b.store(b.select(b.icmp_unsigned("==", before, node), child, before), target, align=1)
+    mark, right, mask, low, span = (repeated(b, b.trunc(value, BYTE), 64) for value in constants)
+    target = marks.at(b, start, mark.type)
+    before, code = b.load(target, align=1), b.load(codes.at(b, start, mark.type), align=1)
+    goes_right = b.icmp_signed("<", b.sub(b.and_(code, mask), low), span)
+    b.store(b.select(b.and_(b.icmp_unsigned("==", before, mark), goes_right), right, before), target, align=1)
 
 
 @intrinsic(None)

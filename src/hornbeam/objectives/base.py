@@ -21,6 +21,9 @@ Task = Literal["regression", "classification", "ranking"]
 OBJECTIVES: dict[str, type[Objective]] = {}  # every class that has a `name`
 
 
+_HALF = np.array(0.5, np.float32)  # NumPy compares with an array much sooner than with a Python number
+
+
 class Objective:
     """The base of the built-in objectives. A custom one subclasses `hornbeam.objective.Objective`, as in XGBoost.
 
@@ -94,7 +97,7 @@ class Objective:
 
     def to_classes(self, predictions: Array) -> Array:
         """Turns a classifier's predictions, as `transform` gives them, into class codes."""
-        return predictions > 0.5
+        return np.greater(predictions, _HALF)
 
     def needs_float64_output(self, info: RowInfo, comm: Communicator) -> bool:
         """Whether float32 is too coarse, or too narrow, for the differences between these labels."""

@@ -63,7 +63,7 @@ class Logit(Link):
 
     def outputs(self, margins: Array) -> Array:
         if margins.size == 1:
-            margins[0, 0] = 1.0 / (1.0 + np.exp(min(-margins.item(), 708.0)))
+            margins[0, 0] = 1.0 / (1.0 + float(np.exp(min(-margins.item(), 708.0))))
             return margins
         np.negative(margins, margins)
         np.exp(np.minimum(margins, 708.0, out=margins), margins)

@@ -74,9 +74,12 @@ class ForestPredictor:
             rows = np.empty((capacity, len(self._traits)))
             job, rows = kept = self._traversal(DenseTable(rows, capacity), capacity, 1), rows
         rows[:n_rows] = table.values
-        job.n_rows, job.margins, job.reader.missing = n_rows, margins, table.missing
-        if job.trees is not trees:
-            job.trees = trees
+        job.margins = margins
+        # Setting a field takes several times as long as reading it.
+        if job.n_rows != n_rows or job.trees is not trees:
+            job.n_rows, job.trees = n_rows, trees
+        if table.missing == table.missing or job.reader.missing == job.reader.missing:
+            job.reader.missing = table.missing
         traverse_dense(job)
         self._idle[capacity].append(kept)
 

@@ -2,8 +2,10 @@
 
 The upper splits are swept node by node, 32 or 64 rows to an instruction.
 
-A tree's *top levels* are its splits from the root down while their children's numbers fit a byte: all of a tree
-of depth 7. Each reads one byte a row, from a *byte column*. Column c of a numeric feature holds its code less
+A tree's *top levels* are its first 255 splits from the root down: all of a tree of depth 8. A row's place in them is a
+one-byte *mark*, which it keeps when it goes left.
+
+Each split reads one byte a row, from a *byte column*. Column c of a numeric feature holds its code less
 `COLUMN_CODES * c`, clipped, or 255 for missing. A column of a categorical feature holds the answers of eight
 of its splits, which a table gives for each category, 32 at a time.
 
@@ -17,7 +19,7 @@ import numpy as np
 
 from hornbeam.binning.bins import code_column, code_of
 from hornbeam.data.reader import DenseReader, SparseReader, absent_value, read_column, stored_value
-from hornbeam.jit.arrays import F64, I32, I64, U8, U32, Array, F64x2, F64x3, I32x2, Of, Record, U8x2
+from hornbeam.jit.arrays import F64, I32, I64, U8, U32, Array, F64x2, F64x3, I32x2, Of, Record, U8x2, U16x2
 from hornbeam.jit.intrinsics import (
     clear,
     copy_bytes,
@@ -38,14 +40,20 @@ from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.predict.packed import CATEGORY_OFFSET, PackedForest, child_of, starts_of
 
 SWEEP_ROWS = 128  # a tile is a multiple of this
+MARKS, TOP_NODES = 256, 511
 COLUMN_CODES = 254
 MAX_CATEGORIES = 1 << 13  # a feature with more is not worth tabulating, so the top levels stop at its splits
 LARGEST_TILE = 1024  # rows
-TREES_AT_ONCE = 32
+TREES_AT_ONCE, MOST_WAITING = 32, 4
+WAITING_NODES, WAITING_VALUES = MOST_WAITING * LARGEST_TILE, MOST_WAITING * MARKS
 
-# Rows at `node` go to `left`, plus 1 if `low <= byte & mask < low + span`.
+# Rows with `mark` get the mark `right` if `low <= byte & mask < low + span`. The last two are stored plus 128.
 SWEEP_STEP = np.dtype(
-    [("column", np.int32), *((name, np.uint8) for name in ("node", "left", "mask", "low", "span"))],
+    [
+        ("column", np.int32),
+        ("node", np.uint16),
+        *((name, np.uint8) for name in "mark right mask low span".split()),
+    ],
     align=True,
 )
 
@@ -54,6 +62,7 @@ class TopLevels(Struct):
     forest: PackedForest
     steps: Annotated[Array, Of(SWEEP_STEP)]
     first_steps: I64  # (trees + 1,)
+    marked: U16x2  # (tree, mark): the node where its top levels leave the rows with that mark
     levels_below: I64  # by tree: at most this many steps remain after its top levels
     first_columns: I64  # (slots + 1,)
     n_sets: I64  # by slot: its categorical splits in top levels
@@ -65,8 +74,9 @@ def find_top_levels(forest: PackedForest) -> TopLevels:
     n_slots, counts = len(forest.features), forest.bins.counts[forest.features]
     top_levels = TopLevels(
         forest=forest,
-        steps=np.empty(min(len(forest.steps) // 2, 127 * len(forest.trees)), SWEEP_STEP),
+        steps=np.empty(min(len(forest.steps) // 2, (MARKS - 1) * len(forest.trees)), SWEEP_STEP),
         first_steps=np.zeros(len(forest.trees) + 1, np.int64),
+        marked=np.zeros((len(forest.trees), MARKS), np.uint16),
         levels_below=np.zeros(len(forest.trees), np.int64),
         n_sets=np.zeros(n_slots, np.int64),
     )
@@ -84,19 +94,21 @@ def find_top_levels(forest: PackedForest) -> TopLevels:
 @kernel
 def _list_steps(top_levels: TopLevels) -> None:
     """Lists the splits in each tree's top levels. A categorical one's `column` gets its number within its feature."""
-    forest, count, reached = top_levels.forest, 0, local_u8(256)
+    forest, count, reached, marks = top_levels.forest, 0, local_u8(TOP_NODES), local_u8(TOP_NODES)
     for index in range(len(forest.trees)):
         clear(reached)
-        reached[0] = True
-        for node in range(imin(forest.trees[index].n_nodes, 255)):
+        reached[0], marks[0] = True, 0
+        for node in range(imin(forest.trees[index].n_nodes, TOP_NODES)):
             step = forest.steps[forest.trees[index].first_node + node]
-            if not reached[node] or step.left == LEAF or step.left >= 255:
+            if not reached[node] or step.left == LEAF or step.left >= TOP_NODES:
                 continue
             if step.low >= 0 or forest.bins.counts[forest.features[step.slot]] <= MAX_CATEGORIES:
                 reached[step.left] = reached[step.left + 1] = True
                 sweep_step = top_levels.steps[count]
-                sweep_step.node = node
-                sweep_step.left = step.left
+                mark, right = marks[node], count - top_levels.first_steps[index] + 1
+                sweep_step.node, sweep_step.mark, sweep_step.right = node, mark, right
+                marks[step.left], marks[step.left + 1] = mark, right
+                top_levels.marked[index][mark], top_levels.marked[index][right] = step.left, step.left + 1
                 sweep_step.column = top_levels.n_sets[step.slot]
                 top_levels.n_sets[step.slot] += step.low < 0
                 count += 1
@@ -109,7 +121,7 @@ def _list_steps(top_levels: TopLevels) -> None:
                 level_end, counted = next_end, False
             left = steps[node].left
             next_end += 2 * (left != LEAF)
-            if left != LEAF and not counted and (left >= 255 or not reached[left]):
+            if left != LEAF and not counted and (left >= TOP_NODES or not reached[left]):
                 top_levels.levels_below[index] += 1
                 counted = True
 
@@ -134,6 +146,7 @@ def _place_steps(top_levels: TopLevels) -> None:
                 # The span includes 255 if missing values go right.
                 sweep_step.span = 255 - sweep_step.low + (step.low + step.span > n_bins)
             sweep_step.column = top_levels.first_columns[step.slot] + column
+            sweep_step.low, sweep_step.span = sweep_step.low + 128, sweep_step.span + 128
 
 
 @inline
@@ -167,33 +180,38 @@ def fill_byte_columns(
 
 
 @inline
-def sweep(top_levels: TopLevels, tree: int, byte_columns: U8, column_bytes: int, nodes: I32) -> None:
-    """Sets `nodes` to where the top levels leave each row."""
-    steps, start = top_levels.steps[top_levels.first_steps[tree] : top_levels.first_steps[tree + 1]], 0
-    while len(nodes) - start > SWEEP_ROWS:
-        _sweep_rows(steps, byte_columns[start:], column_bytes, nodes[start : start + 2 * SWEEP_ROWS], 4)
-        start += 2 * SWEEP_ROWS
-    if start < len(nodes):
-        _sweep_rows(steps, byte_columns[start:], column_bytes, nodes[start:], 2)
+def sweep(top_levels: TopLevels, tree: int, byte_columns: U8, column_bytes: int, marks: U8) -> None:
+    """Gives each row its mark after the top levels. It may write on to the next multiple of 256."""
+    steps = top_levels.steps[top_levels.first_steps[tree] : top_levels.first_steps[tree + 1]]
+    for start in range(0, len(marks), 2 * SWEEP_ROWS):
+        # The same call thrice, so that each case gets a loop of its own.
+        if len(marks) - start <= SWEEP_ROWS:
+            _sweep_rows(steps, byte_columns[start:], column_bytes, marks[start:], 2, True)
+        elif top_levels.forest.trees[tree].categorical:
+            _sweep_rows(steps, byte_columns[start:], column_bytes, marks[start:], 4, True)
+        else:
+            _sweep_rows(steps, byte_columns[start:], column_bytes, marks[start:], 4, False)
 
 
 @inline
-def _sweep_rows(steps: Array, byte_columns: U8, column_bytes: int, nodes: I32, n_vectors: int) -> None:
-    """Sweeps up to 256 rows through the steps. With a constant `n_vectors`, the rows' nodes stay in registers."""
+def _sweep_rows(
+    steps: Array, byte_columns: U8, column_bytes: int, marks: U8, n_vectors: int, masked: bool
+) -> None:
+    """Sweeps up to 256 rows through the steps. With a constant `n_vectors`, the rows' marks stay in registers."""
     held = local_u8(256)
     clear(held)
     for index in range(len(steps)):
-        _step_vectors(n_vectors, (held, byte_columns[steps[index].column * column_bytes :], steps[index]))
-    reached = local_u8(256)
-    copy_bytes(reached, 0, held, 0, 256)
-    for i in range(len(nodes)):
-        nodes[i] = reached[i]
+        step = steps[index]
+        _step_vectors(
+            n_vectors, (held, byte_columns[step.column * column_bytes :], step, step.mask if masked else 255)
+        )
+    copy_bytes(marks, 0, held, 0, 256)
 
 
 @unrolled(4)
-def _step_vectors(vector: int, state: tuple[U8, U8, Record]) -> None:
-    held, column, step = state
-    step_bytes(held, column, 64 * vector, step.node, step.left, step.mask, step.low, step.span)
+def _step_vectors(vector: int, state: tuple[U8, U8, Record, int]) -> None:
+    held, column, step, mask = state
+    step_bytes(held, column, 64 * vector, step.mark, step.right, mask, step.low, step.span)
 
 
 class Traversal(Struct):
@@ -303,18 +321,68 @@ def traverse_full(job: FullTraversal, task: int, thread: int) -> None:
 
 @kernel
 def descend(job: Traversal, start: int, thread: int) -> None:
-    """Takes a binned tile down each tree in turn."""
+    """Takes a binned tile down each tree in turn.
+
+    A tree that its top levels finish *waits*, so that one pass over the margins adds the values of several.
+    """
     forest, count = job.forest, imin(job.tile_rows, job.n_rows - start)
-    nodes = local_i32(LARGEST_TILE)[:count]
+    nodes, reached = local_i32(LARGEST_TILE)[:count], local_u8(WAITING_NODES)
+    values, n_waiting = local_f64(WAITING_VALUES), 0
     for place in range(len(job.trees)):
         index = job.trees[place]
         tree, steps = forest.trees[index], forest.steps[forest.trees[index].first_node :]
-        for node in range(256, imin(tree.n_nodes, 16 * count), 4):  # four steps fill a cache line
+        for node in range(TOP_NODES, imin(tree.n_nodes, 16 * count), 4):  # four steps fill a cache line
             prefetch(steps, node)
-        sweep(job.top_levels, index, job.byte_columns[thread], job.stride, nodes)
+        marked = job.top_levels.marked[index]
+        swept = reached[n_waiting * LARGEST_TILE : n_waiting * LARGEST_TILE + count]
+        sweep(job.top_levels, index, job.byte_columns[thread], job.stride, swept)
+        if _can_wait(job, index):
+            scale = job.scales[index] if len(job.scales) else 1.0
+            for mark in range((tree.n_nodes + 1) >> 1):
+                values[MARKS * n_waiting + mark] = scale * forest.values[0][tree.first_node + marked[mark]]
+            n_waiting += 1
+            coming = job.trees[imin(place + 1, len(job.trees) - 1)]
+            joins = coming != index and _can_wait(job, coming) and forest.trees[coming].output == tree.output
+            if n_waiting == MOST_WAITING or not joins:
+                _add_waiting(job.margins[tree.output][start : start + count], values, reached, n_waiting)
+                n_waiting = 0
+            continue
+        for i in range(count):
+            nodes[i] = marked[swept[i]]
         if job.top_levels.levels_below[index]:
             _walk(job, thread, tree, nodes, job.top_levels.levels_below[index])
         _record_leaves(job, place, start, nodes)
+
+
+@inline
+def _can_wait(job: Traversal, index: int) -> bool:
+    tree = job.forest.trees[index]
+    return (
+        tree.n_nodes <= TOP_NODES
+        and job.top_levels.levels_below[index] == 0
+        and tree.width == 1
+        and len(job.leaves) == 0
+    )
+
+
+@inline
+def _add_waiting(margins: F64, values: F64, reached: U8, n_waiting: int) -> None:
+    if n_waiting == MOST_WAITING:
+        for i in range(len(margins)):
+            total = local_f64(1)
+            total[0] = margins[i]
+            _add_values(MOST_WAITING, (total, values, reached[i:]))
+            margins[i] = total[0]
+    else:
+        for tree in range(n_waiting):
+            for i in range(len(margins)):
+                margins[i] += values[MARKS * tree + reached[LARGEST_TILE * tree + i]]
+
+
+@unrolled(MOST_WAITING)
+def _add_values(tree: int, state: tuple[F64, F64, U8]) -> None:
+    total, values, reached = state
+    total[0] += values[MARKS * tree + reached[LARGEST_TILE * tree]]
 
 
 @kernel
