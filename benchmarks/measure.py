@@ -17,6 +17,7 @@ from typing import Any
 
 from benchmarks.race import OURS, THREADS, Bench, Trial, Unsupported, Work
 from benchmarks.results import Entry
+from hornbeam import forget_pages
 
 MOST_REPEATS = 5
 PATIENCE_IN_SET_UP = 600
@@ -78,6 +79,7 @@ def _contest(work: Work, bench: Bench, library: str, pipe: Connection) -> None:
 
 def _time(trial: Trial, library: str, pipe: Connection) -> tuple[Entry, bool]:
     (trial.warm_up or trial.run)()
+    forget_pages()
     kernels, baseline = _cached_kernels(), _reset_peak()
     pipe.send(("timing", None))
     first, result = _timed(trial)
@@ -97,6 +99,7 @@ def _time(trial: Trial, library: str, pipe: Connection) -> tuple[Entry, bool]:
 
 
 def _timed(trial: Trial) -> tuple[float, Any]:
+    forget_pages()  # or a repeat would skip its ingest
     start = time.perf_counter()
     result = trial.run()
     return trial.estimate(result) if trial.estimate else time.perf_counter() - start, result

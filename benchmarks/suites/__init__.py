@@ -15,6 +15,7 @@ from benchmarks.suites import (
     objectives,
     prediction,
     processes,
+    searches,
     threads,
     untuned,
 )
@@ -22,6 +23,7 @@ from benchmarks.suites import (
 SUITES = [
     long_fits.NATIVE,
     long_fits.AVX2,
+    searches.SUITE,
     fits.SHAPES,
     fits.SETTINGS,
     untuned.SUITE,

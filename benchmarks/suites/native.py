@@ -1,6 +1,6 @@
 """`DMatrix`, `train`, `cv` and `Booster.predict`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.datasets import Data, load
@@ -14,14 +14,17 @@ from benchmarks.work import Train, fitting_trial, native_matrix, native_params
 class CrossValidate:
     data: str
     rounds: int
+    params: dict[str, Any] = field(default_factory=dict)
 
     def trial(self, bench: Bench, library: str) -> Trial:
         def cv(data: Data, rounds: int) -> Any:
             side = LIBRARIES[library]()
-            return side.imported().cv(native_params(data), native_matrix(side, data.train), rounds, nfold=5)
+            return side.imported().cv(
+                native_params(data) | self.params, native_matrix(side, data.train), rounds, nfold=5
+            )
 
         return fitting_trial(
-            bench, self.data, self.rounds, cv, lambda log, _: log["test-logloss-mean"].iloc[-1]
+            bench, self.data, self.rounds, cv, lambda log, _: log.filter(regex="test-.*-mean").iloc[-1, 0]
         )
 
 

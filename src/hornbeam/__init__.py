@@ -12,6 +12,7 @@ from hornbeam.config import config_context, get_config, set_config
 from hornbeam.core import Booster, DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
 from hornbeam.interop import alias_as_xgboost, build_info
 from hornbeam.loading import load
+from hornbeam.matrix.recent_pages import forget_pages
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.training import cv, train
@@ -42,6 +43,7 @@ __all__ = [
     "config_context",
     "core",
     "cv",
+    "forget_pages",
     "get_config",
     "interpret",
     "load",

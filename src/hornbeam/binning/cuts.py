@@ -279,11 +279,12 @@ def find_cuts(
 
     blocks, n_threads = plan_blocks(source, numeric, n_rows, n_threads)
     found = map_blocks(cut, blocks, n_threads)
+    vars(own).clear()
 
     starts = np.cumsum(n_edges + 1) - n_edges - 1
     lower_bounds = np.zeros(len(n_edges) + n_edges.sum())
-    for (features, _), values in zip(blocks, found, strict=True):
-        counts = n_edges[features] + 1
+    for features, _ in reversed(blocks):
+        values, counts = found.pop(), n_edges[features] + 1
         lower_bounds[
             np.repeat(starts[features] - np.cumsum(counts) + counts, counts) + np.arange(len(values))
         ] = values
@@ -298,14 +299,23 @@ def bins_from_lower_bounds(
     schema: Schema,
     max_bin: int,
 ) -> Bins:
-    """Makes `Bins` from `lower_bounds`, which holds the least value of each bin of each feature in turn."""
-    starts = np.cumsum(n_edges + 1) - n_edges - 1
-    rounded = np.repeat(precise == 0, n_edges + 1)
-    edges = np.delete(np.where(rounded, float32_boundary(lower_bounds), lower_bounds), starts)
+    """Makes `Bins` from `lower_bounds`, the least value of each bin of each feature in turn, which it overwrites."""
+    rounded, is_edge = np.repeat(precise == 0, n_edges + 1), np.ones(len(lower_bounds), bool)
+    is_edge[np.cumsum(n_edges + 1) - n_edges - 1] = False
+    edges, filled_to = mapped_empty((len(lower_bounds) - len(n_edges),), np.float64), 0
+    for start in range(
+        0, len(lower_bounds), BLOCK_VALUES // 4
+    ):  # with a bin for each value, they are very many
+        part = slice(start, start + BLOCK_VALUES // 4)
+        bounds = lower_bounds[part]
+        found = np.where(rounded[part], float32_boundary(bounds), bounds)[is_edge[part]]
+        edges[filled_to : filled_to + len(found)] = found
+        filled_to += len(found)
+        np.copyto(bounds, bounds.astype(np.float32), where=rounded[part])
     bins = make_bins(edges, n_edges, schema)
     bins.set_fields(precise=precise, filled=filled)
     if max_bin == EVERY_VALUE:
-        bins.values = np.where(rounded, lower_bounds.astype(np.float32), lower_bounds)
+        bins.values = lower_bounds
     return bins
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hornbeam.binning.bins import Bins
 from hornbeam.jit.arrays import I32, Array, Of
+from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct
 
 NO_CELL = 0  # each group's cell 0 belongs to no feature and is always empty
@@ -61,12 +62,17 @@ class Page(Struct):
 
 def name_cells(page: Page) -> None:
     """Fills in `cell_start` and `feature_of_cell` from the groups' sizes and the features' cells."""
-    groups, features = page.groups, page.features
+    groups = page.groups
     groups["cell_start"] = np.cumsum(groups["n_cells"]) - groups["n_cells"]
     page.feature_of_cell = np.full(int(groups["n_cells"].sum()), -1, np.int32)
     if len(groups):
-        counts = features["n_codes"].astype(np.int64)
-        first_cells = groups["cell_start"][features["group"]] + features["first_cell"]
-        shifts = first_cells - (np.cumsum(counts) - counts)
-        cells = np.repeat(shifts, counts) + np.arange(counts.sum())
-        page.feature_of_cell[cells] = np.repeat(np.arange(len(features), dtype=np.int32), counts)
+        _name_cells(page)
+
+
+@kernel
+def _name_cells(page: Page) -> None:
+    for index in range(len(page.features)):
+        feature = page.features[index]
+        first = page.groups[feature.group].cell_start + feature.first_cell
+        for cell in range(first, first + feature.n_codes):
+            page.feature_of_cell[cell] = index

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from hornbeam.data.reader import DenseReader, Transposed, columns_of, has_gaps
 from hornbeam.data.summary import learn_schema
 from hornbeam.errors import XGBoostError
 from hornbeam.external.batches import source_of
+from hornbeam.matrix.recent_pages import recent_or_new_page
 from hornbeam.model.schema import Schema
 from hornbeam.parallel.communicator import LOCAL, Communicator
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
@@ -70,17 +72,21 @@ def training_page(
     with matrix.cache_lock:
         known = matrix.cache.binned
         if known is None or known.max_bin != max_bin or not same_layout(known.schema, schema):
-            page = _new_training_page(matrix, schema, max_bin, pool, n_outputs)
+            tables = Tables(matrix.features, schema, validate=False)
+            make = partial(_new_training_page, matrix, tables, max_bin, pool, n_outputs)
+            if matrix.features.in_memory and matrix.comm.size == 1 and matrix.ref is None:
+                settings = max_bin, n_outputs, pool.size
+                page = recent_or_new_page(tables.whole(), schema, matrix.info.row_weight(), settings, make)
+            else:
+                page = make()
             known = matrix.cache.binned = Binned(schema, max_bin, page)
     return unshared(known.page)
 
 
 def _new_training_page(
-    matrix: "DMatrix", schema: Schema, max_bin: int, pool: ThreadPool, n_outputs: int
+    matrix: "DMatrix", tables: Tables, max_bin: int, pool: ThreadPool, n_outputs: int
 ) -> Page:
-    tables = Tables(matrix.features, schema, validate=False)
-    weight = matrix.info.row_weight()
-    comm = matrix.comm
+    schema, weight, comm = tables.schema, matrix.info.row_weight(), matrix.comm
     columns = columns_of(tables.whole(), schema) if matrix.features.in_memory else None
     if columns is not None and comm.size == 1:  # a single run needs no merging
         bins, has_missing = find_cuts(columns, schema, weight, max_bin, pool.size)

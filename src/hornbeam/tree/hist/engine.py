@@ -36,6 +36,7 @@ from hornbeam.tree.hist.histograms import (
     search_rules,
     search_sizes,
     start_histograms,
+    with_slack,
 )
 from hornbeam.tree.hist.partition import (
     Partitioner,
@@ -183,9 +184,9 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
     entry_bytes = 4 + PAIR.itemsize * n_channels
     # A histogram holds only the cells that a feature owns, which on few rows are a small part of the groups'.
     full = np.zeros(n_groups, EXTENT)
-    owned = np.append(0, np.cumsum(page.feature_of_cell >= 0))
-    full["start"] = owned[page.groups["cell_start"]] + np.arange(n_groups)  # each has one entry to spare
-    whole = int(owned[-1]) + n_groups + 1
+    # Each group has one entry to spare.
+    lengths = np.bincount(page.features["group"], page.features["n_codes"], n_groups)[:n_groups] + 1
+    full["start"], whole = np.cumsum(lengths) - lengths, int(lengths.sum()) + 1
     longest = int(page.groups["n_cells"].max(initial=0)) + 8
     deferred = comm.size > 1 or page.window_rows > 0
     team = 1 if n_groups >= GROUPS_PER_THREAD * n_threads else n_threads // math.gcd(n_groups, n_threads)
@@ -196,7 +197,7 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
     most_parts = max(2 * whole, min(PARTS_BYTES // entry_bytes, most_firsts * n_threads))
     spare_start = parts_start + shares_builds * most_parts
     kept_start = spare_start + deferred * max(2 * whole, most_firsts)
-    most_kept = whole * min(2 ** min(state.params.max_depth - 1, 30) - 1, state.params.max_leaves)
+    most_kept = with_slack(whole) * min(2 ** min(state.params.max_depth - 1, 30) - 1, state.params.max_leaves)
     n_entries = kept_start + min(most_kept, max(KEPT_WHOLES * whole, KEPT_BYTES // entry_bytes))
     n_builds = 2 * n_groups * max(1, min(len(state.batch), MAX_BUILDS // (2 * n_groups or 1)))
 

@@ -142,6 +142,12 @@ def sums_start(histograms: Histograms, build: int, part: int, thread: int) -> in
     return record.sums + part * record.length
 
 
+@inline
+def with_slack(length: int) -> int:
+    """The room that a kept histogram gets. If nearly every cell holds one row, all its descendants then fit there."""
+    return length + (length >> 5)
+
+
 # Each part of a build clears, reads and merges a whole histogram. That pays only with this many updates per cell.
 UPDATES_PER_CELL = 12
 
@@ -181,8 +187,8 @@ def plan_step(histograms: Histograms) -> int:
                 sibling = 2 * left + 1 - node
                 sibling = sibling if inherits and nodes[sibling].splittable else NONE
                 has_grandchildren = nodes[node].depth + 1 < state.params.max_depth
-                keep = nodes[node].splittable and has_grandchildren and length <= capacity
-                capacity -= length * keep
+                keep = nodes[node].splittable and has_grandchildren and with_slack(length) <= capacity
+                capacity -= with_slack(length) * keep
                 for group in range(n_groups):
                     build = histograms.plan.builds[n_builds + group]
                     build.node, build.sibling, build.group, build.keep = node, sibling, group, keep

@@ -8,6 +8,7 @@ from hornbeam.jit.intrinsics import (
     copy,
     fmin,
     from_bits,
+    imax,
     imin,
     pair,
     prefetch,
@@ -23,6 +24,7 @@ from hornbeam.tree.hist.histograms import (
     SEGMENT_START,
     Histograms,
     sums_start,
+    with_slack,
 )
 from hornbeam.tree.methods import EITHER_WAY, MISSING_LEFT, MISSING_RIGHT
 from hornbeam.tree.splits import evaluate_numeric_splits
@@ -70,27 +72,30 @@ def search_build(histograms: Histograms, index: int, thread: int) -> None:
     # The sibling's histogram took the place of the parent's. The node's own goes behind it if it fits there.
     spare = build.capacity - sibling_length
     fits = build.keep and length <= spare
+    leftover = (spare - length) * length // imax(length + sibling_length, 1)  # each gets its share
+    room = length + leftover if fits else with_slack(length)
     if build.sibling != NONE:
         _search_histogram(histograms, thread, build.sibling, build.group, build.parent_start, sibling_length)
-        _record_extent(
-            histograms, build.sibling, build.group, build.parent_start, sibling_length, 0 if fits else spare
-        )
+        capacity = build.capacity - room * fits
+        _record_extent(histograms, build.sibling, build.group, build.parent_start, sibling_length, capacity)
     if nodes[build.node].splittable:
         _search_histogram(histograms, thread, build.node, build.group, start, length)
     if build.keep:
-        kept = build.parent_start + sibling_length if fits else atomic_add(histograms.kept_end, 0, length)
+        kept = (
+            build.parent_start + build.capacity - room if fits else atomic_add(histograms.kept_end, 0, room)
+        )
         copy(histograms.cells[kept:], histograms.cells[start : start + length])
         for channel in range(len(histograms.sums)):
             copy(histograms.sums[channel][kept:], histograms.sums[channel][start : start + length])
-        _record_extent(histograms, build.node, build.group, kept, length, spare - length if fits else 0)
+        _record_extent(histograms, build.node, build.group, kept, length, room)
 
 
 @inline
 def _record_extent(
-    histograms: Histograms, node: int, group: int, start: int, length: int, spare: int
+    histograms: Histograms, node: int, group: int, start: int, length: int, capacity: int
 ) -> None:
     noted = histograms.extents[node][group]
-    noted.start, noted.length, noted.capacity = start, length, length + spare
+    noted.start, noted.length, noted.capacity = start, length, capacity
 
 
 @inline
