@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
 from benchmarks.charts import against_xgboost
@@ -16,9 +17,11 @@ USUAL = Settings(trees=500, rate=0.03, row_share=0.8, column_share=0.8)
 
 
 @dataclass(frozen=True)
-class FitWithAvx2(Fit):
+class FitAtLevel(Fit):
+    level: str = "native"
+
     def trial(self, bench: Bench, library: str) -> Trial:
-        os.environ["NUMBA_CPU_NAME"] = "x86-64-v3"  # this process is new, so it has loaded no kernel yet
+        os.environ["HORNBEAM_CPU_LEVEL"] = self.level  # this process is new, so it has loaded no kernel yet
         return super().trial(bench, library)
 
 
@@ -57,25 +60,39 @@ def _verdicts(name: str, rows: list[Row], targets: tuple[float, ...], results: R
     ]
 
 
-def _rows(prefix: str, work: type[Fit], target: float) -> list[Row]:
+def _rows(prefix: str, level: str, target: float) -> list[Row]:
     return [
-        Row(f"{prefix}/{name}", title, work(data, settings), target, RIVALS)
+        Row(f"{prefix}/{name}", title, FitAtLevel(data, settings, level), target, RIVALS)
         for name, (title, data, settings) in _FITS.items()
     ]
 
 
-_NATIVE, _AVX2 = _rows("long", Fit, 3), _rows("long-avx2", FitWithAvx2, 2.5)
+_NATIVE, _AVX2 = _rows("long", "native", 3), _rows("long-avx2", "x86-64-v3", 2.5)
+
+
+def _avx2_verdicts(results: Results) -> list[Verdict]:
+    verdicts = _verdicts("Long fits with AVX2", _AVX2, (3.5, 2.5, 2.5, 1.5), results)
+    pairs = [[results.entry(row).seconds for row in rows] for rows in zip(_AVX2, _NATIVE, strict=True)]
+    if ratios := [level / native for level, native in pairs if level and native]:
+        mean, what = (
+            geometric_mean(ratios),
+            "Long fits' time for `x86-64-v3` over that for this very processor",
+        )
+        verdicts.append(Verdict(what, "at most 1.05x", f"{mean:.2f}x, geometric mean", mean <= 1.05))
+    return verdicts
+
+
 NATIVE = Suite(
     "Long fits",
     "The estimators' `fit`: 500 rounds at rate 0.03, each on 80% of the rows and of the columns, unless the row says "
-    "otherwise.",
+    "otherwise. The kernels are compiled for this very processor.",
     _NATIVE,
     partial(_verdicts, "Long fits", _NATIVE, (4, 3, 3, 2)),
     {"long": partial(against_xgboost, "Long fits, ingest included", _NATIVE)},
 )
 AVX2 = Suite(
     "Long fits with AVX2 alone",
-    "The same, with Hornbeam's kernels compiled for `x86-64-v3`, as on most laptops.",
+    "The same, with Hornbeam's kernels compiled for `x86-64-v3`. The wheel has these for most laptops.",
     _AVX2,
-    partial(_verdicts, "Long fits with AVX2", _AVX2, (3.5, 2.5, 2.5, 1.5)),
+    _avx2_verdicts,
 )

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from benchmarks.charts import against_xgboost
 from benchmarks.datasets import Data, Part, load
 from benchmarks.libraries import LIBRARIES, PREDICTORS, Library, OneDAL, Settings
-from benchmarks.race import Bench, Row, Suite, Trial, Verdict
+from benchmarks.race import OURS, Bench, Row, Suite, Trial, Verdict
 from benchmarks.results import Results, memory_verdict, worst_verdict
 from benchmarks.work import SCORED_ROWS
 
@@ -78,6 +78,29 @@ class Predict:
         )
 
 
+@dataclass(frozen=True)
+class PredictDict:
+    """One row that comes as a dict. A rival has to build a frame from it."""
+
+    data: str
+
+    def trial(self, bench: Bench, library: str) -> Trial:
+        data = load(bench, self.data)
+        model, (row,) = (
+            trained(bench, library, self.data, data, Settings()),
+            data.train.X[:1].to_dict("records"),
+        )
+
+        def predict() -> Any:
+            return (
+                model.model.predict(row) if library == OURS else model.predict(pd.DataFrame([row]), "predict")
+            )
+
+        return Trial(
+            lambda: [predict() for _ in range(SMALL_CALLS)], predict, calls=SMALL_CALLS, patience=0.2
+        )
+
+
 def _row(name: str, title: str, work: Predict, target: float) -> Row:
     return Row(f"predict/{name}", title, work, target, PREDICTORS)
 
@@ -97,6 +120,7 @@ _SMALL = [
     _row("1-pandas", "One row, pandas", Predict("medium", 1, "pandas"), 10),
     _row("1-polars", "One row, Polars", Predict("medium", 1, "polars"), 10),
     _row("1-strings", "One row of Flights, with strings", Predict("flights", 1), 10),
+    Row("predict/1-dict", "One row of Flights, as a dict", PredictDict("flights"), 30),
     _row("100-numpy", "100 rows, NumPy", Predict("tall", 100), 3),
     _row("100-pandas", "100 rows, pandas", Predict("medium", 100, "pandas"), 3),
 ]

@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from benchmarks.datasets import describe, load
@@ -18,6 +19,19 @@ import {module} as xgb
 
 X = np.random.default_rng(0).normal(size=(1000, 10))
 xgb.XGBRegressor(n_jobs={threads}).fit(X, X[:, 0] * X[:, 1]).predict(X)
+"""
+FRAME_SCRIPT = """
+import numpy as np
+import pandas as pd
+import {module} as xgb
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(2000, 10))).add_prefix("x").assign(town=rng.choice(list("abcdefgh"), 2000))
+y = X["x0"] * X["x1"] + (X["town"] == "a")
+X = X if xgb.__name__ == "hornbeam" else X.astype(dict(town="category"))
+model = xgb.XGBRegressor(n_jobs={threads}).fit(X, y)
+model.predict(X)
+model.get_booster().predict(xgb.DMatrix(X, enable_categorical=True), pred_contribs=True)
 """
 CSV_SCRIPT = """
 import sys
@@ -48,6 +62,59 @@ class Start:
         if self.cold:
             return Trial(first_run, warm_up=lambda: None, in_process=False)
         return Trial(lambda: run_command(*command), patience=2.5, in_process=False)
+
+
+def _installed_wheel(bench: Bench) -> Path:
+    """The programs' folder of a new environment, which has the release wheel, pandas and XGBoost."""
+    folder = bench.scratch / "wheel"
+    if not folder.exists():
+        uv, xgboost = (sys.executable, "-m", "uv"), f"xgboost=={metadata.version('xgboost')}"
+        run_command(sys.executable, Path(__file__).parents[2] / "tools" / "build_wheel.py", "--out", folder)
+        (wheel,) = folder.glob("*.whl")
+        run_command(*uv, "venv", "--python", sys.executable, folder / "venv")
+        wanted = f"hornbeam[cli] @ {wheel.as_uri()}", "pandas", xgboost
+        run_command(*uv, "pip", "install", "--compile-bytecode", "--python", folder / "venv", *wanted)
+    return folder / "venv" / "bin"
+
+
+@dataclass(frozen=True)
+class FromWheel:
+    """With no home and no usable cache."""
+
+    data: None = None
+
+    def trial(self, bench: Bench, library: str) -> Trial:
+        script = FRAME_SCRIPT.format(module=LIBRARIES[library].module, threads=THREADS)
+        command = _installed_wheel(bench) / "python", "-c", script
+        environment = {"HORNBEAM_CACHE_DIR": os.devnull}
+        return Trial(lambda: run_command(*command, env=environment), patience=8, in_process=False)
+
+
+@dataclass(frozen=True)
+class TrainFromWheel:
+    """Every run is a first one if it gets a new, empty cache."""
+
+    first: bool
+    data: str = "ames"
+
+    def trial(self, bench: Bench, library: str) -> Trial:
+        part, source = load(bench, self.data).train, bench.scratch / "ames.csv"
+        part.X.assign(price=part.y).to_csv(source, index=False)
+        command = (
+            _installed_wheel(bench) / "hornbeam",
+            "train",
+            source,
+            "-t",
+            "price",
+            "-o",
+            source.with_suffix(".json"),
+        )
+
+        def train() -> None:
+            cache = tempfile.mkdtemp(dir=bench.scratch) if self.first else str(bench.scratch / "kernels")
+            run_command(*command, env={"HORNBEAM_CACHE_DIR": cache})
+
+        return Trial(train, warm_up=(lambda: None) if self.first else None, patience=0, in_process=False)
 
 
 @dataclass(frozen=True)
@@ -84,7 +151,14 @@ class FromCsv:
 
 
 _WARM = Row("process/warm", "Import, fit 1,000 x 10 and predict, kernels cached", Start(cold=False))
-_COLD = Row("process/cold", "The same with an empty kernel cache", Start(cold=True), rivals=())
+_COLD = Row("process/cold", "The same from a clone, with an empty kernel cache", Start(cold=True), rivals=())
+_WHEEL = Row(
+    "process/wheel", "From the release wheel: import, fit a frame with strings, predict, SHAP", FromWheel()
+)
+_FIRST = Row(
+    "process/wheel-first", "`hornbeam train` on Ames from that wheel", TrainFromWheel(True), rivals=()
+)
+_SECOND = Row("process/wheel-second", "The same, run again", TrainFromWheel(False), rivals=())
 
 
 def _verdicts(results: Results) -> list[Verdict]:
@@ -100,6 +174,13 @@ def _verdicts(results: Results) -> list[Verdict]:
         verdicts.append(
             Verdict("Whole process, first run", "at most 12 s", f"{seconds:.1f} s", seconds <= 12)
         )
+    if ratio := results.speed_up(_WHEEL):
+        what = "Whole process from the wheel, with no cache"
+        verdicts.append(Verdict(what, "at most XGBoost's time", f"{1 / ratio:.2f}x", ratio >= 1))
+    first, second = (results.entry(row).seconds for row in (_FIRST, _SECOND))
+    if first and second:
+        what = "The first `hornbeam train` from the wheel, over the second"
+        verdicts.append(Verdict(what, "at most 1.1x", f"{first / second:.2f}x", first <= 1.1 * second))
     return verdicts
 
 
@@ -110,6 +191,9 @@ SUITE = Suite(
     [
         _WARM,
         _COLD,
+        _WHEEL,
+        _FIRST,
+        _SECOND,
         Row("process/csv-flights", "Flights from CSV, 500 trees", FromCsv("flights"), 2),
         Row("process/csv-covertype", "Covertype from CSV, 500 trees", FromCsv("covertype_binary"), 2),
     ],

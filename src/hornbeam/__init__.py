@@ -14,6 +14,7 @@ from hornbeam.interop import alias_as_xgboost, build_info
 from hornbeam.loading import load
 from hornbeam.matrix.recent_pages import forget_pages
 from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
+from hornbeam.precompile import warmup
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.training import cv, train
 
@@ -58,6 +59,7 @@ __all__ = [
     "to_graphviz",
     "train",
     "training",
+    "warmup",
 ]
 
 pickles.alias_moved_modules()

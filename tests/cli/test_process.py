@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 import hornbeam
-from hornbeam.cli.commands import warmup
-from hornbeam.jit.kernel import Kernel
+from hornbeam import precompile
+from hornbeam.jit import loader, target
 from hornbeam.tabular.database import database
 
 
@@ -49,19 +49,19 @@ def test_duckdb_fetches_no_extensions():
             assert connection.execute(f"SELECT current_setting('{setting}')").fetchone() == (False,)
 
 
-def test_warmup_touches_every_kernel(shell, monkeypatch, tmp_path):
-    kernels = warmup.all_kernels()
-    assert {"hornbeam.tree.hist.accumulate", "hornbeam.objectives.ranking"} <= {
-        each.function.__module__ for each in kernels
-    }
-
-    touched = []
-    monkeypatch.setattr(warmup, "all_kernels", lambda: kernels)
-    monkeypatch.setattr(Kernel, "address", property(touched.append))
+def test_warmup_touches_every_kernel_of_every_level(shell, monkeypatch, tmp_path):
+    kernels, touched, levels = precompile.all_kernels(), [], target.host_levels()
+    monkeypatch.setattr(precompile, "all_kernels", lambda: kernels)
+    monkeypatch.setattr(
+        loader, "object_file", lambda function, _, each: touched.append((function, each.name))
+    )
     monkeypatch.setenv("HORNBEAM_CACHE_DIR", str(tmp_path / "cache"))
-    report = shell.json("warmup")
-    assert touched == kernels
-    assert (report["kernels"], report["cache"]) == (len(kernels), str(tmp_path / "cache"))
+    report = shell.json("warmup", *(word for level in levels for word in ("--level", level)))
+    assert touched == [
+        (each.function, f"{target.host_system()}-{level}") for level in levels for each in kernels
+    ]
+    assert (report["kernels"], report["cache"]) == (len(touched), str(tmp_path / "cache"))
+    assert "not an instruction-set level" in shell.error("warmup", "--level", "avx2")
 
     (tmp_path / "file").touch()
     monkeypatch.setenv("HORNBEAM_CACHE_DIR", str(tmp_path / "file" / "cache"))

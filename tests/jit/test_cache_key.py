@@ -141,7 +141,7 @@ def test_the_module_of_an_intrinsic_is_hashed_whole(monkeypatch, tmp_path):
 
 
 def test_numbas_release_counts(monkeypatch, tmp_path):
-    before = loader._environment.__wrapped__()
+    before = loader._tools.__wrapped__()
     (tmp_path / "_version.py").write_text("version = 'another'")
     monkeypatch.setattr(loader, "find_spec", lambda _: SimpleNamespace(origin=tmp_path / "__init__.py"))
-    assert loader._environment.__wrapped__() != before
+    assert loader._tools.__wrapped__() != before

@@ -31,18 +31,28 @@ TINY = """
 ASK = "print(answer(), 'compiled' if 'numba' in sys.modules else 'loaded')"
 
 
-def test_racing_writers_leave_one_sound_file_and_an_edit_gets_its_own(tmp_path):
+def kernels_in(cache):
+    return [each for each in cache.iterdir() if each.is_file()]
+
+
+def test_processes_that_start_together_compile_once_and_an_edit_gets_its_own_file(tmp_path):
     cache = tmp_path / "not" / "there"
-    racers = [start(TINY, "print(answer())", HORNBEAM_CACHE_DIR=cache) for _ in range(3)]
-    assert list(map(finish, racers)) == ["42"] * 3
-    assert len(list(cache.iterdir())) == 1
+    racers = [start(TINY, ASK, HORNBEAM_CACHE_DIR=cache) for _ in range(3)]
+    assert sorted(map(finish, racers)) == ["42 compiled", "42 loaded", "42 loaded"]
+    assert len(kernels_in(cache)) == 1
     assert run(TINY, ASK, "print(answer(2))", HORNBEAM_CACHE_DIR=cache) == "42 loaded\n43"
+
+
+def test_a_miss_is_logged(tmp_path):
+    logged = "import logging; logging.basicConfig(stream=sys.stdout, level='INFO'); answer()"
+    first, second = (run(TINY, logged, HORNBEAM_CACHE_DIR=tmp_path) for _ in range(2))
+    assert ("Compiling the kernel tiny" in first, second) == (True, "")
 
 
 def test_damaged_files_are_compiled_again_and_mended(tmp_path):
     ask = "print([answer(step) for step in range(4)], 'numba' in sys.modules)"
     run(TINY, ask, HORNBEAM_CACHE_DIR=tmp_path)
-    emptied, cut, garbled, swapped = tmp_path.iterdir()
+    emptied, cut, garbled, swapped = kernels_in(tmp_path)
     swapped.write_bytes(emptied.read_bytes())
     emptied.write_bytes(b"")
     cut.write_bytes(cut.read_bytes()[:200])

@@ -128,8 +128,6 @@ def test_bounds_checking_stops_a_kernel_on_any_thread(monkeypatch):
         job.whole[task] = 1
 
     monkeypatch.setattr(loader, "bounds_checked", lambda: True)
-    checked = loader._environment() + "checked"
-    monkeypatch.setattr(loader, "_environment", lambda: checked)
     memory = np.zeros(9, np.int64)
     with pytest.raises(IndexError, match="overrun"):
         ThreadPool(2).run(kernel(overrun), Job(whole=memory[:8]), 9)

@@ -17,6 +17,7 @@ from hornbeam.callback.progress import DELAY, Show, delayed, progress_bar
 from hornbeam.core import DMatrix
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import Floats
+from hornbeam.data.records import by_name
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import (
     Estimator,
@@ -229,7 +230,9 @@ class AutoModel(Estimator, AutoParameters):
 
     def _ready(self, X: Any) -> tuple["Blend", Features, int]:
         """The blend, the features, and the number of threads, where 0 means all."""
-        return self._fitted(), read_features(X), Params(explicit({"n_jobs": self.n_jobs})).nthread
+        blend = self._fitted()
+        features = read_features(by_name(X, blend.design.reader.schema.names))
+        return blend, features, Params(explicit({"n_jobs": self.n_jobs})).nthread
 
     def _learnt_margins(self, X: Any) -> Floats:
         blend, features, threads = self._ready(X)

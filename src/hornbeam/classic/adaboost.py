@@ -21,6 +21,7 @@ from hornbeam.classic.cart import TreeFitter
 from hornbeam.classic.inputs import NONE, Allowed, real, whole, with_methods
 from hornbeam.classic.scoring import EnsemblePredictor
 from hornbeam.classic.trees import ClassicTree, limits_of
+from hornbeam.data.records import is_records
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import on_draft, on_snapshot, with_constructor
 from hornbeam.jit.arrays import F64, I32, Array, F64x2
@@ -269,6 +270,9 @@ class AdaBoost(Ensemble, AdaBoostParameters):
         return learner.set_params(**{name: member_seed(seed, place) for place, name in enumerate(names)})
 
     def _for_others(self, X: Any, reset: bool = False) -> Any:
+        names = getattr(self, "feature_names_in_", None)
+        if is_records(X) and not reset:
+            X = inputs.frame_of_records(X, names)
         converted = inputs.for_other_estimators(X, None if reset else self.estimators_[0])
         if len(converted.shape) < 2 or (reset and not converted.shape[0]):
             raise XGBoostError(

@@ -312,7 +312,7 @@ class GradientBoosting(Ensemble, BoostingParameters):
     def _starting_margins(self, X: Any, n_rows: int) -> Array:
         if self._intercept is not None:
             return np.repeat(self._intercept[:, None], n_rows, axis=1)
-        margins = self._init_margins(inputs.for_other_estimators(X, self.init_))
+        margins = self._init_margins(inputs.for_other_estimators(X, self.init_, self._schema.names))
         if margins.shape != (self.n_trees_per_iteration_, n_rows) or not np.isfinite(margins).all():
             raise XGBoostError("`init` must give one finite prediction for each row, or each row and class.")
         return margins

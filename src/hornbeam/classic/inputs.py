@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array, check_non_negative, column_or_
 from hornbeam.data.align import align
 from hornbeam.data.features import Features, read_features
 from hornbeam.data.info import read_vector
+from hornbeam.data.records import by_name, columns_of_records, is_records, plain_table
 from hornbeam.data.summary import learn_schema
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
@@ -107,7 +108,8 @@ def note_columns(estimator: Any, X: Any, features: Features) -> None:
 
 def checked_features(estimator: Any, X: Any) -> Features:
     """Reads `X`, and checks that it has the columns that the estimator was fitted on."""
-    features, schema = read_features(X), estimator._schema
+    schema = estimator._schema
+    features = read_features(by_name(X, schema.names))
     if features.names not in (None, schema.names) and hasattr(estimator, "feature_names_in_"):
         try:
             validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -122,19 +124,31 @@ def checked_features(estimator: Any, X: Any) -> Features:
 
 
 def table_for(estimator: Any, X: Any) -> Table:
-    return align(checked_features(estimator, X), estimator._schema)
+    plain = plain_table(X, estimator._schema) if is_records(X) else None
+    return plain or align(checked_features(estimator, X), estimator._schema)
 
 
-def for_other_estimators(X: Any, fitted: Any = None) -> Any:
+def for_other_estimators(X: Any, fitted: Any = None, names: Any = None) -> Any:
     """Converts `X` to an array or a compressed matrix, as scikit-learn does for an inner estimator.
 
     A frame stays a frame if it holds text or dates, or if the estimator that gets it was `fitted` on one.
+    Dicts become a frame of the columns with these `names`.
     """
+    if is_records(X):
+        X = frame_of_records(X, names)
     if sp.issparse(X):
         return X if X.format in ("csr", "csc") else X.tocsr()
     array = np.asarray(X)
     stays = array.dtype.kind in "OmM" or hasattr(fitted, "feature_names_in_")
     return X if stays and hasattr(type(X), "columns") else array
+
+
+def frame_of_records(records: Any, names: Any) -> Any:
+    """Estimators from elsewhere take no dicts, so they need pandas."""
+    import pandas as pd
+
+    columns = columns_of_records(records, names)
+    return pd.DataFrame(dict(zip(names, columns, strict=True))).fillna(np.nan).infer_objects()
 
 
 def take_rows(X: Any, rows: Any) -> Any:

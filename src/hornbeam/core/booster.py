@@ -19,6 +19,7 @@ from hornbeam.boosting.starting import adapt_model, fit_intercept, new_model, ou
 from hornbeam.core.snapshot import Floats, Snapshot
 from hornbeam.data.align import check_columns
 from hornbeam.data.features import Categories, Features, read_features
+from hornbeam.data.records import by_name, is_records
 from hornbeam.errors import XGBoostError
 from hornbeam.formats import Source
 from hornbeam.formats.atomic import atomic_writer
@@ -297,7 +298,7 @@ class Booster(BestRound, PickledByName):
     # Prediction
     def predict(
         self,
-        data: DMatrix,
+        data: Any,
         output_margin: bool = False,
         pred_leaf: bool = False,
         pred_contribs: bool = False,
@@ -313,7 +314,7 @@ class Booster(BestRound, PickledByName):
         Parameters
         ----------
         data
-            A `DMatrix`.
+            A `DMatrix`, or else rows by name: a dict, a list of dicts or a dict of lists.
         output_margin
             Give margins, before the objective turns them into probabilities or the like.
         pred_leaf, pred_contribs, pred_interactions
@@ -333,10 +334,14 @@ class Booster(BestRound, PickledByName):
         -------
         An array whose first axis is the rows.
         """
+        snapshot = self.snapshot
+        if is_records(data):
+            if not (pred_leaf or pred_contribs or pred_interactions or training):
+                return snapshot.predict_rows(data, iteration_range, output_margin, strict=strict_shape)
+            data = DMatrix.borrowing(by_name(data, snapshot.model.schema.names))
         require_matrix(data)
         if sum(map(bool, (pred_leaf, pred_contribs, pred_interactions))) > 1:
             raise XGBoostError("Ask for only one of `pred_leaf`, `pred_contribs` and `pred_interactions`.")
-        snapshot = self.snapshot
         if pred_leaf:
             return snapshot.leaves(data, iteration_range, validate_features, strict_shape)
         if pred_contribs or pred_interactions:
@@ -374,7 +379,7 @@ class Booster(BestRound, PickledByName):
         strict_shape: bool = False,
         feature_types: Any = None,
     ) -> Floats:
-        """Predicts straight from an array, sparse matrix or frame, and returns what `predict` would.
+        """Predicts straight from an array, sparse matrix, frame or dicts, and returns what `predict` would.
 
         `predict_type` is "value" or "margin". `data`, `missing`, `base_margin` and `feature_types` are as for
         `DMatrix`, and the other arguments as for `predict`.

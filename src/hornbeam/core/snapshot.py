@@ -16,6 +16,7 @@ from hornbeam.boosting.dart import Dropout
 from hornbeam.data.align import Tables, align
 from hornbeam.data.features import read_features
 from hornbeam.data.info import RowInfo
+from hornbeam.data.records import by_name, is_records, plain_table
 from hornbeam.data.table import Table
 from hornbeam.errors import XGBoostError
 from hornbeam.matrix.dmatrix import DMatrix
@@ -107,15 +108,24 @@ class Snapshot:
         strict: bool = False,
         feature_types: Any = None,
     ) -> Floats:
-        """Predicts straight from an array, sparse matrix or frame."""
+        """Predicts straight from an array, sparse matrix, frame or dicts."""
         scoring = self.scoring
-        if scoring.model.schema.n_features == 1 and isinstance(data, np.ndarray) and data.ndim == 1:
-            data = data if data.dtype.names else data[:, None]  # it can only be that one column
-        features = read_features(data, missing=missing, feature_types=feature_types)
-        table = align(features, scoring.model.schema, validate=validate, unseen=self.params.unseen_categories)
+        table: Table | None = None
+        schema = scoring.model.schema
+        if isinstance(data, np.ndarray):
+            if schema.n_features == 1 and data.ndim == 1 and not data.dtype.names:
+                data = data[:, None]  # it can only be that one column
+        elif is_records(data):
+            if feature_types is None and (missing is None or missing != missing):
+                table = plain_table(data, schema)
+            data = data if table else by_name(data, schema.names)
+        if table is None:
+            features = read_features(data, missing=missing, feature_types=feature_types)
+            table = align(features, schema, validate=validate, unseen=self.params.unseen_categories)
         if base_margin is not None:
-            info = RowInfo().updated(features.n_rows, features.n_features, base_margin=base_margin)
-            base_margin = info.base_margin
+            base_margin = (
+                RowInfo().updated(table.n_rows, schema.n_features, base_margin=base_margin).base_margin
+            )
         margins = scoring.margins(table, base_margin, self.params.nthread, rounds)
         return self.outputs(margins, output_margin, strict)
 

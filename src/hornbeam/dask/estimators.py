@@ -13,6 +13,7 @@ from hornbeam.dask.partitions import Partitions, is_frame, matched_partitions
 from hornbeam.dask.prediction import for_tasks, map_rows
 from hornbeam.dask.training import train
 from hornbeam.dask.waiting import call, client_or_default, results
+from hornbeam.data.records import is_records
 from hornbeam.distributed.shards import in_partition
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import pinned
@@ -157,6 +158,8 @@ class DaskModel(XGBModel):
         # A file holds objects such as dates only as text, so the classes come from the estimator.
         vars(local).update({name: value for name, value in vars(fitted).items() if name.endswith("classes_")})
         predictor = partial(_call_method, local, method, keywords)
+        if is_records(X):  # these rows are here, so the cluster is not needed
+            return predictor(X, base_margin)
         return call(self.client, lambda: map_rows(predictor, X, base_margin))
 
     def predict(

@@ -8,6 +8,8 @@ import mmap
 import os
 import sys
 import tempfile
+import threading
+import time
 import weakref
 import zlib
 from array import array
@@ -62,6 +64,7 @@ class CacheFile:
         with self._explaining_failure():
             self._file = tempfile.TemporaryFile(prefix="hornbeam-", dir=self.directory, buffering=0)  # noqa: SIM115
         self.close = weakref.finalize(self, self._file.close)
+        self._seeking = threading.Lock()
         self._written = array("q")  # each piece's start, stop and checksum in turn
         self.reserve((0,), np.uint8)  # an empty file cannot be mapped
 
@@ -92,7 +95,7 @@ class CacheFile:
         data, done = _bytes_of(np.ascontiguousarray(values)), 0
         with self._explaining_failure():
             while done < len(data):
-                done += os.pwrite(self.fileno(), data[done:], offset + done)
+                done += self._write_at(data[done:], offset + done)
         for start in range(0, len(data), PIECE_BYTES):
             piece = data[start : start + PIECE_BYTES]
             self._written.extend((offset + start, offset + start + len(piece), zlib.crc32(piece)))
@@ -152,18 +155,24 @@ class CacheFile:
 
     def release(self) -> None:
         """Takes the mapped pages out of this process's memory. The system may go on caching them."""
-        self._mapping.madvise(mmap.MADV_DONTNEED)
+        if sys.platform != "win32":  # Windows does so itself, when it needs the memory
+            self._mapping.madvise(mmap.MADV_DONTNEED)
 
     def _stamp(self) -> Stamp:
         """A value that changes when the file does, and when this process reads anything from a disk.
 
         While it stays the same, the pages that were verified are still in memory, and need no second check.
         """
-        import resource
-
-        status, usage = os.fstat(self.fileno()), resource.getrusage(resource.RUSAGE_SELF)
+        status = os.fstat(self.fileno())
         if status.st_size != self.size:
             raise self._damaged(f"it has {status.st_size} bytes, not {self.size}")
+        if (
+            sys.platform == "win32"
+        ):  # it does not count reads from the disk, so a check holds for about a second
+            return status.st_mtime_ns, int(time.monotonic()), 0
+        import resource
+
+        usage = resource.getrusage(resource.RUSAGE_SELF)
         return status.st_mtime_ns, usage.ru_inblock, usage.ru_majflt
 
     def _is_checked(self, window: Window) -> bool:
@@ -190,11 +199,27 @@ class CacheFile:
 
     def _read_piece(self, target: memoryview, start: int, checksum: int) -> None:
         try:
-            count = os.preadv(self.fileno(), [target], start)
+            count = self._read_at(target, start)
         except OSError as error:
             raise self._damaged(f"reading from byte {start} failed with '{error.strerror}'") from error
         if count != len(target) or zlib.crc32(target) != checksum:
             raise self._damaged(f"bytes {start} to {start + len(target)} are not those that were written")
+
+    # Windows can only seek and then read or write. Elsewhere, forked processes would share that position.
+
+    def _write_at(self, data: memoryview, offset: int) -> int:
+        if hasattr(os, "pwrite"):
+            return os.pwrite(self.fileno(), data, offset)
+        with self._seeking:
+            self._file.seek(offset)
+            return self._file.write(data)
+
+    def _read_at(self, target: memoryview, offset: int) -> int:
+        if hasattr(os, "preadv"):
+            return os.preadv(self.fileno(), [target], offset)
+        with self._seeking:
+            self._file.seek(offset)
+            return self._file.readinto(target)
 
     def _pieces_in(self, extents: Iterable[Extent]) -> Iterator[list[int]]:
         pieces = self._pieces

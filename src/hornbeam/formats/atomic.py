@@ -3,10 +3,14 @@
 import errno
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+PATIENCE = 10  # seconds
 
 
 @contextmanager
@@ -31,6 +35,21 @@ def atomic_writer(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+    _replace(draft, target)
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses while another program has the target open, as a server that reloads it briefly does."""
+    deadline = time.monotonic() + PATIENCE * (sys.platform == "win32")
+    while True:
+        try:
+            os.replace(draft, target)
+            return
+        except OSError as error:
+            if not isinstance(error, PermissionError) or time.monotonic() >= deadline:
+                message = f"Cannot replace {target}: {error.strerror}. The new file is kept as {draft}."
+                raise OSError(error.errno, message) from None
+        time.sleep(0.02)

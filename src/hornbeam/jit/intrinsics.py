@@ -233,7 +233,7 @@ def shuffle_twice(b: Builder, source: Span, patterns: Span, first: Span, second:
         pattern = b.load(patterns.at(b, INT(start), vector), align=1)
         if has_feature("ssse3"):
             shuffled = call_llvm(b, "llvm.x86.ssse3.pshuf.b.128", vector, block, pattern)
-        elif b.module.triple.startswith(("aarch64", "arm64")):
+        elif has_feature("neon"):
             shuffled = call_llvm(b, "llvm.aarch64.neon.tbl1.v16i8", vector, block, pattern)
         else:
             shuffled = block
@@ -354,9 +354,11 @@ def compare_and_swap(b: Builder, array: Span, index: Any, expected: Any, value: 
 @intrinsic(None)
 def relax(b: Builder) -> None:
     """Tells the processor that this loop is spinning, if it has an instruction for that."""
-    if b.module.triple.startswith("x86"):
+    from hornbeam.jit.target import has_feature
+
+    if has_feature("x86"):
         call_llvm(b, "llvm.x86.sse2.pause", ir.VoidType())
-    elif b.module.triple.startswith(("aarch64", "arm64")):
+    elif has_feature("neon"):
         call_llvm(b, "llvm.aarch64.isb", ir.VoidType(), INT32(15))
 
 

@@ -40,10 +40,14 @@ from hornbeam.jit.arrays import PAIR, Of
 from hornbeam.jit.intrinsics import BYTE, INT, INT32, PAIR_VECTOR, UNBOUNDED, Span, span_value
 from hornbeam.jit.sources import describe, references
 from hornbeam.jit.struct import FAILED, Counter, Struct
+from hornbeam.jit.target import Target, compiling_for
 
 
 class Settings:
+    """What the IR that kernels share was made for."""
+
     bounds_checked = False
+    traits: tuple[str, ...] = ()
 
 
 class PairType(types.Type):
@@ -396,13 +400,15 @@ class _Fragment(JITCodeLibrary):
 
 
 def compile_kernel(
-    function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
+    function: Callable[..., Any], job_type: type[Struct], symbol: str, target: Target, checked: bool
 ) -> bytes:
     """An object file that defines `int64 symbol(void *job, int64 task, int64 thread)`."""
     collecting = gc.isenabled()
     gc.disable()  # the compiler makes millions of lasting objects, and scanning them takes a fifth of its time
     try:
-        return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
+        with compiling_for.set(target):
+            machine = target.machine()
+            return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
     finally:
         if collecting:
             gc.enable()
@@ -412,10 +418,12 @@ def compile_kernel(
 def optimised_module(
     function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
 ) -> Any:
-    Settings.bounds_checked = checked
+    if (checked, compiling_for.get().traits) != (Settings.bounds_checked, Settings.traits):
+        _lower.cache_clear()
+    Settings.bounds_checked, Settings.traits = checked, compiling_for.get().traits
     for member in describe(function):
         _register(member)
-        _forget_if_changed(member, checked)
+        _forget_if_changed(member)
     cpu_target.target_context.refresh()
     argument_types = value_type(job_type), types.int64, types.int64
     result = _lower(function, argument_types[: function.__code__.co_argcount])
@@ -429,6 +437,7 @@ def optimised_module(
             libraries += dict.fromkeys(other for other in linked if other not in libraries)
         else:
             module.link_in(library._get_module_for_linking(), preserve=True)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
@@ -450,9 +459,9 @@ def optimised_module(
 _lowered_from: dict[Any, list[Any]] = {}
 
 
-def _forget_if_changed(member: Any, checked: bool) -> None:
+def _forget_if_changed(member: Any) -> None:
     """Drops the cached IR that kernels share if a function or its globals have been rebound, as at the prompt."""
-    now = [checked, getattr(member, "__code__", None), *references(member).values()]
+    now = [getattr(member, "__code__", None), *references(member).values()]
     before = _lowered_from.get(member, now)
     if not all(old is new or (isinstance(old, str) and old == new) for old, new in zip_longest(before, now)):
         _lower.cache_clear()

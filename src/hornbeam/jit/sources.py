@@ -15,13 +15,19 @@ from llvmlite import ir
 from hornbeam.jit.struct import Struct
 
 
-def fingerprint(function: Callable[..., Any], job_type: type, environment: str) -> str:
-    """A kernel's cache key. Raises TypeError if the kernel reads something that cannot be hashed."""
-    facts = [environment, _layout(job_type), *describe(function).values()]
+def fingerprint(
+    function: Callable[..., Any], job_type: type, environment: str, by_source: bool = False
+) -> str:
+    """A kernel's key. Raises TypeError if the kernel reads something that cannot be hashed.
+
+    A function counts by its bytecode, which is what really runs even if its file has been edited since. `by_source`
+    takes its file's text instead, which is the same for every release of Python.
+    """
+    facts = [environment, _layout(job_type), *describe(function, by_source).values()]
     return hashlib.sha256("\n".join(facts).encode()).hexdigest()[:32]
 
 
-def describe(kernel: Callable[..., Any]) -> dict[Any, str]:
+def describe(kernel: Callable[..., Any], by_source: bool = False) -> dict[Any, str]:
     """Maps a kernel's function, and each function or class that it reaches, to all that defines it.
 
     Kernel code reaches only `inline` functions and intrinsics. An intrinsic is ordinary Python that runs
@@ -32,14 +38,15 @@ def describe(kernel: Callable[..., Any]) -> dict[Any, str]:
         compiled = member is kernel or "inline" in vars(member)
         facts = [] if compiled else [_module_digest(member.__module__)]
         if isinstance(member, FunctionType):
-            facts += [_instructions(member.__code__), repr(vars(member).get("inline"))]
-        for name, value in references(member).items():
+            text = _place(member) if by_source else _instructions(member.__code__)
+            facts += [text, repr(vars(member).get("inline"))]
+        for name, value in sorted(references(member).items()):
             if _is_followed(value, compiled):
                 if value not in members:
                     members.append(value)
                 facts.append(f"{name}=member {members.index(value)}")
-            elif (text := _constant(value, compiled)) is not None:
-                facts.append(f"{name}={text}")
+            elif (constant := _constant(value, compiled)) is not None:
+                facts.append(f"{name}={constant}")
             elif isinstance(member, type) or not _is_only_an_attribute(member, name):
                 raise TypeError(
                     f"{member.__qualname__} reads `{name}`, a {type(value).__name__}, which the kernel cache "
@@ -110,6 +117,11 @@ def _instructions(code: CodeType) -> str:
     return f"{code.co_code.hex()} {code.co_names} {code.co_argcount} {constants}"
 
 
+def _place(function: FunctionType) -> str:
+    code = function.__code__
+    return f"{_module_digest(function.__module__)} {code.co_qualname} {code.co_firstlineno}"
+
+
 @cache
 def _module_digest(name: str) -> str:
     """A hash of a module's source file. Code typed at the prompt has none, and is known by its bytecode alone."""
@@ -128,3 +140,10 @@ def _layout(struct: Any) -> str:
         for name, (word, kind) in struct.fields.items()
     ]
     return hashlib.sha256(repr(fields).encode()).hexdigest()
+
+
+@cache
+def compiler_digest() -> str:
+    """A hash of this folder's source, which decides how kernels are compiled."""
+    sources = sorted(Path(__file__).parent.glob("*.py"), key=lambda path: path.name)
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()

@@ -123,3 +123,12 @@ class Struct:
             raise AttributeError(f"{cls.__name__} has no field {name!r}{hint}")
         cls._places[name] = None, 0, None
         return None, 0, None
+
+
+class NoJob(Struct):
+    """For a kernel that needs nothing but the two numbers that it is called with."""
+
+    unused: int
+
+
+NO_JOB = NoJob()

@@ -68,7 +68,7 @@ class _OfIntervals(Metric):
 
 
 @cache
-def _aft_loss_of(noise: str) -> Kernel:
+def aft_loss_of(noise: str) -> Kernel:
     interval = interval_of(noise)
 
     @average_kernel
@@ -80,7 +80,7 @@ def _aft_loss_of(noise: str) -> Kernel:
 
 class AftNloglik(_OfIntervals):
     def terms(self) -> Kernel:
-        return _aft_loss_of(self.params.aft_loss_distribution)
+        return aft_loss_of(self.params.aft_loss_distribution)
 
 
 @average_kernel

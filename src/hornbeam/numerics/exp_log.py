@@ -1,12 +1,14 @@
 """`exp` and `log` from plain arithmetic: the same bits on every platform, and they vectorise."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hornbeam.jit.arrays import F64
-from hornbeam.jit.intrinsics import bits_of, fmax, fmin, from_bits
+from hornbeam.jit.arrays import Array
+from hornbeam.jit.intrinsics import bits_of, f64_at, fmax, fmin, from_bits
 from hornbeam.jit.kernel import inline, kernel
-from hornbeam.jit.struct import Struct
+from hornbeam.jit.struct import NO_JOB, NoJob, address_of
 
 INF, NAN = float("inf"), float("nan")
 LOG2_E = 1.4426950408889634
@@ -48,31 +50,43 @@ def sigmoid(x: float) -> float:
     return 1.0 / (1.0 + exp(-x))
 
 
-class _Values(Struct):
-    values: F64
+@inline
+def exp_less_one(x: float) -> float:
+    """e**x - 1, without the loss of digits near 0. The rounding of `power` cancels in the ratio."""
+    power = exp(x)
+    return x if power == 1.0 else (power - 1.0) * (x / log(power) if abs(x) < 1.0 else 1.0)
 
 
-@kernel
-def _exp_each(job: _Values) -> None:
-    for i in range(len(job.values)):
-        job.values[i] = exp(job.values[i])
+_FLOAT64 = np.dtype(np.float64)
 
 
-@kernel
-def _log_each(job: _Values) -> None:
-    for i in range(len(job.values)):
-        job.values[i] = log(job.values[i])
+def in_place(function: Callable[[float], float]) -> Callable[[Array], Array]:
+    """Applies the function to each value of an array, which it overwrites if that is contiguous float64."""
+
+    @kernel
+    def each(_: NoJob, address: int, count: int) -> None:
+        values = f64_at(address)
+        for i in range(count):
+            values[i] = function(values[i])
+
+    def apply(values: Array) -> Array:
+        flags = values.flags
+        if not (flags.forc and flags.writeable and flags.aligned) or values.dtype is not _FLOAT64:
+            values = np.array(values, np.float64, order="C")
+        each(NO_JOB, address_of(values), values.size)
+        return values
+
+    return apply
+
+
+exp_in_place, sigmoid_in_place, _log_in_place = in_place(exp), in_place(sigmoid), in_place(log)
 
 
 def exp_of(values: ArrayLike) -> NDArray[np.float64]:
     """`exp` of each value, for Python code whose result must have the same bits on every platform."""
-    result = np.array(values, np.float64, order="C")
-    _exp_each(_Values(values=result.reshape(-1)))
-    return result
+    return exp_in_place(np.array(values, np.float64, order="C"))
 
 
 def log_of(values: ArrayLike) -> NDArray[np.float64]:
     """`log` of each value, for Python code whose result must have the same bits on every platform."""
-    result = np.array(values, np.float64, order="C")
-    _log_each(_Values(values=result.reshape(-1)))
-    return result
+    return _log_in_place(np.array(values, np.float64, order="C"))

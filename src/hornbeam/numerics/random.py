@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hornbeam.jit.arrays import F64
 from hornbeam.jit.intrinsics import mix, to_float
 from hornbeam.jit.kernel import inline, kernel
-from hornbeam.jit.struct import Struct
+from hornbeam.jit.struct import NO_JOB, NoJob, Struct
 
 DRAWS = 2**53
 
@@ -41,7 +41,7 @@ class _Draws(Struct):
 
 
 @kernel
-def _mix(_: _Draws, key: int, counter: int) -> int:
+def _mix(_: NoJob, key: int, counter: int) -> int:
     return mix(key, counter) >> 1
 
 
@@ -51,14 +51,11 @@ def _fill(draws: _Draws) -> None:
         draws.out[i] = uniform(draws.key, i)
 
 
-_NO_DRAWS = _Draws()
-
-
 def stream(seed: int, purpose: Purpose, *counters: int) -> int:
     """The key of the stream for one purpose in one round, tree or the like."""
     key = seed
     for counter in (purpose, *counters):
-        key = _mix(_NO_DRAWS, key, counter)
+        key = _mix(NO_JOB, key, counter)
     return key
 
 

@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from hornbeam.data.info import RowInfo
 from hornbeam.jit.arrays import Array
@@ -49,9 +48,13 @@ class BinaryLogistic(LogisticRegression):
     default_metric, readable_metrics = "logloss", ("logloss", "error", "auc")
 
 
+def _chances(link: links.Link, margins: Array) -> Array:
+    return link.outputs(margins.astype(np.float64)).astype(margins.dtype)
+
+
 class LogitRaw(LogisticRegression):
     name, task, default_metric, link = "binary:logitraw", "classification", "logloss", links.IDENTITY
-    hessian_follows_label, to_chances = False, staticmethod(special.expit)
+    hessian_follows_label, to_chances = False, staticmethod(partial(_chances, links.LOGIT))
 
     def to_classes(self, predictions: Array) -> Array:
         return predictions > 0
@@ -121,7 +124,7 @@ class SoftProb(Objective):
 
 class SoftMax(SoftProb):
     name, readable_metrics = "multi:softmax", ()
-    to_chances = staticmethod(partial(special.softmax, axis=1))
+    to_chances = staticmethod(partial(_chances, links.SOFTMAX))
 
     def transform(self, margins: Array) -> Array:
         return links.ARGMAX.outputs(margins)

@@ -8,7 +8,17 @@ from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import Array, F64x2, F64x3
 from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, local_f64
 from hornbeam.jit.kernel import Kernel, inline, kernel
-from hornbeam.numerics.exp_log import exp, exp_of, log, log_of, sigmoid
+from hornbeam.numerics.exp_log import (
+    exp,
+    exp_in_place,
+    exp_less_one,
+    exp_of,
+    in_place,
+    log,
+    log_of,
+    sigmoid,
+    sigmoid_in_place,
+)
 from hornbeam.objectives.rows import TILE, LabelledRows
 
 EPS = float(np.float32(1e-6))  # XGBoost's epsilon, on which the meaning of its model files depends
@@ -62,13 +72,7 @@ class Logit(Link):
     fill = _each(sigmoid)
 
     def outputs(self, margins: Array) -> Array:
-        if margins.size == 1:
-            margins[0, 0] = 1.0 / (1.0 + float(np.exp(min(-margins.item(), 708.0))))
-            return margins
-        np.negative(margins, margins)
-        np.exp(np.minimum(margins, 708.0, out=margins), margins)
-        margins += 1.0
-        return np.reciprocal(margins, margins)
+        return sigmoid_in_place(margins)
 
     def to_margin(self, base_score: Array) -> Array:
         if not ((base_score >= 0) & (base_score <= 1)).all():
@@ -94,7 +98,7 @@ class Log(Link):
     fill = _each(exp)
 
     def outputs(self, margins: Array) -> Array:
-        return np.exp(np.minimum(margins, 708.0, out=margins), margins)
+        return exp_in_place(margins)
 
     def to_margin(self, base_score: Array) -> Array:
         if not (base_score > 0).all():
@@ -105,16 +109,14 @@ class Log(Link):
         return exp_of(margins)
 
 
-@inline
-def _exp_less_one(margin: float) -> float:
-    return exp(margin) - 1.0
+_exp_less_one_in_place = in_place(exp_less_one)
 
 
 class Log1p(Link):
-    fill = _each(_exp_less_one)
+    fill = _each(exp_less_one)
 
     def outputs(self, margins: Array) -> Array:
-        return np.expm1(np.minimum(margins, 708.0, out=margins), margins)
+        return _exp_less_one_in_place(margins)
 
     def to_margin(self, base_score: Array) -> Array:
         if not (base_score > -1).all():
@@ -174,7 +176,7 @@ class Softmax(Link):
         for start in range(0, len(margins), step):
             block = margins[start : start + step].T.copy()
             block -= np.maximum.reduce(block)
-            np.exp(block, block)
+            exp_in_place(block)
             block /= np.add.accumulate(block)[-1] if block.shape[1] == 1 else np.add.reduce(block)
             margins[start : start + step] = block.T
         return margins

@@ -245,7 +245,7 @@ def interval_of(name: str) -> Callable[[float, float, float, float], tuple[float
 
 
 @cache
-def _gradients_of(name: str) -> Kernel:
+def aft_gradients_of(name: str) -> Kernel:
     interval = interval_of(name)
 
     @gradient_kernel
@@ -283,7 +283,7 @@ class Aft(Objective):
         return lower
 
     def prepare(self, info: RowInfo) -> None:
-        self.derivatives = _gradients_of(self.params.aft_loss_distribution)
+        self.derivatives = aft_gradients_of(self.params.aft_loss_distribution)
         self.job.upper, self.job.parameter = self.upper, self.params.aft_loss_distribution_scale
 
     def intercept(self) -> Array:

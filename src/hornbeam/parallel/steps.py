@@ -13,7 +13,7 @@ from llvmlite import ir
 
 from hornbeam.jit.intrinsics import BYTE, INT, Builder, intrinsic
 from hornbeam.jit.kernel import Kernel, kernel
-from hornbeam.jit.struct import FAILED, Struct
+from hornbeam.jit.struct import FAILED, NO_JOB, NoJob, Struct
 
 
 class Step(Struct):
@@ -51,12 +51,8 @@ def in_python(work: Callable[[], Any]) -> Step:
     return Step(lambda _: work())
 
 
-class _Nothing(Struct):
-    unused: int
-
-
 @kernel
-def _rest(_: _Nothing) -> None:
+def _rest(_: NoJob) -> None:
     pass
 
 
@@ -74,5 +70,5 @@ def _take_both(pair: _Pair) -> int:
 def in_turn(*steps: Step) -> Step:
     """One step that takes these, and has the last one's result. With none, it does nothing."""
     if not steps:
-        return step_of(_rest, _Nothing())
+        return step_of(_rest, NO_JOB)
     return reduce(lambda first, second: step_of(_take_both, _Pair(first=first, second=second)), steps)

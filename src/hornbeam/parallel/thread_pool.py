@@ -248,13 +248,23 @@ def _cores(allowed: int) -> int:
     """The cores that the CPU quota allows, up to `allowed`. It is cached, since reading the quota is slow."""
     import joblib
 
-    return min(allowed, joblib.cpu_count())
+    return min(allowed, joblib.cpu_count(), _performance_cores() if sys.platform == "darwin" else allowed)
+
+
+def _performance_cores() -> int:
+    """A Mac's fast cores. Every step would wait for the tasks on its efficiency cores."""
+    count, size = ctypes.c_int(MOST_THREADS), ctypes.c_size_t(ctypes.sizeof(ctypes.c_int))
+    name = b"hw.perflevel0.logicalcpu"
+    ctypes.CDLL(None).sysctlbyname(name, ctypes.byref(count), ctypes.byref(size), None, ctypes.c_size_t(0))
+    return count.value
 
 
 @cache
 def _offer_core() -> int:
     if sys.platform == "win32":
         procedure = ctypes.windll.kernel32.SwitchToThread
+    elif sys.platform == "darwin":  # its `sched_yield` can lower the thread's priority, so nothing is offered
+        procedure = ctypes.CDLL(None).getpid
     else:
         procedure = ctypes.CDLL(None).sched_yield
     return ctypes.cast(procedure, ctypes.c_void_p).value or 0

@@ -17,6 +17,7 @@ from hornbeam.callback import EvalsLog, TrainingCallback
 from hornbeam.callback.stopping import KeepBestWeights
 from hornbeam.core import Booster, DMatrix
 from hornbeam.core.snapshot import Snapshot
+from hornbeam.data.records import by_name
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, on_draft, on_snapshot, pinned
 from hornbeam.estimators.labels import ClassLabels
@@ -486,7 +487,9 @@ class XGBModel(Estimator):
     @on_snapshot
     def _snapshot_and_matrix(self, X: Any, **fields: Any) -> tuple[Snapshot, DMatrix]:
         """The model of this moment, and the rows as it reads them."""
-        return self.get_booster().snapshot, DMatrix.borrowing(self._features(X), **self._reading(), **fields)
+        snapshot = self.get_booster().snapshot
+        features = by_name(self._features(X), snapshot.model.schema.names)
+        return snapshot, DMatrix.borrowing(features, **self._reading(), **fields)
 
     def evals_result(self) -> EvalsLog:
         """The scores of the last fit, as `["validation_0"][metric][round]`."""

@@ -169,7 +169,7 @@ def _add_gains(
             score += leaf_score(params, right[0], right[1], lower, upper, False)
         gain = score + (-parent_score if only_channel or output == 0 else gains[k])
         if only_channel:
-            gain = gain if _heavy_enough(left[1], right[1], least) & (k < count) else -INF
+            gain = gain if _heavy_enough(left[1], right[1], least) & (k < count) & (gain == gain) else -INF
             best = imax(best, bits_of(gain))
         gains[k] = gain
     return best
@@ -186,6 +186,7 @@ def _rule_out_small(evaluator: SplitEvaluator, candidates: Candidates) -> int:
     """Rules out the candidates with too little cover or too few rows on a side.
 
     Returns the bits of the highest gain. Positive floats order as their bits do, and an integer maximum vectorises.
+    NaN is ruled out too, because its bits would order one way on x86 and the other on Arm.
     """
     thread, node, _, first, count, missing_left = candidates
     state, params, gains = evaluator.state, evaluator.state.params, evaluator.gains[thread]
@@ -206,6 +207,7 @@ def _rule_out_small(evaluator: SplitEvaluator, candidates: Candidates) -> int:
                 gains[k] = gains[k] if fewer >= params.min_child_rows else -INF
     best, least = 0, params.min_child_weight * state.n_outputs
     for k in range(count):
-        gains[k] = gains[k] if _heavy_enough(left_covers[k], right_covers[k], least) else -INF
+        allowed = _heavy_enough(left_covers[k], right_covers[k], least) & (gains[k] == gains[k])
+        gains[k] = gains[k] if allowed else -INF
         best = imax(best, bits_of(gains[k]))
     return best

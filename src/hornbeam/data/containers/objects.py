@@ -36,7 +36,7 @@ def read_objects(items: list[Any]) -> Typed:
     for kind in sorted(kinds.intersection(TIME_KINDS)):
         if any(_kind(type(item)) == kind and not _is_null(item) for item in items):
             _refuse_mixture(items, kind, f"{kind}s")
-            return np.array([math.nan if _is_null(item) else _seconds(item) for item in items]), kind
+            return np.array([math.nan if _is_null(item) else seconds_of(item) for item in items]), kind
         items = [math.nan if _kind(type(item)) == kind else item for item in items]
         kinds.add("null")
     feature_type = "float" if "float" in kinds else "int" if "int" in kinds else "i"
@@ -168,7 +168,7 @@ def _to_float(number: Any) -> float:
         return math.inf if number > 0 else -math.inf
 
 
-def _seconds(item: Any) -> float:
+def seconds_of(item: Any) -> float:
     if isinstance(item, np.generic):
         return float(seconds(np.array([item]))[0])
     item = getattr(item, "start_time", item)  # a period
