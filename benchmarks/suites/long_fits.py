@@ -72,8 +72,9 @@ _NATIVE, _AVX2 = _rows("long", "native", 3), _rows("long-avx2", "x86-64-v3", 2.5
 
 def _avx2_verdicts(results: Results) -> list[Verdict]:
     verdicts = _verdicts("Long fits with AVX2", _AVX2, (3.5, 2.5, 2.5, 1.5), results)
-    pairs = [[results.entry(row).seconds for row in rows] for rows in zip(_AVX2, _NATIVE, strict=True)]
-    if ratios := [level / native for level, native in pairs if level and native]:
+    # Each is taken against XGBoost's time in its own race, since the machine's speed drifts between the two suites.
+    pairs = [[results.speed_up(row) for row in rows] for rows in zip(_AVX2, _NATIVE, strict=True)]
+    if ratios := [native / level for level, native in pairs if level and native]:
         mean, what = (
             geometric_mean(ratios),
             "Long fits' time for `x86-64-v3` over that for this very processor",

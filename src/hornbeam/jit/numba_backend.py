@@ -399,6 +399,9 @@ class _Fragment(JITCodeLibrary):
         self._finalized = True
 
 
+_machine_for = cache(Target.machine)
+
+
 def compile_kernel(
     function: Callable[..., Any], job_type: type[Struct], symbol: str, target: Target, checked: bool
 ) -> bytes:
@@ -407,9 +410,12 @@ def compile_kernel(
     gc.disable()  # the compiler makes millions of lasting objects, and scanning them takes a fifth of its time
     try:
         with compiling_for.set(target):
-            machine = target.machine()
+            machine = _machine_for(target)
             return machine.emit_object(optimised_module(function, job_type, symbol, machine, checked))
     finally:
+        if not gc.get_freeze_count():  # this ages the objects at once, or the next collection would scan them
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
 

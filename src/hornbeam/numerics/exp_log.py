@@ -71,9 +71,9 @@ def in_place(function: Callable[[float], float]) -> Callable[[Array], Array]:
 
     def apply(values: Array) -> Array:
         flags = values.flags
-        if not (flags.forc and flags.writeable and flags.aligned) or values.dtype is not _FLOAT64:
+        if values.dtype is not _FLOAT64 or not (flags.forc and flags.behaved):
             values = np.array(values, np.float64, order="C")
-        each(NO_JOB, address_of(values), values.size)
+        each.native(NO_JOB.address, address_of(values), values.size)
         return values
 
     return apply

@@ -74,13 +74,16 @@ class ForestPredictor:
             rows = np.empty((capacity, len(self._traits)))
             job, rows = kept = self._traversal(DenseTable(rows, capacity), capacity, 1), rows
         rows[:n_rows] = table.values
-        job.margins = margins
+        if job.margins.shape != margins.shape:
+            job.margins = np.empty_like(margins)
+        job.margins[...] = margins
         # Setting a field takes several times as long as reading it.
         if job.n_rows != n_rows or job.trees is not trees:
             job.n_rows, job.trees = n_rows, trees
         if table.missing == table.missing or job.reader.missing == job.reader.missing:
             job.reader.missing = table.missing
         traverse_dense(job)
+        margins[...] = job.margins
         self._idle[capacity].append(kept)
 
     def leaves(
