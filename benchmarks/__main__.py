@@ -96,6 +96,19 @@ def main() -> None:
     results = Results(root / "benchmarks" / "results.json")
     failures = [] if options.page else race_all(rows, options.rivals, options.quick, results)
     print("Wrote", page.write(root / "docs", SUITES, results))
+    for suite in SUITES:
+        if not set(map(id, rows)).isdisjoint(map(id, suite.rows)):
+            short = [
+                row for row in suite.rows if (ratio := results.speed_up(row)) and ratio < (row.target or 0)
+            ]
+            for row in short:
+                print(
+                    f"Missed: {row.name} is {results.speed_up(row):.2f}x, against a target of {row.target:g}x"
+                )
+            for each in suite.verdicts(results):
+                print(
+                    f"{'Met' if each.met else 'Missed'}: {each.what} is {each.measured}, against {each.target}"
+                )
     if failures:
         sys.exit("Failed: " + ", ".join(failures))
 

@@ -8,12 +8,13 @@ from benchmarks import charts
 from benchmarks.libraries import LIBRARIES
 from benchmarks.race import OURS, THREADS, Row, Suite
 from benchmarks.results import MEMORY_NOISE_MB, Entry, Results
+from hornbeam import __version__
 
 NOTES_START = "<!-- Notes: text from here to the end mark is kept. The rest of the page is generated. -->"
 NOTES_END = "<!-- End of notes -->"
 INTRODUCTION = """\
-`python -m benchmarks` measures everything here and writes this page; [its guide](../benchmarks/README.md) has
-the options. A speed-up is the rival's time divided by Hornbeam's, so a figure under 1x is a loss."""
+`python -m benchmarks` measures everything here and writes this page. `benchmarks/README.md` has
+its options. A speed-up is the rival's time divided by Hornbeam's, so a figure under 1x is a loss."""
 METHOD = f"""\
 - A cell holds the time, then the peak memory, then the loss on held-out rows, where these apply. The
   loss is RMSE (of log price for Ames), log loss or 1 - NDCG@10, unless its section says otherwise. Lower
@@ -31,7 +32,7 @@ METHOD = f"""\
   classic estimators.
 - Real sets are shuffled and split 80 to 20 (ranking sets by query); sizes in the tables are of whole
   real sets and of the training part of generated ones. At most 50,000 held-out rows are scored.
-- A row's first rival is stopped after 20 s or three times what the target asks of it, whichever is
+- A row's first rival is stopped after 20 s or 6 to 30 times Hornbeam's time, whichever is
   longer. The others are stopped at 2.5 times the first rival's time or 5 s after it, whichever is
   shorter, but not before 1 s or 1.5 times Hornbeam's time. A stopped rival shows as "over", and counts
   at that time in the means.
@@ -47,7 +48,7 @@ def write(docs: Path, suites: Sequence[Suite], results: Results) -> Path:
         "# Benchmarks",
         INTRODUCTION,
         notes[0] if notes else f"{NOTES_START}\n\n{NOTES_END}",
-        *_targets(suites, results),
+        *_summary(suites, results),
         *(block for suite in suites for block in _section(suite, results, docs)),
         "## Method",
         METHOD,
@@ -86,27 +87,17 @@ def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(line) + " |" for line in [header, ["---"] * len(header), *lines])
 
 
-def _met(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def _targets(suites: Sequence[Suite], results: Results) -> list[str]:
+def _summary(suites: Sequence[Suite], results: Results) -> list[str]:
     lines, losses, unmeasured = [], [], []
     for suite in suites:
-        lines += [[each.what, each.target, each.measured, _met(each.met)] for each in suite.verdicts(results)]
-        aimed = [(row, ratio) for row in suite.rows if row.target and (ratio := results.speed_up(row))]
-        short = [f"`{row.name}` {ratio:.2f}x" for row, ratio in aimed if ratio < (row.target or 0)]
-        if aimed:
-            measured = f"{len(aimed) - len(short)} of {len(aimed)} rows reach it"
-            measured += "; short: " * bool(short) + ", ".join(short)
-            lines.append([suite.title, "each row's speed-up", measured, _met(not short)])
+        lines += [[each.what, each.measured] for each in suite.verdicts(results)]
         for row in suite.rows:
             if not results.entry(row).seconds:
                 unmeasured.append(f"`{row.name}`")
             elif (ratio := results.speed_up(row, row.rivals)) and ratio < 1:
                 winner = LIBRARIES[results.fastest(row, row.rivals) or ""].title
                 losses.append([f"`{row.name}`", row.title, winner, f"{ratio:.2f}x"])
-    blocks = ["## Targets", _table(["What", "Target", "Measured", ""], lines)]
+    blocks = ["## Summary", _table(["What", "Measured"], lines)]
     if unmeasured:
         blocks.append(f"Not measured: {', '.join(unmeasured)}.")
     lost = _table(["Row", "Work", "Fastest", "Speed-up"], losses)
@@ -119,11 +110,11 @@ def _section(suite: Suite, results: Results, docs: Path) -> list[str]:
         return []
     libraries = [name for name in LIBRARIES if any(name in results.entries(row) for row in rows)]
     crowded = any(len(results.entries(row)) > 2 for row in rows)
-    header = ["Work", "Target", "Speed-up", *["On the fastest rival"] * crowded]
+    header = ["Work", "Speed-up", *["On the fastest rival"] * crowded]
     header += [LIBRARIES[name].title for name in libraries]
     blocks = [
         f"## {suite.title}",
-        suite.about,
+        suite.about + _measured_on(rows, results),
         _table(header, [_line(results, r, libraries, crowded) for r in rows]),
     ]
     for name, draw in suite.charts.items():
@@ -133,11 +124,23 @@ def _section(suite: Suite, results: Results, docs: Path) -> list[str]:
     return blocks
 
 
+def _measured_on(rows: Sequence[Row], results: Results) -> str:
+    """Names any rows' release that is not the present one."""
+    runs = {results.entry(row).run for row in rows}
+    releases = {results.runs[run]["versions"].get(OURS) for run in runs if run in results.runs} - {
+        __version__
+    }
+    every = all(results.runs[run]["versions"].get(OURS) != __version__ for run in runs if run in results.runs)
+    which = "These figures" if every else "Some figures"
+    return (
+        f" {which} are of Hornbeam {', '.join(sorted(releases))}, on that release's hardware."
+        if releases
+        else ""
+    )
+
+
 def _line(results: Results, row: Row, libraries: Sequence[str], crowded: bool) -> list[str]:
-    ratio, target = results.speed_up(row), f"{row.target:g}x" if row.target else ""
-    if row.target and ratio:
-        target += f", {_met(ratio >= row.target)}"
-    line = [f"{row.title}<br>`{row.name}`", target, speed_up(results, row, row.rivals[:1])]
+    line = [f"{row.title}<br>`{row.name}`", speed_up(results, row, row.rivals[:1])]
     if crowded:
         line.append(speed_up(results, row, row.rivals))
     for library in libraries:

@@ -99,7 +99,7 @@ def worst_verdict(what: str, ratios: dict[str, float], target: float) -> list[Ve
         return []
     worst = min(ratios, key=ratios.__getitem__)
     reached = sum(ratio >= target for ratio in ratios.values())
-    measured = f"{ratios[worst]:.2f}x on `{worst}`; {reached} of {len(ratios)} rows reach it"
+    measured = f"{ratios[worst]:.2f}x on `{worst}`"
     return [Verdict(what, f"{target:g}x", measured, reached == len(ratios))]
 
 

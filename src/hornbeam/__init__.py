@@ -10,11 +10,24 @@ from hornbeam.classic import (
 )
 from hornbeam.config import config_context, get_config, set_config
 from hornbeam.core import Booster, DataIter, DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
+from hornbeam.explain import Explanation
 from hornbeam.interop import alias_as_xgboost, build_info
 from hornbeam.loading import load
 from hornbeam.matrix.recent_pages import forget_pages
-from hornbeam.plotting import plot_importance, plot_learning_curve, plot_shap_summary, plot_tree, to_graphviz
+from hornbeam.plotting import (
+    plot_calibration,
+    plot_dependence,
+    plot_importance,
+    plot_learning_curve,
+    plot_partial_dependence,
+    plot_predicted_actual,
+    plot_shap_summary,
+    plot_tree,
+    plot_waterfall,
+    to_graphviz,
+)
 from hornbeam.precompile import warmup
+from hornbeam.reporting import report
 from hornbeam.sklearn import XGBClassifier, XGBModel, XGBRanker, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 from hornbeam.training import cv, train
 
@@ -28,6 +41,7 @@ __all__ = [
     "Booster",
     "DMatrix",
     "DataIter",
+    "Explanation",
     "ExtMemQuantileDMatrix",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
@@ -49,11 +63,17 @@ __all__ = [
     "interpret",
     "load",
     "objective",
+    "plot_calibration",
+    "plot_dependence",
     "plot_importance",
     "plot_learning_curve",
+    "plot_partial_dependence",
+    "plot_predicted_actual",
     "plot_shap_summary",
     "plot_tree",
+    "plot_waterfall",
     "plotting",
+    "report",
     "set_config",
     "sklearn",
     "to_graphviz",

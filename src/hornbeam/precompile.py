@@ -11,7 +11,7 @@ from types import ModuleType
 from hornbeam.jit.kernel import Kernel
 
 # These hold no kernel, and importing them would load Numba or an optional library.
-WITHOUT_KERNELS = {"__main__", "cli", "dask", "numba_backend", "plotting", "report", "tabular"}
+WITHOUT_KERNELS = {"__main__", "cli", "dask", "numba_backend", "plotting", "reporting", "tabular"}
 
 
 def warmup(levels: str | Iterable[str] = (), progress: Callable[[int, int], object] | None = None) -> int:

@@ -50,7 +50,7 @@ def test_importance_bars_are_the_scores():
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(sorted(scores.values())[-3:], rel=1e-5)
     assert (ax.get_title(), ax.get_xlabel(), ax.get_ylabel()) == (
         "Feature importance",
-        "Importance score",
+        "Importance score: mean gain of a split",
         "Features",
     )
     assert len(plot_importance(booster("linear targets"), title=None).patches) == 6
@@ -132,7 +132,7 @@ def test_shap_summary_draws_each_value():
 
 def test_shap_summary_of_several_outputs_and_sparse_rows():
     values = trained("targets").predict(matrix("targets"), pred_contribs=True)
-    with pytest.raises(ValueError, match="choose `output` from 0 to 3"):
+    with pytest.raises(ValueError, match=r"choose `output` from \[0, 1, 2, 3\]"):
         plot_shap_summary(values, CODES)
     with pytest.raises(ValueError, match="do not fit"):
         plot_shap_summary(values, CODES[:9], output=0)

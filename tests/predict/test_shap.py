@@ -182,8 +182,6 @@ def test_interpret_splits_off_the_bias():
         strict=True,
     ):
         close(actual, expected)
-    with pytest.raises(NotImplementedError, match="X_background"):
-        shap_values(ours, X, X_background=X)
     with pytest.raises(ValueError, match="missing"):
         shap_values(ours, hb.DMatrix(X), missing=0)
 

@@ -10,7 +10,7 @@ import numpy as np
 from hornbeam.auto.design import Design
 from hornbeam.auto.inputs import Inputs, Offset
 from hornbeam.auto.intervals import Intervals
-from hornbeam.auto.parts import Part
+from hornbeam.auto.parts import Part, contributions_against
 from hornbeam.auto.target import Units
 from hornbeam.data.features import Features
 from hornbeam.data.info import Floats
@@ -58,11 +58,12 @@ class Blend:
 
         return self._in_batches(features, found)
 
-    def shap_values(self, features: Features, threads: int) -> Floats:
+    def shap_values(self, features: Features, threads: int, background: Features | None = None) -> Floats:
         """(rows, outputs, input columns + 1), with the bias last."""
-        values = self._in_batches(
-            features, partial(self._shap_values, threads=threads), 4 * len(self.intercept)
-        )
+        known = None if background is None else self.design.reader.read(background)
+        against = None if known is None else (known, self.design.of(known))
+        work = partial(self._shap_values, threads=threads, background=against)
+        values = self._in_batches(features, work, 4 * len(self.intercept))
         values *= self.units.scale
         values[:, :, -1] += self.units.shift
         return values
@@ -89,13 +90,22 @@ class Blend:
             margins += part.margins(design, threads)
         return margins
 
-    def _shap_values(self, inputs: Inputs, design: Features, threads: int) -> Floats:
+    def _shap_values(
+        self, inputs: Inputs, design: Features, threads: int, background: tuple[Inputs, Features] | None
+    ) -> Floats:
         values = np.zeros((inputs.n_rows, len(self.intercept), inputs.features.n_features + 1))
         values[:, :, -1] = self.intercept
         if self.offset:
-            values[:, :, self.offset.column] = self.offset.values(inputs)[:, None] / self.units.scale
+            typical = self.offset.values(background[0]).mean() if background else 0.0
+            values[:, :, self.offset.column] = (
+                self.offset.values(inputs)[:, None] - typical
+            ) / self.units.scale
+            values[:, :, -1] += typical / self.units.scale
         for part in self.parts:
-            found, columns, bias = part.contributions(design, threads)
+            if background:
+                found, columns, bias = contributions_against(part, design, background[1], threads)
+            else:
+                found, columns, bias = part.contributions(design, threads)
             values[:, :, :-1] += self.design.by_column(found, columns)
             values[:, :, -1] += bias
         return values

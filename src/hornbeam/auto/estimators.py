@@ -29,6 +29,7 @@ from hornbeam.estimators.base import (
     with_constructor,
 )
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels, read_labels
+from hornbeam.explain.subject import Subject, outputs_of
 from hornbeam.model.constraints import monotone_signs
 from hornbeam.model.model import Forest, Model
 from hornbeam.model.schema import Schema
@@ -233,6 +234,14 @@ class AutoModel(Estimator, AutoParameters):
         blend = self._fitted()
         features = read_features(by_name(X, blend.design.reader.schema.names))
         return blend, features, Params(explicit({"n_jobs": self.n_jobs})).nthread
+
+    @on_snapshot
+    def _subject(self) -> Subject:
+        from hornbeam.auto.subject import BlendSubject
+
+        blend, threads = self._fitted(), Params(explicit({"n_jobs": self.n_jobs})).nthread
+        outputs = outputs_of(blend.units.objective, len(blend.intercept), self._by_code())
+        return BlendSubject(schema=blend.design.reader.schema, outputs=outputs, blend=blend, threads=threads)
 
     def _learnt_margins(self, X: Any) -> Floats:
         blend, features, threads = self._ready(X)

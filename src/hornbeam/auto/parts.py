@@ -29,18 +29,31 @@ class Part(Protocol):
     def contributions(self, design: Features, threads: int) -> Contributions: ...
 
 
+def contributions_against(part: Part, design: Features, background: Features, threads: int) -> Contributions:
+    """A part's contributions, measured from the background's mean. They are interventional, except for a network."""
+    if isinstance(part, ForestPart):
+        from hornbeam.predict.shap import explain_against
+
+        scoring = part.booster.snapshot.scoring
+        values = explain_against(scoring, table_of(design), table_of(background), None, threads, ALL_ROUNDS)
+        return values[:, :, :-1].astype(np.float64), None, values[:, :, -1].astype(np.float64)
+    values, columns, bias = part.contributions(design, threads)
+    typical = part.contributions(background, threads)[0].mean(axis=0)
+    return values - typical, columns, bias + typical.sum(axis=1)
+
+
 @dataclass(frozen=True)
 class ForestPart:
     booster: Booster
 
     def margins(self, design: Features, threads: int) -> Floats:
-        return self.booster.snapshot.scoring.margins(_table(design), None, threads).T
+        return self.booster.snapshot.scoring.margins(table_of(design), None, threads).T
 
     def contributions(self, design: Features, threads: int) -> Contributions:
         from hornbeam.predict.shap import explain
 
         values = explain(
-            self.booster.snapshot.scoring, _table(design), None, threads, ALL_ROUNDS, False, False
+            self.booster.snapshot.scoring, table_of(design), None, threads, ALL_ROUNDS, False, False
         ).astype(np.float64)
         return values[:, :, :-1], None, values[:, :, -1]
 
@@ -83,7 +96,7 @@ class NetworkPart:
         return values, self.curves.sources, bias
 
 
-def _table(design: Features) -> Table:
+def table_of(design: Features) -> Table:
     """A design is already laid out as its models read it."""
     values: Any = design.values
     if isinstance(values, SparseTable):

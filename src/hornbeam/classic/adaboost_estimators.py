@@ -14,10 +14,12 @@ from hornbeam.classic.cart import VALUE, TreeFitter
 from hornbeam.classic.inputs import Allowed, one_of
 from hornbeam.classic.quantiles import row_medians
 from hornbeam.classic.sampling import bootstrap
+from hornbeam.classic.subject import opaque, sum_of_trees
 from hornbeam.classic.trees import TreeClassifier, TreeRegressor
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import on_snapshot, with_constructor
 from hornbeam.estimators.labels import ClassLabels
+from hornbeam.explain.subject import Subject
 from hornbeam.jit.arrays import Array
 from hornbeam.objectives.links import SOFTMAX
 
@@ -137,6 +139,18 @@ class AdaBoostClassifier(EnsembleClassifier, AdaBoost):
         for sums, total in zip(running, np.cumsum(weights)[0 if staged else -1 :], strict=True):
             yield sums[0] / total if self.n_classes_ == 2 else np.divide(sums.T, total, order="C")
 
+    @on_snapshot
+    def _subject(self) -> Subject:
+        self._require_fit()
+        if not self._has_own_trees():
+            return opaque(self, takes_features=False)
+        shares = self._estimator_weights() / self._estimator_weights().sum()
+        members = list(self.estimators_)
+        values = [
+            self._votes(each._summary[:, VALUE:]) * share for each, share in zip(members, shares, strict=True)
+        ]
+        return sum_of_trees(self, members, values, np.zeros(values[0].shape[1]), "mean vote", n_counted=1)
+
     def _others_votes(self, X: Any, weights: Array, staged: bool) -> Iterator[Array]:
         sums: Any = 0.0
         for index, learner in enumerate(self.estimators_):
@@ -186,6 +200,11 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
     _tree_type, _default_depth = TreeRegressor, 3
 
     loss: str = "linear"
+
+    @on_snapshot
+    def _subject(self) -> Subject:
+        self._require_fit()
+        return opaque(self, takes_features=self._has_own_trees())
 
     def _read_labels(self, y: Any, n_rows: int) -> Array:
         return inputs.read_targets(y, n_rows)

@@ -18,11 +18,13 @@ from hornbeam.classic.inputs import BOOLEAN, NONE, Allowed, one_of, real, whole
 from hornbeam.classic.losses import FriedmanLoss
 from hornbeam.classic.sampling import subsample
 from hornbeam.classic.scoring import EnsemblePredictor
+from hornbeam.classic.subject import opaque, sum_of_trees
 from hornbeam.classic.trees import LIMITS, TreeLimits, TreeRegressor, limits_of, normalised
 from hornbeam.data.align import align, check_columns
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import on_draft, on_snapshot, with_constructor
+from hornbeam.explain.subject import Subject
 from hornbeam.jit.arrays import Array
 from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.model import Forest, Model
@@ -333,6 +335,17 @@ class GradientBoosting(Ensemble, BoostingParameters):
 
     def _scales(self) -> Array:
         return np.repeat(self._rates, self.n_trees_per_iteration_)
+
+    @on_snapshot
+    def _subject(self) -> Subject:
+        members = self._members()
+        if self._intercept is None:
+            return opaque(self, takes_features=False)
+        values = [
+            member._summary[:, VALUE:] * rate for member, rate in zip(members, self._scales(), strict=False)
+        ]
+        scale = "margin" if is_classifier(self) else "prediction"
+        return sum_of_trees(self, members, values, self._intercept, scale, n_counted=len(members))
 
     def _margins(self, X: Any) -> Array:
         """The margins after the last stage, as (output, row)."""

@@ -1,6 +1,7 @@
 """Gradient boosting for regression and for classification, with scikit-learn's interface."""
 
 from collections.abc import Iterator
+from textwrap import dedent
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +17,8 @@ from hornbeam.estimators.base import on_snapshot, with_constructor
 from hornbeam.estimators.labels import ClassLabels
 from hornbeam.jit.arrays import Array
 
-_COMMON = """
+# Python removes a docstring's indentation, so this addition must have none either.
+_COMMON = dedent("""
     learning_rate, n_estimators
         What each stage is multiplied by, and the most stages.
     subsample
@@ -34,7 +36,7 @@ min_weight_fraction_leaf, min_impurity_decrease, ccp_alpha
         `fit` keeps the stages that the model has, and adds more.
     verbose, random_state, n_jobs
         Progress lines, the seed of all draws, and threads (all cores if None).
-"""
+""")
 
 
 @with_constructor

@@ -9,7 +9,9 @@ from hornbeam.classic import inputs
 from hornbeam.classic.base import Classic
 from hornbeam.classic.cart import COUNT, GAIN, SPREAD, VALUE, WEIGHT, TreeFitter
 from hornbeam.classic.inputs import NONE, Allowed, one_of, real, whole
+from hornbeam.classic.subject import sum_of_trees
 from hornbeam.estimators.base import on_draft, on_snapshot, with_constructor
+from hornbeam.explain.subject import Subject
 from hornbeam.jit.arrays import Array
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import LEAF, Tree
@@ -113,6 +115,14 @@ class ClassicTree(Classic, TreeLimits):
             tree, summary, _ = fitter.fit(targets, weights, self._draw_seed())
             inputs.note_columns(self, X, features)
             return self._hold(tree, summary, schema)
+
+    @on_snapshot
+    def _subject(self) -> Subject:
+        self._require_fit()
+        values = self._summary[:, VALUE:]
+        values = values[:, 1:] if values.shape[1] == 2 else values
+        scale = "probability" if hasattr(self, "classes_") else "prediction"
+        return sum_of_trees(self, [self], [values], np.zeros(values.shape[1]), scale, n_counted=1)
 
     @on_snapshot
     def apply(self, X: Any) -> Array:

@@ -11,14 +11,14 @@ from typing import Annotated, Any
 import typer
 
 import hornbeam
-from hornbeam.cli.commands import explain, predict, train, warmup
+from hornbeam.cli.commands import explain, predict, report, train, warmup
 from hornbeam.cli.options import with_option_groups
 from hornbeam.tabular.messages import printable
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for _command in (train.train, predict.predict, train.cv, explain.explain, warmup.warmup):
+for _command in (train.train, predict.predict, train.cv, explain.explain, report.report, warmup.warmup):
     app.command()(with_option_groups(_command))
 
 

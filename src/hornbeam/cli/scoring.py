@@ -1,7 +1,7 @@
 """A saved model, and new files read as it needs them."""
 
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -45,6 +45,7 @@ _INTERVAL = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 class ScoredRows(NamedTuple):
     features: Features
     ids: list[tuple[str, NDArray[Any]]]
+    others: Mapping[str, Cells] = {}
 
 
 def load_estimator(path: str, threads: int | None) -> AnyModel:
@@ -134,9 +135,13 @@ class _Feature:
 
 
 def read_rows(
-    model: Model, paths: Sequence[str], reading: Reading, ids: Sequence[str] | None
+    model: Model,
+    paths: Sequence[str],
+    reading: Reading,
+    ids: Sequence[str] | None,
+    others: Sequence[Request] = (),
 ) -> Generator[ScoredRows]:
-    """The files' rows in order, in batches of bounded size."""
+    """The files' rows in order, in batches of bounded size. They come with those `others` that the file has."""
     schema, saved = model.schema, Columns.of(model)
     if are_libsvm(paths):
         if ids or saved.features:
@@ -159,13 +164,23 @@ def read_rows(
             table.recall(saved.ways, [name for name, kind in kinds.items() if kind == "number"])
             if copied is None:
                 copied = table.header.spelled(ids) if ids else _saved_ids(table.header, saved)
-            names = schema.names or _by_position(table.header, model, copied)
+            extra = [each for each in others if table.header.find(each.name) is not None]
+            names = schema.names or _by_position(
+                table.header, model, [*copied, *(each.name for each in extra)]
+            )
             requests = [Request(name, reader.as_text) for name, reader in zip(names, readers, strict=True)]
-            for batch in table.batches([*requests, *(Request(name, True) for name in copied)], size):
+            for batch in table.batches([*requests, *(Request(name, True) for name in copied), *extra], size):
                 values = [reader.read(cells) for reader, cells in zip(readers, batch.columns, strict=False)]
-                texts = [np.array(cells.texts(), object) for cells in batch.columns[len(readers) :]]
+                texts = [
+                    np.array(cells.texts(), object) for cells in batch.columns[len(readers) :][: len(copied)]
+                ]
+                found = zip(extra, batch.columns[len(readers) + len(copied) :], strict=True)
                 features = Features(values, batch.n_rows, len(values), schema.names, from_frame=True)
-                yield ScoredRows(features, list(zip(copied, texts, strict=True)))
+                yield ScoredRows(
+                    features,
+                    list(zip(copied, texts, strict=True)),
+                    {each.name: cells for each, cells in found},
+                )
 
 
 def _saved_ids(header: Header, saved: Columns) -> list[str]:

@@ -17,10 +17,13 @@ from hornbeam.boosting.dart import Dropout
 from hornbeam.boosting.session import CustomLoss, Session
 from hornbeam.boosting.starting import adapt_model, fit_intercept, new_model, outputs_for
 from hornbeam.core.snapshot import Floats, Snapshot
+from hornbeam.core.subject import booster_subject
 from hornbeam.data.align import check_columns
 from hornbeam.data.features import Categories, Features, read_features
 from hornbeam.data.records import by_name, is_records
 from hornbeam.errors import XGBoostError
+from hornbeam.explain import Explainable
+from hornbeam.explain.subject import Subject
 from hornbeam.formats import Source
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.formats.xgboost import settings
@@ -74,7 +77,7 @@ class BestRound:
         self.set_attr(best_score=score)
 
 
-class Booster(BestRound, PickledByName):
+class Booster(BestRound, Explainable, PickledByName):
     """A trained model, or one in training.
 
     Parameters
@@ -355,6 +358,9 @@ class Booster(BestRound, PickledByName):
             if (known := self._known_margins(snapshot, data)) is not None:
                 return snapshot.outputs(known, output_margin, strict_shape)
         return snapshot.predict(data, iteration_range, output_margin, validate_features, strict_shape)
+
+    def _subject(self) -> Subject:
+        return booster_subject(self.snapshot)
 
     def _known_margins(self, snapshot: Snapshot, matrix: DMatrix) -> NDArray[np.float64] | None:
         """A copy of the margins that training keeps for the matrix, unless another thread is working on them."""

@@ -168,13 +168,19 @@ class Snapshot:
         strict: bool = False,
         interactions: bool = False,
         approximate: bool = False,
+        background: DMatrix | None = None,
     ) -> Floats:
         """SHAP values with the bias last, or their matrix of interactions."""
-        from hornbeam.predict.shap import explain
+        from hornbeam.predict.shap import explain, explain_against
+
+        known = None if background is None else self._tables(background, validate).whole("`X_background`")
 
         def explained(table: Table, base_margin: NDArray[np.float64] | None) -> Floats:
             threads = self.params.nthread
-            values = explain(self.scoring, table, base_margin, threads, rounds, interactions, approximate)
+            if known is None:
+                values = explain(self.scoring, table, base_margin, threads, rounds, interactions, approximate)
+            else:
+                values = explain_against(self.scoring, table, known, base_margin, threads, rounds)
             return values if strict or self.model.n_outputs > 1 else values[:, 0]
 
         return self._tables(matrix, validate).map(explained, matrix.info.base_margin)

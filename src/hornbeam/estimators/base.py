@@ -17,6 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from hornbeam.errors import XGBoostError
+from hornbeam.explain import Explainable
 from hornbeam.pickles import PickledByName
 
 PICKLE_KEY, PICKLE_VERSION = "_hornbeam_pickle", 1
@@ -27,7 +28,7 @@ _WRITE_LOCKS: WeakValueDictionary[int, RLock] = WeakValueDictionary()
 _TABLE_LOCK = Lock()
 
 
-class Estimator(PickledByName, BaseEstimator):
+class Estimator(Explainable, PickledByName, BaseEstimator):
     """A scikit-learn estimator that reads Hornbeam's input, and whose pickles say which release wrote them."""
 
     def __sklearn_tags__(self) -> Tags:

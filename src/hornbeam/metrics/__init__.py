@@ -6,7 +6,7 @@ from hornbeam.errors import XGBoostError
 from hornbeam.metrics import curves, ranking, rowwise, survival
 from hornbeam.metrics.base import Metric, Scorer
 from hornbeam.objectives import Objective
-from hornbeam.params import Params
+from hornbeam.params import Params, porting
 
 __all__ = ["METRICS", "Metric", "Scorer", "is_maximised", "make_metric"]
 
@@ -58,6 +58,8 @@ def is_maximised(name: str) -> bool | None:
 def make_metric(name: str, params: Params, objective: Objective) -> Metric:
     if kind := _kind(name):
         return kind(name, params, objective)
+    if advice := porting.advice_for(name, porting.METRICS):
+        raise XGBoostError(f"Unknown `eval_metric` {name!r}. {advice}")
     import difflib
 
     nearest = difflib.get_close_matches(_stem(name).lower(), METRICS, n=1)

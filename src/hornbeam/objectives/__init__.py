@@ -8,7 +8,7 @@ hessian vanishes far from the label, see `robust.py`.
 from hornbeam.errors import XGBoostError
 from hornbeam.objectives import classification, ranking, regression, robust, spread, survival  # noqa: F401
 from hornbeam.objectives.base import OBJECTIVES, Objective
-from hornbeam.params import Params
+from hornbeam.params import Params, porting
 
 __all__ = ["OBJECTIVES", "Objective", "make_objective", "objective_type"]
 
@@ -19,7 +19,9 @@ def objective_type(name: str) -> type[Objective]:
 
         nearest = difflib.get_close_matches(name.lower(), OBJECTIVES, n=1)
         advice = f"Did you mean {nearest[0]}?" if nearest else f"Choose from {', '.join(OBJECTIVES)}."
-        raise XGBoostError(f"Unknown `objective` {name!r}. {advice}")
+        raise XGBoostError(
+            f"Unknown `objective` {name!r}. {porting.advice_for(name, porting.OBJECTIVES) or advice}"
+        )
     return OBJECTIVES[name]
 
 

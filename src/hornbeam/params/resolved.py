@@ -6,6 +6,7 @@ from typing import Any
 
 from hornbeam.config import get_config
 from hornbeam.errors import XGBoostError
+from hornbeam.params import porting
 from hornbeam.params.kinds import LINEAR_UPDATERS
 from hornbeam.params.table import ALIASES, PARAMETERS, RETIRED, Declared
 
@@ -64,7 +65,10 @@ def _parse(spelling: str, value: Any) -> Any:
         return parameter.kind.parse(value)
     except (TypeError, ValueError, OverflowError) as error:
         accepts = error if isinstance(error, OverflowError) else parameter.kind.accepts
-        raise XGBoostError(f"`{spelling}` must be {accepts}; got {reprlib.repr(value)}.") from None
+        advice = (
+            " Use 0 for no limit." if spelling in ("max_depth", "max_leaves") and str(value) == "-1" else ""
+        )
+        raise XGBoostError(f"`{spelling}` must be {accepts}; got {reprlib.repr(value)}.{advice}") from None
 
 
 def _advice(unknown: str) -> str:
@@ -72,6 +76,8 @@ def _advice(unknown: str) -> str:
 
     if unknown in _BELONGS_ELSEWHERE:
         return _BELONGS_ELSEWHERE[unknown]
+    if advice := porting.advice_for(unknown, porting.PARAMETERS):
+        return advice
     nearest = difflib.get_close_matches(unknown.lower(), [*PARAMETERS, *ALIASES, *_BELONGS_ELSEWHERE], n=1)
     return (
         f"Did you mean `{nearest[0]}`?" if nearest else "Remove it; docs/parameters.md lists the known ones."

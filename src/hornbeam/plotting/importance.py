@@ -1,17 +1,41 @@
 """Feature importance as bars."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from hornbeam.explain import Explainable, Explanation, subject_of
 from hornbeam.model.importance import importance
+from hornbeam.model.model import Linear
 from hornbeam.model.outline import FilePath
-from hornbeam.plotting.canvas import LITERAL, model_of, new_axes, number, row_labels, set_grid, width_beside
+from hornbeam.plotting.canvas import (
+    LITERAL,
+    label_axes,
+    model_of,
+    new_axes,
+    number,
+    row_labels,
+    set_grid,
+    width_beside,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+
+class _Default(str):
+    """Marks the default measure, to tell it from the same one given by the caller."""
+
+
+_UNCHOSEN, _XLABEL = _Default("weight"), "Importance score"
+_MEASURES = {
+    "weight": "number of splits",
+    "gain": "mean gain of a split",
+    "cover": "mean cover of a split",
+    "total_gain": "total gain",
+    "total_cover": "total cover",
+}
 _MOST_BARS = 300
 _OWN_AXES_INCHES = 4.5  # the axes' width in a figure sized by `width_beside`
 
@@ -23,26 +47,27 @@ def plot_importance(
     xlim: tuple[float, float] | None = None,
     ylim: tuple[float, float] | None = None,
     title: str | None = "Feature importance",
-    xlabel: str | None = "Importance score",
+    xlabel: str | None = _XLABEL,
     ylabel: str | None = "Features",
     fmap: FilePath = "",
-    importance_type: str = "weight",
+    importance_type: str = _UNCHOSEN,
     max_num_features: int | None = None,
     grid: bool = True,
     show_values: bool = True,
     values_format: str = "{v}",
     **kwargs: Any,
 ) -> "Axes":
-    """Draws bars for `booster`, which is an estimator, a Booster or a dict of scores, and returns the axes.
+    """Draws bars of importance, and returns the axes. The axis says which measure they are.
 
-    The figure grows with the bars, of which there are at most 300 unless `max_num_features` allows more. A linear
-    model with several outputs shows the sum of each feature's absolute coefficients.
+    `booster` is any estimator, a Booster, an `Explanation` or a dict of scores. The figure grows with the bars, of
+    which there are at most 300 unless `max_num_features` allows more. A linear model with several outputs shows the
+    sum of each feature's absolute coefficients.
 
-    `importance_type` and `fmap` are as for `Booster.get_score`. `show_values` labels each bar in `values_format`.
-    `height` is a bar's thickness. `ax`, `xlim`, `ylim`, `title`, `xlabel`, `ylabel` and `grid` are Matplotlib's,
-    and other keywords go to `Axes.barh`.
+    `importance_type` and `fmap` are as for `Booster.get_score`, but the Auto and classic estimators have only
+    "total_gain". `show_values` labels each bar in `values_format`, and `height` is a bar's thickness. `ax`, `xlim`,
+    `ylim`, `title`, `xlabel`, `ylabel` and `grid` are Matplotlib's, and other keywords go to `Axes.barh`.
     """
-    scores = booster if isinstance(booster, Mapping) else importance(model_of(booster), importance_type, fmap)
+    scores, measure = _scores(booster, None if importance_type is _UNCHOSEN else importance_type, fmap)
     if not scores:
         raise ValueError("There is no importance to plot: the model has no splits.")
     for name, limits in (("xlim", xlim), ("ylim", ylim)):
@@ -70,8 +95,34 @@ def plot_importance(
     room = (high - low) * share / (1 - share * (1 + (low < 0))) or 1
     ax.set_xlim(xlim or (low - room * (low < 0), high + room))
     ax.set_ylim(ylim or (-1, len(shown)))
-    for text, place in ((title, ax.set_title), (xlabel, ax.set_xlabel), (ylabel, ax.set_ylabel)):
-        if text is not None:
-            place(text, **LITERAL)
+    label_axes(ax, title, f"{xlabel}: {measure}" if measure and xlabel == _XLABEL else xlabel, ylabel)
     set_grid(ax, grid)
     return ax
+
+
+def _scores(source: Any, kind: str | None, fmap: FilePath) -> tuple[Mapping[Any, Any], str | None]:
+    """The scores by feature, and their measure in words."""
+    if isinstance(source, Mapping):
+        return source, None
+    if isinstance(source, Explanation):
+        if kind is not None:
+            raise ValueError(
+                "`importance_type` does not apply to an Explanation, whose measure is the mean SHAP value."
+            )
+        return {name: size for name, size in source.importance().items() if size}, "mean absolute SHAP value"
+    if (
+        isinstance(source, Explainable)
+        and not hasattr(source, "get_booster")
+        and not hasattr(source, "snapshot")
+    ):
+        if kind not in (None, "total_gain"):
+            raise ValueError(
+                f"The only `importance_type` of {type(source).__name__} is total_gain, not {kind}."
+            )
+        names, shares = subject_of(source).schema.names, cast(Any, source).feature_importances_.tolist()
+        return {
+            names[at] if names else f"f{at}": share for at, share in enumerate(shares) if share
+        }, "share of total gain"
+    model = model_of(source)
+    scores = importance(model, kind or "weight", fmap)
+    return scores, "coefficient" if isinstance(model.learner, Linear) else _MEASURES[kind or "weight"]

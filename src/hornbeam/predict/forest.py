@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ from hornbeam.predict.traversal import (
     descend,
     descend_few,
     find_top_levels,
+    keep_codes,
     traverse_dense,
     traverse_full,
     traverse_sparse,
@@ -95,6 +97,12 @@ class ForestPredictor:
         self._run(table, threads, trees=trees, leaves=leaves)
         return leaves
 
+    def codes(self, table: Table, threads: ThreadPool | int) -> NDArray[np.int32]:
+        """The (slot, row) codes that the packed forest's steps compare."""
+        codes = np.empty((self._n_slots, table.n_rows), np.int32)
+        self._run(table, threads, trees=self.all_trees, all_codes=codes, descend_kernel=keep_codes.address)
+        return codes
+
     @cached_property
     def _top_levels(self) -> TopLevels:
         return find_top_levels(self.forest)
@@ -127,7 +135,7 @@ class ForestPredictor:
             job.byte_columns = aligned_empty((n_threads, n_byte_columns * stride), np.uint8)
         return job
 
-    def _run(self, table: Table, threads: ThreadPool | int, **fields: NDArray[np.generic]) -> None:
+    def _run(self, table: Table, threads: ThreadPool | int, **fields: Any) -> None:
         n_rows, dense = table.n_rows, isinstance(table, DenseTable)
         if not n_rows or not len(fields["trees"]):
             return

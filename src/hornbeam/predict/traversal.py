@@ -22,6 +22,7 @@ from hornbeam.data.reader import DenseReader, SparseReader, absent_value, read_c
 from hornbeam.jit.arrays import F64, I32, I64, U8, U32, Array, F64x2, F64x3, I32x2, Of, Record, U8x2, U16x2
 from hornbeam.jit.intrinsics import (
     clear,
+    copy,
     copy_bytes,
     imax,
     imin,
@@ -228,6 +229,7 @@ class Traversal(Struct):
     byte_columns: U8x2  # (thread, column * stride + row)
     margins: F64x2  # (output, row): added to, unless `leaves` is wanted
     leaves: I32x2  # (row, place in `trees`)
+    all_codes: I32x2  # (slot, row): what `keep_codes` fills
     descend_kernel: int
 
 
@@ -383,6 +385,14 @@ def _add_waiting(margins: F64, values: F64, reached: U8, n_waiting: int) -> None
 def _add_values(tree: int, state: tuple[F64, F64, U8]) -> None:
     total, values, reached = state
     total[0] += values[MARKS * tree + reached[LARGEST_TILE * tree]]
+
+
+@kernel
+def keep_codes(job: Traversal, start: int, thread: int) -> None:
+    """Takes the place of `descend` for callers that want only the rows' codes."""
+    count = imin(job.tile_rows, job.n_rows - start)
+    for slot in range(len(job.all_codes)):
+        copy(job.all_codes[slot][start:], job.codes[thread][slot * job.stride : slot * job.stride + count])
 
 
 @kernel

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from hornbeam.callback import EvalsLog
 from hornbeam.core import Booster, DMatrix
+from hornbeam.core.snapshot import Snapshot
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import pinned
 from hornbeam.estimators.labels import POSITIVE_FIRST, ClassLabels
@@ -106,6 +107,9 @@ class XGBClassifier(ClassifierMixin, XGBModel):
         """The classes in the order of the codes that the model was trained on."""
         classes = self.classes_[0] if self.classes_.ndim == 2 else self.classes_
         return classes[::-1] if model.extras.get(POSITIVE_FIRST) else classes
+
+    def _classes_by_code(self, snapshot: Snapshot) -> NDArray[Any]:
+        return self._by_code(snapshot.model)
 
     def _prepare(self, plan: FitPlan, training: Sample, watched: list[Sample]) -> tuple[Sample, list[Sample]]:
         read = training.with_labels_read("y")

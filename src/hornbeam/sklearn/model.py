@@ -17,10 +17,13 @@ from hornbeam.callback import EvalsLog, TrainingCallback
 from hornbeam.callback.stopping import KeepBestWeights
 from hornbeam.core import Booster, DMatrix
 from hornbeam.core.snapshot import Snapshot
+from hornbeam.core.subject import booster_subject
+from hornbeam.data.features import Features, read_features
 from hornbeam.data.records import by_name
 from hornbeam.errors import XGBoostError
 from hornbeam.estimators.base import Estimator, accept_any_input, as_seed, on_draft, on_snapshot, pinned
 from hornbeam.estimators.labels import ClassLabels
+from hornbeam.explain.subject import Subject
 from hornbeam.formats import Source
 from hornbeam.interop import convert_estimator
 from hornbeam.model.importance import IMPORTANCE_TYPES
@@ -490,6 +493,21 @@ class XGBModel(Estimator):
         snapshot = self.get_booster().snapshot
         features = by_name(self._features(X), snapshot.model.schema.names)
         return snapshot, DMatrix.borrowing(features, **self._reading(), **fields)
+
+    @on_snapshot
+    def _subject(self) -> Subject:
+        snapshot, reading = self.get_booster().snapshot, self._reading()
+        del reading["nthread"]
+
+        def read(X: Any) -> Features:
+            return read_features(self._features(X), **reading)
+
+        return booster_subject(
+            snapshot, up_to_best(snapshot, None), self._classes_by_code(snapshot), reader=read
+        )
+
+    def _classes_by_code(self, snapshot: Snapshot) -> NDArray[Any] | None:
+        return None
 
     def evals_result(self) -> EvalsLog:
         """The scores of the last fit, as `["validation_0"][metric][round]`."""

@@ -66,22 +66,23 @@ def own_generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=tuple(b"hornbeam")))
 
 
-def sample_rows(batches: Iterable[Features], size: int) -> tuple[Features, int]:
-    """A uniform sample of `size` rows, which are those with the lowest random keys, and the number of all rows."""
+def sample_rows(batches: Iterable[Features], size: int) -> tuple[Features, NDArray[np.intp], int]:
+    """A uniform sample of `size` rows, their positions, and the number of all rows. The lowest random keys win."""
     generator = own_generator(0)
-    sample, keys, n_rows = None, np.empty(0), 0
+    sample, keys, positions, n_rows = None, np.empty(0), np.empty(0, np.intp), 0
     for batch in batches:
-        n_rows += batch.n_rows
-        keys = np.concatenate([keys, generator.random(batch.n_rows)])
+        positions = np.concatenate([positions, n_rows + np.arange(batch.n_rows)])
+        keys, n_rows = np.concatenate([keys, generator.random(batch.n_rows)]), n_rows + batch.n_rows
         kept = np.sort(np.argsort(keys)[:size])
-        sample, keys = (batch if sample is None else joined([sample, batch])).take(kept), keys[kept]
+        sample = (batch if sample is None else joined([sample, batch])).take(kept)
+        keys, positions = keys[kept], positions[kept]
     if sample is None or not n_rows:
         raise XGBoostError("There are no rows to explain.")
-    return sample, n_rows
+    return sample, positions, n_rows
 
 
 _PICTURES = (".png", ".svg", ".pdf")
-_BATCH_VALUES = 2**20  # SHAP values are dense, however sparse the rows
+BATCH_VALUES = 2**20  # SHAP values are dense, however sparse the rows
 Measure = Literal["total_gain", "gain", "weight", "cover", "total_cover"]
 
 
@@ -134,7 +135,7 @@ def explain(
             )
         with progress("Explaining"):
             with closing(read_rows(saved, paths, reading, id)) as source:
-                sample, n_rows = sample_rows((each.features for each in source), rows)
+                sample, _, n_rows = sample_rows((each.features for each in source), rows)
             names = feature_names(saved)
             batches = _shap(estimator, sample, outputs)
             totals = sum(np.abs(values[:, :, :-1]).sum((0, 1), np.float64) for _, values in batches)
@@ -180,7 +181,7 @@ def _shap(
 ) -> Iterator[tuple[slice, NDArray[Any]]]:
     """Yields ranges of rows, with their SHAP values as (rows, outputs, features + 1)."""
     n_outputs, width = model_of(estimator).n_outputs, estimator.n_features_in_ + 1
-    step = max(_BATCH_VALUES // (n_outputs * width), 1)
+    step = max(BATCH_VALUES // (n_outputs * width), 1)
     for start in range(0, features.n_rows, step):
         rows = slice(start, start + step)
         yield rows, estimator.shap_values(features.take(rows)).reshape(-1, n_outputs, width)[:, list(outputs)]
@@ -220,10 +221,10 @@ def _plot_shap(
     path: str,
 ) -> None:
     [(number, label)] = outputs.items()
+    explanation = estimator.explain(sample)
     axes = plotting.plot_shap_summary(
-        estimator.shap_values(sample) if isinstance(estimator, AutoModel) else estimator,
-        sample,
-        output=number,
+        explanation,
+        output=explanation.output_names[number],
         max_num_features=top or len(scores),
         max_rows=sample.n_rows,
         title=f"SHAP summary for {label}" if label else "SHAP summary",

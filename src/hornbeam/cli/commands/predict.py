@@ -1,8 +1,9 @@
 """`hornbeam predict`."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Option
@@ -10,14 +11,18 @@ from typer import Option
 from hornbeam.auto import AutoClassifier, AutoRegressor
 from hornbeam.cli import results
 from hornbeam.cli.columns import Columns
+from hornbeam.cli.commands.explain import BATCH_VALUES
 from hornbeam.cli.options import AsJson, Files, Ids, ModelPath
-from hornbeam.cli.scoring import AnyModel, load_estimator, model_of, positive_of, read_rows
+from hornbeam.cli.scoring import AnyModel, feature_names, load_estimator, model_of, positive_of, read_rows
 from hornbeam.cli.terminal import Report, progress
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
+from hornbeam.explain import subject_of
+from hornbeam.explain.values import as_text, unseen_categories
 from hornbeam.objectives import objective_type
+from hornbeam.reporting.notes import describe_unseen
 from hornbeam.sklearn import XGBClassifier, XGBModel
-from hornbeam.tabular.messages import counted
+from hornbeam.tabular.messages import counted, note
 from hornbeam.tabular.options import Reading
 from hornbeam.tabular.paths import check_output, expand
 
@@ -36,6 +41,9 @@ def predict(
         float | None,
         Option(metavar="P", help="Predict the positive class from this probability up. [default: over 0.5]"),
     ] = None,
+    reasons: Annotated[
+        int, Option(min=0, metavar="N", help="Add the N features that move each row's margin most.")
+    ] = 0,
     reading: Reading,
     as_json: AsJson = False,
 ) -> None:
@@ -50,6 +58,12 @@ def predict(
     if threshold is not None and (margin or positive_of(estimator) is None):
         raise XGBoostError("--threshold needs a model of two classes, and does not go with --margin.")
 
+    if reasons and saved.n_outputs > 1 and subject_of(estimator).outputs.classes is None:
+        raise XGBoostError(
+            "--reasons needs a model of classes or of one output. Use `explain --out` for this one."
+        )
+    unseen: dict[int, Counter[Any]] = defaultdict(Counter)
+
     with (
         progress("Predicting", shown=out is not None) as update,
         closing(read_rows(saved, paths, reading, id)) as source,
@@ -58,11 +72,16 @@ def predict(
         def batches() -> Iterator[results.ResultColumns]:
             done = 0
             for rows in source:
-                yield rows.ids + _predictions(estimator, rows.features, target, margin, threshold)
+                predictions = _predictions(estimator, rows.features, target, margin, threshold)
+                yield rows.ids + predictions + _reasons(estimator, rows.features, reasons)
+                for column, counts in unseen_categories(rows.features, saved.schema).items():
+                    unseen[column].update(counts)
                 done += rows.features.n_rows
                 update(done, counted(done, "row"))
 
         n_rows = results.write_results(batches(), out, as_json)
+    for column, counts in sorted(unseen.items()):
+        note(describe_unseen(repr(feature_names(saved)[column]), counts, n_rows))
     if out is not None:
         report = Report(as_json)
         report.line("Predicted", f"{counted(n_rows, 'row')}, in {out}", rows=n_rows, predictions=out)
@@ -90,3 +109,27 @@ def _predictions(
         positive = classes.tolist().index(positive_of(estimator))
         chosen = np.where(chances[:, positive] >= threshold, positive, 1 - positive)
     return [(target, classes[chosen]), *results.probabilities(classes, chances)]
+
+
+def _reasons(estimator: AnyModel, features: Features, count: int) -> results.ResultColumns:
+    """For each rank, a column with the feature and its value, and one with its SHAP value."""
+    count, step = (
+        min(count, features.n_features),
+        BATCH_VALUES // (features.n_features * model_of(estimator).n_outputs) + 1,
+    )
+    texts, effects = (
+        np.full((count, features.n_rows), "", object),
+        np.zeros((count, features.n_rows), np.float32),
+    )
+    for start in range(0, features.n_rows if count else 0, step):
+        explanation = estimator.explain(features.take(slice(start, start + step)))
+        for row, reasons in enumerate(explanation.top_reasons(count), start):
+            for rank, reason in enumerate(reasons):
+                texts[rank, row], effects[rank, row] = (
+                    f"{reason.feature} = {as_text(reason.value)}",
+                    reason.effect,
+                )
+    pairs = (
+        [(f"reason_{rank + 1}", texts[rank]), (f"effect_{rank + 1}", effects[rank])] for rank in range(count)
+    )
+    return [column for pair in pairs for column in pair]

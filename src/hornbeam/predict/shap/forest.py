@@ -13,6 +13,7 @@ from hornbeam.numerics.integers import ceil_div, round_up
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.predict.shap.credit import FEW_LANES, LANES, TILE_KERNELS, Explaining
+from hornbeam.predict.shap.interventional import interventional_values
 from hornbeam.predict.shap.paths import GROUP, trace_paths
 from hornbeam.predict.traversal import traverse_dense, traverse_sparse
 
@@ -101,6 +102,20 @@ class ForestExplainer:
         if dense:  # the job is kept for reuse, but must not keep the caller's data alive
             reader.table = job.__dict__[result] = None
             idle.append(job)
+
+    def write_against(
+        self,
+        table: Table,
+        background: Table,
+        threads: ThreadPool | int,
+        trees: TreeIndices,
+        out: NDArray[Any],
+    ) -> None:
+        """As `write`, with interventional values."""
+        if table.n_rows and self._n_slots:
+            with threads if isinstance(threads, ThreadPool) else ThreadPool(resolve_threads(threads)) as pool:
+                trees = self._predictor.all_trees if trees is None else trees
+                interventional_values(self._predictor, self._paths, table, background, trees, pool, out)
 
     def _job(self, dense: bool, lanes: int, n_cells: int, n_threads: int) -> Explaining:
         def scratch(length: int, dtype: type) -> NDArray[Any]:
