@@ -134,6 +134,7 @@ LACKING = {name: value for name, value in ROWS[0].items() if name != "town"}
         ([ROWS[0], [1, 2]], "Row 1 is a list"),
         (ROWS[0] | {"rooms": [1, 2]}, "a single value under 'size', but a list of 2 under 'rooms'"),
         (ROWS[0] | {"rooms": "many"}, "rooms"),
+        (FRAME.iloc[0], "pass its `to_dict"),
     ],
 )
 def test_a_fault_is_named(model, data, message):

@@ -21,7 +21,7 @@ from hornbeam.params import ALIASES, PARAMETERS, porting, reference
         ({"feature_fraction": 0.5}, "Use `colsample_bytree`"),
         ({"min_data_in_leaf": 5}, "Use `min_child_samples`"),
         ({"num_leaves": 31}, '`max_leaves` to it, with `grow_policy="lossguide"` and `max_depth=0`'),
-        ({"l2_leaf_reg": 3}, "Use `reg_lambda`"),
+        ({"depth": 3, "l2_leaf_reg": 3}, "Use `reg_lambda`"),
         ({"max_depth": -1}, "Use 0 for no limit"),
         ({"eval_metric": "binary_logloss"}, "Use `logloss`"),
     ],

@@ -30,6 +30,10 @@ def is_records(data: Any) -> bool:
 
 def by_name(data: Any, names: Sequence[str] | None) -> Any:
     """Records become the `Features` with these names. Any other data is returned as it is."""
+    if type(data).__name__ == "Series" and names is not None and len(names) > 1:
+        raise XGBoostError(
+            f"A Series is read as one column, but the model has {len(names)}. For one row, pass its `to_dict()`."
+        )
     if not is_records(data):
         return data
     columns = columns_of_records(data, names)

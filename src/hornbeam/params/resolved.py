@@ -29,9 +29,14 @@ _BELONGS_ELSEWHERE = {
 def explicit(given: Given) -> dict[str, Any]:
     """The parameters that were set, under canonical names, as plain JSON values."""
     by_spelling: dict[str, Any] = {}
-    for spelling, value in _pairs(given):
-        if value is None or spelling in RETIRED:
-            continue
+    pairs = [
+        (spelling, value)
+        for spelling, value in _pairs(given)
+        if value is not None and spelling not in RETIRED
+    ]
+    if unknown := [spelling for spelling, _ in pairs if ALIASES.get(spelling, spelling) not in PARAMETERS]:
+        raise XGBoostError("\n".join(f"Unknown parameter `{each}`. {_advice(each)}" for each in unknown[:20]))
+    for spelling, value in pairs:
         parsed = _parse(spelling, value)
         if spelling == "eval_metric":
             parsed = list(dict.fromkeys(by_spelling.get(spelling, []) + parsed))
@@ -58,9 +63,7 @@ def _pairs(given: Given) -> list[tuple[str, Any]]:
 
 
 def _parse(spelling: str, value: Any) -> Any:
-    parameter = PARAMETERS.get(ALIASES.get(spelling, spelling))
-    if parameter is None:
-        raise XGBoostError(f"Unknown parameter `{spelling}`. {_advice(spelling)}")
+    parameter = PARAMETERS[ALIASES.get(spelling, spelling)]
     try:
         return parameter.kind.parse(value)
     except (TypeError, ValueError, OverflowError) as error:
