@@ -121,7 +121,8 @@ def test_other_models_add_up(kind):
     assert_allclose(model.explain(X[:20]).margins, margins_of(model, X[:20]), atol=1e-4)
     found = model.explain(X[:20], background)
     assert_allclose(found.margins, margins_of(model, X[:20]), atol=1e-4)
-    assert_allclose(found.base_values, margins_of(model, background).mean(), atol=1e-4)
+    offsets = np.log(X["rooms"][:20]) - np.log(background["rooms"]).mean() if "exposure" in kind else 0
+    assert_allclose(found.base_values, margins_of(model, background).mean() + offsets, atol=1e-4)
     if "Auto" not in kind:
         assert_allclose(found.values[0], shapley(model, X[:1], background), atol=0.1)
     curve = model.partial_dependence(X, "size", max_points=4)
@@ -177,6 +178,13 @@ def test_outputs_go_by_their_classes():
         assert found.top_reasons()[row] == found.top_reasons(output=label)[row]
     with pytest.raises(ValueError, match=r"choose `output` from \['low', 'mid', 'top'\]"):
         found.to_frame()
+
+
+def test_the_negative_class_is_not_taken_for_position_zero():
+    found = hb.XGBClassifier(**FEW).fit(FRAME.assign(new=Y > 1), (Y > 2) * 1).explain(FRAME.assign(new=Y > 1))
+    assert set(map(type, found.data["new"])) == {bool}
+    with pytest.raises(ValueError, match=r"choose `output` from \[1\]"):
+        found.top_reasons(output=0)
 
 
 def test_an_offset_goes_into_the_base_value():

@@ -106,14 +106,14 @@ def test_other_estimators_are_drawn_too(fitted):
     assert not any(note.startswith("Drift") for note in notes_of(fitted, FRAME[:500]))
 
 
-def notes_of(*arguments):
-    page = hb.report(*arguments, max_num_features=0, max_rows=300)
+def notes_of(*arguments, **options):
+    page = hb.report(*arguments, **options, max_num_features=0, max_rows=300)
     return list(map(html.unescape, re.findall("<li>(.*?)</li>", page)))
 
 
 def test_a_report_stands_alone_and_keeps_text_as_text(model, tmp_path):
-    page = hb.report(model, FRAME, Y, out=tmp_path / "report.html", title=MARKUP)
-    assert page == (tmp_path / "report.html").read_text(encoding="utf-8")
+    hb.report(model, FRAME, Y, out=tmp_path / "report.html", title=MARKUP)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ("<script" in page, html.escape(MARKUP) in page) == (False, True)
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
     assert f"{metrics.root_mean_squared_error(Y, model.predict(FRAME)):.4g}" in page
@@ -132,3 +132,53 @@ def test_the_notes(model):
     assert notes_of(hb.XGBClassifier(n_estimators=5).fit(leaky, LABELS), leaky, LABELS)[0].startswith(
         "A likely leak: refund"
     )
+
+
+def test_a_matrix_brings_its_exposures_and_weights():
+    years, weight = RNG.uniform(0.1, 9, N), np.where(FRAME["size"] > 0, 9.0, 1)
+    counts = RNG.poisson(years * np.exp(Y / 4))
+    matrix = hb.DMatrix(FRAME, counts, weight, np.log(years))
+    booster = hb.train({"objective": "count:poisson", "max_depth": 2}, matrix)
+    deviance = metrics.mean_poisson_deviance(counts, booster.predict(matrix), sample_weight=weight)
+    assert f"Deviance</th><td>{deviance:.4g}<" in hb.report(
+        booster, matrix, counts, max_num_features=0, max_rows=99
+    )
+    assert hb.plot_calibration(booster, matrix, counts).get_ylabel() == "Mean label, per exposure"
+    last = hb.plot_waterfall(booster, matrix, row=3).patches[-1]
+    assert last.get_x() + last.get_width() == pytest.approx(booster.predict(matrix, True)[3], abs=1e-5)
+    assert notes_of(booster, FRAME, counts)[0].startswith("Bias: the mean prediction is")
+
+
+def test_weighted_rows_are_compared_by_weight():
+    weight = np.where(FRAME["size"] > 0, 9.0, 1)
+    fitted = hb.XGBRegressor(n_estimators=9).fit(FRAME, Y, sample_weight=weight)
+    assert not any(note.startswith("Drift") for note in notes_of(fitted, FRAME, sample_weight=weight))
+
+
+def test_two_classes_under_softmax_and_a_threshold():
+    codes = (Y > 5) * 1
+    booster = hb.train({"objective": "multi:softprob", "num_class": 2}, hb.DMatrix(FRAME, codes))
+    binary = hb.XGBClassifier(n_estimators=9).fit(FRAME, codes)
+    cases = [
+        (booster, 0.5, booster.inplace_predict(FRAME).argmax(1)),
+        (binary, 0.2, binary.predict_proba(FRAME)[:, 1] >= 0.2),
+    ]
+    for fitted, threshold, given in cases:
+        texts = hb.plot_predicted_actual(fitted, FRAME, codes, threshold=threshold).texts
+        assert [int(each.get_text().replace(",", "")) for each in texts] == metrics.confusion_matrix(
+            codes, given
+        ).ravel().tolist()
+
+
+def test_a_pair_of_features_is_a_map(model):
+    means = model.partial_dependence(FRAME, [MARKUP, "sold"], max_points=25).average
+    assert_allclose(
+        hb.plot_partial_dependence(model, FRAME, feature=[MARKUP, "sold"]).images[0].get_array(), means.T
+    )
+
+
+def test_labels_and_margins_of_the_wrong_shape_are_refused(model):
+    with pytest.raises(ValueError, match="has 1 column"):
+        hb.report(hb.XGBRegressor(n_estimators=2).fit(FRAME, np.c_[Y, Y]), FRAME, Y)
+    with pytest.raises(ValueError, match="base_margin"):
+        hb.report(model, FRAME[:9], base_margin=np.zeros(11))

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -241,7 +241,19 @@ class AutoModel(Estimator, AutoParameters):
 
         blend, threads = self._fitted(), Params(explicit({"n_jobs": self.n_jobs})).nthread
         outputs = outputs_of(blend.units.objective, len(blend.intercept), self._by_code())
-        return BlendSubject(schema=blend.design.reader.schema, outputs=outputs, blend=blend, threads=threads)
+        if outputs.scale == "prediction" and blend.units.least > -np.inf:
+            outputs = outputs._replace(scale=f"prediction before its floor of {blend.units.least:g}")
+        schema, time = blend.design.reader.schema, self.time_column
+        return BlendSubject(
+            schema=schema,
+            outputs=outputs,
+            offset_column=blend.offset.column if blend.offset else None,
+            time_column=schema.names.index(time)
+            if schema.names and time in schema.names
+            else cast(Any, time),
+            blend=blend,
+            threads=threads,
+        )
 
     def _learnt_margins(self, X: Any) -> Floats:
         blend, features, threads = self._ready(X)

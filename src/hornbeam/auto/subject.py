@@ -29,6 +29,10 @@ class BlendSubject(Subject):
         refuse_base_margin(base_margin)
         return self.blend.units.predictions(self.blend.learnt_margins(features, self.threads))
 
+    def exposures(self, features: Features, base_margin: Any) -> Floats | None:
+        offset = self.blend.offset
+        return self.rows(features).values(offset.column).numbers if offset and offset.is_exposure else None
+
     def shap_values(self, features: Features, background: Features | None, base_margin: Any = None) -> Floats:
         refuse_base_margin(base_margin)
         return self.blend.shap_values(features, self.threads, background)

@@ -115,8 +115,8 @@ class Snapshot:
         if isinstance(data, np.ndarray):
             if schema.n_features == 1 and data.ndim == 1 and not data.dtype.names:
                 data = data[:, None]  # it can only be that one column
-        elif is_records(data):
-            if feature_types is None and (missing is None or missing != missing):
+        else:
+            if is_records(data) and feature_types is None and (missing is None or missing != missing):
                 table = plain_table(data, schema)
             data = data if table else by_name(data, schema.names)
         if table is None:

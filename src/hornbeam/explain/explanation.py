@@ -10,6 +10,8 @@ from hornbeam.data.info import Floats
 from hornbeam.explain.subject import Outputs
 from hornbeam.explain.values import FeatureValues, Rows, as_text
 
+Direction = Literal["either", "up", "down"]
+
 
 class Reason(NamedTuple):
     """One feature's part in one row's margin."""
@@ -100,7 +102,7 @@ class Explanation:
         }
 
     def top_reasons(
-        self, count: int = 3, direction: Literal["either", "up", "down"] = "either", output: Any = None
+        self, count: int = 3, direction: Direction = "either", output: Any = None
     ) -> list[list[Reason]]:
         """For each row, up to `count` features that move its margin most, from the largest effect down.
 

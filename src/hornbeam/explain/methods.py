@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.errors import XGBoostError
 from hornbeam.explain.dependence import PartialDependence, partial_dependence
 from hornbeam.explain.explanation import Explanation
-from hornbeam.explain.subject import Subject
+from hornbeam.explain.subject import Subject, own_fields
 
 
 class Explainable:
@@ -28,7 +28,8 @@ class Explainable:
             Rows from which an unknown feature takes its value, which gives interventional values. The base value is
             then their mean margin. Without them, the training rows count, as the trees' covers record them.
         base_margin
-            Each row's starting margin, for a Booster or an XGB estimator. It goes into the base value.
+            Each row's starting margin, for a Booster or an XGB estimator. It goes into the base value, as an Auto
+            estimator's offset or exposure does.
 
         Returns
         -------
@@ -59,9 +60,11 @@ def explanation_of(
     features, background = subject.read(X), None if X_background is None else subject.read(X_background)
     if background is not None and not background.n_rows:
         raise XGBoostError("`X_background` has no rows.")
-    if base_margin is None and hasattr(X, "get_base_margin"):
-        base_margin = X.info.base_margin
+    _, base_margin = own_fields(X, None, base_margin)
     values, positions = subject.shap_values(features, background, base_margin), np.arange(features.n_rows)
+    if (offset := subject.offset_column) is not None:
+        values[:, :, -1] += values[:, :, offset]
+        values[:, :, offset] = 0
     values = values[:, 0] if values.shape[1] == 1 else values.transpose(0, 2, 1)
     index = X.index if type(X).__module__.startswith("pandas") else positions
     rows = subject.rows(features.copy())  # so that later changes to `X` do not reach it

@@ -5,26 +5,32 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.data.features import Features
 from hornbeam.data.info import Floats, RowInfo
 from hornbeam.errors import XGBoostError
-from hornbeam.explain.subject import Subject
+from hornbeam.explain.subject import Subject, own_fields
 
 
 class Outcomes(NamedTuple):
     predicted: Floats  # (rows, outputs)
     actual: Floats  # the same shape; for a class, 1 if the row is of it and otherwise 0
     weight: Floats
+    exposure: Floats | None  # what each prediction is proportional to
+
+    def as_rates(self) -> Outcomes:
+        """For one unit of any exposure, which then counts as weight."""
+        if self.exposure is None:
+            return self
+        units = self.exposure[:, None]
+        return Outcomes(self.predicted / units, self.actual / units, self.weight * self.exposure, None)
 
 
-def outcomes_of(
-    subject: Subject, features: Features, y: Any, sample_weight: Any, base_margin: Any
-) -> Outcomes:
+def outcomes_of(subject: Subject, X: Any, y: Any, sample_weight: Any, base_margin: Any) -> Outcomes:
     """Rows of no weight are left out."""
+    features, (sample_weight, base_margin) = subject.read(X), own_fields(X, sample_weight, base_margin)
     outputs, n_rows = subject.outputs, features.n_rows
     if not outputs.predicts_label:
         raise XGBoostError(
-            "This model's predictions are only scores, so they cannot be set beside its labels."
+            "This model's predictions are no estimates of its labels, so they cannot be set beside them."
         )
     label = y if outputs.classes is None else _codes(np.asarray(y).reshape(-1), outputs.classes)
     info = RowInfo().updated(n_rows, features.n_features, label=label, weight=sample_weight)
@@ -33,10 +39,13 @@ def outcomes_of(
     actual, predicted = np.asarray(info.label, np.float64), subject.predictions(features, base_margin)
     if outputs.classes is not None and outputs.size > 1:
         actual = (actual == np.arange(outputs.size)).astype(np.float64)
+    if actual.shape != predicted.shape:
+        raise XGBoostError(
+            f"`y` has {actual.shape[1]} column(s), but the model predicts {predicted.shape[1]}."
+        )
     weight = np.ones(n_rows) if info.weight is None else np.asarray(info.weight, np.float64)
-    return Outcomes(
-        predicted[weight > 0], np.broadcast_to(actual, predicted.shape)[weight > 0], weight[weight > 0]
-    )
+    kept, exposure = weight > 0, subject.exposures(features, base_margin)
+    return Outcomes(predicted[kept], actual[kept], weight[kept], None if exposure is None else exposure[kept])
 
 
 def _codes(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.intp]:

@@ -32,6 +32,7 @@ class Outputs(NamedTuple):
     size: int
     scale: str  # in words, such as "log-odds"
     classes: NDArray[Any] | None = None  # in the order of their codes, so the positive one of two is the last
+    deviance_power: float | None = None  # of the Tweedie deviance that suits counts or amounts
     predicts_label: bool = True  # a prediction is the label's mean or median, or else a class's probability
 
     @property
@@ -44,7 +45,8 @@ class Outputs(NamedTuple):
             return 0
         if output is not None and output in self.names:
             return self.names.index(output)
-        if isinstance(output, int | np.integer) and 0 <= output < self.size:
+        is_class = self.classes is not None and output in self.classes.tolist()
+        if not is_class and isinstance(output, int | np.integer) and 0 <= output < self.size:
             return int(output)
         raise ValueError(f"The model has {self.size} output(s): choose `output` from {self.names[:20]}.")
 
@@ -61,9 +63,19 @@ def outputs_of(objective: Objective, count: int, classes: NDArray[Any] | None) -
         if objective.name == "binary:hinge":
             return Outputs(count, "margin", classes, predicts_label=False)
         return Outputs(count, "margin" if objective.is_multiclass else "log-odds", classes)
-    is_plain = objective.task == "regression" and not objective.name.startswith("survival")
+    is_plain = objective.task != "ranking" and not objective.name.startswith("survival")
     scale = "prediction" if is_plain and objective.link.fill is None else "margin"
-    return Outputs(count, "log of the prediction" if objective.link is LOG else scale, None, is_plain)
+    powers = {"count:poisson": 1.0, "reg:gamma": 2.0, "reg:tweedie": objective.params.tweedie_variance_power}
+    # Several quantiles, or a mean with its spread, are no prediction of the label.
+    is_spread = count > 1 and objective.name in ("reg:quantileerror", "reg:expectileerror", "reg:normal")
+    return Outputs(
+        count,
+        "log of the prediction" if objective.link is LOG else scale,
+        deviance_power=powers.get(objective.name),
+        predicts_label=is_plain
+        and not is_spread
+        and objective.name not in ("binary:hinge", "binary:logitraw"),
+    )
 
 
 class CountedTrees(NamedTuple):
@@ -80,6 +92,8 @@ class Subject:
 
     schema: Schema
     outputs: Outputs
+    offset_column: int | None = None  # it is added to the margin, so it counts towards the base value
+    time_column: int | None = None  # new rows are meant to lie beyond the training rows in it
 
     def read(self, X: Any) -> Features:
         return read_features(by_name(X, self.schema.names))
@@ -94,6 +108,11 @@ class Subject:
     def predictions(self, features: Features, base_margin: Any = None) -> Floats:
         """(rows, outputs), on the label's scale. A class's is its probability."""
         raise NotImplementedError
+
+    def exposures(self, features: Features, base_margin: Any) -> Floats | None:
+        """What each row's prediction is proportional to, if anything."""
+        start = starting_margins(features, base_margin)
+        return np.exp(start[:, 0]) if start is not None and self.outputs.deviance_power else None
 
     def counted_trees(self, features: Features) -> list[CountedTrees]:
         return []
@@ -189,3 +208,13 @@ class ScoredSubject(Subject):
 
 def starting_margins(features: Features, base_margin: Any) -> Floats | None:
     return RowInfo().updated(features.n_rows, features.n_features, base_margin=base_margin).base_margin
+
+
+def own_fields(X: Any, weight: Any, base_margin: Any) -> tuple[Any, Any]:
+    """The weights and starting margins that were given, or else those of a DMatrix."""
+    if not isinstance(info := getattr(X, "info", None), RowInfo):
+        return weight, base_margin
+    return (
+        info.row_weight() if weight is None else weight,
+        info.base_margin if base_margin is None else base_margin,
+    )

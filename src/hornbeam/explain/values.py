@@ -87,7 +87,12 @@ class Rows:
             numbers = read.astype(np.float64)
         if categories is None:
             numbers[is_missing(numbers, table.missing)] = np.nan
-            return FeatureValues(name, numbers, None, time_kind)
+            is_flag = (
+                schema.types
+                and schema.types[column] == "i"
+                and np.isin(numbers[numbers == numbers], (0, 1)).all()
+            )
+            return FeatureValues(name, numbers, np.array([False, True]) if is_flag else None, time_kind)
         numbers[numbers >= len(categories.values)] = np.nan
         return FeatureValues(name, numbers, categories.values, time_kind)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hornbeam.data.info import Floats
 from hornbeam.explain import Explanation, subject_of
-from hornbeam.explain.dependence import partial_dependence
+from hornbeam.explain.dependence import PartialDependence, partial_dependence
 from hornbeam.explain.explanation import position_of
 from hornbeam.explain.methods import explanation_of
 from hornbeam.explain.mixing import some_rows
@@ -99,7 +99,7 @@ def plot_partial_dependence(
     model: Any,
     X: Any,
     *,
-    feature: str | int,
+    feature: Any,
     output: Any = None,
     max_categories: int = 25,
     ax: "Axes | None" = None,
@@ -107,12 +107,16 @@ def plot_partial_dependence(
 ) -> "Axes":
     """Draws the mean margin of the rows `X` as `feature` takes each of its values, and returns the axes.
 
+    A list of two features gets a map of colours.
+
     `model` is an estimator or a Booster. `output` picks the class or target where there are several. The commonest
     `max_categories` are drawn. Marks at the foot show a number's deciles. `ax` and `title` are Matplotlib's.
     """
     subject = subject_of(model)
     features = subject.read(X)
-    rows = subject.rows(features)
+    if isinstance(feature, list | tuple) and len(feature) > 1:
+        return _map(ax, partial_dependence(subject, features, feature, max_categories), output, title)
+    rows, (feature,) = subject.rows(features), feature if isinstance(feature, list | tuple) else [feature]
     own = rows.values(position_of(feature, rows.names))
     is_category = own.categories is not None
     found = partial_dependence(subject, features, feature, max_categories if is_category else 100)
@@ -130,6 +134,19 @@ def plot_partial_dependence(
         ax.plot(deciles, np.full(9, 0.015), "|", color=GREY, transform=ax.get_xaxis_transform())
     if missing.any():
         ax.plot(_place_for_missing(ax, across)[0], means[missing], "o", color=RED)
+    return ax
+
+
+def _map(ax: "Axes | None", found: PartialDependence, output: Any, title: str | None) -> "Axes":
+    """A cell for each pair of values. Numbers are at their quantiles, so cells hold about equal shares of the rows."""
+    means, scale = found.of_output(output)
+    across, up = (row_labels(list(map(as_text, each.objects()))) for each in found.features)
+    ax = ax or new_axes(width_beside(up) + 1.5, 5 + 0.06 * max(map(len, across)))
+    cells = ax.imshow(means.T, cmap="viridis", origin="lower", aspect="auto")
+    ax.set_xticks(range(len(across)), across, rotation=90, fontsize=8, **LITERAL)
+    ax.set_yticks(range(len(up)), up, fontsize=8, **LITERAL)
+    ax.figure.colorbar(cells, ax=ax).set_label(f"Mean {shortened(scale)}", **LITERAL)
+    label_axes(ax, title, *(shortened(each.name) for each in found.features))
     return ax
 
 
@@ -186,14 +203,7 @@ def _place_for_missing(ax: "Axes", across: Floats) -> tuple[float, float]:
     low, width = (present.min(), 0.07 * np.ptp(present) or 1.0) if len(present) else (0.0, 1.0)
     ax.axvspan(low - 1.5 * width, low - 0.5 * width, color="#EBEBEB", linewidth=0, zorder=1.4)
     ax.text(
-        low - width,
-        0.98,
-        "missing",
-        rotation=90,
-        ha="center",
-        va="top",
-        fontsize=8,
-        transform=ax.get_xaxis_transform(),
+        low - width, 1.01, "missing", ha="center", va="bottom", fontsize=8, transform=ax.get_xaxis_transform()
     )
     ax.xaxis.set_major_formatter(_blank_below(ax, low - 0.5 * width))
     return float(low - width), float(width)

@@ -42,17 +42,21 @@ def plot_calibration(
 
     The rows `X`, with labels `y` and any `sample_weight` or `base_margin`, are put in `n_groups` of equal weight by
     `model`'s prediction. Points of a calibrated model lie on the diagonal, give or take their bars of two standard
-    errors. The right axis gives the lift: a group's mean label over that of all rows. `output` picks the class or
-    target where there are several. `ax` and `title` are Matplotlib's.
+    errors. The right axis gives the lift: a group's mean label over that of all rows. With an exposure, or a
+    `base_margin` under a log link, rates are compared. `output` picks the class or target where there are several.
+    `ax` and `title` are Matplotlib's.
     """
     if n_groups < 2:
         raise ValueError(f"`n_groups` must be 2 or more; got {n_groups}.")
     subject = subject_of(model)
     place, outcomes = (
         subject.outputs.position(output),
-        outcomes_of(subject, subject.read(X), y, sample_weight, base_margin),
+        outcomes_of(subject, X, y, sample_weight, base_margin),
     )
-    groups = grouped(outcomes, place, n_groups)
+    groups, per = (
+        grouped(outcomes.as_rates(), place, n_groups),
+        "" if outcomes.exposure is None else ", per exposure",
+    )
     ax = ax or new_axes(5.8, 4.6)
     ends = min(*groups.predicted, *groups.actual), max(*groups.predicted, *groups.actual)
     ax.plot(ends, ends, color=GREY, linestyle="--", linewidth=1, label="Perfect calibration")
@@ -72,7 +76,7 @@ def plot_calibration(
         )
     ax.legend(fontsize=8, loc="upper left")
     if subject.outputs.classes is None:
-        label_axes(ax, title, "Mean prediction", "Mean label")
+        label_axes(ax, title, f"Mean prediction{per}", f"Mean label{per}")
     else:
         name = shortened(repr(subject.outputs.names[place]), 30)
         label_axes(ax, title, f"Mean probability of {name}", f"Share of rows that are {name}")
@@ -87,6 +91,7 @@ def plot_predicted_actual(
     *,
     base_margin: Any = None,
     output: Any = None,
+    threshold: float = 0.5,
     max_rows: int = 5000,
     ax: "Axes | None" = None,
     title: str | None = "Predicted against actual",
@@ -95,20 +100,22 @@ def plot_predicted_actual(
 
     A regressor gets a dot for each of up to `max_rows` rows, and `output` picks its target if there are several. A
     classifier gets a table of how many rows of each class were given each, for the commonest 30 classes.
+    Of two classes, the positive one is given from a probability of `threshold` up.
     `base_margin` is as for `predict`, and `ax` and `title` are Matplotlib's.
     """
     subject = subject_of(model)
-    predicted, actual, _ = outcomes_of(subject, subject.read(X), y, None, base_margin)
+    predicted, actual, *_ = outcomes_of(subject, X, y, None, base_margin)
     if (classes := subject.outputs.classes) is not None:
         if output is not None:
             raise ValueError("`output` does not apply to a classifier, whose table shows all the classes.")
-        codes = (
-            each.argmax(axis=1) if len(classes) > 2 else (each[:, 0] > 0.5) * 1
-            for each in (actual, predicted)
-        )
+        if subject.outputs.size > 1:
+            codes, cut = (actual.argmax(axis=1), predicted.argmax(axis=1)), ""
+        else:
+            codes = actual[:, 0].astype(np.intp), (predicted[:, 0] >= threshold).astype(np.intp)
+            cut = f", at a threshold of {threshold:g}"
         counts = np.zeros((len(classes), len(classes)), int)
-        np.add.at(counts, tuple(codes), 1)
-        return _confusion(ax, counts, list(map(str, classes.tolist())), title)
+        np.add.at(counts, codes, 1)
+        return _confusion(ax, counts, list(map(str, classes.tolist())), title, f"Predicted{cut}")
     place, rows = subject.outputs.position(output), some_rows(len(actual), max_rows)
     across, up = predicted[rows, place], actual[rows, place]
     ax = ax or new_axes(5.4, 4.6)
@@ -119,7 +126,7 @@ def plot_predicted_actual(
     return ax
 
 
-def _confusion(ax: "Axes | None", counts: Any, names: list[str], title: str | None) -> "Axes":
+def _confusion(ax: "Axes | None", counts: Any, names: list[str], title: str | None, xlabel: str) -> "Axes":
     kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     shares = (counts / counts.sum(axis=1, keepdims=True).clip(1))[np.ix_(kept, kept)]
     labels = row_labels([names[at] for at in kept])
@@ -134,5 +141,5 @@ def _confusion(ax: "Axes | None", counts: Any, names: list[str], title: str | No
     ax.set_xticks(range(len(kept)), labels, rotation=45, ha="right", rotation_mode="anchor", **LITERAL)
     ax.set_yticks(range(len(kept)), labels, **LITERAL)
     some = f" (the commonest {len(kept)} of {len(names):,})" if len(kept) < len(names) else ""
-    label_axes(ax, title, "Predicted", "Actual" + some)
+    label_axes(ax, title, xlabel, "Actual" + some)
     return ax

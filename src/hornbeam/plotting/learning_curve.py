@@ -29,7 +29,7 @@ def plot_learning_curve(
 ) -> "Axes":
     """Draws a line for each data set of `results`, and returns the axes.
 
-    `results` is a fitted estimator, `train`'s `evals_result`, or the result of `cv`. `metric` defaults to the last,
+    `results` is a fitted XGB estimator, `train`'s `evals_result`, or the result of `cv`. `metric` defaults to the last,
     which early stopping watches, and `log_scale` is for its axis. Folds show as a band of one standard deviation, and
     an estimator's best round as a dashed line. `ax`, `title` and `grid` are Matplotlib's, and other keywords go to
     `Axes.plot`.
@@ -75,7 +75,7 @@ def _curves(history: Any) -> dict[tuple[str, str], _Curve]:
     """Reads an `evals_result` or the result of `cv` into a curve for each (data set, metric)."""
     if not hasattr(history, "items"):
         raise ValueError(
-            f"Expected a fitted estimator, an `evals_result` dict or the result of `cv`, not "
+            f"Expected a fitted XGB estimator, an `evals_result` dict or the result of `cv`, not "
             f"{type(history).__name__}. A Booster keeps no scores: give `train` an `evals_result`."
         )
     curves = {}

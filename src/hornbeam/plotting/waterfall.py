@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam.explain import Explanation, subject_of
+from hornbeam.explain.methods import explanation_of
+from hornbeam.explain.subject import own_fields
 from hornbeam.explain.values import as_text
 from hornbeam.plotting.canvas import (
     BLUE,
@@ -41,7 +43,9 @@ def plot_waterfall(
     Matplotlib's.
     """
     if not isinstance(model, Explanation) and X is not None:
-        X, row = subject_of(model).read(X).take([row]), 0
+        subject, (_, margins) = subject_of(model), own_fields(X, None, None)
+        one_row, start = subject.read(X).take([row]), None if margins is None else margins[[row]]
+        model, X, row = explanation_of(subject, one_row, base_margin=start), None, 0
     one = explanation_for(model, X)[row]
     if output is None and one.values.ndim == 3:
         output = one.output_names[int(one.margins[0].argmax())]

@@ -17,6 +17,7 @@ from hornbeam.plotting.canvas import shortened
 LEAK_FIT = 0.95  # the share of the labels' variance that one feature's effect accounts for
 # A split shows drift if its shares differ by this much, and by this many standard errors.
 DRIFT_SHARE, DRIFT_ERRORS = 0.1, 5
+BIAS_SHARE, BIAS_ERRORS = 0.1, 4
 MOST_TREES, MOST_NAMED = 300, 8
 
 
@@ -49,8 +50,22 @@ def _explained_share(effects: Floats, actual: Floats) -> float:
     return 1 - unexplained / float(np.sum(actual**2))
 
 
-def unused_notes(explanation: Explanation) -> Iterator[str]:
-    if unused := [name for name, size in explanation.importance().items() if not size]:
+def bias_notes(outcomes: Outcomes) -> Iterator[str]:
+    if outcomes.actual.shape[1] > 1:
+        return
+    shares, errors = outcomes.weight / outcomes.weight.sum(), (outcomes.predicted - outcomes.actual)[:, 0]
+    bias, mean = float(shares @ errors), float(shares @ outcomes.actual[:, 0])
+    is_clear = abs(bias) > BIAS_ERRORS * np.linalg.norm(shares * (errors - bias)) and len(errors) >= 30
+    if is_clear and outcomes.actual.min() >= 0 and abs(bias) > BIAS_SHARE * mean > 0:
+        yield (
+            f"Bias: the mean prediction is {abs(bias) / mean:.0%} {'above' if bias > 0 else 'below'} the mean label. "
+            "Unless the loss aims at something else, the rows differ from training's, or lack its offset."
+        )
+
+
+def unused_notes(explanation: Explanation, offset_column: int | None) -> Iterator[str]:
+    offset = None if offset_column is None else explanation.feature_names[offset_column]
+    if unused := [name for name, size in explanation.importance().items() if not size and name != offset]:
         count = f"{len(unused):,} of the {len(explanation.feature_names):,} columns"
         yield f"Unused columns: {count} had no effect on any explained row: {_some(unused)}."
 
@@ -68,26 +83,30 @@ def describe_unseen(name: str, counts: Counter[Any], n_rows: int) -> str:
     )
 
 
-def drift_notes(subject: Subject, rows: Rows) -> Iterator[str]:
+def drift_notes(subject: Subject, rows: Rows, weight: Floats) -> Iterator[str]:
     """Compares the share of rows on each side of the trees' first splits with the share that their covers record."""
     worst: dict[int, tuple[float, str]] = {}
     for counted in subject.counted_trees(rows.features):
-        for column, gap, text in _shifted_splits(counted, rows):
-            worst[column] = max(worst.get(column, (0.0, "")), (gap, text))
+        for column, gap, text in _shifted_splits(counted, rows, weight):
+            if column != subject.time_column:
+                worst[column] = max(worst.get(column, (0.0, "")), (gap, text))
     for _, text in sorted(worst.values(), reverse=True)[:MOST_NAMED]:
         yield text
 
 
-def _shifted_splits(counted: CountedTrees, rows: Rows) -> Iterator[tuple[int, float, str]]:
+def _shifted_splits(counted: CountedTrees, rows: Rows, weight: Floats) -> Iterator[tuple[int, float, str]]:
     forest, chosen = counted.scoring.model.forest("Finding drift"), counted.trees[:MOST_TREES]
     if not len(chosen):
         return
     leaves = counted.scoring.predictor.leaves(counted.table, 0, chosen)
+    weight = (
+        weight * weight.sum() / (weight @ weight or 1.0)
+    )  # they then add up to the effective number of rows
     # With few trees to go on, the large nodes below their roots are looked at too.
     least_cover = 0.15 if len(chosen) < 20 else 1.0
     for index, reached in zip(chosen.tolist(), leaves.T, strict=True):
         nodes = forest.trees[index].nodes
-        counts, splits = np.bincount(reached, minlength=len(nodes)), [0] if nodes[0]["left"] != LEAF else []
+        counts, splits = np.bincount(reached, weight, len(nodes)), [0] if nodes[0]["left"] != LEAF else []
         for node in splits:  # it grows, so that parents come before their children
             splits += [
                 child for child in nodes[["left", "right"]][node].tolist() if nodes["left"][child] != LEAF

@@ -12,11 +12,13 @@ import numpy as np
 
 from hornbeam import plotting
 from hornbeam.data.features import Features
+from hornbeam.data.info import RowInfo
 from hornbeam.errors import XGBoostError
 from hornbeam.explain import Explanation, subject_of
 from hornbeam.explain.methods import explanation_of
 from hornbeam.explain.mixing import some_rows
 from hornbeam.explain.outcomes import outcomes_of
+from hornbeam.explain.subject import own_fields
 from hornbeam.formats.atomic import atomic_writer
 from hornbeam.plotting.canvas import number, off_screen, require
 from hornbeam.reporting import notes
@@ -58,10 +60,11 @@ def report(
     sample_weight: Any = None,
     base_margin: Any = None,
     output: Any = None,
+    threshold: float = 0.5,
     max_num_features: int = 6,
     max_rows: int = 2000,
     title: str = "Model report",
-) -> str:
+) -> str | None:
     """Makes one self-contained page about a model on some rows, which should be ones that it did not learn from.
 
     Parameters
@@ -73,9 +76,11 @@ def report(
     out
         A path to write the page to.
     sample_weight, base_margin
-        Each row's weight in the scores, and its starting margin.
+        Each row's weight in the scores, and its starting margin. By default, those of a DMatrix.
     output
         The class or target to draw, where there are several. By default, the one with the largest mean prediction.
+    threshold
+        For two classes, the probability from which a row counts as positive.
     max_num_features
         How many of the leading features get plots of their own.
     max_rows
@@ -85,7 +90,7 @@ def report(
 
     Returns
     -------
-    The page's HTML.
+    The page's HTML, if there is no `out`.
     """
     from hornbeam.reporting.scores import scores_of
 
@@ -96,10 +101,16 @@ def report(
         raise XGBoostError(
             "A report needs some rows, `max_rows` of 1 or more, and `max_num_features` of 0 or more."
         )
+    if not 0 <= threshold <= 1:
+        raise XGBoostError(f"`threshold` is a probability, from 0 to 1, not {threshold}.")
+    sample_weight, base_margin = own_fields(X, sample_weight, base_margin)
+    info = RowInfo().updated(
+        features.n_rows, features.n_features, weight=sample_weight, base_margin=base_margin
+    )
     sampled = some_rows(features.n_rows, max_rows)
     sample, margins = (
         features.take(sampled),
-        None if base_margin is None else np.asarray(base_margin)[sampled],
+        None if info.base_margin is None else info.base_margin[sampled],
     )
     explanation = explanation_of(subject, sample, base_margin=margins)
     if output is None and outputs.size > 1:
@@ -111,10 +122,10 @@ def report(
 
     if y is not None and outputs.predicts_label:
         outcomes = outcomes_of(subject, features, y, sample_weight, base_margin)
-        blocks += ["<h2>Scores</h2>", _table(scores_of(outcomes, outputs))]
+        blocks += ["<h2>Scores</h2>", _table(scores_of(outcomes, outputs, threshold))]
         fit = {"y": y, "base_margin": base_margin}
         weighted = {"sample_weight": sample_weight, "output": output}
-        chosen = {} if outputs.classes is not None else {"output": output}
+        chosen = {"threshold": threshold} if outputs.classes is not None else {"output": output}
         blocks.append(
             _pictures(
                 {
@@ -127,13 +138,21 @@ def report(
                 }
             )
         )
+        found += notes.bias_notes(outcomes)
         found += notes.leak_notes(
             explanation, outcomes_of(subject, sample, np.asarray(y)[sampled], None, margins)
         )
     elif y is not None:
-        blocks.append(_text("There are no scores, as this model's predictions are not on its labels' scale."))
-    found += [*notes.unseen_notes(subject.rows(features)), *notes.unused_notes(explanation)]
-    found += notes.drift_notes(subject, subject.rows(features.take(some_rows(features.n_rows, DRIFT_ROWS))))
+        blocks.append(
+            _text("There are no scores, as this model's predictions are no estimates of its labels.")
+        )
+    found += [
+        *notes.unseen_notes(subject.rows(features)),
+        *notes.unused_notes(explanation, subject.offset_column),
+    ]
+    compared = some_rows(features.n_rows, DRIFT_ROWS)
+    weight = np.ones(len(compared)) if info.weight is None else info.weight[compared]
+    found += notes.drift_notes(subject, subject.rows(features.take(compared)), weight)
     listed = "".join(f"<li>{escape(note)}</li>" for note in found)
     blocks.insert(
         1, "<h2>Notes on the data</h2>" + (f"<ul>{listed}</ul>" if found else _text("Nothing stood out."))
@@ -141,10 +160,11 @@ def report(
     blocks += _effects(model, sample, explanation, output, max_num_features)
 
     page = _PAGE.format(title=escape(title), body="\n".join(blocks))
-    if out is not None:
-        with atomic_writer(out) as file:
-            file.write(page.encode(errors="backslashreplace"))
-    return page
+    if out is None:
+        return page
+    with atomic_writer(out) as file:
+        file.write(page.encode(errors="backslashreplace"))
+    return None
 
 
 def _effects(

@@ -18,6 +18,7 @@ from hornbeam.cli.terminal import Report, progress
 from hornbeam.data.features import Features
 from hornbeam.errors import XGBoostError
 from hornbeam.explain import subject_of
+from hornbeam.explain.explanation import Direction
 from hornbeam.explain.values import as_text, unseen_categories
 from hornbeam.objectives import objective_type
 from hornbeam.reporting.notes import describe_unseen
@@ -44,6 +45,9 @@ def predict(
     reasons: Annotated[
         int, Option(min=0, metavar="N", help="Add the N features that move each row's margin most.")
     ] = 0,
+    direction: Annotated[
+        Direction, Option(help="Keep only the reasons that raise the margin, or lower it.")
+    ] = "either",
     reading: Reading,
     as_json: AsJson = False,
 ) -> None:
@@ -73,7 +77,7 @@ def predict(
             done = 0
             for rows in source:
                 predictions = _predictions(estimator, rows.features, target, margin, threshold)
-                yield rows.ids + predictions + _reasons(estimator, rows.features, reasons)
+                yield rows.ids + predictions + _reasons(estimator, rows.features, reasons, direction)
                 for column, counts in unseen_categories(rows.features, saved.schema).items():
                     unseen[column].update(counts)
                 done += rows.features.n_rows
@@ -111,7 +115,9 @@ def _predictions(
     return [(target, classes[chosen]), *results.probabilities(classes, chances)]
 
 
-def _reasons(estimator: AnyModel, features: Features, count: int) -> results.ResultColumns:
+def _reasons(
+    estimator: AnyModel, features: Features, count: int, direction: Direction
+) -> results.ResultColumns:
     """For each rank, a column with the feature and its value, and one with its SHAP value."""
     count, step = (
         min(count, features.n_features),
@@ -123,7 +129,7 @@ def _reasons(estimator: AnyModel, features: Features, count: int) -> results.Res
     )
     for start in range(0, features.n_rows if count else 0, step):
         explanation = estimator.explain(features.take(slice(start, start + step)))
-        for row, reasons in enumerate(explanation.top_reasons(count), start):
+        for row, reasons in enumerate(explanation.top_reasons(count, direction), start):
             for rank, reason in enumerate(reasons):
                 texts[rank, row], effects[rank, row] = (
                     f"{reason.feature} = {as_text(reason.value)}",

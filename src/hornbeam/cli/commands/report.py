@@ -38,6 +38,9 @@ def report(
     output: Annotated[
         str | None, Option("--class", metavar="LABEL", help="The class, or output number, to draw.")
     ] = None,
+    threshold: Annotated[
+        float, Option(metavar="P", help="The probability from which a row is positive.")
+    ] = 0.5,
     top: Annotated[int, Option(min=0, metavar="N", help="Features that get plots of their own.")] = 6,
     rows: Annotated[
         int, Option(min=1, metavar="N", help="The most rows to use; more are sampled.")
@@ -81,7 +84,11 @@ def report(
             note("The rows have no labels, so the page has no scores. --target names their column.")
         given = None if not labelled.any() else y if classes is None else classes[y.astype(np.intp)]
         title = f"{Path(model).name} on {', '.join(Path(each).name for each in files)}"
-        drawn: dict[str, Any] = {"output": by_text.get(output or ""), "max_num_features": top}
+        drawn: dict[str, Any] = {
+            "output": by_text.get(output or ""),
+            "max_num_features": top,
+            "threshold": threshold,
+        }
         reporting.report(estimator, features, given, out=out, sample_weight=weight, title=title, **drawn)
     shown = Report(as_json)
     of = f"{features.n_rows:,} of " if features.n_rows < n_rows else ""
