@@ -35,21 +35,26 @@ def atomic_writer(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        refusal = _replace(draft, target)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
-    _replace(draft, target)
+    if refusal is not None:
+        message = f"Cannot replace {target}: {refusal.strerror}. The new file is kept as {draft}."
+        raise PermissionError(refusal.errno, message)
 
 
-def _replace(draft: Path, target: Path) -> None:
-    """Windows refuses while another program has the target open, as a server that reloads it briefly does."""
+def _replace(draft: Path, target: Path) -> PermissionError | None:
+    """Renames the draft, or returns the system's refusal.
+
+    Windows refuses while another program has the target open, as a server that reloads it briefly does.
+    """
     deadline = time.monotonic() + PATIENCE * (sys.platform == "win32")
     while True:
         try:
             os.replace(draft, target)
-            return
-        except OSError as error:
-            if not isinstance(error, PermissionError) or time.monotonic() >= deadline:
-                message = f"Cannot replace {target}: {error.strerror}. The new file is kept as {draft}."
-                raise OSError(error.errno, message) from None
+            return None
+        except PermissionError as refusal:
+            if time.monotonic() >= deadline:
+                return refusal
         time.sleep(0.02)
