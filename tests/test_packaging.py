@@ -27,7 +27,7 @@ EXTRAS = [
     for line in lines
 ]
 # Imported only to read or to return their own objects, so a user who needs them has them.
-BROUGHT_BY_THE_USER = {"pandas", "polars", "pyarrow", "xgboost", "IPython"}
+BROUGHT_BY_THE_USER = {"pandas", "polars", "pyarrow", "xgboost", "shap", "IPython"}
 
 
 def names(lines):

@@ -236,3 +236,11 @@ def test_a_file_holds_a_starting_margin_that_a_probability_cannot(weight, tmp_pa
     for library in (hb, oracle()):
         found = library.Booster(model_file=path).inplace_predict(rows, predict_type="margin")
         assert found == pytest.approx(margins, rel=1e-5, abs=1e-4)
+
+
+def test_an_unpickled_classifier_of_several_classes_gives_the_same_probabilities():
+    # An unpickled array's dtype equals float64 but is another object.
+    rows = np.random.default_rng(0).normal(size=(90, 3))
+    model = hb.GradientBoostingClassifier(n_estimators=3).fit(rows, np.arange(90) % 3)
+    restored = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(restored.predict_proba(rows), model.predict_proba(rows))

@@ -142,7 +142,7 @@ def test_the_shap_summary_draws_a_real_models_values():
         places = {label.get_text(): label.get_position()[1] for label in ax.get_yticklabels()}
         from_top = sorted(places, key=places.get, reverse=not ax.yaxis_inverted())
         assert from_top == list(frame.columns[np.argsort(-np.abs(values).mean(0))])
-        drawn = np.concatenate([dots.get_offsets()[:, 0] for dots in ax.collections])
+        drawn = ax.collections[0].get_offsets()[:, 0]
         np.testing.assert_allclose(np.sort(drawn), np.sort(values, axis=None), atol=1e-6)
         matplotlib.pyplot.close(ax.figure)
 

@@ -71,7 +71,7 @@ def in_place(function: Callable[[float], float]) -> Callable[[Array], Array]:
 
     def apply(values: Array) -> Array:
         flags = values.flags
-        if values.dtype is not _FLOAT64 or not (flags.forc and flags.behaved):
+        if values.dtype != _FLOAT64 or not (flags.forc and flags.behaved):
             values = np.array(values, np.float64, order="C")
         each.native(NO_JOB.address, address_of(values), values.size)
         return values

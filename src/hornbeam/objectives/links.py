@@ -176,7 +176,7 @@ class Softmax(Link):
         for start in range(0, len(margins), step):
             block = margins[start : start + step].T.copy()
             block -= np.maximum.reduce(block)
-            exp_in_place(block)
+            block = exp_in_place(block)
             block /= np.add.accumulate(block)[-1] if block.shape[1] == 1 else np.add.reduce(block)
             margins[start : start + step] = block.T
         return margins
