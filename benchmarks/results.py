@@ -111,9 +111,8 @@ def memory_verdict(what: str, results: Results, rows: Iterable[Row]) -> list[Ver
         for name, (ours, theirs) in known.items()
         if ours > theirs + MEMORY_NOISE_MB
     ]
-    measured = (
-        f"so on {len(known) - len(over)} of {len(known)} rows" + "; more on " * bool(over) + ", ".join(over)
-    )
+    measured = f"at most XGBoost's on {len(known) - len(over)} of {len(known)} rows"
+    measured += "; more on " * bool(over) + ", ".join(over)
     return [Verdict(what, "no more than XGBoost's", measured, not over)] if known else []
 
 
