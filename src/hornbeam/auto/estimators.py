@@ -233,13 +233,16 @@ class AutoModel(Estimator, AutoParameters):
         """The blend, the features, and the number of threads, where 0 means all."""
         blend = self._fitted()
         features = read_features(by_name(X, blend.design.reader.schema.names))
-        return blend, features, Params(explicit({"n_jobs": self.n_jobs})).nthread
+        return blend, features, self._n_threads()
+
+    def _n_threads(self) -> int:
+        return Params(explicit({"n_jobs": self.n_jobs})).nthread
 
     @on_snapshot
     def _subject(self) -> Subject:
         from hornbeam.auto.subject import BlendSubject
 
-        blend, threads = self._fitted(), Params(explicit({"n_jobs": self.n_jobs})).nthread
+        blend, threads = self._fitted(), self._n_threads()
         outputs = outputs_of(blend.units.objective, len(blend.intercept), self._by_code())
         if outputs.scale == "prediction" and blend.units.least > -np.inf:
             outputs = outputs._replace(scale=f"prediction before its floor of {blend.units.least:g}")
