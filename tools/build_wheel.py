@@ -32,10 +32,8 @@ def compile_level(folder: Path, level: str) -> None:
         objects, bytecodes = {}, {}
         for kernel in all_kernels():
             function, job_type = kernel.function, kernel.job_type
-            symbol, bytecode = (
-                shipped.symbol_of(function, job_type, target),
-                fingerprint(function, job_type, ""),
-            )
+            symbol = shipped.symbol_of(function, job_type, target)
+            bytecode = fingerprint(function, job_type, "")
             if bytecodes.setdefault(symbol, bytecode) != bytecode:
                 sys.exit(f"Two kernels share the name {symbol}. Put their lambdas on separate lines.")
             objects[symbol] = compile_kernel(function, job_type, symbol, target, checked=False)

@@ -303,9 +303,8 @@ def bins_from_lower_bounds(
     rounded, is_edge = np.repeat(precise == 0, n_edges + 1), np.ones(len(lower_bounds), bool)
     is_edge[np.cumsum(n_edges + 1) - n_edges - 1] = False
     edges, filled_to = mapped_empty((len(lower_bounds) - len(n_edges),), np.float64), 0
-    for start in range(
-        0, len(lower_bounds), BLOCK_VALUES // 4
-    ):  # with a bin for each value, they are very many
+    # The bounds go a part at a time, since with a bin for each value they are very many.
+    for start in range(0, len(lower_bounds), BLOCK_VALUES // 4):
         part = slice(start, start + BLOCK_VALUES // 4)
         bounds = lower_bounds[part]
         found = np.where(rounded[part], float32_boundary(bounds), bounds)[is_edge[part]]

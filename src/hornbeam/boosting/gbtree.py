@@ -161,9 +161,8 @@ class GBTree(GradientBooster):
                 place.grower.engine.remove_eval_set(place.row_sets.pop(gone))
         current = [cache for cache in caches if cache.is_current(context.model)]
         for cache in current:
-            if (
-                cache not in known and not grower.method.exact
-            ):  # its thresholds fall inside the bins of other data
+            # The thresholds of `exact` fall inside the bins of other data.
+            if cache not in known and not grower.method.exact:
                 page = scored_page(cache.tables, grower.page.bins, context.pool)
                 for place in self._places:
                     place.row_sets[cache] = place.grower.engine.add_eval_set(page)

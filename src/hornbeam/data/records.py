@@ -65,9 +65,8 @@ def _values(record: Any, names: Sequence[str], subject: str) -> list[Any]:
     if not isinstance(record, Mapping):
         raise XGBoostError(f"{subject} is a {type(record).__name__}, but the first row is a dict.")
     if not all(name in record for name in names):
-        record = {
-            str(key): value for key, value in record.items()
-        }  # a frame's columns may have been numbered
+        # A frame's columns may have been numbered.
+        record = {str(key): value for key, value in record.items()}
         if lacking := [name for name in names if name not in record]:
             raise XGBoostError(f"{subject} lacks the keys {lacking[:20]}. Give None for a missing value.")
     return [record[name] for name in names]

@@ -127,10 +127,8 @@ class Subject:
         refuse_base_margin(base_margin)
         background = features if background is None else background
         both, rows = joined([features, background]), np.arange(features.n_rows)
-        values, random = (
-            np.zeros((len(rows), self.outputs.size, both.n_features + 1)),
-            np.random.default_rng(0),
-        )
+        values = np.zeros((len(rows), self.outputs.size, both.n_features + 1))
+        random = np.random.default_rng(0)
         starts = some_rows(background.n_rows, N_ORDERS) + len(rows)
         starts = np.tile(starts, N_ORDERS // len(starts))
         for start in starts:
@@ -194,10 +192,8 @@ class ScoredSubject(Subject):
         scoring, learner = self.scoring, self.scoring.model.learner
         if not isinstance(learner, Forest) or not learner.trees:
             return super().mean_margins(features, columns, grid)
-        trees, (table, points) = (
-            scoring.trees_in(self.rounds),
-            (self.rows(each).table for each in (features, grid)),
-        )
+        trees = scoring.trees_in(self.rounds)
+        table, points = (self.rows(each).table for each in (features, grid))
         trees = scoring.predictor.all_trees if trees is None else trees
         with ThreadPool(resolve_threads(self.threads)) as pool:
             sums = mean_margins(

@@ -73,10 +73,8 @@ class Rows:
         categories, time_kind = schema.categories.get(column), (schema.time_kinds or {}).get(column)
         if isinstance(table, SparseTable):
             is_zero = schema.zero_rules is not None and schema.zero_rules[column] & ABSENT_IS_ZERO
-            numbers, entries = (
-                np.full(table.n_rows, 0.0 if is_zero else np.nan),
-                np.flatnonzero(table.columns == column),
-            )
+            numbers = np.full(table.n_rows, 0.0 if is_zero else np.nan)
+            entries = np.flatnonzero(table.columns == column)
             numbers[rows_of(table, entries)] = table.values[entries]
         else:
             given = self.features.column(column)
@@ -103,10 +101,8 @@ def unseen_categories(features: Features, schema: Schema) -> dict[int, Counter[A
     for column, categories in schema.categories.items() if features.from_frame else ():
         given = features.column(column)
         if isinstance(given, CategoryColumn):
-            values, counts = (
-                given.values,
-                np.bincount(given.codes.astype(np.intp) + 1, minlength=len(given.values) + 1)[1:],
-            )
+            values = given.values
+            counts = np.bincount(given.codes.astype(np.intp) + 1, minlength=len(given.values) + 1)[1:]
         else:
             values, counts = np.unique(given[~is_missing(given, schema.missing)], return_counts=True)
         index = lookup(categories)

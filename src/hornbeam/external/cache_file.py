@@ -166,9 +166,8 @@ class CacheFile:
         status = os.fstat(self.fileno())
         if status.st_size != self.size:
             raise self._damaged(f"it has {status.st_size} bytes, not {self.size}")
-        if (
-            sys.platform == "win32"
-        ):  # it does not count reads from the disk, so a check holds for about a second
+        # Windows does not count reads from the disk, so there a check holds for about a second.
+        if sys.platform == "win32":
             return status.st_mtime_ns, int(time.monotonic()), 0
         import resource
 

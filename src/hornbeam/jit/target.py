@@ -83,10 +83,8 @@ def _host_features() -> str:
 
 def host_levels() -> list[str]:
     """The levels that this processor can run, from the lowest up."""
-    family, has = (
-        llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64"),
-        _host_features().split(","),
-    )
+    family = llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+    has = _host_features().split(",")
     levels = LEVELS[family] if (host_system(), family) in TRIPLES else {}
     return [level for level, needs in levels.items() if all(f"+{each}" in has for each in needs)]
 

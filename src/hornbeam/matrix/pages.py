@@ -142,10 +142,8 @@ def _page(
             return sparse_page(source, bins, pool, trained, comm)
         if trained:  # other rows need a column for any feature that a tree may split, gaps or none
             n_codes = bins.counts + np.any(comm.allgather(has_gaps(source)), axis=0)
-    n_codes, n_threads = (
-        np.where(n_codes > 1, n_codes, 0),
-        pool.size if comm.size == 1 else 1,
-    )  # workers must agree
+    n_codes = np.where(n_codes > 1, n_codes, 0)
+    n_threads = pool.size if comm.size == 1 else 1  # workers must agree on the groups
     return dense_page(source, bins, n_codes, pool, trained, all_rows, n_outputs, n_threads)
 
 

@@ -64,19 +64,15 @@ def plot_dependence(
     if not len(explanation):
         raise ValueError("`X` has no rows to plot.")
     values, (all_effects, _, scale) = explanation.feature(feature), explanation.of_output(output)
-    effects, label = (
-        all_effects[:, explanation.feature_names.index(values.name)],
-        f"Effect on the {shortened(scale)}",
-    )
+    effects = all_effects[:, explanation.feature_names.index(values.name)]
+    label = f"Effect on the {shortened(scale)}"
     jitter, missing = np.random.default_rng(0).uniform(-0.3, 0.3, len(effects)), np.isnan(values.numbers)
     other = None if colour_by is None else explanation.feature(colour_by)
     look: dict[str, Any] = {"s": 10, "linewidths": 0, "alpha": 0.6, "rasterized": True}
     if values.categories is not None:
         _, firsts, groups, counts = np.unique(values.numbers, True, True, True)
-        means, kept = (
-            np.bincount(groups, effects) / counts,
-            np.argsort(-counts, kind="stable")[:max_categories],
-        )
+        means = np.bincount(groups, effects) / counts
+        kept = np.argsort(-counts, kind="stable")[:max_categories]
         kept = kept[means[kept].argsort()]
         ax = _category_axes(ax, values.take(firsts[kept]), len(counts), label, title)
         places = np.full(len(counts), np.nan)
@@ -227,10 +223,8 @@ def _scatter(
     if other is None:
         ax.scatter(across, up, color=BLUE, **look)
     elif other.categories is None:
-        colours, shades = (
-            require("matplotlib.pyplot").get_cmap("coolwarm").with_extremes(bad=GREY),
-            _across(other),
-        )
+        colours = require("matplotlib.pyplot").get_cmap("coolwarm").with_extremes(bad=GREY)
+        shades = _across(other)
         low, high = np.nanquantile(shades, [0.05, 0.95]) if not np.isnan(shades).all() else (0, 1)
         dots = ax.scatter(across, up, c=shades, cmap=colours, vmin=low, vmax=high, plotnonfinite=True, **look)
         written = require("matplotlib.dates").DateFormatter("%Y-%m-%d") if other.time_kind == "date" else None

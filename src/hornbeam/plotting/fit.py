@@ -49,14 +49,10 @@ def plot_calibration(
     if n_groups < 2:
         raise ValueError(f"`n_groups` must be 2 or more; got {n_groups}.")
     subject = subject_of(model)
-    place, outcomes = (
-        subject.outputs.position(output),
-        outcomes_of(subject, X, y, sample_weight, base_margin),
-    )
-    groups, per = (
-        grouped(outcomes.as_rates(), place, n_groups),
-        "" if outcomes.exposure is None else ", per exposure",
-    )
+    place = subject.outputs.position(output)
+    outcomes = outcomes_of(subject, X, y, sample_weight, base_margin)
+    groups = grouped(outcomes.as_rates(), place, n_groups)
+    per = "" if outcomes.exposure is None else ", per exposure"
     ax = ax or new_axes(5.8, 4.6)
     ends = min(*groups.predicted, *groups.actual), max(*groups.predicted, *groups.actual)
     ax.plot(ends, ends, color=GREY, linestyle="--", linewidth=1, label="Perfect calibration")

@@ -99,9 +99,8 @@ def _shifted_splits(counted: CountedTrees, rows: Rows, weight: Floats) -> Iterat
     if not len(chosen):
         return
     leaves = counted.scoring.predictor.leaves(counted.table, 0, chosen)
-    weight = (
-        weight * weight.sum() / (weight @ weight or 1.0)
-    )  # they then add up to the effective number of rows
+    # The weights are scaled to add up to the effective number of rows.
+    weight = weight * weight.sum() / (weight @ weight or 1.0)
     # With few trees to go on, the large nodes below their roots are looked at too.
     least_cover = 0.15 if len(chosen) < 20 else 1.0
     for index, reached in zip(chosen.tolist(), leaves.T, strict=True):

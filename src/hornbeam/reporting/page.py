@@ -108,10 +108,8 @@ def report(
         features.n_rows, features.n_features, weight=sample_weight, base_margin=base_margin
     )
     sampled = some_rows(features.n_rows, max_rows)
-    sample, margins = (
-        features.take(sampled),
-        None if info.base_margin is None else info.base_margin[sampled],
-    )
+    sample = features.take(sampled)
+    margins = None if info.base_margin is None else info.base_margin[sampled]
     explanation = explanation_of(subject, sample, base_margin=margins)
     if output is None and outputs.size > 1:
         output = outputs.names[int(subject.predictions(sample, margins).mean(axis=0).argmax())]
@@ -202,10 +200,8 @@ def _effects(
             }
         )
     values, base, _ = explanation.of_output(output)
-    margins, waterfall = (
-        base + values.sum(axis=1),
-        partial(plotting.plot_waterfall, explanation, output=output),
-    )
+    margins = base + values.sum(axis=1)
+    waterfall = partial(plotting.plot_waterfall, explanation, output=output)
     yield "<h2>The highest and the lowest of the explained rows</h2>"
     yield _pictures(
         {

@@ -119,22 +119,16 @@ def _reasons(
     estimator: AnyModel, features: Features, count: int, direction: Direction
 ) -> results.ResultColumns:
     """For each rank, a column with the feature and its value, and one with its SHAP value."""
-    count, step = (
-        min(count, features.n_features),
-        BATCH_VALUES // (features.n_features * model_of(estimator).n_outputs) + 1,
-    )
-    texts, effects = (
-        np.full((count, features.n_rows), "", object),
-        np.zeros((count, features.n_rows), np.float32),
-    )
+    count = min(count, features.n_features)
+    step = BATCH_VALUES // (features.n_features * model_of(estimator).n_outputs) + 1
+    texts = np.full((count, features.n_rows), "", object)
+    effects = np.zeros((count, features.n_rows), np.float32)
     for start in range(0, features.n_rows if count else 0, step):
         explanation = estimator.explain(features.take(slice(start, start + step)))
         for row, reasons in enumerate(explanation.top_reasons(count, direction), start):
             for rank, reason in enumerate(reasons):
-                texts[rank, row], effects[rank, row] = (
-                    f"{reason.feature} = {as_text(reason.value)}",
-                    reason.effect,
-                )
+                texts[rank, row] = f"{reason.feature} = {as_text(reason.value)}"
+                effects[rank, row] = reason.effect
     pairs = (
         [(f"reason_{rank + 1}", texts[rank]), (f"effect_{rank + 1}", effects[rank])] for rank in range(count)
     )

@@ -28,9 +28,8 @@ from hornbeam.predict.packed import PackedForest, child_of
 from hornbeam.predict.shap.paths import Paths
 
 MOST_FEATURES = 62  # on one path, since a pattern is an integer
-TABLE_BITS = (
-    16  # a path with more features has too many patterns to list, so its rows are compared one by one
-)
+# A path with more features than this has too many patterns to list, so its rows are compared one by one.
+TABLE_BITS = 16
 CHUNK_VALUES, CHUNK_ROWS = 1 << 22, 1 << 14
 # At [a, b]: a! b! / (a + b + 1)!
 _SHARES = np.array([[1 / (comb(a + b, a) * (a + b + 1)) for b in range(64)] for a in range(64)])
@@ -87,10 +86,8 @@ def interventional_values(
             forest=forest, paths=paths, scales=predictor.scales, n_rows=n_rows, codes=codes, shares=_SHARES
         )
         job.values, job.credits = np.zeros((n_outputs, *own.shape)), np.empty((n_bits, n_rows))
-        job.patterns, job.bits = (
-            np.zeros((n_levels, codes.shape[1]), np.int64),
-            np.zeros((2, n_levels), np.int64),
-        )
+        job.patterns = np.zeros((n_levels, codes.shape[1]), np.int64)
+        job.bits = np.zeros((2, n_levels), np.int64)
         job.places, job.row_places = np.zeros(1 << TABLE_BITS, np.int32), np.empty(codes.shape[1], np.int32)
         job.distinct, job.counts = np.empty(codes.shape[1], np.int64), np.empty(background.n_rows)
         return job
@@ -98,9 +95,9 @@ def interventional_values(
     for starts in batched(range(0, table.n_rows, step), pool.size, strict=False):
         jobs = list(map(chunk, starts))
         together = _Chunks(jobs=np.array([job.address for job in jobs]), explain_tree=_explain_tree.address)
-        for together.trees in np.array_split(
-            trees, ceil_div(len(trees), 16) or 1
-        ):  # with chances to see Ctrl-C
+        # A few trees go at a time, so that Ctrl-C is seen between them.
+        for some_trees in np.array_split(trees, ceil_div(len(trees), 16) or 1):
+            together.trees = some_trees
             pool.run(_explain_chunk, together, len(jobs))
         for start, job in zip(starts, jobs, strict=True):
             out[start : start + job.n_rows, :, forest.features] = job.values.transpose(2, 0, 1)
