@@ -144,6 +144,23 @@ def test_ctrl_c_offers_the_finished_rounds_and_leaves_no_thread():
         process.kill()
 
 
+def test_ctrl_c_at_any_moment_of_a_round_leaves_no_thread():
+    script = """
+        import random, signal
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        x, y, draw = x[:9000], y[:9000], random.Random(0)
+        fit()
+        hook = Hook(lambda epoch: epoch == 1 and signal.setitimer(0, draw.uniform(1e-6, 6e-4)))
+        for _ in range(400):
+            try:
+                fit(n_estimators=10**9, max_depth=1, callbacks=[hook])
+            except KeyboardInterrupt as interrupt:
+                print(threading.active_count(), interrupt.booster.num_boosted_rounds() > 1)
+    """
+    assert run(DATA, script).splitlines() == ["1 True"] * 400
+
+
 def test_a_deep_tree_on_wide_noise_takes_little_memory():
     script = """
         def peak():

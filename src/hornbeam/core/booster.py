@@ -6,6 +6,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import IO, Any, Self
 
@@ -165,8 +166,12 @@ class Booster(BestRound, Explainable, PickledByName):
 
     # Training
 
-    def working(self) -> ThreadPool:
-        """The booster's threads. They stay alive from call to call inside `with booster.working():`."""
+    def working(self) -> AbstractContextManager[ThreadPool]:
+        """Keeps the booster's threads alive from call to call, inside `with booster.working():`."""
+        return self.threads().held()
+
+    def threads(self) -> ThreadPool:
+        """The pool that the booster trains on."""
         with self._lock:
             if self._pool.size != (size := resolve_threads(self.params.nthread)):
                 self._pool, self._session = ThreadPool(size), None
@@ -201,7 +206,7 @@ class Booster(BestRound, Explainable, PickledByName):
 
     def _open_session(self) -> Session:
         if self._session is None:
-            pool, now = self.working(), self.snapshot
+            pool, now = self.threads(), self.snapshot
             self._session = Session(now.model, now.params, now.objective, pool, self._comm)
         return self._session
 
@@ -213,7 +218,7 @@ class Booster(BestRound, Explainable, PickledByName):
                     self._prepare(dtrain, custom is not None)
                 session = self._open_session()
                 assert self.snapshot.source is not None
-                with session.pool:
+                with session.pool.held():
                     model = session.add_round(dtrain, custom, self.snapshot.source.extras)
                 now = self.snapshot
                 attributes = {key: text for key, text in now.attributes.items() if key not in BEST_ROUND}
@@ -269,7 +274,7 @@ class Booster(BestRound, Explainable, PickledByName):
         `custom_metric(predictions, matrix) -> (metric, score)` adds one more. It gets margins if `output_margin`.
         """
         scores = []
-        with self._lock, (session := self._open_session()).pool:
+        with self._lock, (session := self._open_session()).pool.held():
             for matrix, name in evals:
                 require_matrix(matrix)
                 built_in, custom = session.evaluate(matrix), []

@@ -10,7 +10,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
+from queue import SimpleQueue
 from typing import Self
 
 import numpy as np
@@ -129,25 +131,29 @@ def _lead(tasks: _Tasks, count: int) -> None:
 
 
 class ThreadPool:
-    """Threads for one caller. They start when first needed, and end when the outermost `with` block does.
+    """Threads for one caller. They start when first needed, and end when the `with` block does.
 
-    As no thread outlives a call, there is nothing to repair after a fork or to stop after Ctrl-C.
+    As no thread outlives a call, there is nothing to repair after a fork. Ctrl-C can strike between any two calls
+    here, so nothing is counted in and out, and each alarm is a queue, which needs no lock.
     """
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._depth, self._started = 0, False
+        self._held = self._started = False
         self._workers: list[threading.Thread] = []
-        self._asleep: list[threading.Event] = []
+        self._asleep: list[SimpleQueue[None]] = []
 
     def __enter__(self) -> Self:
-        self._depth += 1
+        self._held = True
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._depth -= 1
-        if not self._depth:
-            self._stop()
+        self._held = False
+        self._stop()
+
+    def held(self) -> AbstractContextManager[ThreadPool]:
+        """For a `with` block on a pool that an outer block may hold. The threads then end with the outer one."""
+        return nullcontext(self) if self._held else self
 
     def run(self, task: Kernel, job: Struct, n_tasks: int) -> None:
         """Runs `task(job, i, thread)` for each `i` below `n_tasks`, with `thread` below `size`."""
@@ -180,15 +186,17 @@ class ThreadPool:
     def _on_call(self, work: Callable[..., int], *arguments: int) -> int:
         if self.size == 1:
             return work(*arguments)
-        with self:
-            if not self._started:
-                self._start()
-            try:
-                self._state[ON_CALL] = 1
-                self._wake()
-                return work(*arguments)
-            finally:
-                self._state[ON_CALL] = 0
+        if not self._held:
+            with self:
+                return self._on_call(work, *arguments)
+        if not self._started:
+            self._start()
+        try:
+            self._state[ON_CALL] = 1
+            self._wake()
+            return work(*arguments)
+        finally:
+            self._state[ON_CALL] = 0
 
     @cached_property
     def _tasks(self) -> _Tasks:
@@ -211,17 +219,17 @@ class ThreadPool:
             self._workers.append(worker)
 
     def _work(self, queue: TaskQueue, thread: int) -> None:
-        alarm = threading.Event()
+        alarm: SimpleQueue[None] = SimpleQueue()
         while not queue.state[STOPPING]:
             _serve(queue, 0, thread)
-            alarm.clear()
             self._asleep.append(alarm)
             if not (queue.state[STOPPING] or queue.state[ON_CALL]):
-                alarm.wait()
+                alarm.get()
 
     def _wake(self) -> None:
         while self._asleep:
-            self._asleep.pop().set()
+            self._asleep[0].put(None)
+            del self._asleep[0]
 
     def _stop(self) -> None:
         if self._started:
@@ -231,6 +239,13 @@ class ThreadPool:
                 self._workers[-1].join()
                 self._workers.pop()
             self._started = False
+
+
+def pool_for(threads: ThreadPool | int, worthwhile: int = MOST_THREADS) -> ThreadPool:
+    """The caller's own pool, or a new one of as many `threads` as are `worthwhile`."""
+    if isinstance(threads, ThreadPool):
+        return threads
+    return ThreadPool(min(worthwhile, resolve_threads(threads)) if worthwhile > 1 else 1)
 
 
 def resolve_threads(requested: int | None) -> int:

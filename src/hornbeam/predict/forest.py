@@ -13,7 +13,7 @@ from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
 from hornbeam.numerics.integers import ceil_div
-from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, pool_for
 from hornbeam.predict.packed import pack
 from hornbeam.predict.traversal import (
     LARGEST_TILE,
@@ -140,24 +140,22 @@ class ForestPredictor:
         if not n_rows or not len(fields["trees"]):
             return
         row_work = len(fields["trees"]) + self._n_slots * dense + 1
-        if not isinstance(threads, ThreadPool):
-            wanted = n_rows * row_work // WORK_PER_THREAD
-            threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
+        pool = pool_for(threads, n_rows * row_work // WORK_PER_THREAD)
         tile_rows = n_rows
         if n_rows > FEW_ROWS:
             row_bytes = 4 * self._n_slots + int(self._top_levels.first_columns[-1]) + 1
             # A forest that outgrows the cache is fetched again for each tile, so it gets longer ones.
             longest = LARGEST_TILE if self.forest.steps.nbytes > TILE_BYTES else LARGEST_TILE // 2
-            tile_rows = min(longest, TILE_BYTES // row_bytes, ceil_div(n_rows, threads.size))
+            tile_rows = min(longest, TILE_BYTES // row_bytes, ceil_div(n_rows, pool.size))
             tile_rows = max(1, ceil_div(tile_rows, SWEEP_ROWS)) * SWEEP_ROWS
-        job = self._traversal(table, tile_rows, threads.size)
+        job = self._traversal(table, tile_rows, pool.size)
         job.set_fields(**fields)
         tiles_per_call = min(
-            ceil_div(n_rows, tile_rows), threads.size * max(1, WORK_PER_CALL // (row_work * tile_rows))
+            ceil_div(n_rows, tile_rows), pool.size * max(1, WORK_PER_CALL // (row_work * tile_rows))
         )
-        job.tiles_per_task = ceil_div(tiles_per_call, 8 * threads.size if threads.size > 1 else 1)
+        job.tiles_per_task = ceil_div(tiles_per_call, 8 * pool.size if pool.size > 1 else 1)
         task_rows, n_tasks = job.tiles_per_task * tile_rows, ceil_div(tiles_per_call, job.tiles_per_task)
-        with threads:
+        with pool.held():
             for first_row in range(0, n_rows, n_tasks * task_rows):
                 job.first_row, n_left = first_row, ceil_div(n_rows - first_row, task_rows)
-                threads.run(_KERNELS[type(job)], job, min(n_tasks, n_left))
+                pool.run(_KERNELS[type(job)], job, min(n_tasks, n_left))

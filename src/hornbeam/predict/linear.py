@@ -18,7 +18,7 @@ from hornbeam.jit.struct import Struct
 from hornbeam.model.model import Linear
 from hornbeam.model.schema import ZERO_AS_GIVEN, Schema
 from hornbeam.numerics.integers import ceil_div
-from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, pool_for
 
 TILE_ROWS, TILE_ENTRIES = 128, 1024
 # Work is counted in values times outputs, each about a nanosecond.
@@ -80,13 +80,11 @@ def add_linear_margins(
         task = _add_sparse
     job.coefficients, job.bias, job.margins = learner.coefficients, learner.bias, margins
     job.task_rows = (table.n_rows * WORK_PER_TASK // max(work, WORK_PER_TASK) // TILE_ROWS + 1) * TILE_ROWS
-    if not isinstance(threads, ThreadPool):
-        wanted = work // WORK_PER_THREAD
-        threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
-    with threads:
+    pool = pool_for(threads, work // WORK_PER_THREAD)
+    with pool.held():
         for first in range(0, table.n_rows, TASKS_PER_CALL * job.task_rows):
             job.first_row = first
-            threads.run(task, job, min(TASKS_PER_CALL, ceil_div(table.n_rows - first, job.task_rows)))
+            pool.run(task, job, min(TASKS_PER_CALL, ceil_div(table.n_rows - first, job.task_rows)))
 
 
 def _add_few(learner: Linear, schema: Schema, table: DenseTable, margins: NDArray[np.float64]) -> None:

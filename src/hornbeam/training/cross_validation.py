@@ -56,7 +56,7 @@ class FoldModels(BestRound):
     def working(self) -> Iterator[None]:
         """Makes the folds share one thread pool. They take turns, so its threads never have to sleep."""
         boosters = [fold.bst for fold in self.cvfolds]
-        pools = [booster.working() for booster in boosters]
+        pools = [booster.threads() for booster in boosters]
         try:
             for booster in boosters:
                 booster.share_threads(pools[0])

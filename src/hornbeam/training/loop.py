@@ -88,21 +88,31 @@ class Loop:
     def _boost(
         self, container: CallbackContainer, model: Any, dtrain: Any, evals: Sequence[tuple[Any, str]]
     ) -> Outcome:
-        stopped = False
         try:
             model = container.before_training(model)
             with model.working():
-                for epoch in range(self.n_rounds):
-                    if stopped := container.before_iteration(model, epoch, dtrain, evals):
-                        break
-                    model.update(dtrain, epoch, self.obj)
-                    if stopped := container.after_iteration(model, epoch, dtrain, evals):
-                        break
+                stopped = self._add_rounds(container, model, dtrain, evals)
             model = container.after_training(model)
         except KeyboardInterrupt as interrupt:
             interrupt.booster = model.reset()  # type: ignore[attr-defined]
             raise
         return Outcome(model=model, history=container.history, stopped=stopped)
+
+    def _add_rounds(
+        self, container: CallbackContainer, model: Any, dtrain: Any, evals: Sequence[tuple[Any, str]]
+    ) -> bool:
+        """Says whether a callback stopped the loop.
+
+        This must not be written inside the `with` block: CPython skips the block's exit, and any `except`, if Ctrl-C
+        strikes as a loop jumps back from a closing `if`.
+        """
+        for epoch in range(self.n_rounds):
+            if container.before_iteration(model, epoch, dtrain, evals):
+                return True
+            model.update(dtrain, epoch, self.obj)
+            if container.after_iteration(model, epoch, dtrain, evals):
+                return True
+        return False
 
     def _callbacks(self) -> list[TrainingCallback]:
         if isinstance(self.callbacks, TrainingCallback):

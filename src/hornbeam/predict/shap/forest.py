@@ -10,7 +10,7 @@ from hornbeam.data.table import DenseTable, Table
 from hornbeam.jit.arrays import aligned_empty
 from hornbeam.model.model import Forest, Model
 from hornbeam.numerics.integers import ceil_div, round_up
-from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
+from hornbeam.parallel.thread_pool import ThreadPool, pool_for
 from hornbeam.predict.forest import ForestPredictor
 from hornbeam.predict.shap.credit import FEW_LANES, LANES, TILE_KERNELS, Explaining
 from hornbeam.predict.shap.interventional import interventional_values
@@ -73,16 +73,14 @@ class ForestExplainer:
         lanes = LANES if n_rows >= WIDE_FROM_ROWS and fits and row_work * LANES <= LARGEST_WIDE_WORK else 1
         lanes = FEW_LANES if lanes > 1 and n_rows <= 2 * FEW_LANES else lanes
         n_tiles = ceil_div(n_rows, lanes)
-        if not isinstance(threads, ThreadPool):
-            wanted = min(n_tiles, n_rows * row_work // WORK_PER_THREAD)
-            threads = ThreadPool(min(wanted, resolve_threads(threads)) if wanted > 1 else 1)
+        pool = pool_for(threads, min(n_tiles, n_rows * row_work // WORK_PER_THREAD))
 
-        small = lanes == threads.size == 1 and fits
+        small = lanes == pool.size == 1 and fits
         idle = self._idle.setdefault((dense, pairs, approximate), []) if small else []
         try:
             job = idle.pop()
         except IndexError:
-            job = self._job(dense, lanes, n_cells, threads.size)
+            job = self._job(dense, lanes, n_cells, pool.size)
             job.descend_kernel = TILE_KERNELS[lanes, pairs, approximate].address
         reader: Any = job.reader
         reader.point_at(table)
@@ -92,13 +90,13 @@ class ForestExplainer:
         result = "singles" if out.dtype == np.float32 else "doubles"
         setattr(job, result, out.reshape(-1, out.shape[2]))
 
-        tiles_per_call = min(n_tiles, threads.size * max(1, WORK_PER_CALL // (row_work * lanes)))
-        job.tiles_per_task = ceil_div(tiles_per_call, 8 * threads.size if threads.size > 1 else 1)
+        tiles_per_call = min(n_tiles, pool.size * max(1, WORK_PER_CALL // (row_work * lanes)))
+        job.tiles_per_task = ceil_div(tiles_per_call, 8 * pool.size if pool.size > 1 else 1)
         task_rows, n_tasks = job.tiles_per_task * lanes, ceil_div(tiles_per_call, job.tiles_per_task)
-        with threads:
+        with pool.held():
             for job.first_row in range(0, n_rows, n_tasks * task_rows):
                 left = ceil_div(n_rows - job.first_row, task_rows)
-                threads.run(traverse_dense if dense else traverse_sparse, job, min(n_tasks, left))
+                pool.run(traverse_dense if dense else traverse_sparse, job, min(n_tasks, left))
         if dense:  # the job is kept for reuse, but must not keep the caller's data alive
             reader.table = job.__dict__[result] = None
             idle.append(job)
@@ -113,7 +111,7 @@ class ForestExplainer:
     ) -> None:
         """As `write`, with interventional values."""
         if table.n_rows and self._n_slots:
-            with threads if isinstance(threads, ThreadPool) else ThreadPool(resolve_threads(threads)) as pool:
+            with pool_for(threads).held() as pool:
                 trees = self._predictor.all_trees if trees is None else trees
                 interventional_values(self._predictor, self._paths, table, background, trees, pool, out)
 
