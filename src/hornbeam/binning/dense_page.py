@@ -111,9 +111,8 @@ def lay_out(
             cell += BYTE_CELLS if size <= 256 else size
             n_members += len(sharing)
         stride = round_up(position, 4) if position <= 24 else GROUP_BYTES
-        n_bytes = sum(s <= 256 for s, _ in members)
         first_column, count = len(columns) - len(members), len(members)
-        groups.append((0, spare_cell, count, first_column, count, n_bytes, row_bytes, stride))
+        groups.append((0, spare_cell, count, first_column, count, row_bytes, stride))
         row_bytes += round_up(n_rows * stride, 64)
     page = DensePage(
         bins=bins,

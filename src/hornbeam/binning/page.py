@@ -35,7 +35,6 @@ GROUP = np.dtype(
         # Dense pages.
         ("first_column", np.int64),
         ("n_columns", np.int64),
-        ("n_bytes", np.int64),  # its columns of one byte, which come first
         ("byte_start", np.int64),  # of its rows in `by_row`
         ("row_bytes", np.int64),
     ]

@@ -47,6 +47,7 @@ F32x2 = Annotated[Array, Of(np.float32, 2)]
 F64x2 = Annotated[Array, Of(np.float64, 2)]
 Pairsx2 = Annotated[Array, Of(PAIR, 2)]
 
+U16x3 = Annotated[Array, Of(np.uint16, 3)]
 I64x3 = Annotated[Array, Of(np.int64, 3)]
 F64x3 = Annotated[Array, Of(np.float64, 3)]
 Pairsx3 = Annotated[Array, Of(PAIR, 3)]

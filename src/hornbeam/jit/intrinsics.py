@@ -15,7 +15,8 @@ from llvmlite.ir import IRBuilder as Builder
 from hornbeam.jit.arrays import PAIR, Of
 
 BYTE, INT32, INT, REAL = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
-PAIR_VECTOR = ir.VectorType(INT, 2)
+PAIR_VECTOR, BYTES = ir.VectorType(INT, 2), ir.VectorType(BYTE, 16)
+NO_BYTE = 0x80  # in a shuffle's pattern
 UNBOUNDED = 2**62
 
 
@@ -219,29 +220,62 @@ def step_bytes(b: Builder, marks: Span, codes: Span, start: Any, *constants: Any
     b.store(b.select(b.and_(b.icmp_unsigned("==", before, mark), goes_right), right, before), target, align=1)
 
 
+def _shuffled(b: Builder, block: Any, pattern: Any) -> Any:
+    """Byte k is the one of `block`'s 16 that byte k of `pattern` numbers, or 0 if that is NO_BYTE."""
+    from hornbeam.jit.target import has_feature
+
+    if has_feature("ssse3"):
+        return call_llvm(b, "llvm.x86.ssse3.pshuf.b.128", BYTES, block, pattern)
+    if has_feature("neon"):
+        return call_llvm(b, "llvm.aarch64.neon.tbl1.v16i8", BYTES, block, pattern)
+    shuffled, places = block, b.and_(pattern, BYTES([15] * 16))
+    for k in map(INT32, range(16)):
+        shuffled = b.insert_element(shuffled, b.extract_element(block, b.extract_element(places, k)), k)
+    return b.select(b.icmp_unsigned("==", places, pattern), shuffled, BYTES(None))
+
+
 @intrinsic(None)
 def shuffle_twice(b: Builder, source: Span, patterns: Span, first: Span, second: Span) -> None:
     """Rearranges the first 16 bytes of `source` into `first` and into `second`, either of which may overlap it.
 
     Byte k of `first` is the one that byte k of `patterns` numbers, and the next 16 of `patterns` do so for `second`.
     """
-    from hornbeam.jit.target import has_feature
-
-    vector = ir.VectorType(BYTE, 16)
-    block = b.load(source.at(b, INT(0), vector), align=1)
+    block = b.load(source.at(b, INT(0), BYTES), align=1)
     for start, target in ((0, first), (16, second)):
-        pattern = b.load(patterns.at(b, INT(start), vector), align=1)
-        if has_feature("ssse3"):
-            shuffled = call_llvm(b, "llvm.x86.ssse3.pshuf.b.128", vector, block, pattern)
-        elif has_feature("neon"):
-            shuffled = call_llvm(b, "llvm.aarch64.neon.tbl1.v16i8", vector, block, pattern)
-        else:
-            shuffled = block
-            for k in map(INT32, range(16)):
-                shuffled = b.insert_element(
-                    shuffled, b.extract_element(block, b.extract_element(pattern, k)), k
-                )
-        b.store(shuffled, target.at(b, INT(0), vector), align=1)
+        pattern = b.load(patterns.at(b, INT(start), BYTES), align=1)
+        b.store(_shuffled(b, block, pattern), target.at(b, INT(0), BYTES), align=1)
+
+
+@intrinsic(None)
+def pick_offsets(b: Builder, target: Span, source: Span, recipe: Span) -> None:
+    """Picks eight 16-bit numbers from the first 16 bytes of `source`, and writes `2 * (number + base)` for each.
+
+    The first eight items of `recipe` give the places of each number's two bytes, and the next eight the bases.
+    """
+    shorts = ir.VectorType(ir.IntType(16), 8)
+    block, pattern = (b.load(each.at(b, INT(0), BYTES), align=1) for each in (source, recipe))
+    numbers = b.bitcast(_shuffled(b, block, pattern), shorts)
+    numbers = b.add(numbers, b.load(recipe.at(b, INT(8), shorts), align=1))
+    b.store(b.add(numbers, numbers), target.at(b, INT(0), shorts), align=1)
+
+
+@intrinsic(None)
+def add_at_offset(b: Builder, pairs: Span, offset: Any, added: Any) -> None:
+    """`pairs[offset // 2] += added`, for an even offset. On x86 an address can scale an index by 8, but not by 16."""
+    address = pairs._replace(item_bytes=8).at(b, offset, PAIR_VECTOR)
+    b.store(b.add(b.load(address, align=8), added), address, align=8)
+
+
+@intrinsic(int)
+def eight_in_range(b: Builder, codes: Span, places: Span, low: Any, span: Any) -> Any:
+    """A bit for each of the first eight `places`, set if its byte of `codes` is one of the `span` from `low` on."""
+    short, picked = ir.IntType(16), ir.VectorType(BYTE, 8)(None)
+    for k in range(8):
+        place = b.zext(b.load(places.at(b, INT(k), short), align=2), INT)
+        picked = b.insert_element(picked, b.load(codes.at(b, place)), INT32(k))
+    low, span = (repeated(b, b.trunc(value, short), 8) for value in (low, span))
+    within = b.icmp_unsigned("<", b.sub(b.zext(picked, low.type), low), span)
+    return b.zext(b.bitcast(within, BYTE), INT)
 
 
 @intrinsic(int, python=lambda value: (int(value) % 2**64).bit_count())

@@ -83,20 +83,11 @@ def unrolled(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int,
     return lambda step: from_step(0, inline(step))
 
 
-def unrolled_by_bits(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int, Any], None]]:
-    """Like `unrolled`, but `steps(bits, state)` takes step `i` if bit `i` is set."""
+def for_each_count(most: int) -> Callable[[Callable[[int, Any], None]], Callable[[int, Any], None]]:
+    """Compiles `work(count, state)` for each `count` from 1 to `most`, so that each copy takes it as a constant."""
 
-    def from_step(first: int, step: Callable[[int, Any], None]) -> Callable[[int, Any], None]:
-        rest = from_step(first + 1, step) if first + 1 < most else inline(lambda bits, state: None)
+    def from_count(first: int, work: Callable[[int, Any], None]) -> Callable[[int, Any], None]:
+        rest = from_count(first + 1, work) if first < most else inline(lambda count, state: None)
+        return inline(lambda count, state: work(first, state) if count == first else rest(count, state))
 
-        @inline
-        def steps(bits: int, state: Any) -> None:
-            if bits & 1 << first:
-                step(first, state)
-            elif bits < 1 << first:
-                return
-            rest(bits, state)
-
-        return steps
-
-    return lambda step: from_step(0, inline(step))
+    return lambda work: from_count(1, inline(work))

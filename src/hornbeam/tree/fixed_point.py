@@ -6,7 +6,7 @@ The scale is a power of two, as large as 64 bits allow, so most float32 gradient
 
 import numpy as np
 
-from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x2, I64x3
+from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x3, Pairsx2
 from hornbeam.jit.intrinsics import bit_length, bits_of, from_bits, imax, pair, to_int
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Counter, Struct
@@ -35,7 +35,7 @@ class FixedPoint(Struct):
     row_weights: F32
     scales: F64x2  # (channel, 2)
     # The gradients in fixed point, if they are few enough to stay in cache. Otherwise each node converts its own.
-    converted: I64x2
+    converted: Pairsx2
     stats: I64x3  # (thread, channel, N_STATS)
     all_rows: int  # on every worker together
     # Some hessian is not positive, so a bin whose hessians sum to zero may still hold rows.

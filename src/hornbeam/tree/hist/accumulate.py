@@ -1,29 +1,37 @@
-"""Sums a node's gradients by bin. Most of training's time is spent in `_add_row`."""
+"""Sums a node's gradients by bin, a tile of rows at a time."""
 
-from hornbeam.binning.dense_page import BYTE_CELLS, GROUP_BYTES, DensePage
+from hornbeam.binning.dense_page import GROUP_BYTES, DensePage
 from hornbeam.binning.sparse_page import SparsePage
-from hornbeam.jit.arrays import I32, I64, U8, Pair, Pairs
+from hornbeam.jit.arrays import I32, I64, U16, Pairs
 from hornbeam.jit.intrinsics import (
     clear,
-    copy,
     copy_bytes,
-    imax,
     imin,
-    load_32,
     local_i64,
     pair,
     prefetch,
 )
-from hornbeam.jit.kernel import inline, kernel, subroutine, unrolled, unrolled_by_bits
+from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.tree.fixed_point import quantise
 from hornbeam.tree.hist.histograms import Histograms, sums_start
 from hornbeam.tree.hist.partition import SAMPLED, rows_of
+from hornbeam.tree.hist.stripes import (
+    STRIPE_COLUMNS,
+    STRIPES_AT_ONCE,
+    Rows,
+    add_stripe,
+    add_wide_column,
+    choose_stripes,
+    list_offsets,
+    within_reach,
+)
 from hornbeam.tree.state import NONE
 
 TILE = 2048  # rows gathered at a time
-WIDEST_STRIPE, MOST_LANES = 11, 6  # columns added up in one pass over a tile
-LANE_ENTRIES = 3 * GROUP_BYTES
+FETCHING_ROWS = 32  # rows added up between two bursts of fetching
+STRIPE_STARTS = GROUP_BYTES + 1
+FEW_PASSES = 2  # over a tile; more make it worth copying its gradients together
 CACHED_ROWS = 1 << 16  # a page of fewer rows is not worth fetching ahead
 
 
@@ -94,16 +102,25 @@ def _consecutive(rows: I32) -> bool:
 
 
 @inline
+def _gradients_of(histograms: Histograms, thread: int, channel: int, tile: I32, n_passes: int) -> Rows:
+    """The tile's gradients in fixed point."""
+    converted = histograms.fixed_point.converted
+    if channel < len(converted) and (n_passes <= FEW_PASSES or tile[len(tile) - 1] - tile[0] < 2 * len(tile)):
+        return converted[channel], tile
+    return _gather_pairs(histograms, thread, channel, tile), histograms.scratch.in_order[: len(tile)]
+
+
+@inline
 def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) -> Pairs:
-    """The rows' gradients in fixed point."""
     fixed_point, sums, count = histograms.fixed_point, histograms.scratch.tile_sums[thread], len(rows)
     if channel == len(fixed_point.gradients):
         for i in range(count):
             sums[2 * i], sums[2 * i + 1] = 0, 1
         return histograms.scratch.tile_pairs[thread][:count]
     if len(fixed_point.converted):
+        converted = fixed_point.converted[channel]
         for i in range(count):
-            copy_bytes(sums, 2 * i, fixed_point.converted[channel], 2 * rows[i], 16)
+            copy_bytes(sums, 2 * i, converted, rows[i], 16)
         return histograms.scratch.tile_pairs[thread][:count]
     gradients, gathered = fixed_point.gradients[channel], histograms.scratch.tile_gradients[thread]
     if _consecutive(rows):
@@ -132,135 +149,73 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
 
 @kernel
 def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> None:
-    """Builds one part of a histogram from a dense page, a tile of rows at a time.
+    """Builds one part of a histogram from a dense page.
 
-    While one tile is added up, the next one's rows are fetched from memory, a share in each pass.
+    While one tile is added up, the next one's rows are fetched from memory, a share with each stripe.
     """
     page, build = histograms.dense, histograms.plan.builds[histograms.plan.tasks[task].build]
-    group = page.groups[build.group]
-    source, step = page.by_row[group.byte_start :], group.row_bytes
     tile, coming = histograms.scratch.tile_rows[thread][:TILE], histograms.scratch.tile_rows[thread][TILE:]
     block, stop = _open_task(histograms, task, thread)
-    lanes = local_i64(LANE_ENTRIES)
-    n_neighbours, in_use, n_lanes = _choose_columns(histograms, thread, build.group, lanes)
-    n_stripes = 1 if 0 < n_neighbours <= WIDEST_STRIPE else (n_neighbours + 7) >> 3
+    columns, starts = local_i64(GROUP_BYTES), local_i64(STRIPE_STARTS)
+    n_stripes = choose_stripes(page, build.group, histograms.state.in_tree, columns, starts)
+    columns, starts = columns[: starts[n_stripes]], starts[: n_stripes + 1]
+    for k in range(len(columns)):
+        column = page.columns[columns[k]]
+        for channel in range(len(histograms.sums) if column.n_members > 1 else 0):
+            clear(histograms.scratch.dense[thread][channel][column.first_cell :][: column.n_codes])
     count = n_coming = passed = 0
-    while count or block < stop:
+    while n_stripes and (count or block < stop):
         n_coming, block, passed = _next_tile(histograms, build.node, block, passed, stop, coming)
         n_fetched = n_coming if page.n_rows > CACHED_ROWS and not _consecutive(coming[:n_coming]) else 0
         if count:
-            codes = _gather_codes(source, step, tile[:count], histograms.scratch.tile_codes[thread])
-            for channel in range(len(histograms.sums)):
-                pairs = _gather_pairs(histograms, thread, channel, tile[:count])
-                cells = histograms.scratch.dense[thread][channel]
-                for stripe in range(n_stripes):
-                    first, last = stripe * n_neighbours // n_stripes, (stripe + 1) * n_neighbours // n_stripes
-                    fetched = coming[stripe * n_fetched // n_stripes : (stripe + 1) * n_fetched // n_stripes]
-                    stripe_cells = cells[page.columns[group.first_column + first].first_cell :]
-                    wanted = (in_use >> first) & ((1 << last - first) - 1)
-                    _add_stripe(histograms, stripe_cells, codes[first:], step, pairs, wanted, source, fetched)
-                for first in range(0, n_lanes, MOST_LANES):
-                    _add_lanes(cells, codes, step, pairs, lanes[3 * first : 3 * n_lanes])
-                n_fetched = 0
+            _add_tile(histograms, thread, columns, starts, tile[:count], coming[:n_fetched])
         tile, coming, count = coming, tile, n_coming
-    for index in range(group.first_column, group.first_column + group.n_columns):
-        if page.columns[index].n_members > 1:
-            for channel in range(len(histograms.sums)):
-                _unbundle(page, index, histograms.scratch.dense[thread][channel])
+    for k in range(len(columns)):
+        for channel in range(len(histograms.sums) if page.columns[columns[k]].n_members > 1 else 0):
+            _unbundle(page, columns[k], histograms.scratch.dense[thread][channel])
     _close_task(histograms, task, thread)
 
 
 @inline
-def _choose_columns(histograms: DenseHistograms, thread: int, index: int, lanes: I64) -> tuple[int, int, int]:
-    """Sorts the columns that the tree uses into the two kinds that are added up.
-
-    A group's byte columns come first. Unless the tree uses few of them, they are added up in *stripes* of neighbours.
-    Any other column in use is a *lane*: its position, mask and first cell. Returns the number of neighbours, a bit
-    for each of them that is in use, and the number of lanes.
-    """
-    page, group = histograms.dense, histograms.dense.groups[index]
-    n_neighbours = in_use = n_lanes = 0
-    for k in range(group.n_columns):
-        column, used = page.columns[group.first_column + k], 0
-        for member in range(column.first_member, column.first_member + column.n_members):
-            used |= histograms.state.in_tree[page.members[member]]
-        if column.n_members > 1:
-            for channel in range(len(histograms.sums)):
-                dense = histograms.scratch.dense[thread][channel]
-                clear(dense[column.first_cell : column.first_cell + column.n_codes])
-        lanes[3 * n_lanes], lanes[3 * n_lanes + 1] = column.position, (1 << 8 * column.width) - 1
-        lanes[3 * n_lanes + 2] = column.first_cell
-        n_lanes, in_use = n_lanes + used, in_use | used << k
-        if k + 1 == group.n_bytes and 5 * n_lanes > 2 * group.n_bytes:
-            n_neighbours, n_lanes = group.n_bytes, 0
-    return n_neighbours, in_use, n_lanes
+def _add_tile(
+    histograms: DenseHistograms, thread: int, columns: I64, starts: I64, tile: I32, fetched: I32
+) -> None:
+    page, offsets, n_stripes = histograms.dense, histograms.scratch.tile_offsets[thread], len(starts) - 1
+    for stripe in range(0, n_stripes, STRIPES_AT_ONCE):
+        list_offsets(page, columns, starts[stripe:], tile, offsets[stripe:])
+    for channel in range(len(histograms.sums)):
+        rows = _gradients_of(histograms, thread, channel, tile, n_stripes)
+        for stripe in range(n_stripes):
+            own = columns[starts[stripe] : starts[stripe + 1]]
+            cells = histograms.scratch.dense[thread][channel][page.columns[own[0]].first_cell :]
+            if not within_reach(page, own[0], own[0]):
+                add_wide_column(page, own[0], cells, tile, rows)
+            elif channel == 0 and len(fetched):
+                share = fetched[stripe * len(fetched) // n_stripes : (stripe + 1) * len(fetched) // n_stripes]
+                _add_while_fetching(histograms, own, cells, offsets[stripe], rows, share)
+            else:
+                add_stripe(len(own), cells, offsets[stripe], rows)
 
 
 @inline
-def _gather_codes(source: U8, step: int, rows: I32, tile: U8) -> U8:
-    """The rows' codes, copied next to each other, `step` bytes apart."""
-    if _consecutive(rows):
-        return source[rows[0] * step :]
-    if step <= 8:  # a wider copy would often straddle two cache lines
-        for i in range(len(rows)):
-            copy_bytes(tile, i * step, source, rows[i] * step, 8)
-    else:
-        for i in range(len(rows)):
-            copy_bytes(tile, i * step, source, rows[i] * step, GROUP_BYTES)
-    return tile
-
-
-@subroutine
-def _add_stripe(
-    histograms: Histograms,
-    cells: Pairs,
-    codes: U8,
-    step: int,
-    pairs: Pairs,
-    wanted: int,
-    source: U8,
-    fetched: I32,
+def _add_while_fetching(
+    histograms: DenseHistograms, columns: I64, cells: Pairs, offsets: U16, rows: Rows, fetched: I32
 ) -> None:
-    """Adds a tile's rows to about eight columns, whose 32 KB of cells stay in the first-level cache.
-
-    Fewer would be slow too, as a cell that neighbouring rows share takes ten cycles to update. `wanted` has a bit
-    for each column that the tree uses.
-    """
+    page, (pairs, places) = histograms.dense, rows
+    group = page.groups[page.columns[columns[0]].group]
+    codes, step = page.by_row[group.byte_start :], group.row_bytes
     gradients, converted = histograms.fixed_point.gradients[0], histograms.fixed_point.converted
-    stride = imax(len(pairs) // imax(len(fetched), 1), 1)  # rows added for each one fetched
-    start = 0
-    for k in range(imin(len(fetched), len(pairs))):
-        prefetch(source, fetched[k] * step)
-        if len(converted):
-            prefetch(converted[0], 2 * fetched[k])
-        else:
-            prefetch(gradients, 2 * fetched[k])
-        for i in range(start, start + stride):
-            _add_row(wanted, (cells, codes[i * step :], pairs[i]))
-        start += stride
-    for i in range(start, len(pairs)):
-        _add_row(wanted, (cells, codes[i * step :], pairs[i]))
-
-
-@unrolled_by_bits(WIDEST_STRIPE)
-def _add_row(column: int, row: tuple[Pairs, U8, Pair]) -> None:
-    cells, codes, sums = row
-    cells[column * BYTE_CELLS + codes[column]] += sums
-
-
-@subroutine
-def _add_lanes(cells: Pairs, codes: U8, step: int, pairs: Pairs, lanes: I64) -> None:
-    """Adds a tile's rows to up to MOST_LANES columns of any width and position."""
-    own = local_i64(LANE_ENTRIES)  # a copy that no store can alias, so it stays in registers
-    copy(own, lanes)
-    for i in range(len(pairs)):
-        _add_lane(len(lanes) // 3, (cells, codes[i * step :], pairs[i], own))
-
-
-@unrolled(MOST_LANES)
-def _add_lane(lane: int, row: tuple[Pairs, U8, Pair, I64]) -> None:
-    cells, codes, sums, lanes = row
-    cells[lanes[3 * lane + 2] + (load_32(codes, lanes[3 * lane]) & lanes[3 * lane + 1])] += sums
+    burst, n_fetched = len(fetched) * FETCHING_ROWS // len(places) + 1, 0
+    for start in range(0, len(places), FETCHING_ROWS):
+        for k in range(n_fetched, imin(n_fetched + burst, len(fetched))):
+            prefetch(codes, fetched[k] * step)
+            if len(converted):
+                prefetch(converted[0], fetched[k])
+            else:
+                prefetch(gradients, 2 * fetched[k])
+        n_fetched += burst
+        some = pairs, places[start : start + FETCHING_ROWS]
+        add_stripe(len(columns), cells, offsets[STRIPE_COLUMNS * start :], some)
 
 
 @inline
@@ -295,12 +250,12 @@ def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> N
         if count == 0:
             break
         for channel in range(len(histograms.sums)):
-            pairs = _gather_pairs(histograms, thread, channel, tile[:count])
+            pairs, places = _gradients_of(histograms, thread, channel, tile[:count], 1)
             cells = histograms.scratch.dense[thread][channel]
             for i in range(count):
                 prefetch(starts, tile[imin(i + 16, count - 1)])
                 prefetch(page.cells, starts[tile[imin(i + 8, count - 1)]])
-                sums = pairs[i]
+                sums = pairs[places[i]]
                 for entry in range(starts[tile[i]], starts[tile[i] + 1]):
                     cells[page.cells[entry]] += sums
     _close_task(histograms, task, thread)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from hornbeam.binning.dense_page import GROUP_BYTES, DensePage
+from hornbeam.binning.dense_page import DensePage
 from hornbeam.binning.page import GROUPS_PER_THREAD, Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.jit.arrays import HUGE_PAGE, PAIR, aligned_empty, enlarged, mapped_empty
@@ -47,6 +47,7 @@ from hornbeam.tree.hist.partition import (
 )
 from hornbeam.tree.hist.root import Root
 from hornbeam.tree.hist.search import count_absent, merge_parts, search_build, search_shared
+from hornbeam.tree.hist.stripes import STRIPE_COLUMNS
 from hornbeam.tree.methods import TreeMethod
 from hornbeam.tree.splits import make_evaluator
 from hornbeam.tree.state import TreeState
@@ -206,6 +207,7 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
         n_channels > FEW_CHANNELS and whole * PAIR.itemsize < HUGE_PAGE
     )
     most_candidates, most_sorted = search_sizes(page, method)
+    most_stripes = int(page.groups["n_columns"].max(initial=0))
     tile_sums = aligned_empty((n_threads, 2 * TILE), np.int64)
     histograms = DenseHistograms(dense=page) if isinstance(page, DensePage) else SparseHistograms(sparse=page)
     histograms.set_fields(
@@ -232,7 +234,9 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
     histograms.scratch = Scratch(
         dense=aligned_empty((n_threads, n_channels, longest // 4 * 4), PAIR),
         tile_rows=aligned_empty((n_threads, 2 * TILE), np.int32),
-        tile_codes=aligned_empty((n_threads, (TILE + 2) * GROUP_BYTES), np.uint8),
+        # The spare rows keep the stripes from competing for the same cache sets.
+        tile_offsets=aligned_empty((n_threads, most_stripes, (TILE + 20) * STRIPE_COLUMNS), np.uint16),
+        in_order=np.arange(TILE, dtype=np.int32),
         tile_gradients=aligned_empty((n_threads, 3 * TILE), np.float32),
         tile_sums=tile_sums,
         tile_pairs=tile_sums.view(PAIR),

@@ -13,7 +13,7 @@ from typing import Annotated
 import numpy as np
 
 from hornbeam.binning.page import Page
-from hornbeam.jit.arrays import I32, I64, U8, Array, F32x2, I32x2, I64x2, Of, Pairsx2, Pairsx3, U8x2
+from hornbeam.jit.arrays import I32, I64, U8, Array, F32x2, I32x2, I64x2, Of, Pairsx2, Pairsx3, U16x3
 from hornbeam.jit.intrinsics import imax, imin
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Counter, Struct
@@ -68,7 +68,8 @@ class Scratch(Struct):
         Pairsx3  # (thread, channel, cell): a dense histogram of one group, valid only at the parent's cells
     )
     tile_rows: I32x2
-    tile_codes: U8x2
+    tile_offsets: U16x3  # (thread, stripe, STRIPE_COLUMNS * row)
+    in_order: I32  # 0, 1, 2..., which all threads share
     tile_gradients: F32x2  # followed by the rows' weights
     tile_sums: I64x2
     tile_pairs: Pairsx2  # the same memory

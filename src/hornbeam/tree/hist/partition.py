@@ -16,7 +16,7 @@ from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.data.reader import first_from
 from hornbeam.jit.arrays import I32, U8, U16, Array, F32x2, F64x2, U8x2, U16x2
-from hornbeam.jit.intrinsics import bit_count, copy, imin, load_32, shuffle_twice
+from hornbeam.jit.intrinsics import bit_count, copy, eight_in_range, imin, load_32, shuffle_twice
 from hornbeam.jit.kernel import Kernel, inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.integers import ceil_div, round_up
@@ -254,8 +254,13 @@ def _send(
         for i in range(len(listed)):
             leaves[listed[i]] = left + _side_of_one(listed, i, lookup)
         return n_right
+    codes, width, (low, span, _) = lookup
     for i in range(0, len(listed) & -8, 8):
-        n_right = part_eight(rows, listed, spill, i, n_right, _sides_of_eight(listed, i, lookup))
+        if width == 1 and span != BY_TABLE:
+            sides = eight_in_range(codes, listed[i:], low, span)
+        else:
+            sides = _sides_of_eight(listed, i, lookup)
+        n_right = part_eight(rows, listed, spill, i, n_right, sides)
     for i in range(len(listed) & -8, len(listed)):
         right = _side_of_one(listed, i, lookup)
         listed[i - n_right] = spill[n_right] = listed[i]  # written to both sides, so there is no branch

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from hornbeam.jit.arrays import F32, I64x3, U8x2, aligned_empty
-from hornbeam.jit.intrinsics import bits_of, clear, copy, imax, imin, lowest_bits
+from hornbeam.jit.arrays import F32, PAIR, I64x3, U8x2, aligned_empty
+from hornbeam.jit.intrinsics import as_i64, bits_of, clear, copy, imax, imin, lowest_bits
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.steps import Step, in_python, in_turn
@@ -38,7 +38,7 @@ class Root(FixedPoint):
         n_threads = rows.state.n_threads
         super().__init__(rows.state, n_threads, sum(comm.allgather(rows.n_rows)))
         if in_memory and rows.n_rows * rows.state.n_outputs <= MOST_CONVERTED:
-            self.converted = aligned_empty((rows.state.n_outputs, 2 * rows.n_rows), np.int64)
+            self.converted = aligned_empty((rows.state.n_outputs, rows.n_rows), PAIR)
         self.rows, self.left_out = rows, np.empty((n_threads, rows.block_rows + 64), np.uint8)
 
     def start(self, pool: ThreadPool, comm: Communicator) -> Step:
@@ -112,7 +112,7 @@ def _sum_block(job: Root, output: int, block: int, thread: int, keeps: bool) -> 
     """Adds one output's gradients to the `stats`. Returns how many of the hessians are positive."""
     values, row_weights = _block_gradients(job, output, block), _block_weights(job, block)
     grad_scale, hess_scale, stats = job.scales[output][0], job.scales[output][1], job.stats[thread][output]
-    converted = job.converted[output][2 * block * job.rows.block_rows :] if keeps else stats
+    converted = as_i64(job.converted[output][block * job.rows.block_rows :]) if keeps else stats
     grads = hessians = grad_size = hess_size = n_positive = 0
     for i in range(block_length(job.rows, block)):
         real_grad, real_hess = weighted_gradients(values, row_weights, i)
