@@ -34,7 +34,7 @@ def intrinsic(
         def operation(*arguments: Any) -> Any:
             if python is None:
                 raise TypeError(f"The intrinsic `{emit.__name__}` works only inside a kernel.")
-            return (np.float64 if returns is float else returns)(python(*arguments))
+            return returns and (np.float64 if returns is float else returns)(python(*arguments))
 
         vars(operation).update(emit=emit, returns=returns)
         return operation
@@ -137,11 +137,12 @@ def unsigned_below(b: Builder, x: Any, limit: Any) -> Any:
     return b.icmp_unsigned("<", x, limit)
 
 
-_MIX_STEP, _MIX_ROUNDS = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+MIX_STEP = 0x9E3779B97F4A7C15 - 2**64  # adding it to a key is the same as adding 1 to the counter
+_MIX_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
 def _mix(key: int, counter: int) -> np.int64:
-    state = (int(key) + (int(counter) + 1) * _MIX_STEP) % 2**64
+    state = (int(key) + (int(counter) + 1) * MIX_STEP) % 2**64
     for shift, factor in _MIX_ROUNDS:
         state = (state ^ state >> shift) * factor % 2**64
     return np.uint64(state ^ state >> 31).view(np.int64)
@@ -150,7 +151,7 @@ def _mix(key: int, counter: int) -> np.int64:
 @intrinsic(int, python=_mix)
 def mix(b: Builder, key: Any, counter: Any) -> Any:
     """64 well-mixed bits: the SplitMix64 generator's output number `counter`, from state `key`."""
-    state = b.add(key, b.mul(b.add(counter, INT(1)), INT(_MIX_STEP)))
+    state = b.add(key, b.mul(b.add(counter, INT(1)), INT(MIX_STEP)))
     for shift, factor in _MIX_ROUNDS:
         state = b.mul(b.xor(state, b.lshr(state, INT(shift))), INT(factor))
     return b.xor(state, b.lshr(state, INT(31)))
@@ -184,6 +185,11 @@ def _converts_by_halves() -> bool:
     return has_feature("avx2") and not has_feature("avx512dq")
 
 
+def _whole_to_int(b: Builder, whole: Any) -> Any:
+    """Adding 1.5 * 2**52 leaves a small whole number in the low bits."""
+    return b.sub(b.bitcast(b.fadd(whole, REAL(1.5 * 2.0**52)), INT), INT(0x4338 << 48))
+
+
 @intrinsic(int, python=int)
 def to_int(b: Builder, value: Any) -> Any:
     """`int(value)`, which must fit. Before AVX-512, x86 has no vector instruction for it either."""
@@ -191,9 +197,26 @@ def to_int(b: Builder, value: Any) -> Any:
         return b.fptosi(value, INT)
     high = call_llvm(b, "llvm.trunc.f64", REAL, b.fmul(value, REAL(2.0**-32)))
     low = call_llvm(b, "llvm.trunc.f64", REAL, b.fsub(value, b.fmul(high, REAL(2.0**32))))
-    # Adding 1.5 * 2**52 leaves a whole number in the low bits.
-    high, low = (b.bitcast(b.fadd(half, REAL(1.5 * 2.0**52)), INT) for half in (high, low))
-    return b.add(b.shl(high, INT(32)), b.sub(low, INT(0x4338 << 48)))
+    return b.add(b.shl(_whole_to_int(b, high), INT(32)), _whole_to_int(b, low))
+
+
+SMALL = 2.0**51
+
+
+@intrinsic(int, python=int)
+def small_to_int(b: Builder, value: Any) -> Any:
+    """`int(value)`, for a value smaller than SMALL. That needs only one of the halves."""
+    if not _converts_by_halves():
+        return b.fptosi(value, INT)
+    return _whole_to_int(b, call_llvm(b, "llvm.trunc.f64", REAL, value))
+
+
+@intrinsic(float, python=lambda value: value - int(value))
+def fraction(b: Builder, value: Any) -> Any:
+    """`value - int(value)`, for a value smaller than SMALL."""
+    if not _converts_by_halves():
+        return b.fsub(value, b.sitofp(b.fptosi(value, INT), REAL))
+    return b.fsub(value, call_llvm(b, "llvm.trunc.f64", REAL, value))
 
 
 @intrinsic(float, python=float)
@@ -359,6 +382,25 @@ def _foreign(dtype: Any) -> Any:
 local_u8, local_u16, local_i32, local_i64 = map(_local, (np.uint8, np.uint16, np.int32, np.int64))
 local_f32, local_f64, local_pairs = map(_local, (np.float32, np.float64, PAIR))
 u8_at, i32_at, i64_at, f32_at, f64_at = map(_foreign, (np.uint8, np.int32, np.int64, np.float32, np.float64))
+
+
+# Loops
+
+
+def _loop_hint(name: str) -> Callable[[int], None]:
+    """Makes an intrinsic that must end a loop's body. The backend puts its `loop_hint` on the jump back."""
+
+    @intrinsic(None, python=lambda count: None)
+    def hint(b: Builder, count: Any) -> None:
+        b.block.loop_hint = name, INT32(count.constant)
+
+    return hint
+
+
+# Works on this many vectors side by side. A long chain of arithmetic would otherwise leave the processor waiting.
+interleave = _loop_hint("llvm.loop.interleave.count")
+# Takes this many turns between two tests for the end, in a short loop that does not vectorise.
+unroll = _loop_hint("llvm.loop.unroll.count")
 
 
 # Threads

@@ -389,10 +389,20 @@ class _Pipeline(compiler.CompilerBase):
         return [manager]
 
 
+def _attach_loop_hints(module: ir.Module) -> None:
+    for function in module.functions:
+        for block in (block for block in function.blocks if hasattr(block, "loop_hint")):
+            hint = module.add_metadata(block.loop_hint)
+            loop = ir.MDValue(module, [], str(len(module.metadata)))
+            loop.operands = loop, hint  # LLVM knows a loop's metadata by its pointing to itself
+            block.terminator.set_metadata("llvm.loop", loop)
+
+
 class _Fragment(JITCodeLibrary):
     """One function's IR, and the libraries that it calls into, left unoptimised and unlinked."""
 
     def add_ir_module(self, module: ir.Module) -> None:
+        _attach_loop_hints(module)
         self._final_module.link_in(llvm.parse_assembly(str(module)))
 
     def finalize(self) -> None:
@@ -451,7 +461,7 @@ def optimised_module(
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     # Many hot loops are short, and would never enter a body that is several vectors long.
     tuning.loop_vectorization, tuning.loop_interleaving, tuning.slp_vectorization = True, False, False
-    # Unrolling would double LLVM's time. The few loops that gain from it use `unrolled`.
+    # Unrolling would double LLVM's time. The few loops that gain from it ask for it.
     tuning.loop_unrolling = False
     builder = llvm.create_pass_builder(machine, tuning)
     builder.getModulePassManager().run(module, builder)

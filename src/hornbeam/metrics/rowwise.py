@@ -41,6 +41,9 @@ class RowMetric(Metric):
     domain = labels.FINITE
     root = False  # whether the score is the mean's square root
 
+    def terms_for(self, label: Array) -> Kernel:
+        return self.terms
+
     def parameters(self) -> float | list[float]:
         """The term's parameter: a single value, or one per output."""
         return 0.0
@@ -55,7 +58,9 @@ class RowMetric(Metric):
         n_outputs, parameters = self.objective.n_outputs(label.shape[1]), self.parameters()
         several = isinstance(parameters, list) and len(parameters) > 1
         self.require_outputs(n_outputs, np.size(parameters) if several else label.shape[1])
-        average = Average(self.terms, self.link, label, weight, (n_outputs, n_outputs, 1), pool, comm)
+        average = Average(
+            self.terms_for(label), self.link, label, weight, (n_outputs, n_outputs, 1), pool, comm
+        )
         average.job.per_output = np.full(n_outputs, parameters, np.float64)
         constant = self.constant(label, weight, comm)
         if self.root:
@@ -129,8 +134,15 @@ def _log_loss(p: float, y: float, _: float) -> float:
     return -y * log(fmax(p, LEAST_CHANCE)) - (1.0 - y) * log(fmax(1.0 - p, LEAST_CHANCE))
 
 
+@_of_prediction
+def _log_loss_of_classes(p: float, y: float, _: float) -> float:
+    """The same for a label of 0 or 1, which needs only one logarithm."""
+    return -log(fmax(p if y == 1.0 else 1.0 - p, LEAST_CHANCE))
+
+
 class LogLoss(_OfProbability):
-    terms = _log_loss
+    def terms_for(self, label: Array) -> Kernel:
+        return _log_loss_of_classes if ((label == 0) | (label == 1)).all() else _log_loss
 
 
 @_of_prediction

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hornbeam.jit.arrays import F64, I64
-from hornbeam.jit.intrinsics import bits_of, from_bits, imax
+from hornbeam.jit.intrinsics import bits_of, fraction, from_bits, imax, small_to_int
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 
@@ -38,12 +38,10 @@ def add_terms(tally: I64, terms: F64) -> None:
     high = middle = low = 0
     for i in range(len(terms)):
         rest = terms[i] * scale
-        digit = int(rest)
-        high += digit
-        rest = (rest - digit) * 2.0**32
-        digit = int(rest)
-        middle += digit
-        low += int((rest - digit) * 2.0**32)
+        high += small_to_int(rest)
+        rest = fraction(rest) * 2.0**32
+        middle += small_to_int(rest)
+        low += small_to_int(fraction(rest) * 2.0**32)
     tally[place] += high
     tally[place - 1] += middle
     tally[place - 2] += low

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbeam.jit.arrays import Array, F64x2, I64x3
-from hornbeam.jit.intrinsics import call_kernel, imin, local_f64
+from hornbeam.jit.intrinsics import call_kernel, imin, interleave, local_f64
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.numerics.exact_sum import TALLY, add_terms, total
 from hornbeam.objectives import statistics
@@ -43,6 +43,7 @@ def average_kernel(term: Term) -> Kernel:
                 for i in range(count):
                     value = term(job, outputs, column, offset + i, start + i, labels[i])
                     terms[i] = weighted(value, weights[i])
+                    interleave(4)
                 add_terms(tallies[imin(column, len(tallies) - 1)], terms[:count])
 
     return average

@@ -6,7 +6,7 @@ import numpy as np
 
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import Array, F64x2, F64x3
-from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, local_f64
+from hornbeam.jit.intrinsics import copy, fmax, fmin, imin, interleave, local_f64
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.numerics.exp_log import (
     exp,
@@ -42,6 +42,7 @@ def _each(function: Callable[[float], float]) -> Kernel:
             margins, tile = job.margins[output][start:], job.tiles[thread][output]
             for i in range(tile_length(job, start)):
                 tile[i] = function(margins[i])
+                interleave(4)
 
     return fill
 
@@ -154,6 +155,7 @@ def softmax(margins: F64x2, start: int, count: int, tile: F64x2) -> None:
             power = exp(margins[output][start + i] - top[i])
             tile[output][i] = power
             total[i] += power
+            interleave(4)
     for i in range(count):
         total[i] = 1.0 / total[i]
     for output in range(len(margins)):

@@ -8,7 +8,7 @@ import numpy as np
 from hornbeam.errors import XGBoostError
 from hornbeam.external.cache_file import file_of
 from hornbeam.jit.arrays import F64, Array, F32x2, F64x2, F64x3
-from hornbeam.jit.intrinsics import imax, imin, local_f64
+from hornbeam.jit.intrinsics import imax, imin, interleave, local_f64
 from hornbeam.jit.kernel import Kernel, inline
 from hornbeam.jit.struct import Struct
 from hornbeam.parallel.thread_pool import ThreadPool
@@ -138,5 +138,6 @@ def gradient_kernel(derivatives: Derivatives) -> Kernel:
                 grad, hess = derivatives(job, output, start + i, margins[i], labels[i])
                 weight = weights[i] * (job.positive_weight if labels[i] == 1.0 else 1.0)
                 out[2 * i], out[2 * i + 1] = weighted(grad, weight), weighted(hess, weight)
+                interleave(4)
 
     return tile

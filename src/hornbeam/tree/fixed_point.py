@@ -6,8 +6,19 @@ The scale is a power of two, as large as 64 bits allow, so most float32 gradient
 
 import numpy as np
 
-from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x3, Pairsx2
-from hornbeam.jit.intrinsics import bit_length, bits_of, from_bits, imax, pair, to_int
+from hornbeam.jit.arrays import F32, F32x2, F64x2, I64x3, Pairs, Pairsx2
+from hornbeam.jit.intrinsics import (
+    SMALL,
+    as_i64,
+    bit_length,
+    bits_of,
+    fmax,
+    from_bits,
+    imax,
+    pair,
+    small_to_int,
+    to_int,
+)
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Counter, Struct
 from hornbeam.parallel.steps import Step, in_turn, step_of, take
@@ -20,6 +31,9 @@ SPARE_BITS = 10  # if the sums leave this many bits unused, as one outlier makes
 MOST_GRAD, MOST_HESS, MAY_CANCEL, GRAD, HESS, GRAD_SIZE, HESS_SIZE, N_STATS = 0, 1, 2, 4, 5, 6, 7, 8
 NOT_FINITE, RESCALED = -1, 1
 INFINITY_BITS = 0x7FF << 52
+
+# Of converted rows: the sums of GRAD, HESS, GRAD_SIZE and HESS_SIZE, and how many hessians are positive.
+Tally = tuple[int, int, int, int, int]
 
 
 class NotFiniteError(ArithmeticError):
@@ -40,6 +54,7 @@ class FixedPoint(Struct):
     all_rows: int  # on every worker together
     # Some hessian is not positive, so a bin whose hessians sum to zero may still hold rows.
     may_cancel: Counter
+    all_small: Counter  # no scaled value reaches SMALL
 
     def __init__(self, state: TreeState, n_threads: int, all_rows: int) -> None:
         stats = np.zeros((n_threads, len(state.units) + 2, N_STATS), np.int64)
@@ -85,10 +100,33 @@ def can_cancel(grad: float, hess: float) -> bool:
 
 
 @inline
-def quantise(grad: float, hess: float, grad_scale: float, hess_scale: float) -> tuple[int, int]:
-    """A pair in fixed point. A positive hessian stays positive, so that only an empty bin has a zero hessian."""
-    whole = to_int(hess * hess_scale)
-    return to_int(grad * grad_scale), whole + ((whole == 0) & (hess > 0.0))
+def quantise(grad: float, hess: float, small: bool) -> tuple[int, int]:
+    """A scaled pair as integers. A positive hessian stays positive, so that only an empty bin has a zero hessian."""
+    hess = fmax(hess, 1.0) if hess > 0.0 else hess
+    return (small_to_int(grad), small_to_int(hess)) if small else (to_int(grad), to_int(hess))
+
+
+@inline
+def convert(job: FixedPoint, output: int, values: F32, row_weights: F32, pairs: Pairs) -> Tally:
+    """Puts `values`, times any `row_weights`, in fixed point until `pairs` is full."""
+    # The same call twice, so that the usual case gets a loop of its own.
+    if job.all_small and len(row_weights) == 0:
+        return _convert(job, output, values, row_weights[:0], pairs, True)
+    return _convert(job, output, values, row_weights, pairs, False)
+
+
+@inline
+def _convert(job: FixedPoint, output: int, values: F32, row_weights: F32, pairs: Pairs, small: bool) -> Tally:
+    grad_scale, hess_scale, words = job.scales[output][0], job.scales[output][1], as_i64(pairs)
+    grads = hessians = grad_size = hess_size = n_positive = 0
+    for i in range(len(pairs)):
+        real_grad, real_hess = weighted_gradients(values, row_weights, i)
+        grad, hess = quantise(real_grad * grad_scale, real_hess * hess_scale, small)
+        words[2 * i], words[2 * i + 1] = grad, hess
+        grads, grad_size = grads + grad, grad_size + abs(grad)
+        hessians, hess_size = hessians + hess, hess_size + abs(hess)
+        n_positive += hess > 0
+    return grads, hessians, grad_size, hess_size, n_positive
 
 
 @inline
@@ -125,6 +163,7 @@ def _take_stat(job: FixedPoint, channel: int, stat: int) -> int:
 def _scale_by_largest(job: FixedPoint) -> int:
     """Sets each channel's first scale, and says whether some value is not finite."""
     result, job.may_cancel = 0, 0
+    job.all_small = _power_of_two(SUM_BITS - bit_length(job.all_rows)) <= SMALL
     for output in range(job.state.n_outputs):
         job.may_cancel |= _take_stat(job, output, MAY_CANCEL)
         for part in range(2):
@@ -148,6 +187,6 @@ def _total_or_rescale(job: FixedPoint, attempt: int) -> int:
             factor = rescaling(_take_stat(job, output, GRAD_SIZE + part), job.all_rows)
             if attempt == 0 and factor != 1.0:
                 job.scales[output][part] *= factor
-                result = RESCALED
+                result, job.all_small = RESCALED, False
             state.units[output][part] = 1.0 / job.scales[output][part]
     return result

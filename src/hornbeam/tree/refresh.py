@@ -94,7 +94,7 @@ def _add_rows(job: _Refresh, output: int) -> None:
     sums, grad_scale, hess_scale = job.sums[output], job.scales[output][0], job.scales[output][1]
     grad_size = hess_size = 0
     for row in range(len(job.leaf_of_row)):
-        grad, hess = quantise(gradients[2 * row], gradients[2 * row + 1], grad_scale, hess_scale)
+        grad, hess = quantise(gradients[2 * row] * grad_scale, gradients[2 * row + 1] * hess_scale, False)
         leaf = sums[job.leaf_of_row[row]]
         leaf[0] += grad
         leaf[1] += hess

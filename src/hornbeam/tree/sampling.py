@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit.arrays import F64, I64, F32x2, I64x2
-from hornbeam.jit.intrinsics import as_i64, fmin, imin, local_f64, sqrt, to_int
+from hornbeam.jit.intrinsics import MIX_STEP, as_i64, fmin, imin, interleave, local_f64, sqrt, to_int
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exact_sum import TALLY, add_terms, total
@@ -117,8 +117,11 @@ def _sample_tile(job: RowSampler, start: int, factors: F64) -> None:
         for i in range(len(masks)):
             masks[i] = (draw_bits(job.key, job.row_numbers[start + i]) - limit) >> 63
     else:
+        key = job.key + start * MIX_STEP
         for i in range(len(masks)):
-            masks[i] = (draw_bits(job.key, start + i) - limit) >> 63
+            masks[i] = (draw_bits(key, 0) - limit) >> 63
+            key += MIX_STEP
+            interleave(4)
     for output in range(len(job.source)):
         source, target = as_i64(job.source[output][2 * start :]), as_i64(job.target[output][2 * start :])
         for i in range(len(masks)):

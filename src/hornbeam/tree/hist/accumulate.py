@@ -13,7 +13,7 @@ from hornbeam.jit.intrinsics import (
 )
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.thread_pool import run_kernel
-from hornbeam.tree.fixed_point import quantise
+from hornbeam.tree.fixed_point import convert
 from hornbeam.tree.hist.histograms import Histograms, sums_start
 from hornbeam.tree.hist.partition import SAMPLED, rows_of
 from hornbeam.tree.hist.stripes import (
@@ -112,36 +112,27 @@ def _gradients_of(histograms: Histograms, thread: int, channel: int, tile: I32, 
 
 @inline
 def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) -> Pairs:
-    fixed_point, sums, count = histograms.fixed_point, histograms.scratch.tile_sums[thread], len(rows)
+    fixed_point, pairs = histograms.fixed_point, histograms.scratch.tile_pairs[thread][: len(rows)]
     if channel == len(fixed_point.gradients):
-        for i in range(count):
-            sums[2 * i], sums[2 * i + 1] = 0, 1
-        return histograms.scratch.tile_pairs[thread][:count]
+        for i in range(len(rows)):
+            pairs[i] = pair(0, 1)
+        return pairs
     if len(fixed_point.converted):
         converted = fixed_point.converted[channel]
-        for i in range(count):
-            copy_bytes(sums, 2 * i, converted, rows[i], 16)
-        return histograms.scratch.tile_pairs[thread][:count]
+        for i in range(len(rows)):
+            pairs[i] = converted[rows[i]]
+        return pairs
     gradients, gathered = fixed_point.gradients[channel], histograms.scratch.tile_gradients[thread]
+    row_weights = gathered[2 * TILE :][: len(rows) if len(fixed_point.row_weights) else 0]
+    for i in range(len(row_weights)):
+        row_weights[i] = fixed_point.row_weights[rows[i]]
     if _consecutive(rows):
         gathered = gradients[2 * rows[0] :]
     else:
-        for i in range(count):
+        for i in range(len(rows)):
             copy_bytes(gathered, 2 * i, gradients, 2 * rows[i], 8)
-    grad_scale, hess_scale = fixed_point.scales[channel][0], fixed_point.scales[channel][1]
-    row_weights, times = fixed_point.row_weights, histograms.scratch.tile_gradients[thread][2 * TILE :]
-    if len(row_weights):
-        for i in range(count):
-            times[i] = row_weights[rows[i]]
-        for i in range(count):
-            grad, hess = gathered[2 * i] * times[i], gathered[2 * i + 1] * times[i]
-            sums[2 * i], sums[2 * i + 1] = quantise(grad, hess, grad_scale, hess_scale)
-    else:
-        for i in range(count):
-            sums[2 * i], sums[2 * i + 1] = quantise(
-                gathered[2 * i], gathered[2 * i + 1], grad_scale, hess_scale
-            )
-    return histograms.scratch.tile_pairs[thread][:count]
+    convert(fixed_point, channel, gathered, row_weights, pairs)
+    return pairs
 
 
 # Dense pages

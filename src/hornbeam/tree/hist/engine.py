@@ -208,7 +208,6 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
     )
     most_candidates, most_sorted = search_sizes(page, method)
     most_stripes = int(page.groups["n_columns"].max(initial=0))
-    tile_sums = aligned_empty((n_threads, 2 * TILE), np.int64)
     histograms = DenseHistograms(dense=page) if isinstance(page, DensePage) else SparseHistograms(sparse=page)
     histograms.set_fields(
         state=state,
@@ -238,8 +237,7 @@ def _allocate(page: Page, root: Root, method: TreeMethod, comm: Communicator) ->
         tile_offsets=aligned_empty((n_threads, most_stripes, (TILE + 20) * STRIPE_COLUMNS), np.uint16),
         in_order=np.arange(TILE, dtype=np.int32),
         tile_gradients=aligned_empty((n_threads, 3 * TILE), np.float32),
-        tile_sums=tile_sums,
-        tile_pairs=tile_sums.view(PAIR),
+        tile_pairs=aligned_empty((n_threads, TILE), PAIR),
         keys=np.empty((n_threads, most_sorted + 16), np.int64),
         places=np.zeros((n_threads, most_sorted + 32), np.int32),
         segments=aligned_empty((n_threads, 16), np.int64),

@@ -71,8 +71,7 @@ class Scratch(Struct):
     tile_offsets: U16x3  # (thread, stripe, STRIPE_COLUMNS * row)
     in_order: I32  # 0, 1, 2..., which all threads share
     tile_gradients: F32x2  # followed by the rows' weights
-    tile_sums: I64x2
-    tile_pairs: Pairsx2  # the same memory
+    tile_pairs: Pairsx2
     keys: I64x2
     places: I32x2  # (thread, category): its place in the segment being searched
     segments: I64x2  # (thread, SEGMENT_*): the arguments of the kernels for categories and for `approx`

@@ -16,7 +16,7 @@ from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.data.reader import first_from
 from hornbeam.jit.arrays import I32, U8, U16, Array, F32x2, F64x2, U8x2, U16x2
-from hornbeam.jit.intrinsics import bit_count, copy, eight_in_range, imin, load_32, shuffle_twice
+from hornbeam.jit.intrinsics import bit_count, copy, eight_in_range, imin, load_32, shuffle_twice, unroll
 from hornbeam.jit.kernel import Kernel, inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.integers import ceil_div, round_up
@@ -141,6 +141,7 @@ def add_leaf_values(rows: RowPartition, block: int) -> None:
             margins = rows.margins[rows.first_output + output][first_row:]
             for i in range(len(leaves)):
                 margins[i] += rows.values[leaves[i]][output]
+                unroll(4)
 
 
 _NO_MARGINS = np.empty((0, 0))
@@ -253,6 +254,7 @@ def _send(
     if last:
         for i in range(len(listed)):
             leaves[listed[i]] = left + _side_of_one(listed, i, lookup)
+            unroll(4)
         return n_right
     codes, width, (low, span, _) = lookup
     for i in range(0, len(listed) & -8, 8):

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from hornbeam.jit.arrays import F32, PAIR, I64x3, U8x2, aligned_empty
-from hornbeam.jit.intrinsics import as_i64, bits_of, clear, copy, imax, imin, lowest_bits
+from hornbeam.jit.intrinsics import bits_of, clear, copy, imax, imin, local_pairs, lowest_bits
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.communicator import Communicator
 from hornbeam.parallel.steps import Step, in_python, in_turn
@@ -20,11 +20,12 @@ from hornbeam.tree.fixed_point import (
     MOST_HESS,
     FixedPoint,
     can_cancel,
-    quantise,
+    convert,
     weighted_gradients,
 )
 from hornbeam.tree.hist.partition import RowPartition, block_length, gather_at_root, list_in_order, part_eight
 
+TILE = 512
 MOST_CONVERTED = 1 << 19  # rows times outputs, at 16 bytes each
 
 
@@ -92,12 +93,7 @@ def _sum_and_list(job: Root, block: int, thread: int) -> None:
     """Adds up a block's gradients, and lists its sampled rows before the others."""
     rows, length, n_positive_rows = job.rows, block_length(job.rows, block), 0
     for output in range(len(job.gradients)):
-        # The same call twice, so that each case gets a loop of its own.
-        if len(job.converted):
-            n_positive = _sum_block(job, output, block, thread, True)
-        else:
-            n_positive = _sum_block(job, output, block, thread, False)
-        n_positive_rows = imax(n_positive_rows, n_positive)
+        n_positive_rows = imax(n_positive_rows, _sum_block(job, output, block, thread))
 
     order, n_sampled = rows.order[block], length
     list_in_order(order)
@@ -108,25 +104,25 @@ def _sum_and_list(job: Root, block: int, thread: int) -> None:
 
 
 @inline
-def _sum_block(job: Root, output: int, block: int, thread: int, keeps: bool) -> int:
+def _sum_block(job: Root, output: int, block: int, thread: int) -> int:
     """Adds one output's gradients to the `stats`. Returns how many of the hessians are positive."""
     values, row_weights = _block_gradients(job, output, block), _block_weights(job, block)
-    grad_scale, hess_scale, stats = job.scales[output][0], job.scales[output][1], job.stats[thread][output]
-    converted = as_i64(job.converted[output][block * job.rows.block_rows :]) if keeps else stats
-    grads = hessians = grad_size = hess_size = n_positive = 0
-    for i in range(block_length(job.rows, block)):
-        real_grad, real_hess = weighted_gradients(values, row_weights, i)
-        grad, hess = quantise(real_grad, real_hess, grad_scale, hess_scale)
-        grads, grad_size = grads + grad, grad_size + abs(grad)
-        hessians, hess_size = hessians + hess, hess_size + abs(hess)
-        n_positive += hess > 0
-        if keeps:
-            converted[2 * i], converted[2 * i + 1] = grad, hess
-    stats[GRAD] += grads
-    stats[HESS] += hessians
-    stats[GRAD_SIZE] += grad_size
-    stats[HESS_SIZE] += hess_size
-    return n_positive
+    stats, n_positive_rows = job.stats[thread][output], 0
+    for start in range(0, len(values) >> 1, TILE):
+        pairs = local_pairs(TILE)
+        if len(job.converted):
+            pairs = job.converted[output][block * job.rows.block_rows + start :]
+        pairs = pairs[: imin(TILE, (len(values) >> 1) - start)]
+        weights = row_weights[imin(start, len(row_weights)) :]
+        grads, hessians, grad_size, hess_size, n_positive = convert(
+            job, output, values[2 * start :], weights, pairs
+        )
+        stats[GRAD] += grads
+        stats[HESS] += hessians
+        stats[GRAD_SIZE] += grad_size
+        stats[HESS_SIZE] += hess_size
+        n_positive_rows += n_positive
+    return n_positive_rows
 
 
 @inline
