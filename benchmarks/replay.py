@@ -47,12 +47,13 @@ class Replay:
             self.steps[work.function.__name__] += max(time.perf_counter() - start - _call_seconds(), 0)
             return result
 
-        def take(pool: ThreadPool, step: Step) -> None:
+        def take(pool: ThreadPool, step: Step) -> int:
             """A real fit takes these steps in a kernel, so only their own times count."""
             before, start = self._seconds_in_steps, time.perf_counter()
             with mock.patch.object(Kernel, "__call__", call):
-                step.run(0)
+                result = step.run(0)
             self._seconds_in_steps = before + time.perf_counter() - start
+            return result
 
         _call_seconds()
         with (

@@ -9,7 +9,6 @@ from hornbeam.boosting import gbtree
 from hornbeam.jit.arrays import I64
 from hornbeam.jit.kernel import kernel
 from hornbeam.jit.struct import Struct
-from hornbeam.parallel.lanes import MOST_CALLS, Lane, Lanes
 from hornbeam.parallel.steps import in_python, in_turn
 from hornbeam.parallel.thread_pool import ThreadPool
 
@@ -37,14 +36,16 @@ def test_steps_are_taken_in_order(n_threads, needs_python):
     assert (bool(whole.entry), set(numbers)) == (not needs_python, {123123})
 
 
-def test_a_lane_keeps_its_calls_in_order_however_many_wait():
-    lanes, numbers = Lanes(ThreadPool(2), 3), np.zeros((3, 4), np.int64)
-    digits = [k % 10 for k in range(1, MOST_CALLS + 4)]
-    jobs = [(index, Digits(numbers=numbers[index], digit=digit)) for digit in digits for index in range(3)]
-    for index, job in jobs:
-        Lane(lanes, index).run(append_digit, job, 4)
-    lanes.flush()
-    assert set(numbers.ravel()) == {int("".join(map(str, digits)))}
+@pytest.mark.parametrize("needs_python", [False, True])
+def test_steps_side_by_side_each_keep_their_order(needs_python):
+    pool, numbers, steps = ThreadPool(2), np.zeros((3, 4), np.int64), []
+    for own in numbers:
+        jobs = [Digits(numbers=own, digit=digit) for digit in (1, 2, 3)]
+        steps.append(in_turn(*(ThreadPool(1).step(append_digit, job, 4) for job in jobs)))
+    if needs_python:
+        steps[1] = in_python(lambda: numbers[1].fill(123))
+    pool.take(pool.side_by_side(steps))
+    assert set(numbers.ravel()) == {123}
 
 
 class Halves(hb.DataIter):
@@ -87,5 +88,41 @@ def test_classes_side_by_side_give_the_same_model(params, eval_on_disk, tmp_path
             settings, hb.DMatrix(X, y), 3, [(held, "held")], evals_result=scores, verbose_eval=False
         )
         results.append((booster.get_dump(with_stats=True), scores))
-    assert isinstance(chosen[-1][0], Lane)
+    assert (len(chosen[-1]) > 1) == ("updater" not in params)
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"subsample": 0.7, "colsample_bytree": 0.8, "colsample_bynode": 0.8},
+        {"objective": "multi:softprob", "num_class": 19, "subsample": 0.7, "max_depth": 2},
+        {"objective": "multi:softprob", "num_class": 19, "max_depth": 0, "min_child_weight": 0, "lambda": 0},
+        {"num_parallel_tree": 3, "subsample": 0.6, "sampling_method": "gradient_based"},
+        {"tree_method": "exact", "gamma": 30},
+        {"objective": "reg:absoluteerror"},
+        {"rate_drop": 0.5},
+        {"booster": "gblinear"},
+    ],
+)
+def test_many_rounds_in_a_call_equal_one_at_a_time(params, n_threads):
+    X, _ = few_valued(2000, missing=0.1)
+    data = hb.DMatrix(X, np.random.default_rng(0).integers(19, size=len(X)))
+    settings = params | {"nthread": n_threads}
+    singly, together = hb.Booster(settings), hb.Booster(settings)
+    for index in range(16):
+        singly.update(data, index)
+    together.update_many(data, 16)
+    assert together.num_boosted_rounds() == 16
+    assert together.save_raw() == singly.save_raw()
+    assert (together.predict(data) == singly.inplace_predict(X)).all()
+
+
+def test_divergence_names_the_same_round_however_rounds_are_added():
+    data, messages = hb.DMatrix(np.arange(50.0)[:, None], np.arange(50.0)), []
+    for evals in ([], [(data, "own")]):
+        with pytest.raises(hb.core.XGBoostError, match="diverged in round") as raised:
+            hb.train({"eta": 9}, data, 500, evals, verbose_eval=False)
+        messages.append(str(raised.value))
+    assert messages[0] == messages[1]

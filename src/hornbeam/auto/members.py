@@ -206,8 +206,7 @@ class _Boosting:
 
     def advance(self, n_rounds: int) -> Floats:
         """Adds rounds, and returns what the model adds to the test rows' starting margins."""
-        for index in range(n_rounds):
-            self.booster.update(self.training, index)
+        self.booster.update_many(self.training, n_rounds)
         self.booster.evaluate([(self.test, "test")])  # from now on, its margins follow each new tree
         margins = self.booster.predict(self.test, output_margin=True, strict_shape=True)
         return np.subtract(margins, self.test.get_base_margin().reshape(margins.shape), dtype=np.float64)

@@ -84,7 +84,7 @@ class GBLinear(GradientBooster):
             self._score()
         return train.margins
 
-    def add_round(self, gradients_at: GradientFunction, caches: list[PredictionCache]) -> None:
+    def add_rounds(self, gradients_at: GradientFunction, caches: list[PredictionCache], most: int) -> None:
         gradients, _ = gradients_at(self._margins(), self.learner.n_rounds)
         job, params, extras, learner = self._job, self.context.params, self.context.model.extras, self.learner
         if params.tolerance and CONVERGED in extras and extras[CONVERGED] == self._digest():

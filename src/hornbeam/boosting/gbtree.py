@@ -1,7 +1,9 @@
-"""Boosted trees: each round grows `num_parallel_tree` trees, usually one, for each output."""
+"""Boosted trees: each round grows `num_parallel_tree` trees, usually one, for each output.
+
+`rounds.py` has the loop itself. This sets it up, and adds its trees to the model.
+"""
 
 from functools import partial
-from itertools import batched, count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from hornbeam.boosting.gradient_booster import (
     PredictionCache,
     TrainingContext,
 )
+from hornbeam.boosting.rounds import Rounds, RoundSteps, TreeSteps, add_rounds, add_trees
 from hornbeam.boosting.starting import refuse_if_scale_blocks_splits
 from hornbeam.boosting.workplaces import Workplace, choose_pools
 from hornbeam.errors import XGBoostError
@@ -20,8 +23,11 @@ from hornbeam.external.batches import check_memory
 from hornbeam.matrix.pages import max_bin_of, scored_page, training_page
 from hornbeam.model.tree import Tree
 from hornbeam.numerics.random import Purpose, stream
+from hornbeam.parallel.steps import in_python, in_turn, step_of
 from hornbeam.params import Params
 from hornbeam.tree.engine import Gradients
+from hornbeam.tree.export import GrownTrees
+from hornbeam.tree.fixed_point import NotFiniteError
 from hornbeam.tree.grower import Grower
 from hornbeam.tree.hist.engine import HistEngine
 from hornbeam.tree.methods import TreeMethod
@@ -29,9 +35,15 @@ from hornbeam.tree.projection import make_projection
 from hornbeam.tree.prune import prune, values_by_unpruned_node
 from hornbeam.tree.refresh import refresh
 from hornbeam.tree.sampling import RowSampler
+from hornbeam.tree.state import NEEDS_ROOM, NOT_FINITE
+
+TREES_PER_CALL = 256
 
 
 class GBTree(GradientBooster):
+    _joined_for: tuple[list[PredictionCache], bool] | None  # what the present steps were put together for
+    _shrinkage: float
+
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         model, params, train = context.model, context.params, context.train
@@ -40,62 +52,89 @@ class GBTree(GradientBooster):
         self._leaf_width = model.n_outputs if params.multi_strategy == "multi_output_tree" else 1
         self._prunes = "prune" in params.updater and params.gamma > 0
         self._projection = make_projection(params, model.schema, self._leaf_width, train.n_rows)
-        self._make_places(len(self._projection.directions) if self._projection else self._leaf_width)
+        self._outputs = [
+            output
+            for output in range(0, model.n_outputs, self._leaf_width)
+            for _ in range(params.num_parallel_tree)
+        ]
+        self._revised: list[Tree] = []
+        self._split_width = len(self._projection.directions) if self._projection else self._leaf_width
+        self._make_places(self._split_width)
         self._dropout = Dropout(params, self._forest) if Dropout.applies(params, self._forest) else None
 
-    def add_round(self, gradients_at: GradientFunction, caches: list[PredictionCache]) -> None:
-        forest, params, width = self._forest, self.context.params, self._leaf_width
-        shrinkage = params.eta / params.num_parallel_tree
+    def add_rounds(self, gradients_at: GradientFunction, caches: list[PredictionCache], most: int) -> None:
+        context, forest = self.context, self._forest
         dropping = self._dropout is not None and self._dropout.choose()
-
-        # 1. Margins: what the model so far predicts for the training rows.
         margins = self._margins_after_dropout() if dropping else self._margins()
-        # 2. Gradients: the loss's first and second derivatives at those margins.
-        gradients, split_gradients = gradients_at(margins, forest.n_rounds)
-        if split_gradients is not None:
-            self._expect_split_gradients(len(split_gradients))
-
+        self._take_gradients(*gradients_at(margins, forest.n_rounds))
         followed = [] if dropping else self._follow(caches)
-        outputs = [
-            output for output in range(0, len(gradients), width) for _ in range(params.num_parallel_tree)
-        ]
-        trees: list[Tree] = []
-        for batch in batched(outputs, len(self._places), strict=False):
-            # With the seed, a tree's number decides its random draws.
-            numbers = count(len(forest.trees) + len(trees))
-            jobs, samples = list(zip(self._places, batch, numbers, strict=False)), []
-            for place, output, number in jobs:
-                # 3. Sample: the rows that are left out get zero gradients.
-                samples.append(
-                    self._sample(place, gradients[output : output + width], split_gradients, number)
-                )
-                # 4. Grow: one tree, whose leaves are Newton steps scaled by the learning rate.
-                self._begin(place.grower, *samples[-1], number, shrinkage)
-            grown = [
-                self._finish(job[0].grower, *sample, shrinkage)
-                for job, sample in zip(jobs, samples, strict=True)
-            ]
-            for (place, output, _), unpruned in zip(jobs, grown, strict=True):
-                tree, values = self._pruned(unpruned, shrinkage)
-                trees.append(tree)
-                # 5. Update: each row's margin gains the value of its leaf.
-                for cache in followed:
-                    place.row_sets[cache].add_leaf_values(values, cache.margins, output)
-            self._places[0].pool.flush()
+
+        goes_on = most > 1 and context.loss_step and context.train in followed and forest.trees
+        n_rounds = min(most, self._most_rounds) if goes_on and not self._dropout else 1
+        trees = self._grow(n_rounds, followed)
 
         if not forest.trees and all(len(tree.nodes) == 1 for tree in trees):
-            refuse_if_scale_blocks_splits(self.context, self._places[0].grower, gradients)
+            refuse_if_scale_blocks_splits(context, self._places[0].grower, self._gradients)
         if self._dropout:
-            forest.scales = self._dropout.scales_after(len(trees), shrinkage)
+            forest.scales = self._dropout.scales_after(len(trees), self._shrinkage)
+        forest.num_parallel_tree, n_before = context.params.num_parallel_tree, len(forest.trees)
         forest.trees += trees
-        forest.outputs += outputs
-        forest.num_parallel_tree = params.num_parallel_tree
-        forest.round_starts.append(len(forest.trees))
+        forest.outputs += self._outputs * n_rounds
+        forest.round_starts += range(n_before + len(self._outputs), len(forest.trees) + 1, len(self._outputs))
         for cache in caches:
             if cache in followed:
-                cache.mark_current(self.context.model)
+                cache.mark_current(context.model)
             elif dropping:  # the dropped trees have been scaled down
                 cache.invalidate()
+
+    def _grow(self, n_rounds: int, followed: list[PredictionCache]) -> list[Tree]:
+        """The trees of so many rounds. The `followed` margins are kept up to date."""
+        context, grower = self.context, self._places[0].grower
+        if self._joined_for != (needs := (followed, self._is_narrow())):
+            self._join_steps(followed)
+            self._joined_for = needs
+        if self._shrinkage != (shrinkage := context.params.eta / context.params.num_parallel_tree):
+            self._shrinkage = shrinkage
+            for place in self._places:
+                place.grower.state.params.shrinkage = shrinkage
+        rounds, n_before = self._rounds, self._rounds.n_done
+        rounds.n_wanted, grower.trees.first_number = n_before + n_rounds, len(self._forest.trees)
+        context.pool.take(self._step)
+        while rounds.outcome == NEEDS_ROOM:
+            for place in self._places:
+                place.grower.make_room()
+            context.pool.take(self._step)
+        if rounds.outcome == NOT_FINITE:
+            raise NotFiniteError(rounds.n_done - n_before)
+        revised, self._revised = self._revised, []
+        return revised or grower.collect(n_rounds * len(self._outputs))
+
+    def _join_steps(self, followed: list[PredictionCache]) -> None:
+        context, narrow, shares = self.context, self._is_narrow(), []
+        self._rounds = Rounds(
+            outputs=np.array(self._outputs, np.int64),
+            first_number=len(self._forest.trees),
+            column_key=stream(context.params.seed, Purpose.COLUMNS),
+        )
+        for index, place in enumerate(self._places):
+            place.grower.state.revised_values = np.empty((0, 0), np.float32)
+            sample = place.sampler.step if place.sampler else in_turn()
+            steps = TreeSteps(
+                rounds=self._rounds,
+                state=place.grower.state,
+                places=np.arange(index, len(self._outputs), len(self._places), dtype=np.int64),
+                sample=in_python(partial(self._sample_narrow, place)) if narrow else sample,
+                grow=place.grower.step(),
+                revise=in_python(partial(self._revise, place.grower))
+                if narrow or self._prunes
+                else in_turn(),
+                update=in_turn(*(place.row_sets[cache].adding_to(cache.margins) for cache in followed)),
+            )
+            shares.append(step_of(add_trees, steps))
+        gradients, trees = context.loss_step or in_turn(), context.pool.side_by_side(shares)
+        self._step = step_of(
+            add_rounds, RoundSteps(rounds=self._rounds, gradients=gradients, add_trees=trees)
+        )
 
     def _margins(self) -> NDArray[np.float64]:
         context = self.context
@@ -107,51 +146,47 @@ class GBTree(GradientBooster):
         work = partial(self._dropout.margins, self.context.scoring, threads=self.context.pool)
         return train.tables.map(work, train.info.base_margin, axis=1)
 
-    def _sample(
-        self, place: Workplace, gradients: Gradients, split_gradients: Gradients | None, number: int
-    ) -> tuple[Gradients, Gradients | None]:
-        """Both kinds of gradient, with zeros for the rows that this tree leaves out."""
-        if place.sampler is None:
-            return gradients, split_gradients
-        key = stream(self.context.params.seed, Purpose.ROWS, number)
-        if split_gradients is None:
-            return place.sampler.sample(gradients, key), None
-        split_gradients = place.sampler.sample(split_gradients, key)
-        return gradients * np.repeat((split_gradients[:, 1::2] != 0).any(axis=0), 2), split_gradients
+    def _take_gradients(self, gradients: Gradients, split_gradients: Gradients | None) -> None:
+        width = self._split_width if split_gradients is None else self._checked_width(split_gradients)
+        if width != self._places[0].grower.state.n_outputs:
+            self._make_places(width)
+        self._gradients, self._split_gradients = gradients, split_gradients
+        for grower, sampler, _ in () if self._is_narrow() else self._places:
+            grower.engine.set_gradients(sampler.point_at(gradients, width) if sampler else gradients)
 
-    def _begin(
-        self,
-        grower: Grower,
-        gradients: Gradients,
-        split_gradients: Gradients | None,
-        number: int,
-        shrinkage: float,
-    ) -> None:
-        """Starts a tree for the gradients, or for the narrower ones that choose its splits."""
-        context, seed = self.context, self.context.params.seed
+    def _is_narrow(self) -> bool:
+        """Whether narrower gradients choose the splits, and the leaves are fitted afterwards."""
+        return self._projection is not None or self._split_gradients is not None
+
+    def _sample_narrow(self, place: Workplace) -> None:
+        """Gives the grower its narrow gradients, and keeps the leaves' own. Both leave out the same rows."""
+        context, wide, narrow = self.context, self._gradients, self._split_gradients
+        if place.sampler:
+            source = wide if narrow is None else narrow
+            sampled = place.sampler.point_at(source, len(source))
+            context.pool.take(place.sampler.step)
+            if narrow is None:
+                wide = sampled
+            else:
+                wide, narrow = wide * np.repeat((sampled[:, 1::2] != 0).any(axis=0), 2), sampled
         if self._projection:
-            key = stream(seed, Purpose.PROJECTION, number)
-            split_gradients = self._projection.project(gradients, key, context.pool)
-        draws = grower.features.random or context.params.extra_trees
-        key = stream(seed, Purpose.COLUMNS, number) if draws else 0
-        grower.begin(gradients if split_gradients is None else split_gradients, key, shrinkage)
+            key = stream(context.params.seed, Purpose.PROJECTION, place.grower.state.number)
+            narrow = self._projection.project(wide, key, context.pool)
+        assert narrow is not None
+        place.grower.engine.set_gradients(narrow)
+        self._leaf_gradients = wide
 
-    def _finish(
-        self, grower: Grower, gradients: Gradients, split_gradients: Gradients | None, shrinkage: float
-    ) -> Tree:
-        """The grown tree. If narrower gradients chose its splits, its leaves are fitted now."""
-        tree = grower.finish()
-        if split_gradients is None and not self._projection:
-            return tree
-        leaves = grower.engine.training_rows.leaves()
-        return refresh(tree, leaves, gradients, grower.state.params, shrinkage, self.context.comm)
-
-    def _pruned(self, tree: Tree, shrinkage: float) -> tuple[Tree, NDArray[np.float32]]:
-        """The tree to keep, and the value that it gives to the rows of each node of the tree as grown."""
-        if not self._prunes:
-            return tree, tree.values
-        pruned = prune(tree, self.context.params.gamma, self.context.params.max_depth, shrinkage)
-        return pruned, values_by_unpruned_node(tree, pruned)
+    def _revise(self, grower: Grower) -> None:
+        """Fits the leaves of the tree just grown, or prunes it, and notes the values that its rows then get."""
+        params, (tree,) = self.context.params, grower.collect(1)
+        grower.trees.first_number += 1
+        if self._is_narrow():
+            leaves, limits = grower.engine.training_rows.leaves(), grower.state.params
+            tree = refresh(tree, leaves, self._leaf_gradients, limits, self._shrinkage, self.context.comm)
+        kept = prune(tree, params.gamma, params.max_depth, self._shrinkage) if self._prunes else tree
+        values = values_by_unpruned_node(tree, kept) if self._prunes else tree.values
+        grower.state.revised_values = np.ascontiguousarray(values)
+        self._revised.append(kept)
 
     def _follow(self, caches: list[PredictionCache]) -> list[PredictionCache]:
         """The caches that are up to date, and whose rows can go down the new trees as those grow."""
@@ -159,6 +194,7 @@ class GBTree(GradientBooster):
         for gone in [cache for cache in known if cache not in caches]:
             for place in self._places:
                 place.grower.engine.remove_eval_set(place.row_sets.pop(gone))
+            self._joined_for = None
         current = [cache for cache in caches if cache.is_current(context.model)]
         for cache in current:
             # The thresholds of `exact` fall inside the bins of other data.
@@ -184,22 +220,30 @@ class GBTree(GradientBooster):
         page, weights = training_page(matrix, schema, method.max_bin, pool), train.info.feature_weights
         # `exact` gives a row of zero weight no bin of its own, so such data must be scored by its values.
         by_value = method.exact and train.info.weight is not None and not train.info.weight.all()
+        self._most_rounds = max(1, TREES_PER_CALL // len(self._outputs))
+        trees = GrownTrees(n_outputs, self._most_rounds * len(self._outputs))
+        self._joined_for, self._shrinkage = None, np.nan
         self._places: list[Workplace] = []
-        for pool in choose_pools(context, page, context.model.n_outputs // self._leaf_width):
-            grower = Grower(HistEngine, page, schema, params, method, n_outputs, pool, context.comm, weights)
-            sampler = RowSampler(params, train.n_rows, pool, context.comm) if params.subsample < 1 else None
+        for pool in choose_pools(context, page, len(self._outputs), self._prunes):
+            grower = Grower(
+                HistEngine, page, schema, params, method, n_outputs, pool, context.comm, weights, trees=trees
+            )
+            sampler = (
+                RowSampler(grower.state, params, train.n_rows, pool, context.comm)
+                if params.subsample < 1
+                else None
+            )
             row_sets = {} if by_value else {train: grower.engine.training_rows}
-            self._places.append(Workplace(pool, grower, sampler, row_sets))
+            self._places.append(Workplace(grower, sampler, row_sets))
 
-    def _expect_split_gradients(self, n_outputs: int) -> None:
+    def _checked_width(self, split_gradients: Gradients) -> int:
         if self.context.params.multi_strategy != "multi_output_tree":
             raise XGBoostError("An objective's `split_grad` needs `multi_strategy`=multi_output_tree.")
         if self._projection:
             raise XGBoostError(
                 "An objective's `split_grad` and `multi_projection_ratio` do one job. Use only one."
             )
-        if n_outputs != self._places[0].grower.state.n_outputs:
-            self._make_places(n_outputs)
+        return len(split_gradients)
 
     def take_row_weights(self, weights: NDArray[np.float32]) -> bool:
         if self._places[0].sampler or self._projection:

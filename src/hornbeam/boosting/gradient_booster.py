@@ -18,6 +18,7 @@ from hornbeam.matrix.dmatrix import DMatrix
 from hornbeam.model.model import Forest, Model
 from hornbeam.objectives import Objective
 from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.steps import Step
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 from hornbeam.predict.forest import ForestPredictor
@@ -109,6 +110,7 @@ class TrainingContext:
     pool: ThreadPool
     comm: Communicator
     constant_hessian: bool
+    loss_step: Step | None = None  # works out the gradients again, at the training margins, with no Python
 
 
 class GradientBooster(ABC):
@@ -116,8 +118,8 @@ class GradientBooster(ABC):
         self.context = context
 
     @abstractmethod
-    def add_round(self, gradients_at: GradientFunction, caches: list[PredictionCache]) -> None:
-        """Adds a whole round to the model or, on an error, nothing.
+    def add_rounds(self, gradients_at: GradientFunction, caches: list[PredictionCache], most: int) -> None:
+        """Adds from one to `most` whole rounds to the model or, on an error, nothing.
 
         Each of the `caches` is brought up to date, left for its own `update` to finish, or invalidated.
         """

@@ -76,8 +76,10 @@ class Session:
         """The matrix's margins, as (outputs, rows). They must not be written to."""
         return self.cache_for(matrix).update(self.scoring, self.pool)
 
-    def add_round(self, matrix: DMatrix, custom: CustomLoss | None, extras: dict[str, Any]) -> Model:
-        """Returns the model with the new round and these `extras`. Later rounds only append to its lists."""
+    def add_rounds(
+        self, matrix: DMatrix, custom: CustomLoss | None, extras: dict[str, Any], most: int
+    ) -> Model:
+        """Returns the model with up to `most` new rounds and these `extras`. Later rounds only append to its lists."""
         model = self.model
         model.extras = dict(extras)
         train = self.cache_for(matrix)
@@ -101,9 +103,9 @@ class Session:
             return gradients, None
 
         try:
-            booster.add_round(gradients_at, self._caches)
-        except NotFiniteError:
-            raise _not_finite(gradients, self._round_index, custom is not None) from None
+            booster.add_rounds(gradients_at, self._caches, most)
+        except NotFiniteError as error:
+            raise _not_finite(gradients, self._round_index + error.rounds_ahead, custom is not None) from None
         if self._loss and self._loss.state:
             self.model.extras[LOSS_STATE] = dict(self._loss.state)
         self.scoring = booster.context.scoring = Scoring(model, self._intercept)
@@ -124,6 +126,7 @@ class Session:
         wanted = all(comm.allgather(whole)) and max(comm.allgather(weight.max(initial=0))) > 1
         if wanted and booster.take_row_weights(single):
             loss.leave_out_weights()
+        booster.context.loss_step = loss.step()
         return loss
 
     def evaluate(self, matrix: DMatrix) -> list[tuple[str, float]]:

@@ -48,7 +48,7 @@ class TreeUpdater(GradientBooster):
             )
         return progress
 
-    def add_round(self, gradients_at: GradientFunction, caches: list[PredictionCache]) -> None:
+    def add_rounds(self, gradients_at: GradientFunction, caches: list[PredictionCache], most: int) -> None:
         context, train, forest = self.context, self.context.train, self.forest
         original, index = self._progress()
         if index:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from hornbeam.binning.page import Page
 from hornbeam.boosting.gradient_booster import PredictionCache, TrainingContext
 from hornbeam.numerics.integers import round_up
-from hornbeam.parallel.lanes import Lane, Lanes
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.engine import RowSet
 from hornbeam.tree.grower import Grower
@@ -20,17 +19,21 @@ SHARING_ROWS = 6000  # a thread that shares a tree loses about as much time as t
 class Workplace(NamedTuple):
     """All that one tree at a time needs."""
 
-    pool: ThreadPool
     grower: Grower
     sampler: RowSampler | None
     row_sets: dict[PredictionCache, RowSet]
 
 
-def choose_pools(context: TrainingContext, page: Page, n_trees: int) -> list[ThreadPool]:
-    """The fit's own pool or, if a round's `n_trees` are each too small to keep its threads busy, some lanes."""
+def choose_pools(context: TrainingContext, page: Page, n_trees: int, revises: bool) -> list[ThreadPool]:
+    """The fit's own pool or, if a round's `n_trees` are each too small to keep its threads busy, some *lanes*.
+
+    A lane is a pool of one thread. Its tree needs no waiting between steps, and stays in one core's cache.
+    """
     params, pool = context.params, context.pool
     n_lanes = min(n_trees, pool.size * LANES_PER_THREAD)
-    needs_python = context.comm.size > 1 or page.window_rows or params.sampling_method == "gradient_based"
+    needs_python = (
+        revises or context.comm.size > 1 or page.window_rows or params.sampling_method == "gradient_based"
+    )
     # The trees of a forest add to the same margins, which must happen in order.
     if pool.size == 1 or n_lanes == 1 or needs_python or params.num_parallel_tree > 1:
         return [pool]
@@ -38,5 +41,4 @@ def choose_pools(context: TrainingContext, page: Page, n_trees: int) -> list[Thr
     is_small = n_lanes * (page.n_rows + ROWS_PER_CELL * len(page.feature_of_cell)) <= LANE_ROWS
     if not is_small or waiting * page.n_rows > SHARING_ROWS * pool.size:
         return [pool]
-    lanes = Lanes(pool, n_lanes)
-    return [Lane(lanes, index) for index in range(n_lanes)]
+    return [ThreadPool(1) for _ in range(n_lanes)]

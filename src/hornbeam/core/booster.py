@@ -37,6 +37,7 @@ from hornbeam.objectives import make_objective
 from hornbeam.parallel.communicator import LOCAL
 from hornbeam.parallel.thread_pool import ThreadPool, resolve_threads
 from hornbeam.params import Params, explicit
+from hornbeam.params.kinds import checked_count
 from hornbeam.params.resolved import ABOUT_THE_MACHINE
 from hornbeam.pickles import PickledByName
 from hornbeam.predict.scoring import ALL_ROUNDS, Rounds
@@ -210,7 +211,7 @@ class Booster(BestRound, Explainable, PickledByName):
             self._session = Session(now.model, now.params, now.objective, pool, self._comm)
         return self._session
 
-    def _add_round(self, dtrain: DMatrix, custom: CustomLoss | None) -> None:
+    def _add_rounds(self, dtrain: DMatrix, custom: CustomLoss | None, most: int = 1) -> None:
         with self._lock:
             before = self.snapshot
             try:
@@ -219,7 +220,7 @@ class Booster(BestRound, Explainable, PickledByName):
                 session = self._open_session()
                 assert self.snapshot.source is not None
                 with session.pool.held():
-                    model = session.add_round(dtrain, custom, self.snapshot.source.extras)
+                    model = session.add_rounds(dtrain, custom, self.snapshot.source.extras, most)
                 now = self.snapshot
                 attributes = {key: text for key, text in now.attributes.items() if key not in BEST_ROUND}
                 self.snapshot = Snapshot(now.params, now.objective, model, attributes)
@@ -248,7 +249,16 @@ class Booster(BestRound, Explainable, PickledByName):
             pack_gradients(*narrow, split_gradients)
             return split_gradients
 
-        self._add_round(dtrain, None if fobj is None else custom)
+        self._add_rounds(dtrain, None if fobj is None else custom)
+
+    def update_many(self, dtrain: DMatrix, n_rounds: int) -> None:
+        """Does what `n_rounds` calls of `update(dtrain, iteration)` would, and on small data takes less time."""
+        with self._lock, self.working():
+            n_left = checked_count("n_rounds", n_rounds, 0)
+            while n_left:
+                before = self.snapshot.n_rounds
+                self._add_rounds(dtrain, None, n_left)
+                n_left -= max(self.snapshot.n_rounds - before, 1)  # revising a model adds none
 
     def boost(
         self,
@@ -262,7 +272,7 @@ class Booster(BestRound, Explainable, PickledByName):
         if (fobj is None) == (grad is None or hess is None):
             raise XGBoostError("`boost` takes either `grad` and `hess`, or `fobj`.")
         if fobj is None:
-            self._add_round(dtrain, lambda _, out: pack_gradients(grad, hess, out))
+            self._add_rounds(dtrain, lambda _, out: pack_gradients(grad, hess, out))
         else:
             self.update(dtrain, iteration, fobj)
 

@@ -35,14 +35,20 @@ def uniform(key: int, counter: int) -> float:
     return to_float(draw_bits(key, counter)) * (1 / DRAWS)
 
 
+@inline
+def substream(key: int, counter: int) -> int:
+    """The key of a stream's part for one round, tree or the like."""
+    return mix(key, counter) >> 1
+
+
 class _Draws(Struct):
     key: int
     out: F64
 
 
 @kernel
-def _mix(_: NoJob, key: int, counter: int) -> int:
-    return mix(key, counter) >> 1
+def _substream(_: NoJob, key: int, counter: int) -> int:
+    return substream(key, counter)
 
 
 @kernel
@@ -55,7 +61,7 @@ def stream(seed: int, purpose: Purpose, *counters: int) -> int:
     """The key of the stream for one purpose in one round, tree or the like."""
     key = seed
     for counter in (purpose, *counters):
-        key = _mix(NO_JOB, key, counter)
+        key = _substream(NO_JOB, key, counter)
     return key
 
 

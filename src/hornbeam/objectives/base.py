@@ -13,6 +13,7 @@ from hornbeam.jit.kernel import Kernel
 from hornbeam.objectives import labels, links, statistics
 from hornbeam.objectives.rows import GradientJob
 from hornbeam.parallel.communicator import Communicator
+from hornbeam.parallel.steps import Step
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 
@@ -169,6 +170,12 @@ class Objective:
 
     def compute(self, round_index: int) -> None:
         self.job.run(self.derivatives, self.pool)
+
+    def step(self) -> Step | None:
+        """The last call of `gradients` as a step for kernels, or None if this loss needs Python in each round."""
+        if type(self).compute is not Objective.compute or self.job.label_file is not None:
+            return None
+        return self.pool.step(self.derivatives, self.job, self.job.n_tasks)
 
     def intercept(self) -> Array:
         """The `base_score` to start from, with one value per output."""

@@ -9,7 +9,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from queue import SimpleQueue
@@ -30,7 +30,7 @@ from hornbeam.jit.intrinsics import (
 )
 from hornbeam.jit.kernel import Kernel, inline, kernel
 from hornbeam.jit.struct import FAILED, Struct
-from hornbeam.parallel.steps import Step
+from hornbeam.parallel.steps import Step, in_turn
 
 MOST_THREADS = 1024
 VARYING = -1
@@ -130,6 +130,22 @@ def _lead(tasks: _Tasks, count: int) -> None:
         fail()
 
 
+class _Several(Struct):
+    entries: I64
+    jobs: I64
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        entries, jobs = np.array([[step.entry for step in steps], [step.job for step in steps]], np.int64)
+        super().__init__(entries=entries, jobs=jobs)
+        self._held = steps
+
+
+@kernel
+def _take_one(steps: _Several, task: int) -> None:
+    if call_kernel(steps.entries[task], steps.jobs[task], 0, 0) == FAILED:
+        fail()
+
+
 class ThreadPool:
     """Threads for one caller. They start when first needed, and end when the `with` block does.
 
@@ -173,15 +189,15 @@ class ThreadPool:
             lambda count: self.run(task, job, count if n_tasks == VARYING else n_tasks), _lead.address, tasks
         )
 
-    def take(self, step: Step) -> None:
-        """Takes a step that may hold others. The threads stay awake for as long as a kernel leads them."""
-        if step.entry:
-            self._on_call(step.run, 0)
-        else:
-            step.run(0)
+    def side_by_side(self, steps: Sequence[Step]) -> Step:
+        """One step that gives each of these to one thread. If any needs Python, they are taken in turn."""
+        if len(steps) == 1 or not all(step.entry for step in steps):
+            return in_turn(*steps)
+        return self.step(_take_one, _Several(steps), len(steps))
 
-    def flush(self) -> None:
-        """Finishes any work that was put off. This pool puts none off."""
+    def take(self, step: Step) -> int:
+        """Takes a step that may hold others. The threads stay awake for as long as a kernel leads them."""
+        return self._on_call(step.run, 0) if step.entry else step.run(0)
 
     def _on_call(self, work: Callable[..., int], *arguments: int) -> int:
         if self.size == 1:

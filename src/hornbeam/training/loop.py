@@ -1,6 +1,7 @@
 """`train`, and the boosting loop that it shares with `cv`."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,10 @@ from hornbeam.params import explicit
 from hornbeam.params.kinds import checked_count
 
 Parameters = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
+
+
+SECONDS_PER_CALL = 0.03
+_ONLOOKERS = Progress, EvaluationMonitor  # with no scores to print, these need not see every round
 
 
 class _Default(int):
@@ -106,6 +111,10 @@ class Loop:
         This must not be written inside the `with` block: CPython skips the block's exit, and any `except`, if Ctrl-C
         strikes as a loop jumps back from a closing `if`.
         """
+        watched = evals or self.obj or any(type(each) not in _ONLOOKERS for each in container.callbacks)
+        if isinstance(model, Booster) and not watched:
+            self._add_unwatched(container, model, dtrain)
+            return False
         for epoch in range(self.n_rounds):
             if container.before_iteration(model, epoch, dtrain, evals):
                 return True
@@ -113,6 +122,16 @@ class Loop:
             if container.after_iteration(model, epoch, dtrain, evals):
                 return True
         return False
+
+    def _add_unwatched(self, container: CallbackContainer, booster: Booster, dtrain: DMatrix) -> None:
+        """Adds many rounds at a time, though few enough for Ctrl-C and the progress bar."""
+        n_done, count = 0, 1
+        while n_done < self.n_rounds:
+            start, count = time.perf_counter(), min(count, self.n_rounds - n_done)
+            booster.update_many(dtrain, count)
+            n_done += count
+            container.after_iteration(booster, n_done - 1, dtrain, ())
+            count = max(1, int(count * min(4, SECONDS_PER_CALL / (time.perf_counter() - start + 1e-9))))
 
     def _callbacks(self) -> list[TrainingCallback]:
         if isinstance(self.callbacks, TrainingCallback):

@@ -22,8 +22,8 @@ class RowSet(Protocol):
     def leaves(self) -> NDArray[np.int32]:
         """Each row's node in the last tree. The array is valid until the next tree starts."""
 
-    def add_leaf_values(self, values: NDArray[np.float32], margins: NDArray[np.float64], output: int) -> None:
-        """Adds the `values` (nodes, outputs) of each row's leaf to its `margins`, from `output` on."""
+    def adding_to(self, margins: NDArray[np.float64]) -> Step:
+        """The step that adds the state's `values` for each row's leaf to its margins, from `first_output` on."""
 
 
 class EngineSteps(NamedTuple):
@@ -55,7 +55,7 @@ class Engine(Protocol):
         """Makes room for a tree of this many nodes."""
 
     def set_gradients(self, gradients: Gradients) -> None:
-        """Gives it the gradients for the next tree."""
+        """Gives it the gradients for later trees: those of all the model's outputs, or of the tree's alone."""
 
 
 EngineType = Callable[[TreeState, Page, TreeMethod, ThreadPool, Communicator], Engine]

@@ -22,14 +22,14 @@ from hornbeam.jit.intrinsics import (
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Counter, Struct
 from hornbeam.parallel.steps import Step, in_turn, step_of, take
-from hornbeam.tree.state import TreeState
+from hornbeam.tree.state import DONE, NOT_FINITE, TreeState, own_outputs
 
 SUM_BITS = 61
 SPARE_BITS = 10  # if the sums leave this many bits unused, as one outlier makes them, it pays to scale again
 
 # What a thread has seen of one channel. The first three merge by maximum and the rest by sum.
 MOST_GRAD, MOST_HESS, MAY_CANCEL, GRAD, HESS, GRAD_SIZE, HESS_SIZE, N_STATS = 0, 1, 2, 4, 5, 6, 7, 8
-NOT_FINITE, RESCALED = -1, 1
+RESCALED = 1
 INFINITY_BITS = 0x7FF << 52
 
 # Of converted rows: the sums of GRAD, HESS, GRAD_SIZE and HESS_SIZE, and how many hessians are positive.
@@ -38,6 +38,9 @@ Tally = tuple[int, int, int, int, int]
 
 class NotFiniteError(ArithmeticError):
     """A gradient or hessian is NaN or infinite."""
+
+    def __init__(self, rounds_ahead: int = 0) -> None:
+        self.rounds_ahead = rounds_ahead  # of the first round that was asked for
 
 
 class FixedPoint(Struct):
@@ -84,7 +87,12 @@ def _choose_scales(steps: _Scaling) -> int:
         take(steps.add_up)
         if take(steps.total, attempt) != RESCALED:
             break
-    return 0
+    return DONE
+
+
+@inline
+def gradients_of(job: FixedPoint, output: int) -> F32:
+    return own_outputs(job.state, job.gradients, job.state.n_outputs)[output]
 
 
 @inline
@@ -162,7 +170,7 @@ def _take_stat(job: FixedPoint, channel: int, stat: int) -> int:
 @kernel
 def _scale_by_largest(job: FixedPoint) -> int:
     """Sets each channel's first scale, and says whether some value is not finite."""
-    result, job.may_cancel = 0, 0
+    result, job.may_cancel = DONE, 0
     job.all_small = _power_of_two(SUM_BITS - bit_length(job.all_rows)) <= SMALL
     for output in range(job.state.n_outputs):
         job.may_cancel |= _take_stat(job, output, MAY_CANCEL)

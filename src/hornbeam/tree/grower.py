@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hornbeam.binning.page import Page
 from hornbeam.jit.kernel import inline, kernel, subroutine
-from hornbeam.jit.struct import Counter, Struct
+from hornbeam.jit.struct import Struct
 from hornbeam.model.constraints import interaction_groups
 from hornbeam.model.schema import Schema
 from hornbeam.model.tree import Tree
@@ -17,14 +17,16 @@ from hornbeam.parallel.steps import Step, in_turn, step_of, take
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.params import Params
 from hornbeam.tree.engine import EngineSteps, EngineType, Gradients
-from hornbeam.tree.export import Export
+from hornbeam.tree.export import Export, GrownTrees, export_tree
 from hornbeam.tree.features import FeatureSampler
-from hornbeam.tree.fixed_point import NOT_FINITE, NotFiniteError
+from hornbeam.tree.fixed_point import NotFiniteError
 from hornbeam.tree.gain import child_bounds, leaf_score
 from hornbeam.tree.methods import TreeMethod, with_float32_midpoints
 from hornbeam.tree.state import (
     LARGEST_BATCH,
+    NEEDS_ROOM,
     NONE,
+    NOT_FINITE,
     TreeState,
     beats,
     best_split_slot,
@@ -35,43 +37,41 @@ from hornbeam.tree.state import (
     reserve_nodes,
 )
 
-GROWN, NEEDS_ROOM = 0, 1
-
 
 class _Growth(Struct):
     state: TreeState
-    outcome: Counter  # GROWN, NEEDS_ROOM or NOT_FINITE
     start: Step
     make_root: Step
     choose_features: Step
     search: Step
     split_best_leaves: Step
     partition: Step
+    export: Step
 
 
 @kernel
-def grow_tree(growth: _Growth) -> None:
-    """Grows a tree, a batch of splits at a time. If it stops for want of room, another call carries on."""
+def grow_tree(growth: _Growth) -> int:
+    """Grows a tree, a batch of splits at a time. If it gives NEEDS_ROOM, another call carries on."""
     state = growth.state
     if state.n_nodes == 0:
-        growth.outcome = take(growth.start)
-        if growth.outcome == NOT_FINITE:
-            return
+        if take(growth.start) == NOT_FINITE:
+            return NOT_FINITE
         take(growth.make_root)
-    while state.n_nodes <= state.capacity:
+    while state.first_new < state.n_nodes:
+        if state.n_nodes > state.capacity:
+            return NEEDS_ROOM
         take(growth.choose_features, state.n_nodes - state.first_new)
         take(growth.search)
-        if take(growth.split_best_leaves) == 0:
-            growth.outcome = GROWN
-            return
-        take(growth.partition)
-    growth.outcome = NEEDS_ROOM
+        if take(growth.split_best_leaves):
+            take(growth.partition)
+    return take(growth.export)
 
 
 class Grower:
     """Grows trees on one page, one after another, reusing its memory.
 
-    The page must have been binned with `method.max_bin`. Each leaf holds `n_outputs` values.
+    The page must have been binned with `method.max_bin`. Each leaf holds `n_outputs` values. Finished trees go to
+    `trees`, which several growers may share.
     """
 
     def __init__(
@@ -86,46 +86,53 @@ class Grower:
         comm: Communicator,
         feature_weights: NDArray[np.float64] | None = None,
         min_split_rows: int = 0,
+        trees: GrownTrees | None = None,
     ) -> None:
         self.page, self.method, self._pool = page, method, pool
         self.state = make_state(params, schema, n_outputs, pool.size, min_split_rows)
         groups = interaction_groups(params, schema)
         self.features = FeatureSampler(self.state, params, feature_weights, groups)
         self.engine = engine_type(self.state, page, method, pool, comm)
-        self._export = Export(self.state, schema)
+        self.trees = trees or GrownTrees(n_outputs, 1)
+        self._export = step_of(export_tree, Export(self.state, schema, self.trees))
         self._engine_steps: EngineSteps | None = None
         self._reserve()
 
     def grow(self, gradients: Gradients, key: int, shrinkage: float) -> Tree:
         """A tree fitted to the gradients, with its leaves scaled by `shrinkage`. `key` seeds its random draws."""
-        self.begin(gradients, key, shrinkage)
-        return self.finish()
+        state, step = self.state, self.step()
+        state.set_fields(key=key, number=self.trees.first_number, n_nodes=0)
+        state.params.shrinkage = shrinkage
+        self.engine.set_gradients(gradients)
+        while (outcome := self._pool.take(step)) == NEEDS_ROOM:
+            self.make_room()
+        if outcome == NOT_FINITE:
+            raise NotFiniteError
+        return self.collect(1)[0]
 
-    def begin(self, gradients: Gradients, key: int, shrinkage: float) -> None:
-        """Gives the work of `grow` to the pool."""
+    def step(self) -> Step:
+        """`grow_tree` as a step, which serves until the engine's eval sets change."""
         if self._engine_steps is not self.engine.steps:
             self._join_steps()
-        state = self.state
-        state.params.shrinkage, state.key, state.n_nodes = shrinkage, key, 0
-        self.engine.set_gradients(gradients)
-        self._pool.take(self._grow)
+        return self._grow
 
-    def finish(self) -> Tree:
-        """Waits for that work, and returns the tree."""
-        self._pool.flush()
-        while self._growth.outcome == NEEDS_ROOM:
+    def make_room(self) -> None:
+        """Lets a step that gave NEEDS_ROOM carry on."""
+        self.trees.make_room()
+        if self.state.n_nodes > self.state.capacity:
             self._reserve()
-            self._pool.take(self._grow)
-            self._pool.flush()
-        if self._growth.outcome == NOT_FINITE:
-            raise NotFiniteError
-        tree = self._export.tree()
-        return with_float32_midpoints(tree, self.page.bins) if self.method.exact else tree
+
+    def collect(self, n_trees: int) -> list[Tree]:
+        """Takes this many finished trees out of `trees`."""
+        trees = self.trees.collect(n_trees)
+        return (
+            [with_float32_midpoints(tree, self.page.bins) for tree in trees] if self.method.exact else trees
+        )
 
     def _join_steps(self) -> None:
         state, engine = self.state, self.engine.steps
         for_tree, for_nodes = self.features.steps(self._pool)
-        self._growth = _Growth(
+        growth = _Growth(
             state=state,
             start=in_turn(for_tree, engine.start),
             make_root=step_of(make_root, state),
@@ -133,15 +140,15 @@ class Grower:
             search=engine.search,
             split_best_leaves=step_of(split_best_leaves, state),
             partition=engine.partition,
+            export=self._export,
         )
-        self._grow, self._engine_steps = step_of(grow_tree, self._growth), engine
+        self._grow, self._engine_steps = step_of(grow_tree, growth), engine
 
     def _reserve(self) -> None:
         """Doubles the room for nodes, up to the most that the limits allow a tree."""
         state = self.state
         n_nodes = min(state.max_nodes, 2 * len(state.nodes) + 4 * LARGEST_BATCH)
         reserve_nodes(state, n_nodes)
-        self._export.reserve(n_nodes)
         self.engine.reserve(n_nodes)
         state.capacity = n_nodes if n_nodes == state.max_nodes else n_nodes - 2 * len(state.batch)
 

@@ -8,7 +8,21 @@ from typing import Annotated
 
 import numpy as np
 
-from hornbeam.jit.arrays import I32, PAIR, U8, Array, F64x2, I32x2, Of, Pair, Pairsx2, Record, U8x2, enlarged
+from hornbeam.jit.arrays import (
+    I32,
+    PAIR,
+    U8,
+    Array,
+    F32x2,
+    F64x2,
+    I32x2,
+    Of,
+    Pair,
+    Pairsx2,
+    Record,
+    U8x2,
+    enlarged,
+)
 from hornbeam.jit.intrinsics import copy, to_float
 from hornbeam.jit.kernel import inline
 from hornbeam.jit.struct import Counter, Struct
@@ -18,6 +32,7 @@ from hornbeam.params import Params
 from hornbeam.tree.gain import TreeParams
 
 NONE = -1
+DONE, NEEDS_ROOM, NOT_FINITE = range(3)  # how a step can end
 UNLIMITED = 2**30
 LARGEST_BATCH = 256  # the most leaves that one step splits
 BATCH_BYTES = 1 << 24  # a batch is smaller if the memory for its splits would pass this
@@ -60,7 +75,9 @@ class Splits(Struct):
 class TreeState(Struct):
     params: TreeParams
     set_params: TreeParams  # the same, with the heavier penalty for splits into two sets of categories
-    key: int  # of the tree's random draws
+    number: Counter  # of the tree, in its forest
+    key: Counter  # of its random draws
+    first_output: Counter  # of those that it adds to
     n_outputs: int
     samples_features: bool
     in_tree: U8  # by feature: whether column sampling gives it to this tree
@@ -73,6 +90,8 @@ class TreeState(Struct):
     totals: Pairsx2  # (node, channel)
     lower: F64x2  # (node, output): bounds on the weight
     upper: F64x2
+    values: F32x2  # (node, output): what a leaf of the finished tree adds to the margins
+    revised_values: F32x2  # these take their place, unless empty, and may have more outputs
     chosen: Splits  # each node's best split
     queue: I32  # a heap of the leaves that have a split worth making
     n_nodes: Counter
@@ -148,6 +167,7 @@ def make_state(
         totals=np.empty((0, n_channels), PAIR),
         lower=np.empty((0, n_outputs)),
         upper=np.empty((0, n_outputs)),
+        values=np.empty((0, n_outputs), np.float32),
         chosen=splits(0),
         batch=np.empty(batch, np.int32),
         best_splits=splits(n_threads * 2 * batch),
@@ -157,10 +177,16 @@ def make_state(
 
 def reserve_nodes(state: TreeState, n_nodes: int) -> None:
     """Lengthens the arrays that have an entry for each node."""
-    for name in ("nodes", "totals", "lower", "upper", "queue"):
+    for name in ("nodes", "totals", "lower", "upper", "values", "queue"):
         setattr(state, name, enlarged(getattr(state, name), n_nodes))
     for name in Splits.fields:
         setattr(state.chosen, name, enlarged(getattr(state.chosen, name), n_nodes))
+
+
+@inline
+def own_outputs(state: TreeState, gradients: F32x2, count: int) -> F32x2:
+    """The tree's `count` outputs, from gradients that hold either all of the model's or only those."""
+    return gradients[state.first_output if len(gradients) > count else 0 :][:count]
 
 
 @inline

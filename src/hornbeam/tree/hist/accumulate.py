@@ -13,7 +13,7 @@ from hornbeam.jit.intrinsics import (
 )
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.thread_pool import run_kernel
-from hornbeam.tree.fixed_point import convert
+from hornbeam.tree.fixed_point import convert, gradients_of
 from hornbeam.tree.hist.histograms import Histograms, sums_start
 from hornbeam.tree.hist.partition import SAMPLED, rows_of
 from hornbeam.tree.hist.stripes import (
@@ -102,7 +102,7 @@ def _consecutive(rows: I32) -> bool:
 
 
 @inline
-def _gradients_of(histograms: Histograms, thread: int, channel: int, tile: I32, n_passes: int) -> Rows:
+def _converted_rows(histograms: Histograms, thread: int, channel: int, tile: I32, n_passes: int) -> Rows:
     """The tile's gradients in fixed point."""
     converted = histograms.fixed_point.converted
     if channel < len(converted) and (n_passes <= FEW_PASSES or tile[len(tile) - 1] - tile[0] < 2 * len(tile)):
@@ -113,7 +113,7 @@ def _gradients_of(histograms: Histograms, thread: int, channel: int, tile: I32, 
 @inline
 def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) -> Pairs:
     fixed_point, pairs = histograms.fixed_point, histograms.scratch.tile_pairs[thread][: len(rows)]
-    if channel == len(fixed_point.gradients):
+    if channel == histograms.state.n_outputs:
         for i in range(len(rows)):
             pairs[i] = pair(0, 1)
         return pairs
@@ -122,7 +122,7 @@ def _gather_pairs(histograms: Histograms, thread: int, channel: int, rows: I32) 
         for i in range(len(rows)):
             pairs[i] = converted[rows[i]]
         return pairs
-    gradients, gathered = fixed_point.gradients[channel], histograms.scratch.tile_gradients[thread]
+    gradients, gathered = gradients_of(fixed_point, channel), histograms.scratch.tile_gradients[thread]
     row_weights = gathered[2 * TILE :][: len(rows) if len(fixed_point.row_weights) else 0]
     for i in range(len(row_weights)):
         row_weights[i] = fixed_point.row_weights[rows[i]]
@@ -175,7 +175,7 @@ def _add_tile(
     for stripe in range(0, n_stripes, STRIPES_AT_ONCE):
         list_offsets(page, columns, starts[stripe:], tile, offsets[stripe:])
     for channel in range(len(histograms.sums)):
-        rows = _gradients_of(histograms, thread, channel, tile, n_stripes)
+        rows = _converted_rows(histograms, thread, channel, tile, n_stripes)
         for stripe in range(n_stripes):
             own = columns[starts[stripe] : starts[stripe + 1]]
             cells = histograms.scratch.dense[thread][channel][page.columns[own[0]].first_cell :]
@@ -195,7 +195,7 @@ def _add_while_fetching(
     page, (pairs, places) = histograms.dense, rows
     group = page.groups[page.columns[columns[0]].group]
     codes, step = page.by_row[group.byte_start :], group.row_bytes
-    gradients, converted = histograms.fixed_point.gradients[0], histograms.fixed_point.converted
+    gradients, converted = gradients_of(histograms.fixed_point, 0), histograms.fixed_point.converted
     burst, n_fetched = len(fetched) * FETCHING_ROWS // len(places) + 1, 0
     for start in range(0, len(places), FETCHING_ROWS):
         for k in range(n_fetched, imin(n_fetched + burst, len(fetched))):
@@ -241,7 +241,7 @@ def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> N
         if count == 0:
             break
         for channel in range(len(histograms.sums)):
-            pairs, places = _gradients_of(histograms, thread, channel, tile[:count], 1)
+            pairs, places = _converted_rows(histograms, thread, channel, tile[:count], 1)
             cells = histograms.scratch.dense[thread][channel]
             for i in range(count):
                 prefetch(starts, tile[imin(i + 16, count - 1)])

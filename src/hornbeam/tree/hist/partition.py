@@ -15,12 +15,12 @@ from hornbeam.binning.dense_page import DensePage
 from hornbeam.binning.page import Page
 from hornbeam.binning.sparse_page import SparsePage
 from hornbeam.data.reader import first_from
-from hornbeam.jit.arrays import I32, U8, U16, Array, F32x2, F64x2, U8x2, U16x2
+from hornbeam.jit.arrays import I32, U8, U16, Array, F64x2, U8x2, U16x2
 from hornbeam.jit.intrinsics import bit_count, copy, eight_in_range, imin, load_32, shuffle_twice, unroll
 from hornbeam.jit.kernel import Kernel, inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.integers import ceil_div, round_up
-from hornbeam.parallel.steps import in_python, in_turn, step_of
+from hornbeam.parallel.steps import Step, in_python, in_turn, step_of
 from hornbeam.parallel.thread_pool import ThreadPool
 from hornbeam.tree.routes import BY_TABLE, Route, Routes, goes_right, route_at, route_batch, route_feature
 from hornbeam.tree.state import NONE, TreeState
@@ -51,10 +51,6 @@ class RowPartition(Struct):
     spill: U16x2  # (thread, position)
     patterns: U8  # PARTING_PATTERNS
     leaf_of_row: I32
-    # For adding the finished tree to the margins.
-    values: F32x2  # (node, output)
-    margins: F64x2  # (output, row)
-    first_output: int
 
 
 def make_rows(state: TreeState, n_rows: int) -> RowPartition:
@@ -125,10 +121,15 @@ def start_unsampled(rows: RowPartition, block: int) -> None:
     gather_at_root(rows, block, 0)
 
 
+class _LeafValues(Struct):
+    rows: RowPartition
+    margins: F64x2  # (output, row); empty if only the leaves are wanted
+
+
 @kernel
-def add_leaf_values(rows: RowPartition, block: int) -> None:
+def add_leaf_values(job: _LeafValues, block: int) -> None:
     """Completes `leaf_of_row`, and adds each row's leaf value to its margins."""
-    state, first_row = rows.state, block * rows.block_rows
+    rows, state, first_row = job.rows, job.rows.state, block * job.rows.block_rows
     leaves = rows.leaf_of_row[first_row : first_row + block_length(rows, block)]
     for node in range(state.n_nodes):
         if state.nodes[node].left == NONE and state.nodes[node].holds_rows:
@@ -136,15 +137,12 @@ def add_leaf_values(rows: RowPartition, block: int) -> None:
                 listed = rows_of(rows, block, node, kind)
                 for i in range(len(listed)):
                     leaves[listed[i]] = node
-    if len(rows.margins):
-        for output in range(len(rows.values[0])):
-            margins = rows.margins[rows.first_output + output][first_row:]
-            for i in range(len(leaves)):
-                margins[i] += rows.values[leaves[i]][output]
-                unroll(4)
-
-
-_NO_MARGINS = np.empty((0, 0))
+    values = state.revised_values if len(state.revised_values) else state.values
+    for output in range(len(values[0]) if len(job.margins) else 0):
+        margins = job.margins[state.first_output + output][first_row:]
+        for i in range(len(leaves)):
+            margins[i] += values[leaves[i]][output]
+            unroll(4)
 
 
 class _Routing(Routes):
@@ -175,7 +173,7 @@ class Partitioner:
             route, partition = route_batch, _partition_sparse
         self._job.lay_out(rows.state, page.bins)
         self._job.set_fields(page=page, rows=rows)
-        self.rows, self._pool = rows, pool
+        self.rows, self._pool, self._only_leaves = rows, pool, _LeafValues(rows=rows)
         if page.window_rows:
             divide = in_python(partial(_partition_windows, self._job, partition, pool))
         else:
@@ -183,16 +181,12 @@ class Partitioner:
         self.partition = in_turn(step_of(route, self._job), divide)
 
     def leaves(self) -> NDArray[np.int32]:
-        self.rows.margins = _NO_MARGINS
-        self._pool.run(add_leaf_values, self.rows, len(self.rows.order))
+        self._pool.run(add_leaf_values, self._only_leaves, len(self.rows.order))
         return self.rows.leaf_of_row
 
-    def add_leaf_values(self, values: NDArray[np.float32], margins: NDArray[np.float64], output: int) -> None:
-        rows = self.rows
-        if rows.margins is not margins:
-            rows.margins = margins
-        rows.values, rows.first_output = values, output
-        self._pool.run(add_leaf_values, rows, len(rows.order))
+    def adding_to(self, margins: NDArray[np.float64]) -> Step:
+        job = _LeafValues(rows=self.rows, margins=margins)
+        return self._pool.step(add_leaf_values, job, len(self.rows.order))
 
 
 def _partition_windows(job: _Routing, partition: Kernel, pool: ThreadPool) -> None:

@@ -21,6 +21,7 @@ from hornbeam.tree.fixed_point import (
     FixedPoint,
     can_cancel,
     convert,
+    gradients_of,
     weighted_gradients,
 )
 from hornbeam.tree.hist.partition import RowPartition, block_length, gather_at_root, list_in_order, part_eight
@@ -62,13 +63,13 @@ def _block_weights(job: Root, block: int) -> F32:
 @inline
 def _block_gradients(job: Root, output: int, block: int) -> F32:
     start = 2 * block * job.rows.block_rows
-    return job.gradients[output][start : start + 2 * block_length(job.rows, block)]
+    return gradients_of(job, output)[start : start + 2 * block_length(job.rows, block)]
 
 
 @kernel
 def _measure(job: Root, block: int, thread: int) -> None:
     """Finds a block's largest gradient and hessian, and whether its hessians may cancel."""
-    for output in range(len(job.gradients)):
+    for output in range(job.state.n_outputs):
         values, stats = _block_gradients(job, output, block), job.stats[thread][output]
         most_grad, most_hess, may_cancel = stats[MOST_GRAD], stats[MOST_HESS], stats[MAY_CANCEL]
         first, row_weights = _block_gradients(job, 0, block), _block_weights(job, block)
@@ -92,7 +93,7 @@ def _measure(job: Root, block: int, thread: int) -> None:
 def _sum_and_list(job: Root, block: int, thread: int) -> None:
     """Adds up a block's gradients, and lists its sampled rows before the others."""
     rows, length, n_positive_rows = job.rows, block_length(job.rows, block), 0
-    for output in range(len(job.gradients)):
+    for output in range(job.state.n_outputs):
         n_positive_rows = imax(n_positive_rows, _sum_block(job, output, block, thread))
 
     order, n_sampled = rows.order[block], length
@@ -100,7 +101,7 @@ def _sum_and_list(job: Root, block: int, thread: int) -> None:
     if n_positive_rows < length:
         n_sampled = _list_sampled(job, block, thread)
     gather_at_root(rows, block, n_sampled)
-    job.stats[thread][len(job.gradients)][HESS] += n_sampled
+    job.stats[thread][job.state.n_outputs][HESS] += n_sampled
 
 
 @inline
@@ -129,7 +130,7 @@ def _sum_block(job: Root, output: int, block: int, thread: int) -> int:
 def _list_sampled(job: Root, block: int, thread: int) -> int:
     """Moves the block's rows whose gradients are all zero behind the others. Returns how many come before them."""
     length, left_out = block_length(job.rows, block), job.left_out[thread]
-    for output in range(len(job.gradients)):
+    for output in range(job.state.n_outputs):
         values = _block_gradients(job, output, block)
         for i in range(length):
             is_zero = (values[2 * i] == 0.0) & (values[2 * i + 1] == 0.0)
