@@ -54,9 +54,10 @@ def assert_same_bits(call, reals=(), wholes=(), rules=None):
 
 
 ON_A_REAL = [intrinsics.bits_of, intrinsics.to_float32, intrinsics.sqrt]
+ON_A_SMALL_REAL = [intrinsics.small_to_int, intrinsics.fraction]
 ON_A_WHOLE = [intrinsics.from_bits, intrinsics.bit_length, intrinsics.bit_count, intrinsics.to_float]
 ON_TWO_REALS = [intrinsics.fmin, intrinsics.fmax]
-ON_TWO_WHOLES = [intrinsics.imin, intrinsics.imax, intrinsics.unsigned_below, intrinsics.mix]
+ON_TWO_WHOLES = [intrinsics.imin, intrinsics.imax, intrinsics.unsigned_below, intrinsics.mix, intrinsics.skip]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +92,14 @@ def test_to_int():
     )
 
 
+@pytest.mark.parametrize("function", ON_A_SMALL_REAL)
+def test_functions_of_a_small_float(function):
+    sizes = [*(rng.random(52) * 2.0 ** np.arange(52)), 0.999, 2.0**32 - 0.5, intrinsics.SMALL - 0.25]
+    assert_same_bits(
+        lambda _, x, n: function(x[0]), reals=[(sign * size,) for size in sizes for sign in (1, -1)]
+    )
+
+
 def test_choose():
     choose = intrinsics.choose
     assert_same_bits(lambda _, x, n: choose(n[0] < 0, n[0], n[1]), wholes=itertools.product(WHOLES, repeat=2))
@@ -111,6 +120,7 @@ def test_the_gain_formulas(l1, l2):
 
 def test_every_other_intrinsic_says_that_it_needs_a_kernel():
     scalar = [*ON_A_REAL, *ON_A_WHOLE, *ON_TWO_REALS, *ON_TWO_WHOLES, intrinsics.choose, intrinsics.to_int]
+    scalar += [*ON_A_SMALL_REAL, intrinsics.interleave, intrinsics.unroll]
     others = [
         each for _, each in inspect.getmembers(intrinsics) if hasattr(each, "emit") and each not in scalar
     ]

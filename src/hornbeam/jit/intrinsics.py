@@ -137,12 +137,12 @@ def unsigned_below(b: Builder, x: Any, limit: Any) -> Any:
     return b.icmp_unsigned("<", x, limit)
 
 
-MIX_STEP = 0x9E3779B97F4A7C15 - 2**64  # adding it to a key is the same as adding 1 to the counter
+_MIX_STEP = 0x9E3779B97F4A7C15
 _MIX_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
 
 
 def _mix(key: int, counter: int) -> np.int64:
-    state = (int(key) + (int(counter) + 1) * MIX_STEP) % 2**64
+    state = (int(key) + (int(counter) + 1) * _MIX_STEP) % 2**64
     for shift, factor in _MIX_ROUNDS:
         state = (state ^ state >> shift) * factor % 2**64
     return np.uint64(state ^ state >> 31).view(np.int64)
@@ -151,10 +151,18 @@ def _mix(key: int, counter: int) -> np.int64:
 @intrinsic(int, python=_mix)
 def mix(b: Builder, key: Any, counter: Any) -> Any:
     """64 well-mixed bits: the SplitMix64 generator's output number `counter`, from state `key`."""
-    state = b.add(key, b.mul(b.add(counter, INT(1)), INT(MIX_STEP)))
+    state = b.add(key, b.mul(b.add(counter, INT(1)), INT(_MIX_STEP)))
     for shift, factor in _MIX_ROUNDS:
         state = b.mul(b.xor(state, b.lshr(state, INT(shift))), INT(factor))
     return b.xor(state, b.lshr(state, INT(31)))
+
+
+@intrinsic(
+    int, python=lambda key, count: np.uint64((int(key) + int(count) * _MIX_STEP) % 2**64).view(np.int64)
+)
+def skip(b: Builder, key: Any, count: Any) -> Any:
+    """The key whose `mix` at each counter is that of `key` at `count` more."""
+    return b.add(key, b.mul(count, INT(_MIX_STEP)))
 
 
 @intrinsic(int)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hornbeam.jit.arrays import F64, I64, F32x2, I64x2
-from hornbeam.jit.intrinsics import MIX_STEP, as_i64, fmin, imin, interleave, local_f64, sqrt, to_int
+from hornbeam.jit.intrinsics import as_i64, fmin, imin, interleave, local_f64, skip, sqrt, to_int
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.jit.struct import Struct
 from hornbeam.numerics.exact_sum import TALLY, add_terms, total
@@ -128,10 +128,10 @@ def _sample_tile(job: RowSampler, start: int, factors: F64) -> None:
         for i in range(len(masks)):
             masks[i] = (draw_bits(key, job.row_numbers[start + i]) - limit) >> 63
     else:
-        key += start * MIX_STEP
+        key = skip(key, start)
         for i in range(len(masks)):
             masks[i] = (draw_bits(key, 0) - limit) >> 63
-            key += MIX_STEP
+            key = skip(key, 1)  # an addition, where counting the rows would take a multiplication
             interleave(4)
     for output in range(len(job.target)):
         source, target = as_i64(_source(job)[output][2 * start :]), as_i64(job.target[output][2 * start :])

@@ -1,8 +1,9 @@
 """Sums a node's gradients by bin, a tile of rows at a time."""
 
 from hornbeam.binning.dense_page import GROUP_BYTES, DensePage
+from hornbeam.binning.page import NO_CELL
 from hornbeam.binning.sparse_page import SparsePage
-from hornbeam.jit.arrays import I32, I64, U16, Pairs
+from hornbeam.jit.arrays import I32, I64, U16, Pairs, Record
 from hornbeam.jit.intrinsics import (
     clear,
     copy_bytes,
@@ -10,11 +11,12 @@ from hornbeam.jit.intrinsics import (
     local_i64,
     pair,
     prefetch,
+    unroll,
 )
 from hornbeam.jit.kernel import inline, kernel
 from hornbeam.parallel.thread_pool import run_kernel
 from hornbeam.tree.fixed_point import convert, gradients_of
-from hornbeam.tree.hist.histograms import Histograms, sums_start
+from hornbeam.tree.hist.histograms import Histograms, read_off
 from hornbeam.tree.hist.partition import SAMPLED, rows_of
 from hornbeam.tree.hist.stripes import (
     STRIPE_COLUMNS,
@@ -44,39 +46,35 @@ class SparseHistograms(Histograms):
 
 
 @inline
-def _open_task(histograms: Histograms, task: int, thread: int) -> tuple[int, int]:
-    """Clears the cells that will be read back, and returns the task's range of blocks."""
+def _blocks_of(histograms: Histograms, task: int) -> tuple[int, int]:
     build, part = histograms.plan.builds[histograms.plan.tasks[task].build], histograms.plan.tasks[task].part
-    n_cells, cells = histograms.page.groups[build.group].n_cells, histograms.cells[build.parent_start :]
-    for channel in range(len(histograms.sums)):
-        scratch = histograms.scratch.dense[thread][channel]
-        if 6 * build.length > n_cells:
-            clear(scratch[:n_cells])
-        else:
-            for k in range(build.length):
-                scratch[cells[k]] = pair(0, 0)
     first, n_blocks = histograms.rows.first_block, histograms.rows.stop_block - histograms.rows.first_block
     return first - (-part * n_blocks // build.n_parts), first - (-(part + 1) * n_blocks // build.n_parts)
 
 
 @inline
-def _close_task(histograms: Histograms, task: int, thread: int) -> None:
-    """Reads off the sums at the parent's cells and, if no other task adds to them, searches them while in cache."""
-    index = histograms.plan.tasks[task].build
-    build = histograms.plan.builds[index]
-    start = sums_start(histograms, index, histograms.plan.tasks[task].part, thread)
+def _clear_if_few(histograms: Histograms, build: Record, thread: int) -> bool:
+    """Clears the cells that will be read back, if they are few enough to pick out. Says whether it did."""
+    if 6 * build.length > histograms.page.groups[build.group].n_cells:
+        return False
     cells = histograms.cells[build.parent_start : build.parent_start + build.length]
     for channel in range(len(histograms.sums)):
-        scratch, sums = histograms.scratch.dense[thread][channel], histograms.sums[channel][start:]
-        if histograms.rows.first_block:
-            for k in range(len(cells)):
-                sums[k] += scratch[cells[k]]
-        else:
-            for k in range(len(cells)):
-                sums[k] = scratch[cells[k]]
-    if build.sums == NONE:
+        dense = histograms.scratch.dense[thread][channel]
+        for k in range(len(cells)):
+            dense[cells[k]] = pair(0, 0)
+            unroll(4)
+    return True
+
+
+@inline
+def _close_task(histograms: Histograms, task: int, thread: int) -> None:
+    """Searches the sums while they are in cache or, if other tasks add to them, sets them aside."""
+    index = histograms.plan.tasks[task].build
+    if histograms.plan.builds[index].sums == NONE:
         # This is `search.search_build`, which leads to `splits.evaluate_splits`.
         run_kernel(histograms.rules.search_kernel, histograms, index, thread)
+    else:
+        read_off(histograms, index, histograms.plan.tasks[task].part, thread)
 
 
 @inline
@@ -146,14 +144,18 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
     """
     page, build = histograms.dense, histograms.plan.builds[histograms.plan.tasks[task].build]
     tile, coming = histograms.scratch.tile_rows[thread][:TILE], histograms.scratch.tile_rows[thread][TILE:]
-    block, stop = _open_task(histograms, task, thread)
+    block, stop = _blocks_of(histograms, task)
     columns, starts = local_i64(GROUP_BYTES), local_i64(STRIPE_STARTS)
     n_stripes = choose_stripes(page, build.group, histograms.state.in_tree, columns, starts)
     columns, starts = columns[: starts[n_stripes]], starts[: n_stripes + 1]
-    for k in range(len(columns)):
-        column = page.columns[columns[k]]
-        for channel in range(len(histograms.sums) if column.n_members > 1 else 0):
-            clear(histograms.scratch.dense[thread][channel][column.first_cell :][: column.n_codes])
+    is_clear = _clear_if_few(histograms, build, thread)
+    for channel in range(len(histograms.sums)):
+        dense = histograms.scratch.dense[thread][channel]
+        dense[NO_CELL] = pair(0, 0)
+        for k in range(len(columns) - 1, -1, -1):  # those that are added to first stay in cache
+            column = page.columns[columns[k]]
+            if column.n_members > 1 or not is_clear:
+                clear(dense[column.first_cell :][: column.n_codes])
     count = n_coming = passed = 0
     while n_stripes and (count or block < stop):
         n_coming, block, passed = _next_tile(histograms, build.node, block, passed, stop, coming)
@@ -234,7 +236,10 @@ def accumulate_sparse(histograms: SparseHistograms, task: int, thread: int) -> N
     """Builds one part of a histogram from a sparse page."""
     page, build = histograms.sparse, histograms.plan.builds[histograms.plan.tasks[task].build]
     starts, tile = page.row_starts[build.group], histograms.scratch.tile_rows[thread][:TILE]
-    block, stop = _open_task(histograms, task, thread)
+    block, stop = _blocks_of(histograms, task)
+    if not _clear_if_few(histograms, build, thread):
+        for channel in range(len(histograms.sums)):
+            clear(histograms.scratch.dense[thread][channel][: page.groups[build.group].n_cells])
     passed = 0
     while True:
         count, block, passed = _next_tile(histograms, build.node, block, passed, stop, tile)

@@ -143,6 +143,21 @@ def sums_start(histograms: Histograms, build: int, part: int, thread: int) -> in
 
 
 @inline
+def read_off(histograms: Histograms, index: int, part: int, thread: int) -> None:
+    """Takes the thread's dense sums at the cells of the build's parent. A later window adds to the earlier ones."""
+    build, start = histograms.plan.builds[index], sums_start(histograms, index, part, thread)
+    cells = histograms.cells[build.parent_start : build.parent_start + build.length]
+    for channel in range(len(histograms.sums)):
+        dense, sums = histograms.scratch.dense[thread][channel], histograms.sums[channel][start:]
+        if histograms.rows.first_block:
+            for k in range(len(cells)):
+                sums[k] += dense[cells[k]]
+        else:
+            for k in range(len(cells)):
+                sums[k] = dense[cells[k]]
+
+
+@inline
 def with_slack(length: int) -> int:
     """The room that a kept histogram gets. If nearly every cell holds one row, all its descendants then fit there."""
     return length + (length >> 5)

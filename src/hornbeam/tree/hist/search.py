@@ -2,7 +2,9 @@
 
 from hornbeam.binning.bins import edges_of, values_of
 from hornbeam.binning.page import NO_CELL
+from hornbeam.data.reader import first_from
 from hornbeam.jit.intrinsics import (
+    as_i64,
     atomic_add,
     bits_of,
     copy,
@@ -13,6 +15,7 @@ from hornbeam.jit.intrinsics import (
     pair,
     prefetch,
     to_float32,
+    unroll,
 )
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.model.tree import FLOAT32_MAX
@@ -23,6 +26,7 @@ from hornbeam.tree.hist.histograms import (
     SEGMENT_MISSING,
     SEGMENT_START,
     Histograms,
+    read_off,
     sums_start,
     with_slack,
 )
@@ -58,16 +62,13 @@ def search_build(histograms: Histograms, index: int, thread: int) -> None:
     """Derives the sibling's histogram, searches both, and keeps them for their children."""
     build, nodes = histograms.plan.builds[index], histograms.state.nodes
     start = sums_start(histograms, index, 0, thread)
-    if histograms.rules.absent_kernel:
-        run_kernel(histograms.rules.absent_kernel, histograms, index, thread)
-    length = sibling_length = n_settled = 0
-    if build.sibling == NONE:
-        # The cells before the first empty one need not move. At the root, that is nearly all of them.
-        while n_settled < build.length and histograms.sums[0][start + n_settled].hess != 0:
-            n_settled += 1
-        copy(histograms.cells[start:], histograms.cells[build.parent_start : build.parent_start + n_settled])
-    for channel in range(len(histograms.sums) - 1, -1, -1):  # channel 0 says what is empty, so it moves last
-        length, sibling_length = _drop_empty(histograms, index, start, channel, n_settled)
+    is_plain = len(histograms.sums) == 1 and not (
+        histograms.fixed_point.may_cancel or histograms.rules.absent_kernel
+    )
+    if is_plain and build.sums == NONE and build.sibling != NONE:
+        length, sibling_length = _part_in_one_pass(histograms, index, start, thread)
+    else:
+        length, sibling_length = _part(histograms, index, start, thread)
 
     # The sibling's histogram took the place of the parent's. The node's own goes behind it if it fits there.
     spare = build.capacity - sibling_length
@@ -99,35 +100,67 @@ def _record_extent(
 
 
 @inline
-def _drop_empty(
+def _part(histograms: Histograms, index: int, start: int, thread: int) -> tuple[int, int]:
+    """Drops the node's empty cells, and turns the parent's histogram into the sibling's. Returns both lengths."""
+    build = histograms.plan.builds[index]
+    if build.sums == NONE:
+        read_off(histograms, index, 0, thread)
+    if histograms.rules.absent_kernel:
+        run_kernel(histograms.rules.absent_kernel, histograms, index, thread)
+    length = sibling_length = n_settled = 0
+    if build.sibling == NONE:
+        # The cells before the first empty one need not move. At the root, that is nearly all of them.
+        while n_settled < build.length and histograms.sums[0][start + n_settled].hess != 0:
+            n_settled += 1
+        copy(histograms.cells[start:], histograms.cells[build.parent_start : build.parent_start + n_settled])
+    for channel in range(len(histograms.sums) - 1, -1, -1):  # channel 0 says what is empty, so it moves last
+        length, sibling_length = _part_channel(histograms, index, start, channel, n_settled)
+    return length, sibling_length
+
+
+@inline
+def _part_channel(
     histograms: Histograms, index: int, start: int, channel: int, n_settled: int
 ) -> tuple[int, int]:
-    """Drops the node's empty cells, and turns the parent's histogram into the sibling's. Returns both lengths."""
     build, keep_all = histograms.plan.builds[index], histograms.fixed_point.may_cancel
     parent_cells = histograms.cells[build.parent_start : build.parent_start + build.length]
-    cells = histograms.cells[start:]
+    cells, has_sibling = histograms.cells[start:], build.sibling != NONE
     parent, built = histograms.sums[channel][build.parent_start :], histograms.sums[channel][start:]
     parent_first, built_first = histograms.sums[0][build.parent_start :], histograms.sums[0][start:]
     length, sibling_length = n_settled, 0
-    if build.sibling == NONE or channel or keep_all:  # the `else` is the usual case, written out for speed
-        for k in range(length, len(parent_cells)):
-            sums, hess = built[k], built_first[k].hess
-            if build.sibling != NONE:
-                occupied = parent_first[k].hess != hess
-                parent[sibling_length] = parent[k] - sums
-                sibling_length += occupied | keep_all
-            cells[length], built[length] = parent_cells[k], sums
-            length += (hess != 0) | keep_all
-    else:
-        for k in range(len(parent_cells)):
-            prefetch(parent, k + 96)
-            prefetch(parent_cells, k + 192)
-            cell, sums = parent_cells[k], built[k]
-            rest = parent[k] - sums
-            cells[length], built[length] = cell, sums
-            parent_cells[sibling_length], parent[sibling_length] = cell, rest
-            length += sums.hess != 0
-            sibling_length += rest.hess != 0
+    for k in range(length, len(parent_cells)):
+        cell, sums, hess = parent_cells[k], built[k], built_first[k].hess
+        if has_sibling:
+            occupied = parent_first[k].hess != hess
+            parent[sibling_length] = parent[k] - sums
+            parent_cells[sibling_length if channel == 0 else k] = cell
+            sibling_length += occupied | keep_all
+        cells[length], built[length] = cell, sums
+        length += (hess != 0) | keep_all
+    return length, sibling_length
+
+
+@inline
+def _part_in_one_pass(histograms: Histograms, index: int, start: int, thread: int) -> tuple[int, int]:
+    """The usual case of `_part`, which on small data is a fifth of all the work."""
+    build, dense = histograms.plan.builds[index], histograms.scratch.dense[thread][0]
+    parent_cells = histograms.cells[build.parent_start : build.parent_start + build.length]
+    parent, cells, built = (
+        histograms.sums[0][build.parent_start :],
+        histograms.cells[start:],
+        histograms.sums[0][start:],
+    )
+    length = sibling_length = 0
+    for k in range(len(parent_cells)):
+        cell = parent_cells[k]
+        # Loading a hessian by itself is quicker than taking it out of its pair.
+        hess, parent_hess = as_i64(dense[cell:])[1], as_i64(parent[k:])[1]
+        sums = dense[cell]
+        parent_cells[sibling_length], parent[sibling_length] = cell, parent[k] - sums
+        cells[length], built[length] = cell, sums
+        length += hess != 0
+        sibling_length += hess != parent_hess
+        unroll(4)
     return length, sibling_length
 
 
@@ -150,7 +183,8 @@ def _search_histogram(
             prefetch(page.features, coming)
             prefetch(page.bins.counts, coming)
         missing_cell = page.features[feature].first_cell + page.bins.counts[feature]
-        count = _fill_prefix_sums(histograms, thread, start, stop, missing_cell)
+        count = first_from(cells[start : imin(stop, start + page.bins.counts[feature] + 1)], missing_cell)
+        _fill_prefix_sums(histograms, thread, start, count)
         any_missing = _fill_missing_sums(histograms, thread, node, count)
         end = start + count
         end += end < stop and owners[cells[end]] == feature
@@ -210,20 +244,20 @@ def _tries_left(ways: int, any_missing: bool) -> bool:
 
 
 @inline
-def _fill_prefix_sums(histograms: Histograms, thread: int, start: int, stop: int, missing_cell: int) -> int:
-    """Fills `prefix_sums` from the entries at `start` that come before `missing_cell`, and returns their number."""
-    cells, prefix_sums, count = histograms.cells[start:stop], histograms.evaluator.prefix_sums[thread], 0
+def _fill_prefix_sums(histograms: Histograms, thread: int, start: int, count: int) -> None:
+    """Fills `prefix_sums` from `count` entries."""
+    prefix_sums = histograms.evaluator.prefix_sums[thread]
     for channel in range(len(histograms.sums)):
-        sums = histograms.sums[channel][start:]
-        grads = prefix_sums[2 * channel]
-        hessians = prefix_sums[2 * channel + 1]
-        running, count = pair(0, 0), 0
-        grads[0] = hessians[0] = 0
-        while count < len(cells) and cells[count] < missing_cell:
-            running += sums[count]
-            count += 1
-            grads[count], hessians[count] = running.grad, running.hess
-    return count
+        sums, grads, hessians = (
+            as_i64(histograms.sums[channel][start:]),
+            prefix_sums[2 * channel],
+            prefix_sums[2 * channel + 1],
+        )
+        grads[0] = hessians[0] = grad = hess = 0
+        for k in range(count):
+            grad, hess = grad + sums[2 * k], hess + sums[2 * k + 1]
+            grads[k + 1], hessians[k + 1] = grad, hess
+            unroll(4)
 
 
 @inline
