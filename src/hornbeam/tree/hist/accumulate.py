@@ -34,7 +34,8 @@ TILE = 2048  # rows gathered at a time
 FETCHING_ROWS = 32  # rows added up between two bursts of fetching
 STRIPE_STARTS = GROUP_BYTES + 1
 FEW_PASSES = 2  # over a tile; more make it worth copying its gradients together
-CACHED_ROWS = 1 << 16  # a page of fewer rows is not worth fetching ahead
+CACHED_BYTES = 1 << 20  # a smaller page is not worth fetching ahead
+FETCHED_TILE = 1024  # so that the rows fetched ahead are still in cache when their turn comes
 
 
 class DenseHistograms(Histograms):
@@ -81,11 +82,11 @@ def _close_task(histograms: Histograms, task: int, thread: int) -> None:
 def _next_tile(
     histograms: Histograms, node: int, block: int, passed: int, stop: int, tile: I32
 ) -> tuple[int, int, int]:
-    """Lists up to TILE rows, from the node's row `passed` in `block` on. Returns their number and where it got to."""
+    """Fills the tile, from the node's row `passed` in `block` on. Returns their number and where it got to."""
     rows, count = histograms.rows, 0
-    while block < stop and count < TILE:
+    while block < stop and count < len(tile):
         listed, first_row = rows_of(rows, block, node, SAMPLED)[passed:], block * rows.block_rows
-        taken = imin(len(listed), TILE - count)
+        taken = imin(len(listed), len(tile) - count)
         for i in range(taken):
             tile[count + i] = first_row + listed[i]
         count += taken
@@ -143,7 +144,9 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
     While one tile is added up, the next one's rows are fetched from memory, a share with each stripe.
     """
     page, build = histograms.dense, histograms.plan.builds[histograms.plan.tasks[task].build]
-    tile, coming = histograms.scratch.tile_rows[thread][:TILE], histograms.scratch.tile_rows[thread][TILE:]
+    fetches, tiles = len(page.by_row) > CACHED_BYTES, histograms.scratch.tile_rows[thread]
+    length = FETCHED_TILE if fetches else TILE
+    tile, coming = tiles[:length], tiles[length : 2 * length]
     block, stop = _blocks_of(histograms, task)
     columns, starts = local_i64(GROUP_BYTES), local_i64(STRIPE_STARTS)
     n_stripes = choose_stripes(page, build.group, histograms.state.in_tree, columns, starts)
@@ -159,7 +162,7 @@ def accumulate_dense(histograms: DenseHistograms, task: int, thread: int) -> Non
     count = n_coming = passed = 0
     while n_stripes and (count or block < stop):
         n_coming, block, passed = _next_tile(histograms, build.node, block, passed, stop, coming)
-        n_fetched = n_coming if page.n_rows > CACHED_ROWS and not _consecutive(coming[:n_coming]) else 0
+        n_fetched = n_coming if fetches else 0
         if count:
             _add_tile(histograms, thread, columns, starts, tile[:count], coming[:n_fetched])
         tile, coming, count = coming, tile, n_coming
