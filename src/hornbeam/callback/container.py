@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from hornbeam.callback.base import EvalsLog, TrainingCallback
+from hornbeam.callback.progress import EvaluationMonitor, Progress
 from hornbeam.callback.stopping import EarlyStopping, LossThreshold, TimeBudget
 from hornbeam.errors import XGBoostError
 
@@ -37,6 +38,14 @@ class CallbackContainer:
         self.history: EvalsLog = {}
         self._output_margin = output_margin
         self._stoppers = [callback for callback in distinct if isinstance(callback, EarlyStopping)]
+
+    def watches_model(self) -> bool:
+        """Whether the user's own code has to see the model after every round."""
+        return self.metric is not None or any(map(_needs_each_model, self.callbacks))
+
+    def rounds_assured(self, most: int) -> int:
+        """How many more rounds, up to `most`, must run before early stopping could end training."""
+        return max(1, min([most, *(each.rounds - each.current_rounds for each in self._stoppers)]))
 
     def before_training(self, model: Any) -> Any:
         """Clears the history and passes the model through each callback."""
@@ -74,3 +83,12 @@ class CallbackContainer:
             raise XGBoostError(f"Each evaluation set and each metric needs its own name, but got {names}.")
         for data, metric, score in scores:
             self.history.setdefault(data, {}).setdefault(metric, []).append(score)
+
+
+def _needs_each_model(callback: TrainingCallback) -> bool:
+    if type(callback) in (EarlyStopping, EvaluationMonitor, Progress):  # these read only the scores
+        return False
+    hooks = (
+        getattr(hook, "__func__", None) for hook in (callback.before_iteration, callback.after_iteration)
+    )
+    return tuple(hooks) != (TrainingCallback.before_iteration, TrainingCallback.after_iteration)

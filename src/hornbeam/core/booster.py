@@ -117,6 +117,7 @@ class Booster(BestRound, Explainable, PickledByName):
         self._lock = threading.RLock()
         self._session: Session | None = None
         self._pool, self._comm = ThreadPool(1), LOCAL
+        self._lent_pool: ThreadPool | None = None
         if isinstance(model_file, Booster):
             self._become(model_file.snapshot)
         elif hasattr(model_file, "save_raw"):  # XGBoost's own
@@ -169,19 +170,18 @@ class Booster(BestRound, Explainable, PickledByName):
 
     def working(self) -> AbstractContextManager[ThreadPool]:
         """Keeps the booster's threads alive from call to call, inside `with booster.working():`."""
-        return self.threads().held()
+        return self._threads().held()
 
-    def threads(self) -> ThreadPool:
-        """The pool that the booster trains on."""
+    def _threads(self) -> ThreadPool:
         with self._lock:
-            if self._pool.size != (size := resolve_threads(self.params.nthread)):
+            if self._lent_pool is None and self._pool.size != (size := resolve_threads(self.params.nthread)):
                 self._pool, self._session = ThreadPool(size), None
-            return self._pool
+            return self._lent_pool or self._pool
 
-    def share_threads(self, pool: ThreadPool) -> None:
-        """Works on the threads of `pool` from now on, for boosters that take turns."""
+    def share_threads(self, pool: ThreadPool | None) -> None:
+        """Trains on the threads of `pool`, for boosters that divide the cores among them. None undoes that."""
         with self._lock:
-            self._pool, self._session = pool, None
+            self._lent_pool, self._session = pool, None
 
     def _prepare(self, dtrain: DMatrix, custom_objective: bool | None) -> None:
         """Readies the model to learn from this matrix. With None, whether to fit the intercept is left open."""
@@ -207,7 +207,7 @@ class Booster(BestRound, Explainable, PickledByName):
 
     def _open_session(self) -> Session:
         if self._session is None:
-            pool, now = self.threads(), self.snapshot
+            pool, now = self._threads(), self.snapshot
             self._session = Session(now.model, now.params, now.objective, pool, self._comm)
         return self._session
 

@@ -50,16 +50,30 @@ def add_terms(tally: I64, terms: F64) -> None:
 
 def total(tally: NDArray[np.int64]) -> Fraction | float:
     """The sum, unrounded; a float only if it is infinite or NaN."""
-    counts = tally.tolist()
-    above, below, undefined = counts[INFINITE : INFINITE + 3]
+    top, bottom = _as_ratio(tally)
+    return top if isinstance(top, float) else Fraction(top, bottom)
+
+
+def total_over(tally: NDArray[np.int64], divisor: Fraction | float) -> float:
+    """`float(total(tally) / divisor)`. Metrics need it every round, and fractions are slow."""
+    top, bottom = _as_ratio(tally)
+    if isinstance(divisor, float):
+        return top / bottom / divisor
+    return (
+        top / divisor if isinstance(top, float) else top * divisor.denominator / (bottom * divisor.numerator)
+    )
+
+
+def _as_ratio(tally: NDArray[np.int64]) -> tuple[int | float, int]:
+    above, below, undefined = tally[INFINITE : INFINITE + 3].tolist()
     if above or below or undefined:
-        return float("nan") if undefined or (above and below) else float("inf" if above else "-inf")
-    place = len(bytes(map(bool, counts[LEADS:INFINITE])).rstrip(b"\0")) - 1
+        return float("nan") if undefined or (above and below) else float("inf" if above else "-inf"), 1
+    place = (len(tally[LEADS:INFINITE].tobytes().rstrip(b"\0")) - 1) // tally.itemsize
     if place < 0:
-        return Fraction(0)
-    units = (counts[place] << 64) + (counts[place - 1] << 32) + counts[place - 2]
-    exponent = 32 * (place - 2) - 1023
-    return Fraction(units << exponent) if exponent >= 0 else Fraction(units, 1 << -exponent)
+        return 0, 1
+    low, middle, high = tally[place - 2 : place + 1].tolist()
+    units, exponent = (high << 64) + (middle << 32) + low, 32 * (place - 2) - 1023
+    return (units << exponent, 1) if exponent >= 0 else (units, 1 << -exponent)
 
 
 class _Sum(Struct):

@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.jit.arrays import Array, F64x2, I64x3
 from hornbeam.jit.intrinsics import call_kernel, imin, interleave, local_f64
 from hornbeam.jit.kernel import Kernel, inline, kernel
-from hornbeam.numerics.exact_sum import TALLY, add_terms, total
+from hornbeam.numerics.exact_sum import TALLY, add_terms, total_over
 from hornbeam.objectives import statistics
 from hornbeam.objectives.links import Link, Outputs
 from hornbeam.objectives.rows import TILE, labels_of, rows_of, weighted, weights_of
@@ -80,4 +80,4 @@ class Average:
         tallies.fill(0)
         job.run(self.terms, self.pool)
         merged = self.comm.allreduce_sum(tallies[0] if len(tallies) == 1 else np.add.reduce(tallies))
-        return [float(total(tally) / self.mass) for tally in merged]
+        return [total_over(tally, self.mass) for tally in merged]

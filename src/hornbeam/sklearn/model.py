@@ -329,6 +329,7 @@ class XGBModel(Estimator):
         dtrain, *matrices = self._make_matrices(plan, training, watched, feature_weights)
         if self.callbacks is not None and not isinstance(self.callbacks, list | tuple):
             raise TypeError("`callbacks` must be a list; put the callback in brackets.")
+        keepers = [KeepBestWeights()] if watched or self.callbacks else []
         booster, history = self._train(
             plan.params,
             dtrain,
@@ -339,7 +340,7 @@ class XGBModel(Estimator):
             xgb_model=plan.previous,
             early_stopping_rounds=self.early_stopping_rounds,
             time_budget=self.time_budget,
-            callbacks=[saving.Annotate(plan.extras), *(self.callbacks or ()), KeepBestWeights()],
+            callbacks=[saving.Annotate(plan.extras), *(self.callbacks or ()), *keepers],
             # A search over `validation_fraction` fits should not print every round of each.
             verbose_eval=None if verbose is True and not watched else verbose,
         )

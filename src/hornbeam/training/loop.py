@@ -27,7 +27,6 @@ Parameters = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
 
 
 SECONDS_PER_CALL = 0.03
-_ONLOOKERS = Progress, EvaluationMonitor  # with no scores to print, these need not see every round
 
 
 class _Default(int):
@@ -111,13 +110,15 @@ class Loop:
         This must not be written inside the `with` block: CPython skips the block's exit, and any `except`, if Ctrl-C
         strikes as a loop jumps back from a closing `if`.
         """
-        watched = evals or self.obj or any(type(each) not in _ONLOOKERS for each in container.callbacks)
-        if isinstance(model, Booster) and not watched:
+        watched = self.obj is not None or container.watches_model()
+        if isinstance(model, Booster) and not (watched or evals):
             self._add_unwatched(container, model, dtrain)
             return False
         for epoch in range(self.n_rounds):
             if container.before_iteration(model, epoch, dtrain, evals):
                 return True
+            if self.is_cv and not watched:
+                model.run_ahead(container.rounds_assured(self.n_rounds - epoch))
             model.update(dtrain, epoch, self.obj)
             if container.after_iteration(model, epoch, dtrain, evals):
                 return True
