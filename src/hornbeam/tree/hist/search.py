@@ -65,10 +65,12 @@ def search_build(histograms: Histograms, index: int, thread: int) -> None:
     is_plain = len(histograms.sums) == 1 and not (
         histograms.fixed_point.may_cancel or histograms.rules.absent_kernel
     )
-    if is_plain and build.sums == NONE and build.sibling != NONE:
-        length, sibling_length = _part_in_one_pass(histograms, index, start, thread)
-    else:
+    if not is_plain or build.sibling == NONE:
         length, sibling_length = _part(histograms, index, start, thread)
+    elif build.sums == NONE:  # the same call twice, so that each case gets a loop of its own
+        length, sibling_length = _part_in_one_pass(histograms, index, start, thread, False)
+    else:
+        length, sibling_length = _part_in_one_pass(histograms, index, start, thread, True)
 
     # The sibling's histogram took the place of the parent's. The node's own goes behind it if it fits there.
     spare = build.capacity - sibling_length
@@ -141,7 +143,9 @@ def _part_channel(
 
 
 @inline
-def _part_in_one_pass(histograms: Histograms, index: int, start: int, thread: int) -> tuple[int, int]:
+def _part_in_one_pass(
+    histograms: Histograms, index: int, start: int, thread: int, is_read_off: bool
+) -> tuple[int, int]:
     """The usual case of `_part`, which on small data is a fifth of all the work."""
     build, dense = histograms.plan.builds[index], histograms.scratch.dense[thread][0]
     parent_cells = histograms.cells[build.parent_start : build.parent_start + build.length]
@@ -154,8 +158,9 @@ def _part_in_one_pass(histograms: Histograms, index: int, start: int, thread: in
     for k in range(len(parent_cells)):
         cell = parent_cells[k]
         # Loading a hessian by itself is quicker than taking it out of its pair.
-        hess, parent_hess = as_i64(dense[cell:])[1], as_i64(parent[k:])[1]
-        sums = dense[cell]
+        own = built[k:] if is_read_off else dense[cell:]
+        hess, parent_hess = as_i64(own)[1], as_i64(parent[k:])[1]
+        sums = own[0]
         parent_cells[sibling_length], parent[sibling_length] = cell, parent[k] - sums
         cells[length], built[length] = cell, sums
         length += hess != 0
