@@ -18,6 +18,7 @@ from hornbeam.jit.intrinsics import (
     imin,
     leading_not_above,
     local_f64,
+    unroll,
 )
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Struct
@@ -172,6 +173,7 @@ def _search_by_grid(bins: Bins, feature: int, values: F64, codes: I32) -> None:
     if grid.most_edges <= SMALL_BLOCK:
         for i in range(len(values)):
             codes[i] = below[codes[i]] + leading_not_above(edges, below[codes[i]], SMALL_BLOCK, values[i])
+            unroll(4)
     else:
         for i in range(len(values)):
             codes[i] = below[codes[i]] + leading_not_above(edges, below[codes[i]], BLOCK, values[i])

@@ -8,7 +8,18 @@ from numpy.typing import NDArray
 from hornbeam.data.table import READABLE, DenseTable, SparseTable, Table
 from hornbeam.errors import XGBoostError
 from hornbeam.jit.arrays import F32, F64, I32, I64, U8, Array, Of
-from hornbeam.jit.intrinsics import choose, f32_at, f64_at, fmax, fmin, i32_at, i64_at, to_float32, u8_at
+from hornbeam.jit.intrinsics import (
+    choose,
+    f32_at,
+    f64_at,
+    fmax,
+    fmin,
+    i32_at,
+    i64_at,
+    to_float32,
+    u8_at,
+    unroll,
+)
 from hornbeam.jit.kernel import inline, kernel, subroutine
 from hornbeam.jit.struct import Struct, address_of
 from hornbeam.model.schema import ABSENT_IS_ZERO, CONSTRAINED_ZERO, ZERO_IS_MISSING, Schema
@@ -98,6 +109,7 @@ def stored_value(reader: SparseReader, entry: int) -> float:
 def _widen(source: Array, start: int, step: int, out: F64) -> None:
     for i in range(len(out)):
         out[i] = source[(start + i) * step]
+        unroll(4)
 
 
 @subroutine
@@ -121,7 +133,9 @@ def read_column(reader: DenseReader, feature: int, start: int, out: F64) -> None
     else:
         _widen(u8_at(address), start, step, out)
     traits = reader.traits[feature]
-    if traits == 0 and reader.missing != reader.missing:  # the usual case gets a loop of its own
+    if (
+        traits != ZERO_IS_MISSING and traits != CONSTRAINED_ZERO and reader.missing != reader.missing
+    ):  # the usual case gets a loop of its own
         for i in range(len(out)):
             out[i] = clean(out[i], 0, NAN)
     else:

@@ -241,13 +241,13 @@ def to_float(b: Builder, value: Any) -> Any:
 def step_bytes(b: Builder, marks: Span, codes: Span, start: Any, *constants: Any) -> None:
     """Of the 64 rows from `start`, gives the mark `right` to those that have `mark` and go right.
 
-    `constants` are `mark, right, mask, low, span`. A row goes right if `(code & mask) - low < span` in signed
-    bytes, which is the comparison that every processor has.
+    `constants` are `mark, right, mask, low`. A row goes right unless `(code & mask) < low` in signed bytes, which is
+    the comparison that every processor has.
     """
-    mark, right, mask, low, span = (repeated(b, b.trunc(value, BYTE), 64) for value in constants)
+    mark, right, mask, low = (repeated(b, b.trunc(value, BYTE), 64) for value in constants)
     target = marks.at(b, start, mark.type)
     before, code = b.load(target, align=1), b.load(codes.at(b, start, mark.type), align=1)
-    goes_right = b.icmp_signed("<", b.sub(b.and_(code, mask), low), span)
+    goes_right = b.icmp_signed(">=", b.and_(code, mask), low)
     b.store(b.select(b.and_(b.icmp_unsigned("==", before, mark), goes_right), right, before), target, align=1)
 
 
@@ -392,23 +392,19 @@ local_f32, local_f64, local_pairs = map(_local, (np.float32, np.float64, PAIR))
 u8_at, i32_at, i64_at, f32_at, f64_at = map(_foreign, (np.uint8, np.int32, np.int64, np.float32, np.float64))
 
 
-# Loops
+# Loops. Each of these must end a loop's body, and the backend puts its `loop_hint` on the jump back.
 
 
-def _loop_hint(name: str) -> Callable[[int], None]:
-    """Makes an intrinsic that must end a loop's body. The backend puts its `loop_hint` on the jump back."""
-
-    @intrinsic(None, python=lambda count: None)
-    def hint(b: Builder, count: Any) -> None:
-        b.block.loop_hint = name, INT32(count.constant)
-
-    return hint
+@intrinsic(None, python=lambda count: None)
+def interleave(b: Builder, count: Any) -> None:
+    """Works on this many vectors side by side. A long chain of arithmetic would otherwise stall the processor."""
+    b.block.loop_hint = "llvm.loop.interleave.count", INT32(count.constant)
 
 
-# Works on this many vectors side by side. A long chain of arithmetic would otherwise leave the processor waiting.
-interleave = _loop_hint("llvm.loop.interleave.count")
-# Takes this many turns between two tests for the end, in a short loop that does not vectorise.
-unroll = _loop_hint("llvm.loop.unroll.count")
+@intrinsic(None, python=lambda count: None)
+def unroll(b: Builder, count: Any) -> None:
+    """Takes this many turns of a short loop between two tests for its end."""
+    b.block.loop_hint = "llvm.loop.unroll.count", INT32(count.constant)
 
 
 # Threads

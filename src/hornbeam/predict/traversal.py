@@ -5,9 +5,10 @@ The upper splits are swept node by node, 32 or 64 rows to an instruction.
 A tree's *top levels* are its first 255 splits from the root down: all of a tree of depth 8. A row's place in them is a
 one-byte *mark*, which it keeps when it goes left.
 
-Each split reads one byte a row, from a *byte column*. Column c of a numeric feature holds its code less
-`COLUMN_CODES * c`, clipped, or 255 for missing. A column of a categorical feature holds the answers of eight
-of its splits, which a table gives for each category, 32 at a time.
+Each split reads one byte a row, from a *byte column*. Column 2c of a numeric feature holds its code less
+`COLUMN_CODES * c`, clipped, with missing above all others. The next is the same with missing below them.
+A column of a categorical feature holds the answers of eight of its splits, which a table gives for each category,
+32 at a time.
 
 Below a tree's top levels, the rows that are not yet at a leaf take one step each in turn, so that their loads
 overlap and nothing is mispredicted. For a few rows, the trees take such turns, from their roots.
@@ -32,6 +33,7 @@ from hornbeam.jit.intrinsics import (
     local_u8,
     prefetch,
     step_bytes,
+    unroll,
 )
 from hornbeam.jit.kernel import inline, kernel, subroutine, unrolled
 from hornbeam.jit.struct import Struct
@@ -43,17 +45,19 @@ from hornbeam.predict.packed import CATEGORY_OFFSET, PackedForest, child_of, sta
 SWEEP_ROWS = 128  # a tile is a multiple of this
 MARKS, TOP_NODES = 256, 511
 COLUMN_CODES = 254
+CODE_BITS = 2**30 - 1  # masking by this tells the compiler that 32-bit vectors will do
+TOP_BIT = 128  # flipped in the byte columns, so that their bytes order as signed numbers
 MAX_CATEGORIES = 1 << 13  # a feature with more is not worth tabulating, so the top levels stop at its splits
 LARGEST_TILE = 1024  # rows
 TREES_AT_ONCE, MOST_WAITING = 32, 4
 WAITING_NODES, WAITING_VALUES = MOST_WAITING * LARGEST_TILE, MOST_WAITING * MARKS
 
-# Rows with `mark` get the mark `right` if `low <= byte & mask < low + span`. The last two are stored plus 128.
+# Rows with `mark` get the mark `right` if `byte & mask >= low`, as signed bytes.
 SWEEP_STEP = np.dtype(
     [
         ("column", np.int32),
         ("node", np.uint16),
-        *((name, np.uint8) for name in "mark right mask low span".split()),
+        *((name, np.uint8) for name in "mark right mask low".split()),
     ],
     align=True,
 )
@@ -82,7 +86,7 @@ def find_top_levels(forest: PackedForest) -> TopLevels:
         n_sets=np.zeros(n_slots, np.int64),
     )
     _list_steps(top_levels)
-    numeric_columns = -((1 - counts) // COLUMN_CODES)
+    numeric_columns = -2 * ((1 - counts) // COLUMN_CODES)
     top_levels.first_columns = starts_of(
         np.where(forest.bins.categorical[forest.features], ceil_div(top_levels.n_sets, 8), numeric_columns)
     )
@@ -139,15 +143,12 @@ def _place_steps(top_levels: TopLevels) -> None:
                 _tabulate(top_levels, step, sweep_step.column, n_bins + CATEGORY_OFFSET)
                 column = sweep_step.column >> 3
                 sweep_step.mask = 1 << (sweep_step.column & 7)
-                sweep_step.low = 1
-                sweep_step.span = 255
+                sweep_step.low = 0 if sweep_step.mask == TOP_BIT else 1
             else:
-                column = (step.low - 1) // COLUMN_CODES
-                sweep_step.mask, sweep_step.low = 255, step.low - column * COLUMN_CODES
-                # The span includes 255 if missing values go right.
-                sweep_step.span = 255 - sweep_step.low + (step.low + step.span > n_bins)
+                part, missing_left = (step.low - 1) // COLUMN_CODES, step.low + step.span <= n_bins
+                column, sweep_step.mask = 2 * part + missing_left, 255
+                sweep_step.low = (step.low - part * COLUMN_CODES + missing_left) ^ TOP_BIT
             sweep_step.column = top_levels.first_columns[step.slot] + column
-            sweep_step.low, sweep_step.span = sweep_step.low + 128, sweep_step.span + 128
 
 
 @inline
@@ -166,10 +167,16 @@ def fill_byte_columns(
     answers = local_i32(LARGEST_TILE)
     for column in range(top_levels.first_columns[slot + 1] - top_levels.first_columns[slot]):
         target = byte_columns[(top_levels.first_columns[slot] + column) * column_bytes :]
-        if top_levels.n_sets[slot] == 0:
+        if top_levels.n_sets[slot] == 0 and column & 1:
+            before = byte_columns[(top_levels.first_columns[slot] + column - 1) * column_bytes :]
             for i in range(len(codes)):
-                clipped = imin(imax(codes[i] - column * COLUMN_CODES, 0), COLUMN_CODES)
-                target[i] = 255 if codes[i] == n_bins else clipped
+                target[i] = before[i] + 1  # missing wraps round
+            continue
+        if top_levels.n_sets[slot] == 0:
+            low, missing = ((column >> 1) * COLUMN_CODES) & CODE_BITS, n_bins & CODE_BITS
+            for i in range(len(codes)):
+                clipped = imin(imax((codes[i] & CODE_BITS) - low, 0), COLUMN_CODES)
+                target[i] = (255 if codes[i] == missing else clipped) ^ TOP_BIT
             continue
         if column & 3 == 0:
             table_start = top_levels.table_starts[slot] + (column >> 2) * (n_bins + CATEGORY_OFFSET)
@@ -177,7 +184,7 @@ def fill_byte_columns(
             for i in range(len(codes)):
                 answers[i] = table[codes[i]]
         for i in range(len(codes)):
-            target[i] = answers[i] >> 8 * (column & 3)
+            target[i] = (answers[i] >> 8 * (column & 3)) ^ TOP_BIT
 
 
 @inline
@@ -212,7 +219,7 @@ def _sweep_rows(
 @unrolled(4)
 def _step_vectors(vector: int, state: tuple[U8, U8, Record, int]) -> None:
     held, column, step, mask = state
-    step_bytes(held, column, 64 * vector, step.mark, step.right, mask, step.low, step.span)
+    step_bytes(held, column, 64 * vector, step.mark, step.right, mask, step.low)
 
 
 class Traversal(Struct):
@@ -444,18 +451,21 @@ def _record_leaves(job: Traversal, place: int, start: int, nodes: I32) -> None:
 
 @inline
 def _walk(job: Traversal, thread: int, tree: Record, nodes: I32, n_passes: int) -> None:
-    """Moves rows down from the top levels, a step per pass. Those at a leaf are dropped once there are enough."""
+    """Moves rows down from the top levels, a step per pass. Those at a leaf are dropped once they are the most."""
     steps, walking = job.forest.steps[tree.first_node :], local_i32(LARGEST_TILE)[: len(nodes)]
     for i in range(len(nodes)):
         walking[i] = i
-    for _ in range(n_passes):
+    for n_left in range(n_passes - 1, -1, -1):
+        # The same call thrice, so that each case gets a loop of its own.
         if tree.categorical:
-            n_moved = _step_each(job, thread, steps, nodes, walking, True)
+            n_moved = _step_each(job, thread, steps, nodes, walking, True, False)
+        elif len(walking) < len(nodes):
+            n_moved = _step_each(job, thread, steps, nodes, walking, False, False)
         else:
-            n_moved = _step_each(job, thread, steps, nodes, walking, False)
+            n_moved = _step_each(job, thread, steps, nodes, walking, False, True)
         if n_moved == 0:
             break
-        if 4 * n_moved < 3 * len(walking):
+        if n_left > 1 and 2 * n_moved < len(walking):
             kept = 0
             for k in range(len(walking)):
                 i = walking[kept] = walking[k]
@@ -464,11 +474,14 @@ def _walk(job: Traversal, thread: int, tree: Record, nodes: I32, n_passes: int) 
 
 
 @inline
-def _step_each(job: Traversal, thread: int, steps: Array, nodes: I32, walking: I32, categorical: bool) -> int:
+def _step_each(
+    job: Traversal, thread: int, steps: Array, nodes: I32, walking: I32, categorical: bool, all_walk: bool
+) -> int:
     codes, sets, n_moved = job.codes[thread], job.forest.sets, len(walking)
     for k in range(len(walking)):
-        i = walking[k]
+        i = k if all_walk else walking[k]
         step = steps[nodes[i]]
         n_moved += step.left >> 63
-        nodes[i] = imax(nodes[i], child_of(step, codes[step.slot * job.stride + i], sets, categorical))
+        nodes[i] = imax(nodes[i], child_of(step, codes[i:][step.slot * job.stride], sets, categorical))
+        unroll(4)
     return n_moved
