@@ -173,3 +173,42 @@ def test_a_fold_keeps_the_order_of_its_rows_and_its_queries_whole():
     assert seen[-2:] == [([3, 2, 1, 0], []), ([7, 4, 6, 5], [])]
     cv({}, DMatrix(y[:, None], y, group=[2] * 4), 1, folds=folds, custom_metric=metric)
     assert seen[-1] == ([7, 6, 4, 5], [2, 2])
+
+
+@pytest.mark.parametrize(
+    "params, arguments",
+    [
+        ({"subsample": 0.8, "eta": 0.02}, {}),
+        ({"subsample": 0.8, "eta": 0.05}, {"early_stopping_rounds": 7}),
+        ({"eta": 0.5}, {"early_stopping_rounds": 40}),
+        ({"rate_drop": 0.3}, {"early_stopping_rounds": 5}),
+        ({"booster": "gblinear"}, {"early_stopping_rounds": 3}),
+    ],
+)
+@pytest.mark.parametrize("n_threads", [2, 11])
+def test_folds_side_by_side_give_what_folds_in_turn_do(params, arguments, n_threads):
+    def run(nthread, **wanted):
+        settings = params | {"nthread": nthread}
+        return cv(settings, DMatrix(X, y), 90, nfold=5, as_pandas=False, **arguments, **wanted)
+
+    found, expected = (run(n, return_models=True, return_predictions=True) for n in (n_threads, 1))
+    assert run(n_threads) == found.history == expected.history
+    assert (found.predictions == expected.predictions).all()
+    for ours, theirs in zip(found.models, expected.models, strict=True):
+        assert (ours.get_dump(), ours.attributes()) == (theirs.get_dump(), theirs.attributes())
+
+
+def test_a_callback_sees_every_fold_at_its_round():
+    seen = []
+
+    class Count(TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            seen.append({fold.bst.num_boosted_rounds() for fold in model.cvfolds})
+
+    cv({"nthread": 2}, DMatrix(X, y), 4, callbacks=[Count()])
+    assert seen == [{1}, {2}, {3}, {4}]
+
+
+def test_an_error_in_a_fold_on_another_thread_reaches_the_caller():
+    with pytest.raises(XGBoostError, match="diverged"):
+        cv({"nthread": 3, "eta": 9}, DMatrix(X, y), 500)

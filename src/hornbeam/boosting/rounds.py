@@ -48,7 +48,7 @@ class TreeSteps(Struct):
 
     rounds: Rounds
     state: TreeState
-    places: I64  # of its trees, among the round's
+    positions: I64  # of its trees, among the round's
     n_added: Counter
     under_way: Counter  # a tree is waiting for room
     sample: Step
@@ -60,11 +60,14 @@ class TreeSteps(Struct):
 @kernel
 def add_trees(steps: TreeSteps) -> None:
     rounds, state = steps.rounds, steps.state
-    while steps.n_added < (rounds.n_done + 1) * len(steps.places):
+    while steps.n_added < (rounds.n_done + 1) * len(steps.positions):
         if not steps.under_way:
-            place = steps.places[steps.n_added % len(steps.places)]
-            state.number = rounds.first_number + rounds.n_done * len(rounds.outputs) + place
-            state.key, state.first_output = substream(rounds.column_key, state.number), rounds.outputs[place]
+            position = steps.positions[steps.n_added % len(steps.positions)]
+            state.number = rounds.first_number + rounds.n_done * len(rounds.outputs) + position
+            state.key, state.first_output = (
+                substream(rounds.column_key, state.number),
+                rounds.outputs[position],
+            )
             state.n_nodes = 0
             # The rows that are left out get zero gradients.
             take(steps.sample)

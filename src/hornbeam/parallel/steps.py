@@ -24,7 +24,7 @@ class Step(Struct):
 
     def __init__(self, run: Callable[[int], Any], entry: int = 0, job: Struct | None = None) -> None:
         super().__init__(entry=entry, job=job.address if job else 0)
-        self.run, self._held = run, job
+        self.run, self.held = run, job
 
 
 @intrinsic(int, python=lambda step, count=0: step.run(count) or 0)

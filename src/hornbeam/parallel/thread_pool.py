@@ -195,6 +195,10 @@ class ThreadPool:
             return in_turn(*steps)
         return self.step(_take_one, _Several(steps), len(steps))
 
+    def waking(self, step: Step) -> Step:
+        """The same step, except that it wakes the threads when Python takes it."""
+        return Step(lambda _: self.take(step), step.entry, step.held)
+
     def take(self, step: Step) -> int:
         """Takes a step that may hold others. The threads stay awake for as long as a kernel leads them."""
         return self._on_call(step.run, 0) if step.entry else step.run(0)

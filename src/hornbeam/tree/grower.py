@@ -88,7 +88,7 @@ class Grower:
         min_split_rows: int = 0,
         trees: GrownTrees | None = None,
     ) -> None:
-        self.page, self.method, self._pool = page, method, pool
+        self.page, self.method, self.pool = page, method, pool
         self.state = make_state(params, schema, n_outputs, pool.size, min_split_rows)
         groups = interaction_groups(params, schema)
         self.features = FeatureSampler(self.state, params, feature_weights, groups)
@@ -104,7 +104,7 @@ class Grower:
         state.set_fields(key=key, number=self.trees.first_number, n_nodes=0)
         state.params.shrinkage = shrinkage
         self.engine.set_gradients(gradients)
-        while (outcome := self._pool.take(step)) == NEEDS_ROOM:
+        while (outcome := self.pool.take(step)) == NEEDS_ROOM:
             self.make_room()
         if outcome == NOT_FINITE:
             raise NotFiniteError
@@ -131,7 +131,7 @@ class Grower:
 
     def _join_steps(self) -> None:
         state, engine = self.state, self.engine.steps
-        for_tree, for_nodes = self.features.steps(self._pool)
+        for_tree, for_nodes = self.features.steps(self.pool)
         growth = _Growth(
             state=state,
             start=in_turn(for_tree, engine.start),

@@ -82,7 +82,7 @@ def _close_task(histograms: Histograms, task: int, thread: int) -> None:
 def _next_tile(
     histograms: Histograms, node: int, block: int, passed: int, stop: int, tile: I32
 ) -> tuple[int, int, int]:
-    """Fills the tile, from the node's row `passed` in `block` on. Returns their number and where it got to."""
+    """Lists the node's rows, from number `passed` in `block` on. Returns how many, and where it got to."""
     rows, count = histograms.rows, 0
     while block < stop and count < len(tile):
         listed, first_row = rows_of(rows, block, node, SAMPLED)[passed:], block * rows.block_rows
