@@ -304,3 +304,11 @@ def test_a_classifier_holds_out_whole_queries_without_regard_to_class(tmp_path):
     model = XGBClassifier(n_estimators=1, validation_fraction=0.3, random_state=3, eval_metric=note_labels)
     model.fit(f"{tmp_path}/rows.txt?format=libsvm", labels)
     assert seen[0].tolist() == labels[hold_out(queries, 0.3, 3)[1]].tolist()
+
+
+@pytest.mark.parametrize("params", [{"booster": "gblinear", "learning_rate": 0.1}, {"rate_drop": 0.5}])
+def test_a_model_that_no_slice_restores_ends_at_its_best_held_out_round(params):
+    rows = np.random.default_rng(0).normal(size=(300, 31))
+    model = XGBRegressor(early_stopping_rounds=10, validation_fraction=0.3, random_state=0, **params)
+    model.fit(rows[:, 1:], rows[:, 1] + 2 * rows[:, 0])
+    assert model.get_booster().num_boosted_rounds() == model.best_iteration + 1 < 90

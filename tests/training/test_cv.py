@@ -1,5 +1,7 @@
 """`cv`: folds, history, models and out-of-fold predictions."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -212,3 +214,20 @@ def test_a_callback_sees_every_fold_at_its_round():
 def test_an_error_in_a_fold_on_another_thread_reaches_the_caller():
     with pytest.raises(XGBoostError, match="diverged"):
         cv({"nthread": 3, "eta": 9}, DMatrix(X, y), 500)
+
+
+def test_a_callback_can_pickle_the_folds():
+    copies = []
+
+    class Keep(TrainingCallback):
+        def after_training(self, model):
+            copies.append(pickle.loads(pickle.dumps(model)))
+            return model
+
+    class KeepEach(Keep):
+        def after_iteration(self, model, epoch, evals_log):
+            self.after_training(model)
+
+    for callback in (Keep(), KeepEach()):
+        cv({"nthread": 2}, DMatrix(X, y), 2, callbacks=[callback])
+    assert [each.num_boosted_rounds() for each in copies] == [2, 1, 2, 2]

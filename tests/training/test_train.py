@@ -130,3 +130,11 @@ def test_ctrl_c_offers_the_finished_rounds(dtrain):
         train({"nthread": 2}, dtrain, 10, callbacks=[Interrupt()])
     np.testing.assert_array_equal(caught.value.booster.predict(dtrain), train({}, dtrain, 3).predict(dtrain))
     assert threading.active_count() == threads
+
+
+def test_the_rate_holds_after_a_first_round_with_no_split():
+    """Light rows that allow no split make training grow a trial tree, at a rate of 1."""
+    data = DMatrix(np.zeros((8, 1)), [1, 1, 1, 1, 1, 1, 0, 0], weight=np.full(8, 0.5))
+    booster = train({"objective": "binary:logistic", "eta": 0.01, "base_score": 0.5}, data, 3)
+    leaves = [tree.values[0, 0] for tree in booster.model.learner.trees]
+    assert leaves == pytest.approx([0.005] * 3, rel=0.02)

@@ -40,7 +40,6 @@ TREES_PER_CALL = 256
 
 class GBTree(GradientBooster):
     _joined_for: tuple[list[PredictionCache], bool] | None  # what the present steps were put together for
-    _shrinkage: float
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
@@ -65,15 +64,17 @@ class GBTree(GradientBooster):
         self._take_gradients(gradients, split_gradients)
         followed = [] if dropping else self._follow(caches)
 
-        # Further rounds need the loss and the margins in kernels. The first is alone, since it is checked below.
+        # To go on without Python, kernels must hold the loss and the margins. A model's first round comes alone,
+        # so that its gradients are still there to explain why it made no split.
         goes_on = context.loss_step and context.train in followed and forest.trees and not self._dropout
         n_rounds = min(most, self._most_rounds) if goes_on else 1
-        trees = self._grow(n_rounds, followed)
+        shrinkage = context.params.eta / context.params.num_parallel_tree
+        trees = self._grow(n_rounds, shrinkage, followed)
 
         if not forest.trees and all(len(tree.nodes) == 1 for tree in trees):
             refuse_if_scale_blocks_splits(context, self._places[0].grower, gradients)
         if self._dropout:
-            forest.scales = self._dropout.scales_after(len(trees), self._shrinkage)
+            forest.scales = self._dropout.scales_after(len(trees), shrinkage)
         forest.num_parallel_tree, n_before = context.params.num_parallel_tree, len(forest.trees)
         forest.trees += trees
         forest.outputs += self._outputs * n_rounds
@@ -84,16 +85,15 @@ class GBTree(GradientBooster):
             elif dropping:  # the dropped trees have been scaled down
                 cache.invalidate()
 
-    def _grow(self, n_rounds: int, followed: list[PredictionCache]) -> list[Tree]:
+    def _grow(self, n_rounds: int, shrinkage: float, followed: list[PredictionCache]) -> list[Tree]:
         """The trees of so many rounds. The `followed` margins are kept up to date."""
         context, grower = self.context, self._places[0].grower
         if self._joined_for != (needs := (followed, self._adjustments.narrows)):
             self._join_steps(followed)
             self._joined_for = needs
-        if self._shrinkage != (shrinkage := context.params.eta / context.params.num_parallel_tree):
-            self._shrinkage = shrinkage
-            for place in self._places:
-                place.grower.state.params.shrinkage = shrinkage
+        for limits in (place.grower.state.params for place in self._places):
+            if limits.shrinkage != shrinkage:  # reading a field is quicker than setting it
+                limits.shrinkage = shrinkage
         rounds, n_before = self._rounds, self._rounds.n_done
         rounds.n_wanted, grower.trees.first_number = n_before + n_rounds, len(self._forest.trees)
         context.pool.take(self._step)
@@ -195,7 +195,7 @@ class GBTree(GradientBooster):
         by_value = method.exact and train.info.weight is not None and not train.info.weight.all()
         self._most_rounds = max(1, TREES_PER_CALL // len(self._outputs))
         trees = GrownTrees(n_outputs, self._most_rounds * len(self._outputs))
-        self._joined_for, self._shrinkage = None, np.nan
+        self._joined_for = None
         self._places: list[Workplace] = []
         for pool in choose_pools(context, page, len(self._outputs), self._adjustments.prunes):
             grower = Grower(

@@ -4,6 +4,7 @@ import copy
 import operator
 import os
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -46,6 +47,7 @@ from hornbeam.tree.engine import Gradients
 Path = str | os.PathLike[str]
 Evals = Sequence[tuple[DMatrix, str]]
 PICKLE_VERSION = 1
+SECONDS_PER_CALL = 0.03
 BEST_ROUND = ("best_iteration", "best_score")  # the attributes that a new round makes stale
 
 
@@ -251,14 +253,24 @@ class Booster(BestRound, Explainable, PickledByName):
 
         self._add_rounds(dtrain, None if fobj is None else custom)
 
-    def update_many(self, dtrain: DMatrix, n_rounds: int) -> None:
-        """Does what `n_rounds` calls of `update(dtrain, iteration)` would, and on small data takes less time."""
+    def update_many(
+        self, dtrain: DMatrix, n_rounds: int, progress: Callable[[int], object] | None = None
+    ) -> None:
+        """Does what `n_rounds` calls of `update(dtrain, iteration)` would, and on small data takes less time.
+
+        It adds as many rounds at a time as take about 30 ms, and then calls `progress(rounds done)`. Ctrl-C loses only
+        the rounds that were being added.
+        """
+        n_rounds, n_done, most = checked_count("n_rounds", n_rounds, 0), 0, 1
         with self._lock, self.working():
-            n_left = checked_count("n_rounds", n_rounds, 0)
-            while n_left:
-                before = self.snapshot.n_rounds
-                self._add_rounds(dtrain, None, n_left)
-                n_left -= max(self.snapshot.n_rounds - before, 1)  # revising a model adds none
+            while n_done < n_rounds:
+                before, start = self.snapshot.n_rounds, time.perf_counter()
+                self._add_rounds(dtrain, None, min(most, n_rounds - n_done))
+                n_added = max(self.snapshot.n_rounds - before, 1)  # revising a model adds none
+                most = max(1, int(n_added * min(4, SECONDS_PER_CALL / (time.perf_counter() - start + 1e-9))))
+                n_done += n_added
+                if progress:
+                    progress(n_done)
 
     def boost(
         self,

@@ -34,7 +34,8 @@ def intrinsic(
         def operation(*arguments: Any) -> Any:
             if python is None:
                 raise TypeError(f"The intrinsic `{emit.__name__}` works only inside a kernel.")
-            return returns and (np.float64 if returns is float else returns)(python(*arguments))
+            value = python(*arguments)
+            return None if returns is None else (np.float64 if returns is float else returns)(value)
 
         vars(operation).update(emit=emit, returns=returns)
         return operation
@@ -161,7 +162,7 @@ def mix(b: Builder, key: Any, counter: Any) -> Any:
     int, python=lambda key, count: np.uint64((int(key) + int(count) * _MIX_STEP) % 2**64).view(np.int64)
 )
 def skip(b: Builder, key: Any, count: Any) -> Any:
-    """The key whose `mix` at each counter is that of `key` at `count` more."""
+    """Skips `count` draws: `mix(skip(key, count), i)` is `mix(key, count + i)`."""
     return b.add(key, b.mul(count, INT(_MIX_STEP)))
 
 

@@ -372,7 +372,6 @@ _PASSES = (
     untyped_passes.IRProcessing,
     typed_passes.NopythonTypeInference,
     _RefuseNegativeIndices,
-    typed_passes.IRLegalization,
     typed_passes.NativeLowering,
     typed_passes.NoPythonBackend,
 )
@@ -409,6 +408,28 @@ class _Fragment(JITCodeLibrary):
         self._finalized = True
 
 
+class _Typing:
+    """Numba's typing context, except that it remembers each call's signature. Finding one tries dozens of templates."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(cpu_target.typing_context, name)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if keywords:
+            return cpu_target.typing_context.resolve_function_type(function, arguments, keywords)
+        return _signature(function, tuple(arguments))
+
+
+@cache
+def _signature(function: Any, arguments: tuple[Any, ...]) -> Any:
+    return cpu_target.typing_context.resolve_function_type(function, arguments, {})
+
+
+def _forget_all() -> None:
+    _lower.cache_clear()
+    _signature.cache_clear()
+
+
 _machine_for = cache(Target.machine)
 
 
@@ -435,7 +456,7 @@ def optimised_module(
     function: Callable[..., Any], job_type: type[Struct], symbol: str, machine: Any, checked: bool
 ) -> Any:
     if (checked, compiling_for.get().traits) != (Settings.bounds_checked, Settings.traits):
-        _lower.cache_clear()
+        _forget_all()
     Settings.bounds_checked, Settings.traits = checked, compiling_for.get().traits
     for member in describe(function):
         _register(member)
@@ -480,7 +501,7 @@ def _forget_if_changed(member: Any) -> None:
     now = [getattr(member, "__code__", None), *references(member).values()]
     before = _lowered_from.get(member, now)
     if not all(old is new or (isinstance(old, str) and old == new) for old, new in zip_longest(before, now)):
-        _lower.cache_clear()
+        _forget_all()
     _lowered_from[member] = now
 
 
@@ -493,7 +514,7 @@ def _lower(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any
     context = cpu_target.target_context
     library = _Fragment(context.codegen(), function.__name__)
     return compiler.compile_extra(
-        cpu_target.typing_context, context, function, argument_types, None, flags, {}, library, _Pipeline
+        _Typing(), context, function, argument_types, None, flags, {}, library, _Pipeline
     )
 
 

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from hornbeam.jit.kernel import inline
 
+
+@inline
 def ceil_div(count: Any, size: int) -> Any:
     """How many parts of `size` are needed to hold `count`, which is an integer or an array of them."""
     return -(-count // size)

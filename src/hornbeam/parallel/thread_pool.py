@@ -232,11 +232,11 @@ class ThreadPool:
         _serve.address  # noqa: B018 (compiled here, so that a fault reaches the caller)
         for thread in range(1, self.size):
             worker = threading.Thread(None, self._work, "hornbeam", (queue, thread), daemon=True)
+            self._workers.append(worker)
             try:
                 worker.start()
             except RuntimeError:  # the system allows no more threads; those that run will take their shares
                 break
-            self._workers.append(worker)
 
     def _work(self, queue: TaskQueue, thread: int) -> None:
         alarm: SimpleQueue[None] = SimpleQueue()
@@ -256,7 +256,8 @@ class ThreadPool:
             self._state[STOPPING] = 1
             self._wake()
             while self._workers:
-                self._workers[-1].join()
+                if self._workers[-1].is_alive():  # it may never have started
+                    self._workers[-1].join()
                 self._workers.pop()
             self._started = False
 

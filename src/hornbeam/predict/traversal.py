@@ -451,7 +451,7 @@ def _record_leaves(job: Traversal, place: int, start: int, nodes: I32) -> None:
 
 @inline
 def _walk(job: Traversal, thread: int, tree: Record, nodes: I32, n_passes: int) -> None:
-    """Moves rows down from the top levels, a step per pass. Those at a leaf are dropped once they are the most."""
+    """Moves rows down from the top levels, a step per pass. Once most are at a leaf, those are dropped."""
     steps, walking = job.forest.steps[tree.first_node :], local_i32(LARGEST_TILE)[: len(nodes)]
     for i in range(len(nodes)):
         walking[i] = i

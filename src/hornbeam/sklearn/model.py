@@ -329,7 +329,7 @@ class XGBModel(Estimator):
         dtrain, *matrices = self._make_matrices(plan, training, watched, feature_weights)
         if self.callbacks is not None and not isinstance(self.callbacks, list | tuple):
             raise TypeError("`callbacks` must be a list; put the callback in brackets.")
-        keepers = [KeepBestWeights()] if watched or self.callbacks else []
+        keepers = [KeepBestWeights()] if matrices or self.callbacks else []
         booster, history = self._train(
             plan.params,
             dtrain,

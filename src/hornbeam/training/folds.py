@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import partial
+from threading import Event
 from typing import Any, Self
 
 from hornbeam.callback.stopping import rewrites_earlier_rounds
@@ -53,22 +53,22 @@ class FoldModels(BestRound):
         self.cvfolds = cvfolds
         self._copies_best = keep_best and any(rewrites_earlier_rounds(fold.bst) for fold in cvfolds)
         self._best: list[Booster] = []
-        self._ahead: deque[tuple[Scores, ...]] = (
-            deque()
-        )  # by round, and then by fold: what `update` has yet to show
-        self._scores: tuple[Scores, ...] | None = None  # of the present round, if it was run ahead
-        self._n_lanes: int | None = None
+        # The folds' scores for each round that they have run ahead, and for the present one if it was among those.
+        self._ahead: deque[tuple[Scores, ...]] = deque()
+        self._scores: tuple[Scores, ...] | None = None
+        self._n_at_once: int | None = None  # how many folds train side by side
 
     @contextmanager
     def working(self) -> Iterator[None]:
         """Makes the folds share one thread pool. They take turns, so its threads never have to sleep."""
         try:
-            self._n_threads, self._n_lanes = resolve_threads(self.cvfolds[0].bst.params.nthread), None
-            with ThreadPool(self._n_threads) as pool, ThreadPoolExecutor(self._n_threads) as self._executor:
+            self._n_threads = resolve_threads(self.cvfolds[0].bst.params.nthread)
+            with ThreadPool(self._n_threads) as pool:
                 for fold in self.cvfolds:
                     fold.bst.share_threads(pool)
                 yield
         finally:
+            self._ahead, self._scores, self._n_at_once = deque(), None, None
             for fold in self.cvfolds:
                 fold.bst.share_threads(None)
 
@@ -77,32 +77,19 @@ class FoldModels(BestRound):
 
         That spares the threads from waiting for each other within a tree, and for Python between trees.
         """
-        if self._n_lanes is None:
-            self._n_lanes = self._divide_threads()
-        if self._ahead or self._n_lanes == 1:
-            return
-        n_rounds = min(n_rounds, MOST_AHEAD)
-        scores: list[list[Scores]] = [[] for _ in self.cvfolds]
-        waiting = deque(zip(self.cvfolds, scores, strict=True))
-        lane = partial(_take_turns, waiting, n_rounds, ceil_div(n_rounds, self._n_lanes))
-        others = [self._executor.submit(copy_context().run, lane) for _ in range(self._n_lanes - 1)]
-        try:
-            lane()
-        finally:
-            waiting.clear()  # so that after an error or Ctrl-C the others soon stop
-        for other in others:
-            other.result()
-        self._ahead.extend(zip(*scores, strict=True))
+        self._n_at_once = self._n_at_once or self._divide_threads()
+        if not self._ahead and self._n_at_once > 1:
+            self._ahead.extend(_side_by_side(self.cvfolds, min(n_rounds, MOST_AHEAD), self._n_at_once))
 
     def _divide_threads(self) -> int:
         """Gives each fold its own share of the threads, if that pays. Returns how many folds then train at once."""
-        n_lanes, first = min(self._n_threads, len(self.cvfolds)), self.cvfolds[0]
+        n_at_once, first = min(self._n_threads, len(self.cvfolds)), self.cvfolds[0]
         is_large = first.dtrain.num_row() > SHARED_ROWS * self._n_threads
-        if n_lanes == 1 or is_large or self._copies_best:
+        if n_at_once == 1 or is_large or self._copies_best:
             return 1
         for fold in self.cvfolds:
-            fold.bst.share_threads(ThreadPool(self._n_threads // n_lanes))
-        return n_lanes
+            fold.bst.share_threads(ThreadPool(self._n_threads // n_at_once))
+        return n_at_once
 
     def update(self, dtrain: None, iteration: int, fobj: Callable[..., Any] | None) -> None:
         self._scores = self._ahead.popleft() if self._ahead else None
@@ -153,19 +140,39 @@ class FoldModels(BestRound):
         return self.cvfolds[0].bst.num_boosted_rounds() - len(self._ahead)
 
 
-def _take_turns(waiting: deque[tuple[CVPack, list[Scores]]], n_rounds: int, turn: int) -> None:
-    """Gives each waiting fold a `turn` of rounds, until all have their scores for `n_rounds`."""
-    while True:
+def _side_by_side(folds: list[CVPack], n_rounds: int, n_at_once: int) -> Iterator[tuple[Scores, ...]]:
+    """Adds rounds to the folds, and gives each round's scores. Short turns keep all the threads busy to the end."""
+    scores: list[list[Scores]] = [[] for _ in folds]
+    waiting, turn, abandoned = deque(zip(folds, scores, strict=True)), ceil_div(n_rounds, n_at_once), Event()
+
+    def take_turns() -> None:
+        while not abandoned.is_set():
+            try:
+                fold, own = waiting.popleft()
+            except IndexError:
+                return
+            with fold.bst.working():
+                _take_turn(fold, own, min(turn, n_rounds - len(own)), abandoned)
+            if len(own) < n_rounds:
+                waiting.append((fold, own))
+
+    with ThreadPoolExecutor(n_at_once - 1) as executor:
         try:
-            fold, scores = waiting.popleft()
-        except IndexError:
+            others = [executor.submit(copy_context().run, take_turns) for _ in range(n_at_once - 1)]
+            take_turns()
+            for other in others:
+                other.result()
+        finally:
+            abandoned.set()
+    return zip(*scores, strict=True)
+
+
+def _take_turn(fold: CVPack, scores: list[Scores], n_rounds: int, abandoned: Event) -> None:
+    for _ in range(n_rounds):
+        if abandoned.is_set():
             return
-        with fold.bst.working():
-            for _ in range(min(turn, n_rounds - len(scores))):
-                fold.update(0, None)
-                scores.append(fold.bst.evaluate(fold.watchlist))
-        if len(scores) < n_rounds:
-            waiting.append((fold, scores))
+        fold.update(0, None)
+        scores.append(fold.bst.evaluate(fold.watchlist))
 
 
 def _mean_and_spread(scores: list[float]) -> tuple[float, float]:

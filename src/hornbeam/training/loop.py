@@ -1,7 +1,6 @@
 """`train`, and the boosting loop that it shares with `cv`."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,9 +23,6 @@ from hornbeam.params import explicit
 from hornbeam.params.kinds import checked_count
 
 Parameters = Mapping[str, Any] | Iterable[tuple[str, Any]] | None
-
-
-SECONDS_PER_CALL = 0.03
 
 
 class _Default(int):
@@ -112,7 +108,9 @@ class Loop:
         """
         watched = self.obj is not None or container.watches_model()
         if isinstance(model, Booster) and not (watched or evals):
-            self._add_unwatched(container, model, dtrain)
+            model.update_many(
+                dtrain, self.n_rounds, lambda done: container.after_iteration(model, done - 1, dtrain, ())
+            )
             return False
         for epoch in range(self.n_rounds):
             if container.before_iteration(model, epoch, dtrain, evals):
@@ -123,16 +121,6 @@ class Loop:
             if container.after_iteration(model, epoch, dtrain, evals):
                 return True
         return False
-
-    def _add_unwatched(self, container: CallbackContainer, booster: Booster, dtrain: DMatrix) -> None:
-        """Adds many rounds at a time, though few enough for Ctrl-C and the progress bar."""
-        n_done, count = 0, 1
-        while n_done < self.n_rounds:
-            start, count = time.perf_counter(), min(count, self.n_rounds - n_done)
-            booster.update_many(dtrain, count)
-            n_done += count
-            container.after_iteration(booster, n_done - 1, dtrain, ())
-            count = max(1, int(count * min(4, SECONDS_PER_CALL / (time.perf_counter() - start + 1e-9))))
 
     def _callbacks(self) -> list[TrainingCallback]:
         if isinstance(self.callbacks, TrainingCallback):

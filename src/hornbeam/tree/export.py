@@ -24,14 +24,14 @@ from hornbeam.tree.state import (
     real_sums,
 )
 
-NODES, WORDS = range(2)  # the second are those of the category sets
+NODES, WORDS = range(2)  # the words hold the category sets
 
 
 class GrownTrees(Struct):
     """Finished trees, which growers on several threads may add to until Python collects them."""
 
     first_number: int  # of the tree that comes first
-    extents: I64x2  # (tree, first node or nodes or first word or words)
+    extents: I64x2  # by tree: where its nodes start and how many they are, then the same for its words
     used: I64  # NODES and WORDS. Either passes the length of its arrays if a tree found no room
     nodes: Annotated[Array, Of(NODE)]
     values: F32x2

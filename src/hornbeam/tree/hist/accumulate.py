@@ -25,8 +25,8 @@ from hornbeam.tree.hist.stripes import (
     add_stripe,
     add_wide_column,
     choose_stripes,
+    is_wide,
     list_offsets,
-    within_reach,
 )
 from hornbeam.tree.state import NONE
 
@@ -184,7 +184,7 @@ def _add_tile(
         for stripe in range(n_stripes):
             own = columns[starts[stripe] : starts[stripe + 1]]
             cells = histograms.scratch.dense[thread][channel][page.columns[own[0]].first_cell :]
-            if not within_reach(page, own[0], own[0]):
+            if is_wide(page, own[0]):
                 add_wide_column(page, own[0], cells, tile, rows)
             elif channel == 0 and len(fetched):
                 share = fetched[stripe * len(fetched) // n_stripes : (stripe + 1) * len(fetched) // n_stripes]

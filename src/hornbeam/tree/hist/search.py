@@ -66,11 +66,11 @@ def search_build(histograms: Histograms, index: int, thread: int) -> None:
         histograms.fixed_point.may_cancel or histograms.rules.absent_kernel
     )
     if not is_plain or build.sibling == NONE:
-        length, sibling_length = _part(histograms, index, start, thread)
+        length, sibling_length = _subtract(histograms, index, start, thread)
     elif build.sums == NONE:  # the same call twice, so that each case gets a loop of its own
-        length, sibling_length = _part_in_one_pass(histograms, index, start, thread, False)
+        length, sibling_length = _subtract_in_one_pass(histograms, index, start, thread, False)
     else:
-        length, sibling_length = _part_in_one_pass(histograms, index, start, thread, True)
+        length, sibling_length = _subtract_in_one_pass(histograms, index, start, thread, True)
 
     # The sibling's histogram took the place of the parent's. The node's own goes behind it if it fits there.
     spare = build.capacity - sibling_length
@@ -102,7 +102,7 @@ def _record_extent(
 
 
 @inline
-def _part(histograms: Histograms, index: int, start: int, thread: int) -> tuple[int, int]:
+def _subtract(histograms: Histograms, index: int, start: int, thread: int) -> tuple[int, int]:
     """Drops the node's empty cells, and turns the parent's histogram into the sibling's. Returns both lengths."""
     build = histograms.plan.builds[index]
     if build.sums == NONE:
@@ -116,12 +116,12 @@ def _part(histograms: Histograms, index: int, start: int, thread: int) -> tuple[
             n_settled += 1
         copy(histograms.cells[start:], histograms.cells[build.parent_start : build.parent_start + n_settled])
     for channel in range(len(histograms.sums) - 1, -1, -1):  # channel 0 says what is empty, so it moves last
-        length, sibling_length = _part_channel(histograms, index, start, channel, n_settled)
+        length, sibling_length = _subtract_channel(histograms, index, start, channel, n_settled)
     return length, sibling_length
 
 
 @inline
-def _part_channel(
+def _subtract_channel(
     histograms: Histograms, index: int, start: int, channel: int, n_settled: int
 ) -> tuple[int, int]:
     build, keep_all = histograms.plan.builds[index], histograms.fixed_point.may_cancel
@@ -143,10 +143,10 @@ def _part_channel(
 
 
 @inline
-def _part_in_one_pass(
+def _subtract_in_one_pass(
     histograms: Histograms, index: int, start: int, thread: int, is_read_off: bool
 ) -> tuple[int, int]:
-    """The usual case of `_part`, which on small data is a fifth of all the work."""
+    """The usual case of `_subtract`, which on small data is a fifth of all the work."""
     build, dense = histograms.plan.builds[index], histograms.scratch.dense[thread][0]
     parent_cells = histograms.cells[build.parent_start : build.parent_start + build.length]
     parent, cells, built = (

@@ -18,6 +18,7 @@ from hornbeam.jit.intrinsics import (
     pick_offsets,
 )
 from hornbeam.jit.kernel import for_each_count, inline, subroutine, unrolled
+from hornbeam.numerics.integers import ceil_div
 
 STRIPE_COLUMNS, STRIPE_BYTES, STRIPE_CELLS = 8, 16, 1 << 15  # what a shuffle and a 16-bit offset can reach
 STRIPES_AT_ONCE = 4  # whose offsets are listed in one pass over the rows
@@ -31,8 +32,8 @@ Rows = tuple[Pairs, I32]  # row i of a tile has the gradients `pairs[places[i]]`
 def choose_stripes(page: DensePage, group: int, in_tree: U8, columns: I64, starts: I64) -> int:
     """Lists the group's `columns` that the tree uses, and where each stripe `starts` among them.
 
-    Returns the number of stripes. They are made even, since a cell that neighbouring rows share takes ten cycles to
-    update, and a narrow stripe would wait for that.
+    Returns the number of stripes. They get about the same width, since a cell that neighbouring rows share takes
+    ten cycles to update, and a narrow stripe would wait for that.
     """
     first_column, n_used = page.groups[group].first_column, 0
     for index in range(first_column, first_column + page.groups[group].n_columns):
@@ -44,8 +45,8 @@ def choose_stripes(page: DensePage, group: int, in_tree: U8, columns: I64, start
     n_stripes = starts[0] = 0
     while starts[n_stripes] < n_used:
         start, n_left = starts[n_stripes], n_used - starts[n_stripes]
-        stop = start - (-n_left // -(-n_left // STRIPE_COLUMNS))
-        while stop > start + 1 and not within_reach(page, columns[start], columns[stop - 1]):
+        stop = start + ceil_div(n_left, ceil_div(n_left, STRIPE_COLUMNS))
+        while stop > start + 1 and not _within_reach(page, columns[start], columns[stop - 1]):
             stop -= 1
         n_stripes += 1
         starts[n_stripes] = stop
@@ -53,12 +54,18 @@ def choose_stripes(page: DensePage, group: int, in_tree: U8, columns: I64, start
 
 
 @inline
-def within_reach(page: DensePage, first: int, last: int) -> bool:
+def _within_reach(page: DensePage, first: int, last: int) -> bool:
     """Whether a stripe can go from one column to another."""
     low, high = page.columns[first], page.columns[last]
     return (high.position + high.width - low.position <= STRIPE_BYTES) & (
         high.first_cell + high.n_codes - low.first_cell <= STRIPE_CELLS
     )
+
+
+@inline
+def is_wide(page: DensePage, index: int) -> bool:
+    """Whether the column has too many cells for a stripe."""
+    return page.columns[index].n_codes > STRIPE_CELLS
 
 
 @subroutine
@@ -117,7 +124,6 @@ def _add_two(k: int, row: tuple[int, Pairs, U16, Pair]) -> None:
 
 @inline
 def add_wide_column(page: DensePage, index: int, cells: Pairs, tile: I32, rows: Rows) -> None:
-    """Adds rows to a column that has too many cells for a stripe."""
     column, (pairs, places) = page.columns[index], rows
     group, mask = page.groups[column.group], (1 << 8 * column.width) - 1
     codes, step = page.by_row[group.byte_start + column.position :], group.row_bytes
