@@ -107,7 +107,7 @@ class Loop:
         strikes as a loop jumps back from a closing `if`.
         """
         watched = self.obj is not None or container.watches_model()
-        if isinstance(model, Booster) and not (watched or evals):
+        if type(model) is Booster and not (watched or evals):  # a cluster's model has its own `update`
             model.update_many(
                 dtrain, self.n_rounds, lambda done: container.after_iteration(model, done - 1, dtrain, ())
             )
