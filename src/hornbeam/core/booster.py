@@ -254,7 +254,7 @@ class Booster(BestRound, Explainable, PickledByName):
         self._add_rounds(dtrain, None if fobj is None else custom)
 
     def update_many(
-        self, dtrain: DMatrix, n_rounds: int, progress: Callable[[int], object] | None = None
+        self, dtrain: DMatrix, n_rounds: int, progress: Callable[[int], object] = lambda _: None
     ) -> None:
         """Does what `n_rounds` calls of `update(dtrain, iteration)` would, and on small data takes less time.
 
@@ -269,8 +269,7 @@ class Booster(BestRound, Explainable, PickledByName):
                 n_added = max(self.snapshot.n_rounds - before, 1)  # revising a model adds none
                 most = max(1, int(n_added * min(4, SECONDS_PER_CALL / (time.perf_counter() - start + 1e-9))))
                 n_done += n_added
-                if progress:
-                    progress(n_done)
+                progress(n_done)
 
     def boost(
         self,
